@@ -1,0 +1,100 @@
+// Runs a passkey ceremony for a button in a form:
+//
+//   <button type="button" data-passkey="get|create" data-passkey-url="…" [formaction="…"]>
+//
+// The form's fields are posted to the URL, which answers {challenge_id, options}
+// or {error}. The device's answer is then submitted with the form, as the fields
+// challenge_id and assertion (get) or attestation (create). Problems appear in
+// the form's [data-passkey-error] element.
+(() => {
+  "use strict";
+
+  const decode = (text) => Uint8Array.from(atob(text.replace(/-/g, "+").replace(/_/g, "/")), (c) => c.charCodeAt(0));
+  const encode = (buffer) =>
+    btoa(String.fromCharCode(...new Uint8Array(buffer))).replace(/\+/g, "-").replace(/\//g, "_").replace(/=/g, "");
+  const withID = (item) => ({ ...item, id: decode(item.id) });
+
+  // Password managers return credentials that lack a working toJSON, so the fields are copied by name.
+  function serialize(credential, fields) {
+    const response = { transports: credential.response.getTransports?.() };
+    for (const field of fields) {
+      if (credential.response[field]) response[field] = encode(credential.response[field]);
+    }
+    return JSON.stringify({ id: credential.id, rawId: encode(credential.rawId), type: credential.type, response });
+  }
+
+  const ceremonies = {
+    async get(options) {
+      const credential = await navigator.credentials.get({
+        publicKey: { ...options, challenge: decode(options.challenge), allowCredentials: options.allowCredentials?.map(withID) },
+      });
+      return { assertion: serialize(credential, ["clientDataJSON", "authenticatorData", "signature", "userHandle"]) };
+    },
+    async create(options) {
+      const credential = await navigator.credentials.create({
+        publicKey: {
+          ...options,
+          challenge: decode(options.challenge),
+          user: withID(options.user),
+          excludeCredentials: options.excludeCredentials?.map(withID),
+        },
+      });
+      return { attestation: serialize(credential, ["clientDataJSON", "attestationObject"]) };
+    },
+  };
+
+  const explanations = {
+    NotAllowedError: "The passkey prompt was closed or timed out. Nothing was done.",
+    InvalidStateError: "This device already has a passkey for your account.",
+    SecurityError: "Passkeys do not work at this address. Open Countersign at its public URL.",
+    NotSupportedError: "This device cannot make a passkey that asks for a PIN, fingerprint or face.",
+  };
+
+  async function fetchChallenge(url, fields) {
+    const reply = await fetch(url, { method: "POST", headers: { Accept: "application/json" }, body: fields }).catch(() => {
+      throw new Error("Countersign could not be reached. Check your connection and try again.");
+    });
+    const answer = await reply.json().catch(() => ({ error: `The server answered with status ${reply.status}.` }));
+    if (answer.location) location.assign(answer.location);
+    if (answer.error) throw new Error(answer.error);
+    return answer;
+  }
+
+  // A form of its own sends exactly the fields that were signed, whatever was typed during the prompt.
+  function submit(action, fields) {
+    const form = Object.assign(document.createElement("form"), { method: "post", action, hidden: true });
+    for (const [name, value] of fields) {
+      form.append(Object.assign(document.createElement("input"), { type: "hidden", name, value }));
+    }
+    document.body.append(form);
+    HTMLFormElement.prototype.submit.call(form);
+  }
+
+  document.addEventListener("click", async (event) => {
+    const button = event.target.closest("button[data-passkey]");
+    if (!button) return;
+    event.preventDefault();
+    if (button.ariaBusy === "true") return;
+
+    const form = button.form;
+    const action = button.getAttribute("formaction") ?? form.getAttribute("action") ?? location.href;
+    const problem = form.querySelector("[data-passkey-error]");
+    const fields = new URLSearchParams(new FormData(form));
+    fields.delete("totp");
+    fields.delete("password");
+
+    problem.hidden = true;
+    button.ariaBusy = "true";
+    try {
+      if (!window.PublicKeyCredential) throw new Error("This browser does not offer passkeys here.");
+      const { challenge_id, options } = await fetchChallenge(button.dataset.passkeyUrl, fields);
+      const answer = await ceremonies[button.dataset.passkey](options);
+      submit(action, [...fields, ...Object.entries({ challenge_id, ...answer })]);
+    } catch (error) {
+      problem.textContent = explanations[error.name] ?? error.message;
+      problem.hidden = false;
+    } finally {
+      button.ariaBusy = null;
+    }
+  });
+})();

@@ -1,0 +1,97 @@
+package web
+
+import (
+	"errors"
+	"fmt"
+	"net/http"
+	"net/url"
+	"time"
+
+	"github.com/labstack/echo/v4"
+	"github.com/labstack/echo/v4/middleware"
+)
+
+const (
+	maxFormBytes = 1 << 20
+	formTimeout  = 30 * time.Second
+
+	contentSecurityPolicy = "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self' data:; " +
+		"font-src 'self'; connect-src 'self'; form-action 'self'; base-uri 'none'; frame-ancestors 'none'"
+)
+
+// recoverPanic turns a panic into an error that carries the stack, for the
+// error handler to log.
+func recoverPanic() echo.MiddlewareFunc {
+	return middleware.RecoverWithConfig(middleware.RecoverConfig{
+		DisableStackAll:     true,
+		DisableErrorHandler: true,
+		LogErrorFunc: func(_ echo.Context, err error, stack []byte) error {
+			return fmt.Errorf("panic: %w\n%s", err, stack)
+		},
+	})
+}
+
+func secureHeaders(publicURL *url.URL) echo.MiddlewareFunc {
+	headers := map[string]string{
+		"Cache-Control":                "no-store",
+		"Content-Security-Policy":      contentSecurityPolicy,
+		"Cross-Origin-Opener-Policy":   "same-origin",
+		"Cross-Origin-Resource-Policy": "same-origin",
+		"Permissions-Policy":           "camera=(), microphone=(), geolocation=(), payment=()",
+		// Paths hold invitation tokens, so they stay out of Referer. With
+		// no-referrer, browsers would also blank the Origin that sameOrigin reads.
+		"Referrer-Policy":        "strict-origin",
+		"X-Content-Type-Options": "nosniff",
+		"X-Frame-Options":        "DENY",
+		"X-Robots-Tag":           "noindex",
+	}
+	if publicURL.Scheme == "https" {
+		headers["Strict-Transport-Security"] = "max-age=31536000"
+	}
+	return func(next echo.HandlerFunc) echo.HandlerFunc {
+		return func(c echo.Context) error {
+			for name, value := range headers {
+				c.Response().Header().Set(name, value)
+			}
+			return next(c)
+		}
+	}
+}
+
+// sameOrigin refuses forms that another site made the browser send.
+func sameOrigin(publicURL *url.URL) echo.MiddlewareFunc {
+	protection := http.NewCrossOriginProtection()
+	// A proxy may rewrite Host, so the public origin is trusted by name.
+	origin := publicURL.Scheme + "://" + publicURL.Host
+	return func(next echo.HandlerFunc) echo.HandlerFunc {
+		return func(c echo.Context) error {
+			r := c.Request()
+			if protection.Check(r) != nil && r.Header.Get("Origin") != origin {
+				return echo.NewHTTPError(http.StatusForbidden, "This form was sent from another site, so nothing was done.")
+			}
+			return next(c)
+		}
+	}
+}
+
+// readForm reads a posted form before its handler runs. Otherwise a form that
+// is too large or malformed would look like one with empty fields.
+func readForm(next echo.HandlerFunc) echo.HandlerFunc {
+	return func(c echo.Context) error {
+		r, w := c.Request(), c.Response().Writer
+		if r.Method != http.MethodPost {
+			return next(c)
+		}
+		// Only a connection that is already broken refuses a deadline, and the read then says so.
+		_ = http.NewResponseController(w).SetReadDeadline(time.Now().Add(formTimeout))
+		r.Body = http.MaxBytesReader(w, r.Body, maxFormBytes)
+		_, err := c.FormParams()
+		if _, tooLarge := errors.AsType[*http.MaxBytesError](err); tooLarge {
+			return echo.NewHTTPError(http.StatusRequestEntityTooLarge, "This form is larger than the limit of 1 MiB.")
+		}
+		if err != nil {
+			return echo.NewHTTPError(http.StatusBadRequest, "This form could not be read: "+err.Error())
+		}
+		return next(c)
+	}
+}

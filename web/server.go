@@ -1,0 +1,75 @@
+// Package web is the HTTP front door: it sends MCP traffic straight to the
+// gateway, and puts the console behind the protections a browser needs.
+package web
+
+import (
+	"context"
+	"log/slog"
+	"net/http"
+	"net/url"
+	"strings"
+	"time"
+
+	"github.com/labstack/echo/v4"
+)
+
+// Options are what a Server needs from the rest of the program.
+type Options struct {
+	// PublicURL is where people and agents reach the server, perhaps through a proxy.
+	PublicURL *url.URL
+	// MCP serves /mcp/<server>. It checks credentials and Origin itself.
+	MCP func(w http.ResponseWriter, r *http.Request, server string)
+	// Ready reports why the server cannot take calls, or nil.
+	Ready func(context.Context) error
+	Log   *slog.Logger
+}
+
+// Server answers every HTTP request.
+type Server struct {
+	// Console takes the routes of the pages.
+	Console *echo.Echo
+
+	mcp func(w http.ResponseWriter, r *http.Request, server string)
+	log *slog.Logger
+}
+
+// New returns a Server whose console has the probes and assets, and no pages yet.
+func New(o Options) *Server {
+	e := echo.New()
+	// Forwarding headers are whatever the client says they are.
+	e.IPExtractor = echo.ExtractIPDirect()
+	e.Use(recoverPanic(), secureHeaders(o.PublicURL), sameOrigin(o.PublicURL), readForm)
+
+	probe := []string{http.MethodGet, http.MethodHead}
+	e.Match(probe, "/healthz", func(c echo.Context) error {
+		return c.String(http.StatusOK, "ok\n")
+	})
+	e.Match(probe, "/readyz", func(c echo.Context) error {
+		if err := o.Ready(c.Request().Context()); err != nil {
+			o.Log.Warn("not ready", "error", err)
+			return c.String(http.StatusServiceUnavailable, "not ready\n")
+		}
+		return c.String(http.StatusOK, "ok\n")
+	})
+	return &Server{Console: e, mcp: o.MCP, log: o.Log}
+}
+
+// ServeHTTP keeps the router and the console's middleware off the call path.
+func (s *Server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	if rest, ok := strings.CutPrefix(r.URL.Path, "/mcp"); ok && (rest == "" || rest[0] == '/') {
+		s.mcp(w, r, strings.Trim(rest, "/"))
+		return
+	}
+	s.Console.ServeHTTP(w, r)
+}
+
+// HTTPServer returns an http.Server for s. It has no read or write timeout,
+// since either would cut a stream.
+func (s *Server) HTTPServer() *http.Server {
+	return &http.Server{
+		Handler:           s,
+		ReadHeaderTimeout: 10 * time.Second,
+		IdleTimeout:       2 * time.Minute,
+		ErrorLog:          slog.NewLogLogger(s.log.Handler(), slog.LevelWarn),
+	}
+}
