@@ -1,0 +1,183 @@
+package wire
+
+import (
+	"encoding/base64"
+	"fmt"
+	"math/big"
+	"net/http"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/go-json-experiment/json/jsontext"
+)
+
+const sentinelPrefix, sentinelSuffix = "=?base64?", "?="
+
+// ParamHeader is an argument that its tool wants mirrored in a header, by x-mcp-header.
+type ParamHeader struct {
+	Header string   // the whole name, as net/http keys it
+	Path   []string // the properties that lead to the argument
+}
+
+// ParamHeaders finds the arguments that a tool's input schema wants mirrored.
+func ParamHeaders(inputSchema Raw) []ParamHeader {
+	if !strings.Contains(string(inputSchema), "x-mcp-header") {
+		return nil
+	}
+	schema, _ := ParseObject(inputSchema)
+	return paramHeaders(schema, nil)
+}
+
+func paramHeaders(schema Object, path []string) (found []ParamHeader) {
+	for _, m := range schema.Object("properties") {
+		property, _ := ParseObject(m.Value)
+		here := append(slices.Clone(path), m.Name)
+		if name := property.Text("x-mcp-header"); name != "" {
+			found = append(found, ParamHeader{http.CanonicalHeaderKey(HeaderParamPrefix + name), here})
+		}
+		found = append(found, paramHeaders(property, here)...)
+	}
+	return found
+}
+
+// value finds the argument among a call's params. Only strings, numbers and booleans are mirrored.
+func (p ParamHeader) value(params Object) (text string, kind jsontext.Kind, ok bool) {
+	parent := params.Object("arguments")
+	for _, name := range p.Path[:len(p.Path)-1] {
+		parent = parent.Object(name)
+	}
+	v := parent.Get(p.Path[len(p.Path)-1])
+	switch kind = v.Kind(); kind {
+	case jsontext.KindString:
+		text, ok = Unquote(v)
+		return text, kind, ok
+	case jsontext.KindNumber:
+		return decimal(string(v)), kind, true
+	case jsontext.KindTrue, jsontext.KindFalse:
+		return string(v), kind, true
+	default:
+		return "", kind, false
+	}
+}
+
+// decimal writes a whole number such as 42.0 or 4.2e1 as 42, and leaves any other text alone.
+func decimal(number string) string {
+	// ParseFloat bounds the magnitude, and with it the cost of the exact arithmetic.
+	f, err := strconv.ParseFloat(number, 64)
+	if err != nil || len(number) > 64 || !Raw(number).IsValid() {
+		return number
+	}
+	if f == 0 {
+		return "0"
+	}
+	if exact, ok := new(big.Rat).SetString(number); ok && exact.IsInt() {
+		return exact.Num().String()
+	}
+	return number
+}
+
+// Subject returns the tool, prompt or resource that a request is about, if its method has one.
+func (m *Message) Subject() (string, bool) {
+	switch m.Method {
+	case MethodCallTool, MethodGetPrompt:
+		return m.Params.Text("name"), true
+	case MethodReadResource:
+		return m.Params.Text("uri"), true
+	}
+	return "", false
+}
+
+// SetHeaders writes the headers that mirror a stateless request's body.
+func SetHeaders(h http.Header, m *Message, params []ParamHeader) {
+	h.Set(HeaderMethod, m.Method)
+	if subject, ok := m.Subject(); ok {
+		h.Set(HeaderName, encodeHeader(subject))
+	}
+	for _, p := range params {
+		if text, _, ok := p.value(m.Params); ok {
+			h.Set(p.Header, encodeHeader(text))
+		}
+	}
+}
+
+// CheckHeaders compares Mcp-Method and Mcp-Name with the body. They may be absent unless required.
+func CheckHeaders(h http.Header, m *Message, required bool) *Error {
+	if err := CheckHeader(h, HeaderMethod, m.Method, required); err != nil {
+		return err
+	}
+	if subject, ok := m.Subject(); ok {
+		return checkHeader(h, HeaderName, subject, required, decodeHeader)
+	}
+	return nil
+}
+
+// CheckParamHeaders compares a call's Mcp-Param headers with its arguments. They may be absent unless required.
+func CheckParamHeaders(h http.Header, m *Message, params []ParamHeader, required bool) *Error {
+	for _, p := range params {
+		text, kind, ok := p.value(m.Params)
+		if !ok && len(h[p.Header]) > 0 {
+			return Errorf(CodeHeaderMismatch, "the %s header is set, but the arguments have no %s", p.Header, strings.Join(p.Path, "."))
+		}
+		err := checkHeader(h, p.Header, text, required && ok, func(header string) (string, error) {
+			value, err := decodeHeader(header)
+			if kind == jsontext.KindNumber {
+				value = decimal(value)
+			}
+			return value, err
+		})
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// CheckHeader compares a plain header with the body's value. It may be absent unless required.
+func CheckHeader(h http.Header, name, want string, required bool) *Error {
+	return checkHeader(h, name, want, required, func(header string) (string, error) { return header, nil })
+}
+
+func checkHeader(h http.Header, name, want string, required bool, decode func(string) (string, error)) *Error {
+	if required && len(h[name]) == 0 {
+		return Errorf(CodeHeaderMismatch, "the %s header is missing", name)
+	}
+	for _, header := range h[name] {
+		got, err := decode(header)
+		if err != nil {
+			return Errorf(CodeHeaderMismatch, "the %s header is malformed: %v", name, err)
+		}
+		if got != want {
+			return Errorf(CodeHeaderMismatch, "the %s header says %.200q, but the body says %.200q", name, got, want)
+		}
+	}
+	return nil
+}
+
+func encodeHeader(value string) string {
+	if _, wrapped := unwrap(value); wrapped || strings.Trim(value, " \t") != value || strings.ContainsFunc(value, unsafeInHeader) {
+		return sentinelPrefix + base64.StdEncoding.EncodeToString([]byte(value)) + sentinelSuffix
+	}
+	return value
+}
+
+func decodeHeader(header string) (string, error) {
+	if encoded, wrapped := unwrap(header); wrapped {
+		value, err := base64.StdEncoding.Strict().DecodeString(encoded)
+		return string(value), err
+	}
+	if strings.ContainsFunc(header, unsafeInHeader) {
+		return "", fmt.Errorf("text that is not plain ASCII must be sent as %s…%s", sentinelPrefix, sentinelSuffix)
+	}
+	return header, nil
+}
+
+func unwrap(header string) (string, bool) {
+	rest, ok := strings.CutPrefix(header, sentinelPrefix)
+	if !ok {
+		return "", false
+	}
+	return strings.CutSuffix(rest, sentinelSuffix)
+}
+
+func unsafeInHeader(r rune) bool { return r != '\t' && (r < ' ' || r > '~') }

@@ -1,0 +1,227 @@
+package wire
+
+import (
+	"bytes"
+	"errors"
+	"io"
+	"strconv"
+	"sync"
+
+	"github.com/go-json-experiment/json/jsontext"
+)
+
+// Parse reads one message from a server. It refuses batches, duplicate keys and
+// envelope keys in another case, but lets broken Unicode through: a result is
+// the server's to word. The message's values alias data. The error is an *Error.
+func Parse(data []byte) (*Message, error) {
+	m, err := parse(data, jsontext.AllowInvalidUTF8(true))
+	if err != nil {
+		return nil, err
+	}
+	return m, nil
+}
+
+// ParseObject opens a JSON object one level deep. Its values alias data.
+func ParseObject(data []byte) (Object, error) {
+	r := newReader(data, jsontext.AllowInvalidUTF8(true))
+	defer r.release()
+	o, err := r.object(nil)
+	if err != nil {
+		return nil, err
+	}
+	return o, r.end()
+}
+
+// ParseArray opens a JSON array one level deep. Its values alias data.
+func ParseArray(data []byte) ([]Raw, error) {
+	r := newReader(data, jsontext.AllowInvalidUTF8(true))
+	defer r.release()
+	if err := r.begin(jsontext.KindBeginArray, errNotArray); err != nil {
+		return nil, err
+	}
+	var items []Raw
+	for r.PeekKind() != jsontext.KindEndArray {
+		item, err := r.value()
+		if err != nil {
+			return nil, err
+		}
+		items = append(items, item)
+	}
+	if _, err := r.ReadToken(); err != nil {
+		return nil, err
+	}
+	return items, r.end()
+}
+
+var (
+	errNotObject = errors.New("not a JSON object")
+	errNotArray  = errors.New("not a JSON array")
+	errTrailing  = errors.New("more follows the first JSON value")
+)
+
+// parse returns what it could read along with any error, so that the refusal can carry the id.
+func parse(data []byte, options jsontext.Options) (*Message, *Error) {
+	r := newReader(data, options)
+	defer r.release()
+	m := new(Message)
+	if r.PeekKind() == jsontext.KindBeginArray {
+		return m, Errorf(CodeInvalidRequest, "batches are not accepted: send each message by itself")
+	}
+	envelope, err := r.object(func(name string) *Object {
+		switch name {
+		case "params":
+			return &m.Params
+		case "result":
+			return &m.Result
+		}
+		return nil
+	})
+	if err == nil {
+		err = r.end()
+	}
+	if id := envelope.Get("id"); validID(id) {
+		m.ID = id
+	}
+	if err != nil {
+		return m, syntaxError(err)
+	}
+	if err := m.fill(envelope); err != nil {
+		return m, Errorf(CodeInvalidRequest, "%v", err)
+	}
+	return m, nil
+}
+
+func syntaxError(err error) *Error {
+	syntax, _ := errors.AsType[*jsontext.SyntacticError](err)
+	switch {
+	case errors.Is(err, errNotObject):
+		return Errorf(CodeInvalidRequest, "a message must be a JSON object")
+	case errors.Is(err, jsontext.ErrDuplicateName):
+		return Errorf(CodeInvalidRequest, "duplicate key at %.200q", syntax.JSONPointer)
+	case syntax != nil:
+		return Errorf(CodeParse, "malformed JSON at byte %d: %v", syntax.ByteOffset, syntax.Err)
+	case errors.Is(err, io.EOF):
+		return Errorf(CodeParse, "the message is empty")
+	}
+	return Errorf(CodeParse, "malformed JSON: %v", err)
+}
+
+// fill checks the envelope and takes the method and error from it.
+func (m *Message) fill(envelope Object) error {
+	if err := envelope.checkCase("jsonrpc", "id", "method", "params", "result", "error"); err != nil {
+		return err
+	}
+	m.Method = envelope.Text("method")
+	// Some peers write null for a member that they mean to leave out.
+	has := func(name string) bool {
+		v := envelope.Get(name)
+		return v != nil && v.Kind() != jsontext.KindNull
+	}
+	switch {
+	case envelope.Text("jsonrpc") != "2.0":
+		return errors.New(`"jsonrpc" must be "2.0"`)
+	case m.ID == nil && (has("id") || envelope.Get("id") != nil && !has("error")):
+		return errors.New(`"id" must be a string or an integer`)
+	case has("method") && m.Method == "":
+		return errors.New(`"method" must be a string that is not empty`)
+	case has("method") && (has("result") || has("error")), has("result") && has("error"):
+		return errors.New(`a message has only one of "method", "result" and "error"`)
+	case has("params") && m.Params == nil:
+		return errors.New(`"params" must be an object`)
+	case has("method"):
+		return nil
+	case has("error"):
+		e := envelope.Object("error")
+		code, err := strconv.Atoi(string(e.Get("code")))
+		if err != nil {
+			return errors.New(`"error" must be an object with an integer "code"`)
+		}
+		m.Error = &Error{Code: code, Message: e.Text("message"), Data: e.Get("data")}
+		return nil
+	case !has("result"):
+		return errors.New(`a message needs "method", "result" or "error"`)
+	case m.Result == nil || m.ID == nil:
+		return errors.New(`"result" must be an object, and needs an "id"`)
+	}
+	return nil
+}
+
+func validID(id Raw) bool {
+	return id.Kind() == jsontext.KindString || id.Kind() == jsontext.KindNumber && !bytes.ContainsAny(id, ".eE")
+}
+
+// reader is a pooled decoder whose values are slices of its input.
+type reader struct {
+	jsontext.Decoder
+	input bytes.Buffer
+	data  []byte
+}
+
+var readers = sync.Pool{New: func() any { return new(reader) }}
+
+func newReader(data []byte, options jsontext.Options) *reader {
+	r := readers.Get().(*reader)
+	r.data, r.input = data, *bytes.NewBuffer(data)
+	r.Reset(&r.input, options)
+	return r
+}
+
+func (r *reader) release() {
+	r.data, r.input = nil, bytes.Buffer{}
+	r.Reset(&r.input)
+	readers.Put(r)
+}
+
+func (r *reader) begin(kind jsontext.Kind, otherwise error) error {
+	token, err := r.ReadToken()
+	if err == nil && token.Kind() != kind {
+		return otherwise
+	}
+	return err
+}
+
+func (r *reader) value() (Raw, error) {
+	v, err := r.ReadValue()
+	if err != nil {
+		return nil, err
+	}
+	end := int(r.InputOffset())
+	return r.data[end-len(v) : end : end], nil
+}
+
+// object reads an object's members. Where open names a place for a member that
+// is itself an object, that one is opened in the same pass.
+func (r *reader) object(open func(name string) *Object) (Object, error) {
+	if err := r.begin(jsontext.KindBeginObject, errNotObject); err != nil {
+		return nil, err
+	}
+	o := make(Object, 0, 4)
+	for r.PeekKind() != jsontext.KindEndObject {
+		key, err := r.value()
+		if err != nil {
+			return o, err
+		}
+		var m Member
+		m.Name, _ = Unquote(key)
+		if open != nil && open(m.Name) != nil && r.PeekKind() == jsontext.KindBeginObject {
+			start := r.InputOffset()
+			*open(m.Name), err = r.object(nil)
+			m.Value = bytes.TrimLeft(r.data[start:r.InputOffset()], ": \t\r\n")
+		} else {
+			m.Value, err = r.value()
+		}
+		if err != nil {
+			return o, err
+		}
+		o = append(o, m)
+	}
+	_, err := r.ReadToken()
+	return o, err
+}
+
+func (r *reader) end() error {
+	if len(bytes.TrimLeft(r.data[r.InputOffset():], " \t\r\n")) > 0 {
+		return errTrailing
+	}
+	return nil
+}
