@@ -1,0 +1,85 @@
+package access
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/countersign-mcp/countersign/gateway/config"
+)
+
+// A Principal is who a call comes from, resolved from its credential alone.
+type Principal struct {
+	TenantID string
+	User     *config.User
+	Agent    *config.Agent
+	// ClientID names the credential: the token's id.
+	ClientID string
+	// UserScopes are those given to the user and to their groups.
+	UserScopes []string
+}
+
+// Role is the role that bounds the agent: its own if it is a service agent, else its user's.
+func (p Principal) Role() config.Role {
+	if p.Agent.Role != "" {
+		return p.Agent.Role
+	}
+	return p.User.Role
+}
+
+var ceilings = map[config.Role]config.Risk{
+	config.Admin: config.Critical, config.Manager: config.Critical, config.Employee: config.Critical,
+	config.Viewer: config.Low, config.ExternalClient: config.Medium,
+}
+
+// A Level is one of the checks that a call must pass.
+type Level string
+
+// The levels that can refuse a call.
+const (
+	RoleLevel   Level = "role"
+	ScopeLevel  Level = "tool scope"
+	RiskLevel   Level = "risk level"
+	PolicyLevel Level = "confirmation policy"
+)
+
+// A Refusal is the level that stopped a call, and why.
+type Refusal struct {
+	Level  Level
+	Reason string
+}
+
+func refuse(level Level, format string, args ...any) *Refusal {
+	return &Refusal{Level: level, Reason: fmt.Sprintf(format, args...)}
+}
+
+// Reach returns why the principal may not use something of this risk that needs these scopes, or nil.
+func (p Principal) Reach(risk config.Risk, scopes ...string) *Refusal {
+	role := p.Role()
+	switch {
+	case p.Agent.Disabled:
+		return refuse(RoleLevel, "the agent %s is disabled", p.Agent.Name)
+	case p.User.Disabled:
+		return refuse(RoleLevel, "the agent's user is disabled")
+	case risk == config.Forbidden:
+		return refuse(RiskLevel, "the tool is forbidden")
+	case risk.Rank() > ceilings[role].Rank():
+		return refuse(RoleLevel, "the role %s reaches tools up to %s risk, and this one is %s", role, ceilings[role], risk)
+	}
+	for _, scope := range scopes {
+		switch {
+		case role != config.Admin && strings.HasPrefix(scope, "admin:"):
+			return refuse(RoleLevel, "only admins may hold the scope %s", scope)
+		case !Holds(p.Agent.Scopes, scope):
+			return refuse(ScopeLevel, "the agent %s lacks the scope %s", p.Agent.Name, scope)
+		case p.Agent.Role == "" && role != config.Admin && !Holds(p.UserScopes, scope):
+			return refuse(ScopeLevel, "the agent's user lacks the scope %s", scope)
+		}
+	}
+	return nil
+}
+
+// Holds reports whether any of the held scopes covers the needed one. In a held scope, * matches any part.
+func Holds(held []string, needed string) bool {
+	return slices.ContainsFunc(held, func(pattern string) bool { return config.Match(pattern, needed) })
+}

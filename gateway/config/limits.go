@@ -1,0 +1,26 @@
+package config
+
+import "time"
+
+// Limits bound what one installation accepts. Past one, the answer is a quick refusal that names it.
+type Limits struct {
+	RequestBytes int64
+	ResultBytes  int64
+	JSONDepth    int
+	// PendingRequests and PendingBytes bound what one requester may have waiting for a decision.
+	PendingRequests int64
+	PendingBytes    int64
+	// Idle is how long an unused MCP session or stdio child is kept.
+	Idle time.Duration
+	// Children caps the stdio children that run at once.
+	Children int
+}
+
+// DefaultLimits returns the limits that apply until an operator raises them.
+func DefaultLimits() Limits {
+	return Limits{
+		RequestBytes: 16 << 20, ResultBytes: 64 << 20, JSONDepth: 128,
+		PendingRequests: 100, PendingBytes: 256 << 20,
+		Idle: 30 * time.Minute, Children: 64,
+	}
+}

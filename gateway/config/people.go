@@ -1,0 +1,106 @@
+package config
+
+import (
+	"cmp"
+	"crypto/rand"
+	"crypto/sha256"
+	"encoding/hex"
+	"slices"
+	"strings"
+	"time"
+)
+
+// Everyone is the group that every user is in.
+const Everyone = "everyone"
+
+// A Group gives scopes to its members. A group that users name need not have an entry.
+type Group struct {
+	Meta
+	Name   string   `json:"name"`
+	Scopes []string `json:"scopes,omitempty"`
+}
+
+// Key implements Item.
+func (g *Group) Key() string { return g.Name }
+
+// A User is a person.
+type User struct {
+	Meta
+	// Email is in the form that NormalEmail gives.
+	Email    string   `json:"email"`
+	Name     string   `json:"name,omitempty"`
+	Role     Role     `json:"role"`
+	Operator bool     `json:"operator,omitzero"`
+	Groups   []string `json:"groups,omitempty"`
+	Scopes   []string `json:"scopes,omitempty"`
+	Disabled bool     `json:"disabled,omitzero"`
+	// Since is when the account was created or last recovered.
+	Since time.Time `json:"since"`
+}
+
+// Key implements Item.
+func (u *User) Key() string { return u.Email }
+
+// DisplayName is the person's name, or else their address.
+func (u *User) DisplayName() string { return cmp.Or(u.Name, u.Email) }
+
+// In reports whether the user belongs to a group.
+func (u *User) In(group string) bool { return group == Everyone || slices.Contains(u.Groups, group) }
+
+// NormalEmail gives an address the one spelling that is stored and compared.
+func NormalEmail(typed string) string { return strings.ToLower(strings.TrimSpace(typed)) }
+
+// An Agent is a program that calls tools for a user.
+type Agent struct {
+	Meta
+	Name   string `json:"name"`
+	UserID string `json:"userId"`
+	// Role, when set, makes it a service agent: it has this role and its own scopes, and its user only owns it.
+	Role Role `json:"role,omitempty"`
+	// Scopes narrow what its user may use. With none, it reaches nothing.
+	Scopes         []string `json:"scopes,omitempty"`
+	Wait           Wait     `json:"wait"`
+	PendingAsError bool     `json:"pendingAsError,omitzero"`
+	// RateLimit is in calls a second; 0 is no limit.
+	RateLimit int  `json:"rateLimit"`
+	Disabled  bool `json:"disabled,omitzero"`
+}
+
+// Key implements Item.
+func (a *Agent) Key() string { return a.Name }
+
+// Wait is how long a held call waits for its decision before it is answered "pending".
+type Wait struct {
+	First  Duration `json:"first"`
+	Repeat Duration `json:"repeat"`
+}
+
+// NewAgent returns an agent with the default waits and rate limit.
+func NewAgent(name, userID string) *Agent {
+	return &Agent{Name: name, UserID: userID, Wait: Wait{Repeat: Duration(20 * time.Second)}, RateLimit: 500}
+}
+
+// A Token is an agent's credential, of which only the hash is kept.
+type Token struct {
+	Meta
+	AgentID string `json:"agentId"`
+	Hash    string `json:"hash"`
+	// Hint is the token's last characters, to tell it from the agent's others.
+	Hint      string    `json:"hint"`
+	CreatedAt time.Time `json:"createdAt"`
+}
+
+// Key implements Item.
+func (t *Token) Key() string { return t.Hash }
+
+// NewToken returns a token, and the bearer value that is shown once.
+func NewToken(agentID string, now time.Time) (*Token, string) {
+	bearer := "cs_" + strings.ToLower(rand.Text()+rand.Text())
+	return &Token{AgentID: agentID, Hash: HashToken(bearer), Hint: bearer[len(bearer)-4:], CreatedAt: now}, bearer
+}
+
+// HashToken returns what Token.Hash holds for a bearer value.
+func HashToken(bearer string) string {
+	sum := sha256.Sum256([]byte(bearer))
+	return hex.EncodeToString(sum[:])
+}

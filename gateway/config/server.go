@@ -1,0 +1,85 @@
+package config
+
+import (
+	"cmp"
+	"time"
+)
+
+// A Server is an MCP server behind the gateway. It has a URL or a Command.
+type Server struct {
+	Meta
+	Name string `json:"name"`
+
+	URL     Secret            `json:"url,omitzero"`
+	Headers map[string]Secret `json:"headers,omitempty"`
+	// AllowPrivate lets the URL reach a private, loopback or link-local address. It is set when an operator gave the URL.
+	AllowPrivate bool `json:"allowPrivate,omitzero"`
+
+	Command []Secret          `json:"command,omitempty"`
+	Env     map[string]Secret `json:"env,omitempty"`
+	Dir     string            `json:"dir,omitempty"`
+	// Shared runs one child for all requesters.
+	Shared bool `json:"shared,omitzero"`
+	// AllowRoots passes clients' roots on to the child.
+	AllowRoots bool `json:"allowRoots,omitzero"`
+
+	TrustAnnotations bool       `json:"trustAnnotations,omitzero"`
+	Approvers        []Approver `json:"approvers,omitempty"`
+	Timeout          Duration   `json:"timeout,omitzero"`
+	// Tools is the admin's classification, by tool name or glob.
+	Tools   map[string]ToolRule `json:"tools,omitempty"`
+	Catalog Catalog             `json:"catalog"`
+}
+
+// Key implements Item.
+func (s *Server) Key() string { return s.Name }
+
+// DefaultTimeout is how long a call may run on a server that sets no timeout.
+const DefaultTimeout = 10 * time.Minute
+
+// CallTimeout returns how long a call may run.
+func (s *Server) CallTimeout() time.Duration { return cmp.Or(time.Duration(s.Timeout), DefaultTimeout) }
+
+// Target fingerprints where calls go, and with what credentials. It is not cheap: compute it once.
+func (s *Server) Target() string {
+	return Fingerprint(s.URL.Value, Values(s.Headers), s.Argv(), Values(s.Env), s.Dir)
+}
+
+// Argv returns the command and its arguments as they run.
+func (s *Server) Argv() []string {
+	argv := make([]string, len(s.Command))
+	for i, word := range s.Command {
+		argv[i] = word.Value
+	}
+	return argv
+}
+
+// A Secret is a setting that may hold a credential. It prints as its template, never as its value.
+type Secret struct {
+	Value string `json:"value"`
+	// Template is how it was written, such as "Bearer ${TOKEN}", if it came from the environment.
+	Template string `json:"template,omitempty"`
+}
+
+func (s Secret) String() string { return cmp.Or(s.Template, "(hidden)") }
+
+// Values returns the secrets' values by name.
+func Values(secrets map[string]Secret) map[string]string {
+	values := make(map[string]string, len(secrets))
+	for name, secret := range secrets {
+		values[name] = secret.Value
+	}
+	return values
+}
+
+// A ToolRule is what an admin says about the tools that a name or glob selects. Unset fields say nothing.
+type ToolRule struct {
+	Risk        Risk  `json:"risk,omitempty"`
+	Destructive *bool `json:"destructive,omitzero"`
+	Reversible  *bool `json:"reversible,omitzero"`
+	// Effects and Affects tell approvers what the tool does outside, and to whom.
+	Effects string `json:"effects,omitempty"`
+	Affects string `json:"affects,omitempty"`
+	// Scopes are all needed to use the tool, in place of <server>:read or <server>:write.
+	Scopes []string `json:"scopes,omitempty"`
+}

@@ -1,0 +1,71 @@
+// Package config is a tenant's configuration as plain values. Their JSON form is the stored format.
+package config
+
+import (
+	"cmp"
+	"crypto/sha256"
+	"encoding/hex"
+	"time"
+
+	"github.com/go-json-experiment/json"
+)
+
+// DefaultTenant is the name of the tenant that a single-tenant install has.
+const DefaultTenant = "default"
+
+// Tenant is all that admins configure. Each list is sorted by name.
+type Tenant struct {
+	ID       string
+	Name     string
+	Settings Settings
+	Groups   []*Group
+	Users    []*User
+	Agents   []*Agent
+	Tokens   []*Token
+	Servers  []*Server
+	Policies []*Policy
+}
+
+// Meta is what every configured thing has. Both fields are set when it is first saved.
+type Meta struct {
+	ID string `json:"id"`
+	// Version counts its changes, from 1.
+	Version int64 `json:"version"`
+}
+
+// Stored returns the thing's Meta.
+func (m *Meta) Stored() *Meta { return m }
+
+// An Item is one configured thing.
+type Item interface {
+	Stored() *Meta
+	// Key is its name, which is unique among its kind in a tenant.
+	Key() string
+}
+
+// Settings apply to a whole tenant.
+type Settings struct {
+	Meta
+	// Retention is how long a gated call's arguments are kept, by risk level.
+	Retention map[Risk]Duration `json:"retention,omitempty"`
+}
+
+// Key implements Item.
+func (*Settings) Key() string { return "settings" }
+
+// DefaultRetention applies to a risk level that Settings.Retention leaves out.
+const DefaultRetention = 400 * 24 * time.Hour
+
+// RetentionFor returns how long the arguments of a call of this risk are kept.
+func (s *Settings) RetentionFor(risk Risk) time.Duration {
+	return cmp.Or(time.Duration(s.Retention[risk]), DefaultRetention)
+}
+
+// Fingerprint returns a short hash that differs when any of the values does.
+func Fingerprint(values ...any) string {
+	hash := sha256.New()
+	if err := json.MarshalWrite(hash, values, json.Deterministic(true)); err != nil {
+		panic(err) // only plain values are fingerprinted
+	}
+	return hex.EncodeToString(hash.Sum(nil)[:16])
+}

@@ -1,0 +1,103 @@
+package config
+
+import (
+	"cmp"
+	"maps"
+	"slices"
+
+	"github.com/go-json-experiment/json"
+)
+
+// A Class is everything that is settled about a tool: its rules merged, and the defaults filled in.
+type Class struct {
+	Risk        Risk
+	Destructive bool
+	// Reversible is nil when no admin has said.
+	Reversible *bool
+	Effects    string
+	Affects    string
+	Scopes     []string
+	// Classified is whether an admin set the risk.
+	Classified bool
+}
+
+// Classify settles a tool's class. A rule that names the tool comes before globs. Where only
+// globs speak and they disagree, the more careful answer wins.
+func (s *Server) Classify(tool Definition) Class {
+	var rule ToolRule
+	for _, pattern := range slices.Sorted(maps.Keys(s.Tools)) {
+		if IsGlob(pattern) && Match(pattern, tool.Name) {
+			rule = moreCareful(rule, s.Tools[pattern])
+		}
+	}
+	rule = s.Tools[tool.Name].over(rule)
+
+	class := Class{
+		Risk: High, Destructive: true, Classified: rule.Risk != "",
+		Reversible: rule.Reversible, Effects: rule.Effects, Affects: rule.Affects, Scopes: rule.Scopes,
+	}
+	if s.TrustAnnotations {
+		class.Risk = tool.SuggestedRisk()
+		class.Destructive = class.Risk == High
+	}
+	class.Risk = cmp.Or(rule.Risk, class.Risk)
+	if rule.Destructive != nil {
+		class.Destructive = *rule.Destructive
+	}
+	if len(class.Scopes) == 0 {
+		class.Scopes = []string{s.Name + ":write"}
+		if class.Risk == Low {
+			class.Scopes = []string{s.ReadScope()}
+		}
+	}
+	return class
+}
+
+// ReadScope is the scope that the server's prompts, resources and low-risk tools need.
+func (s *Server) ReadScope() string { return s.Name + ":read" }
+
+// SuggestedRisk is the risk that the server's own annotations claim.
+func (d Definition) SuggestedRisk() Risk {
+	var tool struct {
+		Annotations struct {
+			ReadOnly    bool  `json:"readOnlyHint"`
+			Destructive *bool `json:"destructiveHint"`
+		} `json:"annotations"`
+	}
+	switch hints := &tool.Annotations; {
+	case json.Unmarshal(d.JSON, &tool) != nil:
+		return High
+	case hints.ReadOnly:
+		return Low
+	case hints.Destructive != nil && !*hints.Destructive:
+		return Medium
+	default:
+		return High
+	}
+}
+
+// over fills the rule's unset fields from another.
+func (r ToolRule) over(base ToolRule) ToolRule {
+	if len(r.Scopes) == 0 {
+		r.Scopes = base.Scopes
+	}
+	r.Risk = cmp.Or(r.Risk, base.Risk)
+	r.Destructive, r.Reversible = cmp.Or(r.Destructive, base.Destructive), cmp.Or(r.Reversible, base.Reversible)
+	r.Effects, r.Affects = cmp.Or(r.Effects, base.Effects), cmp.Or(r.Affects, base.Affects)
+	return r
+}
+
+func moreCareful(a, b ToolRule) ToolRule {
+	merged := a.over(b)
+	merged.Scopes = slices.Concat(a.Scopes, b.Scopes)
+	if b.Risk.Rank() > merged.Risk.Rank() {
+		merged.Risk = b.Risk
+	}
+	if b.Destructive != nil && *b.Destructive {
+		merged.Destructive = b.Destructive
+	}
+	if b.Reversible != nil && !*b.Reversible {
+		merged.Reversible = b.Reversible
+	}
+	return merged
+}

@@ -1,0 +1,114 @@
+package store
+
+import (
+	"context"
+	"crypto/cipher"
+	"crypto/hmac"
+	"crypto/rand"
+	"crypto/sha256"
+	"encoding/hex"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"strings"
+
+	"golang.org/x/crypto/chacha20poly1305"
+)
+
+// KeyFile is the name of the file in the data folder that holds the master key, in hex.
+const KeyFile = "countersign.key"
+
+const keySize = 32
+
+// Keys are the keys derived from the master key.
+type Keys struct {
+	master []byte
+	aead   cipher.AEAD
+}
+
+// Derive returns a 32-byte key that serves one purpose only.
+func (k *Keys) Derive(purpose string) []byte {
+	mac := hmac.New(sha256.New, k.master)
+	mac.Write([]byte(purpose))
+	return mac.Sum(nil)
+}
+
+// Seal encrypts a value for one place, such as a tenant, a table and a row. It opens nowhere else.
+func (k *Keys) Seal(value []byte, place ...string) []byte {
+	nonce := make([]byte, k.aead.NonceSize(), k.aead.NonceSize()+len(value)+k.aead.Overhead())
+	rand.Read(nonce)
+	return k.aead.Seal(nonce, nonce, value, []byte(strings.Join(place, "\x00")))
+}
+
+// Open decrypts what Seal made for the same place.
+func (k *Keys) Open(sealed []byte, place ...string) ([]byte, error) {
+	size := min(k.aead.NonceSize(), len(sealed))
+	if size == k.aead.NonceSize() {
+		if value, err := k.aead.Open(nil, sealed[:size], sealed[size:], []byte(strings.Join(place, "\x00"))); err == nil {
+			return value, nil
+		}
+	}
+	return nil, fmt.Errorf("cannot decrypt %s: the key is wrong or the value was altered", strings.Join(place, "/"))
+}
+
+// NewTenantSecret returns the sealed secret for a new tenant's row.
+func (k *Keys) NewTenantSecret(tenantID string) []byte {
+	return k.Seal(randomKey(), tenantID, "secret")
+}
+
+// TenantSecret opens a tenant's secret.
+func (k *Keys) TenantSecret(t Tenant) ([]byte, error) { return k.Open(t.SealedSecret, t.ID, "secret") }
+
+// loadKeys reads the key file, and makes one only for a database that holds nothing sealed.
+func loadKeys(ctx context.Context, dir string, db *Queries) (*Keys, error) {
+	tenants, err := db.ListTenants(ctx)
+	if err != nil {
+		return nil, err
+	}
+	path := filepath.Join(dir, KeyFile)
+	if len(tenants) == 0 {
+		if err := createKeyFile(path); err != nil {
+			return nil, err
+		}
+	}
+	text, err := os.ReadFile(path) //nolint:gosec // the operator's folder
+	if err != nil {
+		return nil, fmt.Errorf("the database cannot be read without its key: %w", err)
+	}
+	keys := &Keys{}
+	if keys.master, err = hex.DecodeString(strings.TrimSpace(string(text))); err != nil || len(keys.master) != keySize {
+		return nil, fmt.Errorf("%s is not a key: it should hold %d hex digits", path, 2*keySize)
+	}
+	if keys.aead, err = chacha20poly1305.NewX(keys.Derive("seal")); err != nil {
+		return nil, err
+	}
+	if len(tenants) > 0 {
+		if _, err := keys.TenantSecret(tenants[0]); err != nil {
+			return nil, fmt.Errorf("%s is not the key that this database was written with", path)
+		}
+	}
+	return keys, nil
+}
+
+// createKeyFile links a finished file into place, so that two first starts agree on one whole key.
+func createKeyFile(path string) error {
+	draft, err := os.CreateTemp(filepath.Dir(path), ".key-*")
+	if err != nil {
+		return err
+	}
+	_, err = fmt.Fprintf(draft, "%x\n", randomKey())
+	if err = errors.Join(err, draft.Sync(), draft.Close()); err == nil {
+		if err = os.Link(draft.Name(), path); errors.Is(err, fs.ErrExist) {
+			err = nil
+		}
+	}
+	return errors.Join(err, os.Remove(draft.Name()))
+}
+
+func randomKey() []byte {
+	key := make([]byte, keySize)
+	rand.Read(key)
+	return key
+}

@@ -1,0 +1,54 @@
+package store
+
+import (
+	"context"
+	"database/sql"
+	"sync"
+)
+
+// prepared runs each query through a statement that is parsed once.
+type prepared struct {
+	DBTX
+	statements sync.Map // query text → *sql.Stmt
+}
+
+func newPrepared(db DBTX) *prepared { return &prepared{DBTX: db} }
+
+func (p *prepared) statement(ctx context.Context, query string) (*sql.Stmt, error) {
+	if known, ok := p.statements.Load(query); ok {
+		return known.(*sql.Stmt), nil
+	}
+	statement, err := p.PrepareContext(ctx, query) //nolint:sqlclosecheck // closed with its database
+	if err != nil {
+		return nil, err
+	}
+	if known, raced := p.statements.LoadOrStore(query, statement); raced {
+		return known.(*sql.Stmt), statement.Close()
+	}
+	return statement, nil
+}
+
+func (p *prepared) ExecContext(ctx context.Context, query string, args ...any) (sql.Result, error) {
+	statement, err := p.statement(ctx, query)
+	if err != nil {
+		return nil, err
+	}
+	return statement.ExecContext(ctx, args...)
+}
+
+func (p *prepared) QueryContext(ctx context.Context, query string, args ...any) (*sql.Rows, error) {
+	statement, err := p.statement(ctx, query)
+	if err != nil {
+		return nil, err
+	}
+	return statement.QueryContext(ctx, args...)
+}
+
+func (p *prepared) QueryRowContext(ctx context.Context, query string, args ...any) *sql.Row {
+	statement, err := p.statement(ctx, query)
+	if err != nil {
+		// A Row cannot be made from an error, so let database/sql meet it again.
+		return p.DBTX.QueryRowContext(ctx, query, args...)
+	}
+	return statement.QueryRowContext(ctx, args...)
+}

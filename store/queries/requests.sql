@@ -1,0 +1,76 @@
+-- name: InsertRequest :exec
+INSERT INTO requests (
+    tenant_id, id, state, user_id, agent_id, client_id, client_name, session_id, server_id, server_name, tool, risk,
+    call_hash, attempt, input_hash, input_summary, input_size, input_digest, verdict, target, admin_fallback, grant_id,
+    twin_id, asked_again, reason, created_at, expires_at, decided_at, claimed_at, ended_at, heard_at, waiting_until
+) VALUES (
+    $1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14, $15, $16, $17, $18, $19, $20, $21, $22,
+    $23, $24, $25, $26, $27, $28, $29, $30, $31, $32
+);
+
+-- name: GetRequest :one
+SELECT * FROM requests WHERE tenant_id = $1 AND id = $2;
+
+-- name: MoveRequest :execrows
+UPDATE requests
+SET state = $3, grant_id = $4, reason = $5, expires_at = $6, decided_at = $7, claimed_at = $8, ended_at = $9
+WHERE tenant_id = $1 AND id = $2 AND state = sqlc.arg(from_state);
+
+-- name: SetRequestWaiting :exec
+UPDATE requests SET waiting_until = $3 WHERE tenant_id = $1 AND id = $2;
+
+-- name: SetRequestHeard :exec
+UPDATE requests SET heard_at = $3, waiting_until = 0 WHERE tenant_id = $1 AND id = $2;
+
+-- name: LatestTwin :one
+SELECT * FROM requests WHERE tenant_id = $1 AND call_hash = $2 ORDER BY attempt DESC LIMIT 1;
+
+-- name: ListUnheardTwins :many
+SELECT * FROM requests WHERE tenant_id = $1 AND call_hash = $2 AND heard_at = 0 ORDER BY attempt;
+
+-- Of the identical calls that were lost or that a person let run, how did the last one end?
+-- name: LastReviewedTwinState :one
+SELECT state FROM requests
+WHERE tenant_id = $1 AND call_hash = $2 AND (state = 'unknown' OR (grant_id = '' AND claimed_at > 0))
+ORDER BY attempt DESC LIMIT 1;
+
+-- name: PendingLoad :one
+SELECT COUNT(*) AS requests, CAST(COALESCE(SUM(input_size), 0) AS BIGINT) AS bytes FROM requests
+WHERE tenant_id = $1 AND agent_id = $2 AND ended_at = 0 AND state = 'pending';
+
+-- name: ListOpenRequests :many
+SELECT * FROM requests WHERE tenant_id = $1 AND ended_at = 0;
+
+-- name: ListOpenSiblings :many
+SELECT * FROM requests WHERE tenant_id = $1 AND agent_id = $2 AND server_id = $3 AND tool = $4 AND ended_at = 0;
+
+-- name: CountOpenRequestsOn :one
+SELECT COUNT(*) FROM requests WHERE tenant_id = $1 AND agent_id = $2 AND server_id = $3 AND ended_at = 0;
+
+-- name: ListDueRequests :many
+SELECT * FROM requests WHERE ended_at = 0 AND expires_at <= $1 LIMIT 200;
+
+-- name: ListRunningRequests :many
+SELECT * FROM requests WHERE ended_at = 0 AND state = 'running';
+
+-- name: PutPayload :exec
+INSERT INTO payloads (tenant_id, request_id, kind, erase_at, sealed) VALUES ($1, $2, $3, $4, $5)
+ON CONFLICT (tenant_id, request_id, kind) DO UPDATE SET erase_at = excluded.erase_at, sealed = excluded.sealed;
+
+-- name: GetPayload :one
+SELECT sealed FROM payloads WHERE tenant_id = $1 AND request_id = $2 AND kind = $3;
+
+-- name: HasDuePayloads :one
+SELECT EXISTS (SELECT 1 FROM payloads WHERE erase_at <= $1);
+
+-- name: EraseDuePayloads :exec
+DELETE FROM payloads WHERE (tenant_id, request_id, kind) IN (
+    SELECT due.tenant_id, due.request_id, due.kind FROM payloads AS due WHERE due.erase_at <= $1 LIMIT 200
+);
+
+-- name: InsertDecision :exec
+INSERT INTO decisions (tenant_id, request_id, user_id, approved, method, validity, created_at)
+VALUES ($1, $2, $3, $4, $5, $6, $7);
+
+-- name: ListDecisions :many
+SELECT * FROM decisions WHERE tenant_id = $1 AND request_id = $2 ORDER BY created_at;

@@ -1,0 +1,56 @@
+package store
+
+import "sync"
+
+// A Topic names something that may change. A signal carries no data: watchers read the database again.
+type Topic string
+
+// ConfigTopic is signalled when any tenant's configuration changes.
+const ConfigTopic Topic = "config"
+
+// RequestTopic is signalled when one request changes.
+func RequestTopic(requestID string) Topic { return Topic("request/" + requestID) }
+
+// InboxTopic is signalled when any request or grant of a tenant changes.
+func InboxTopic(tenantID string) Topic { return Topic("inbox/" + tenantID) }
+
+type signals struct {
+	mu       sync.Mutex
+	watchers map[Topic]map[chan struct{}]struct{}
+}
+
+// Watch returns a channel that receives after commits that signalled the topic. Signals that come
+// close together arrive as one. Watch first and read second, so that no change is missed.
+func (s *Store) Watch(topic Topic) (changed <-chan struct{}, stop func()) {
+	wake := make(chan struct{}, 1)
+	hub := &s.signals
+	hub.mu.Lock()
+	defer hub.mu.Unlock()
+	if hub.watchers == nil {
+		hub.watchers = map[Topic]map[chan struct{}]struct{}{}
+	}
+	if hub.watchers[topic] == nil {
+		hub.watchers[topic] = map[chan struct{}]struct{}{}
+	}
+	hub.watchers[topic][wake] = struct{}{}
+	return wake, func() {
+		hub.mu.Lock()
+		defer hub.mu.Unlock()
+		delete(hub.watchers[topic], wake)
+		if len(hub.watchers[topic]) == 0 {
+			delete(hub.watchers, topic)
+		}
+	}
+}
+
+// Signal wakes the topic's watchers now. Inside a transaction, use Tx.Signal.
+func (s *Store) Signal(topic Topic) {
+	s.signals.mu.Lock()
+	defer s.signals.mu.Unlock()
+	for wake := range s.signals.watchers[topic] {
+		select {
+		case wake <- struct{}{}:
+		default:
+		}
+	}
+}

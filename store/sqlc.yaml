@@ -1,0 +1,14 @@
+# The queries are checked by PostgreSQL's parser and run unchanged on SQLite.
+version: "2"
+sql:
+  - engine: postgresql
+    schema: migrations
+    queries: queries
+    gen:
+      go:
+        package: store
+        out: .
+        output_db_file_name: db.sql.go
+        output_models_file_name: models.sql.go
+        omit_sqlc_version: true
+        query_parameter_limit: 4
