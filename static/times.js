@@ -1,0 +1,32 @@
+// Keeps relative times current, and gives each the exact local time on hover.
+// The wording matches span in views/time.templ. The server's clock counts, not the device's.
+(() => {
+  const skew = Date.parse(document.body.dataset.now) - Date.now() || 0;
+  const exact = new Intl.DateTimeFormat(undefined, { dateStyle: "full", timeStyle: "long" });
+
+  function span(ms) {
+    const minutes = Math.round(ms / 60000);
+    if (ms < 60000) return "under a minute";
+    if (minutes < 60) return `${minutes} min`;
+    if (minutes < 48 * 60) return `${Math.round(minutes / 60)} h`;
+    return `${Math.round(minutes / 1440)} days`;
+  }
+
+  function words(kind, ahead) {
+    if (kind === "left") return ahead > 0 ? `${span(ahead)} left` : "time is up";
+    if (ahead >= 60000) return `in ${span(ahead)}`;
+    return ahead > -60000 ? "just now" : `${span(-ahead)} ago`;
+  }
+
+  function update() {
+    for (const element of document.querySelectorAll("time[data-relative]")) {
+      const moment = Date.parse(element.dateTime);
+      element.title = exact.format(moment);
+      element.textContent = words(element.dataset.relative, moment - Date.now() - skew);
+    }
+  }
+
+  update();
+  setInterval(update, 20000);
+  document.addEventListener("htmx:after:settle", update);
+})();

@@ -1,0 +1,54 @@
+// Package views renders the console: templ components over plain values.
+//
+// Text from a person, an agent or a server is only ever written through templ's
+// escaping. Nothing here has an inline style or script, which the content
+// security policy would refuse.
+package views
+
+import (
+	"context"
+	"strconv"
+	"strings"
+	"time"
+)
+
+// Shell is what the frame around every signed-in page shows.
+type Shell struct {
+	Name    string // the signed-in person
+	Role    string
+	Path    string // the page being shown
+	Waiting int    // requests that wait for this person
+	Now     time.Time
+	Links   []Link
+}
+
+// Link is one entry of the navigation.
+type Link struct{ Label, Path, Icon string }
+
+type shellKey struct{}
+
+// WithShell returns a context under which Page draws the given frame.
+func WithShell(ctx context.Context, shell Shell) context.Context {
+	return context.WithValue(ctx, shellKey{}, shell)
+}
+
+func shellOf(ctx context.Context) Shell {
+	shell, _ := ctx.Value(shellKey{}).(Shell)
+	return shell
+}
+
+// inside reports whether the page being shown belongs under the link to path.
+func (s Shell) inside(path string) bool {
+	if path == "/" {
+		return s.Path == "/" || strings.HasPrefix(s.Path, "/requests/")
+	}
+	return s.Path == path || strings.HasPrefix(s.Path, path+"/")
+}
+
+func tabTitle(title string, waiting int) string {
+	title += " · Countersign"
+	if waiting > 0 {
+		return "(" + strconv.Itoa(waiting) + ") " + title
+	}
+	return title
+}
