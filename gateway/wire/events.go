@@ -5,6 +5,8 @@ import (
 	"bytes"
 	"errors"
 	"io"
+	"strconv"
+	"time"
 )
 
 // ErrTooLarge reports an event that is larger than its reader's limit.
@@ -20,6 +22,8 @@ type EventReader struct {
 
 	// LastID is the id of the latest event that had one.
 	LastID string
+	// Retry is how long the stream last asked its reader to wait before reconnecting.
+	Retry time.Duration
 }
 
 // NewEventReader reads events of at most limit bytes from r.
@@ -60,6 +64,10 @@ func (e *EventReader) Next() ([]byte, error) {
 			isMessage = len(value) == 0 || string(value) == "message"
 		case "id":
 			e.LastID = string(value)
+		case "retry":
+			if ms, err := strconv.ParseUint(string(value), 10, 32); err == nil {
+				e.Retry = time.Duration(ms) * time.Millisecond
+			}
 		}
 	}
 	switch err := e.lines.Err(); {

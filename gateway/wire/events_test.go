@@ -1,0 +1,39 @@
+package wire_test
+
+import (
+	"errors"
+	"io"
+	"slices"
+	"strings"
+	"testing"
+	"testing/iotest"
+	"time"
+
+	"github.com/countersign-mcp/countersign/gateway/wire"
+)
+
+func TestEventsReadAlikeWithAnyLineEnd(t *testing.T) {
+	const stream = "\uFEFFdata: 1\n\n: comment\n\nid: 7\nretry: 500\ndata:\n\nevent: other\ndata: 2\n\nevent: message\ndata:[3,\ndata: 4]\n\ndata: cut\n"
+	for _, end := range []string{"\n", "\r\n", "\r"} {
+		text := strings.ReplaceAll(stream, "\n", end)
+		for _, source := range []io.Reader{strings.NewReader(text), iotest.OneByteReader(strings.NewReader(text))} {
+			events := wire.NewEventReader(source, 100)
+			var got []string
+			data, err := events.Next()
+			for ; err == nil; data, err = events.Next() {
+				got = append(got, string(data))
+			}
+			if !slices.Equal(got, []string{"1", "[3,\n4]"}) || !errors.Is(err, io.EOF) || events.LastID != "7" || events.Retry != time.Second/2 {
+				t.Errorf("line end %q: got %q, %v, id %q, retry %v", end, got, err, events.LastID, events.Retry)
+			}
+		}
+	}
+}
+
+func TestEventsHaveALimit(t *testing.T) {
+	for _, stream := range []string{"data: " + strings.Repeat("x", 5000), strings.Repeat("data: xxxxxxxxx\n", 500)} {
+		if _, err := wire.NewEventReader(strings.NewReader(stream+"\n\n"), 2000).Next(); !errors.Is(err, wire.ErrTooLarge) {
+			t.Errorf("got %v, want ErrTooLarge", err)
+		}
+	}
+}
