@@ -70,6 +70,13 @@
     HTMLFormElement.prototype.submit.call(form);
   }
 
+  // Behind a proxy the server cannot tell which address the browser is at.
+  for (const notice of document.querySelectorAll("template[data-passkey-origin]")) {
+    if (new URL(notice.dataset.passkeyOrigin).origin === location.origin) continue;
+    notice.replaceWith(notice.content);
+    for (const button of document.querySelectorAll("button[data-passkey]")) button.disabled = true;
+  }
+
   document.addEventListener("click", async (event) => {
     const button = event.target.closest("button[data-passkey]");
     if (!button) return;

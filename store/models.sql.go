@@ -2,6 +2,25 @@
 
 package store
 
+type AuthenticatorApp struct {
+	TenantID     string
+	UserID       string
+	SealedSecret []byte
+	SpentStep    int64
+	CreatedAt    int64
+}
+
+type Browser struct {
+	TenantID    string
+	UserID      string
+	ID          string
+	TokenHash   string
+	Name        string
+	CreatedAt   int64
+	SeenAt      int64
+	SteppedUpAt int64
+}
+
 type ConfigItem struct {
 	TenantID string
 	Kind     string
@@ -48,6 +67,33 @@ type Grant struct {
 	RevokedAt int64
 }
 
+type Invitation struct {
+	TenantID    string
+	UserID      string
+	TokenHash   string
+	IsSetup     bool
+	SealedDraft []byte
+	ExpiresAt   int64
+}
+
+type Passkey struct {
+	TenantID     string
+	UserID       string
+	ID           string
+	CredentialID []byte
+	Name         string
+	Sealed       []byte
+	SignCount    int64
+	CreatedAt    int64
+	UsedAt       int64
+}
+
+type Password struct {
+	TenantID string
+	UserID   string
+	Hash     string
+}
+
 type Payload struct {
 	TenantID  string
 	RequestID string
@@ -91,10 +137,23 @@ type Request struct {
 	WaitingUntil  int64
 }
 
+type SpentChallenge struct {
+	TenantID  string
+	Nonce     []byte
+	ExpiresAt int64
+}
+
 type Tenant struct {
 	ID            string
 	Name          string
 	SealedSecret  []byte
 	ConfigVersion int64
 	CreatedAt     int64
+}
+
+type WrongGuess struct {
+	TenantID string
+	Target   string
+	Total    int64
+	LastAt   int64
 }

@@ -11,6 +11,8 @@ import (
 	"time"
 
 	"github.com/labstack/echo/v4"
+
+	"github.com/countersign-mcp/countersign/static"
 )
 
 // Options are what a Server needs from the rest of the program.
@@ -40,11 +42,12 @@ func New(o Options) *Server {
 	e.IPExtractor = echo.ExtractIPDirect()
 	e.Use(recoverPanic(), secureHeaders(o.PublicURL), sameOrigin(o.PublicURL), readForm)
 
-	probe := []string{http.MethodGet, http.MethodHead}
-	e.Match(probe, "/healthz", func(c echo.Context) error {
+	read := []string{http.MethodGet, http.MethodHead}
+	e.Match(read, static.Prefix+"*", echo.WrapHandler(static.Handler()))
+	e.Match(read, "/healthz", func(c echo.Context) error {
 		return c.String(http.StatusOK, "ok\n")
 	})
-	e.Match(probe, "/readyz", func(c echo.Context) error {
+	e.Match(read, "/readyz", func(c echo.Context) error {
 		if err := o.Ready(c.Request().Context()); err != nil {
 			o.Log.Warn("not ready", "error", err)
 			return c.String(http.StatusServiceUnavailable, "not ready\n")

@@ -1,0 +1,59 @@
+// Package handlers is the console's HTTP side. A handler reads a form, calls
+// one action and renders the result; the rules are in the gateway's packages.
+package handlers
+
+import (
+	"bytes"
+	"log/slog"
+	"net/http"
+	"net/url"
+
+	"github.com/a-h/templ"
+	"github.com/labstack/echo/v4"
+
+	"github.com/countersign-mcp/countersign/gateway/access"
+	"github.com/countersign-mcp/countersign/gateway/identity"
+	"github.com/countersign-mcp/countersign/web"
+)
+
+// Handlers holds the services that the pages use.
+type Handlers struct {
+	Identity  *identity.Service
+	Cookies   *web.Cookies
+	PublicURL *url.URL
+	Log       *slog.Logger
+}
+
+const sessionKey = "session"
+
+// sessionOf returns the signed-in browser, on any route that is not public.
+func sessionOf(c echo.Context) identity.Session {
+	session, _ := c.Get(sessionKey).(identity.Session)
+	return session
+}
+
+// actorOf returns the signed-in person, on any route that is not public.
+func actorOf(c echo.Context) access.Actor { return sessionOf(c).Actor }
+
+// proofOf reads the step-up that a form carries.
+func proofOf(c echo.Context) identity.Proof {
+	r := c.Request()
+	return identity.Proof{
+		TOTP:        r.PostFormValue("totp"),
+		Password:    r.PostFormValue("password"),
+		ChallengeID: r.PostFormValue("challenge_id"),
+		Assertion:   []byte(r.PostFormValue("assertion")),
+	}
+}
+
+// render sends a whole page or none of it.
+func render(c echo.Context, status int, page templ.Component) error {
+	var html bytes.Buffer
+	if err := page.Render(c.Request().Context(), &html); err != nil {
+		return err
+	}
+	return c.HTMLBlob(status, html.Bytes())
+}
+
+// seeOther ends a form's post on a page that is safe to reload.
+func seeOther(c echo.Context, path string) error { return c.Redirect(http.StatusSeeOther, path) }

@@ -1,0 +1,68 @@
+package handlers
+
+import (
+	"net/http"
+
+	"github.com/labstack/echo/v4"
+
+	"github.com/countersign-mcp/countersign/gateway/access"
+)
+
+// A route is one URL of the console, and what a person needs to reach it.
+type route struct {
+	method, path string
+	need         access.Permission
+	handle       echo.HandlerFunc
+}
+
+const (
+	get  = http.MethodGet
+	post = http.MethodPost
+
+	// public routes need no session. Any other need, even a forgotten one, does.
+	public access.Permission = "public"
+)
+
+func (h *Handlers) routes() []route {
+	return []route{
+		// Approving and evidence.
+
+		// Signing in.
+	}
+}
+
+// Mount adds the console's routes and its error page to e.
+func (h *Handlers) Mount(e *echo.Echo) {
+	e.HTTPErrorHandler = h.fail
+	for _, r := range h.routes() {
+		if r.need == public {
+			e.Add(r.method, r.path, r.handle)
+		} else {
+			e.Add(r.method, r.path, r.handle, h.guard(r.need))
+		}
+	}
+}
+
+// guard lets a person through who is signed in and holds a permission.
+func (h *Handlers) guard(need access.Permission) echo.MiddlewareFunc {
+	return func(next echo.HandlerFunc) echo.HandlerFunc {
+		return func(c echo.Context) error {
+			if err := h.authenticate(c); err != nil {
+				return err
+			}
+			if err := actorOf(c).Need(need); err != nil {
+				return err
+			}
+			return next(c)
+		}
+	}
+}
+
+// authenticate finds the session of the browser's cookie. No other credential
+// counts here, so nothing that an agent holds does. A stream calls it again
+// before each update, since the session may have ended.
+func (h *Handlers) authenticate(c echo.Context) error {
+	session, err := h.Identity.Authenticate(c.Request().Context(), h.Cookies.Token(c.Request()))
+	c.Set(sessionKey, session)
+	return err
+}
