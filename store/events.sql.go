@@ -57,6 +57,39 @@ func (q *Queries) ListEvents(ctx context.Context, tenantID string, firstSeq int6
 	return items, nil
 }
 
+const listEventsAfter = `-- name: ListEventsAfter :many
+SELECT seq, record, hash FROM events WHERE tenant_id = $1 AND seq > $2 ORDER BY seq LIMIT 1024
+`
+
+type ListEventsAfterRow struct {
+	Seq    int64
+	Record string
+	Hash   []byte
+}
+
+func (q *Queries) ListEventsAfter(ctx context.Context, tenantID string, seq int64) ([]ListEventsAfterRow, error) {
+	rows, err := q.db.QueryContext(ctx, listEventsAfter, tenantID, seq)
+	if err != nil {
+		return nil, err
+	}
+	defer rows.Close()
+	var items []ListEventsAfterRow
+	for rows.Next() {
+		var i ListEventsAfterRow
+		if err := rows.Scan(&i.Seq, &i.Record, &i.Hash); err != nil {
+			return nil, err
+		}
+		items = append(items, i)
+	}
+	if err := rows.Close(); err != nil {
+		return nil, err
+	}
+	if err := rows.Err(); err != nil {
+		return nil, err
+	}
+	return items, nil
+}
+
 const nextTermBlock = `-- name: NextTermBlock :one
 SELECT block FROM event_terms WHERE tenant_id = $1 AND facet = $2 AND term = $3 AND block >= $4 ORDER BY block LIMIT 1
 `

@@ -69,3 +69,13 @@ func Fingerprint(values ...any) string {
 	}
 	return hex.EncodeToString(hash.Sum(nil)[:16])
 }
+
+// Find returns the item with this key, or nil.
+func Find[T Item](items []T, key string) (found T) {
+	for _, item := range items {
+		if item.Key() == key {
+			return item
+		}
+	}
+	return found
+}

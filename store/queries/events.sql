@@ -20,3 +20,6 @@ SELECT block FROM event_terms WHERE tenant_id = $1 AND facet = $2 AND term = $3 
 -- name: TermBlockRange :one
 SELECT CAST(COALESCE(MIN(block), 0) AS BIGINT) AS first_block, CAST(COALESCE(MAX(block), -1) AS BIGINT) AS last_block
 FROM event_terms WHERE tenant_id = $1 AND facet = $2 AND term >= sqlc.arg(first_term) AND term <= sqlc.arg(last_term);
+
+-- name: ListEventsAfter :many
+SELECT seq, record, hash FROM events WHERE tenant_id = $1 AND seq > $2 ORDER BY seq LIMIT 1024;

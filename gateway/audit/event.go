@@ -1,0 +1,163 @@
+// Package audit is the log: what an event holds, and how events are appended, searched, exported and verified.
+//
+// The consent ledger is the approval.approved events of the same chain.
+package audit
+
+import (
+	"strings"
+	"time"
+
+	"github.com/go-json-experiment/json"
+	"github.com/go-json-experiment/json/jsontext"
+
+	"github.com/countersign-mcp/countersign/gateway/access"
+	"github.com/countersign-mcp/countersign/gateway/config"
+	"github.com/countersign-mcp/countersign/gateway/policy"
+	"github.com/countersign-mcp/countersign/store"
+)
+
+// The events of a call and its request. Other packages name their own in the same way.
+const (
+	ToolStarted  = "mcp.tool.started"
+	ToolExecuted = "mcp.tool.executed"
+	ToolHeld     = "mcp.tool.held"
+	ToolRefused  = "mcp.tool.refused"
+	ToolReplayed = "mcp.tool.replayed"
+
+	Approved  = "approval.approved"
+	Denied    = "approval.denied"
+	Covered   = "approval.covered" // approved by a grant
+	Expired   = "approval.expired"
+	Revoked   = "approval.revoked"
+	Withdrawn = "approval.withdrawn"
+
+	GrantCreated = "grant.created"
+	GrantRevoked = "grant.revoked"
+)
+
+// An Authority is what let a call run.
+type Authority string
+
+// The authorities.
+const (
+	NoneNeeded Authority = "none"
+	Once       Authority = "once"
+	ByGrant    Authority = "grant"
+)
+
+// An Event is one record of the log. It never holds an argument's value or a secret.
+// Names are as they were at the time, so they outlive the things that they name.
+type Event struct {
+	// Seq, PrevHash and Hash are the chain's fields. The store sets them.
+	Seq      int64  `json:"seq,omitzero"`
+	PrevHash string `json:"prevHash,omitzero"`
+	Hash     string `json:"-"`
+
+	CreatedAt time.Time `json:"createdAt"`
+	Event     string    `json:"event"`
+	TenantID  string    `json:"tenantId"`
+	// UserID is who acted: the person, or the user of the agent that called.
+	UserID    string `json:"userId,omitzero"`
+	UserName  string `json:"userName,omitzero"`
+	AgentID   string `json:"agentId,omitzero"`
+	AgentName string `json:"agentName,omitzero"`
+	ClientID  string `json:"clientId,omitzero"`
+	// ClientName is what the client called itself.
+	ClientName string `json:"clientName,omitzero"`
+
+	Server    string      `json:"server,omitzero"`
+	Tool      string      `json:"tool,omitzero"`
+	RiskLevel config.Risk `json:"riskLevel,omitzero"`
+	// ConfirmationID is the request's id. CallID links the two events of a call that needed no request.
+	ConfirmationID string `json:"confirmationId,omitzero"`
+	CallID         string `json:"callId,omitzero"`
+	InputHash      string `json:"inputHash,omitzero"`
+	InputSummary   string `json:"inputSummary,omitzero"`
+	// Policy is the strictest that applied.
+	Policy        string    `json:"policy,omitzero"`
+	PolicyVersion int64     `json:"policyVersion,omitzero"`
+	Authority     Authority `json:"authority,omitzero"`
+	GrantID       string    `json:"grantId,omitzero"`
+	AdminFallback bool      `json:"adminFallback,omitzero"`
+
+	// Result is one word. A call's is a request's state: pending, running, succeeded, failed, unknown; or refused.
+	Result     string `json:"result,omitzero"`
+	Reason     string `json:"reason,omitzero"`
+	DurationMS int64  `json:"durationMs,omitzero"`
+	// Count is how many like events this one stands for, if more than one.
+	Count int64 `json:"count,omitzero"`
+
+	// Subject is what any other action was done to, such as "policy large refunds".
+	Subject string `json:"subject,omitzero"`
+	// Before and After are a changed thing's settings, without secrets.
+	Before jsontext.Value `json:"before,omitzero"`
+	After  jsontext.Value `json:"after,omitzero"`
+
+	Consent *Consent `json:"consent,omitzero"`
+}
+
+// A Consent is the ledger's part of an approval.approved event.
+type Consent struct {
+	ID                string          `json:"consentId"`
+	RequesterUserID   string          `json:"requesterUserId"`
+	RequesterUserName string          `json:"requesterUserName"`
+	Method            config.Method   `json:"approvalMethod"`
+	Validity          config.Validity `json:"validity"`
+	ExpiresAt         time.Time       `json:"expiresAt"`
+	// Statement is the exact text that the person agreed to.
+	Statement string     `json:"statement"`
+	Passkey   *Assertion `json:"passkey,omitzero"`
+}
+
+// An Assertion is a passkey's signature over a statement, with all that it takes to check it.
+// The challenge in ClientDataJSON is SHA-256(Nonce || statement).
+type Assertion struct {
+	Nonce             []byte `json:"nonce"`
+	CredentialID      []byte `json:"credentialId"`
+	PublicKey         []byte `json:"publicKey"` // COSE
+	AuthenticatorData []byte `json:"authenticatorData"`
+	ClientDataJSON    []byte `json:"clientDataJSON"`
+	Signature         []byte `json:"signature"`
+}
+
+// ByAgent starts an event for something that an agent did.
+func ByAgent(name string, p access.Principal) Event {
+	return Event{
+		Event: name, TenantID: p.TenantID, UserID: p.User.ID, UserName: p.User.DisplayName(),
+		AgentID: p.Agent.ID, AgentName: p.Agent.Name, ClientID: p.ClientID,
+	}
+}
+
+// ByActor starts an event for something that a person or a command did.
+func ByActor(name string, a access.Actor) Event {
+	return Event{Event: name, TenantID: a.TenantID, UserID: a.User.ID, UserName: a.User.DisplayName()}
+}
+
+// SetVerdict notes the policy that decided.
+func (e *Event) SetVerdict(v policy.Verdict) {
+	if len(v.Demands) > 0 {
+		e.Policy, e.PolicyVersion, e.AdminFallback = v.Demands[0].Policy, v.Demands[0].PolicyVersion, v.AdminFallback()
+	}
+}
+
+// Append adds an event to its tenant's log, at the transaction's time and with its commit.
+func Append(tx *store.Tx, e Event) error {
+	e.CreatedAt = tx.Now
+	// The log is permanent, so text that an outsider chose cannot be of any length.
+	e.ClientName, e.Server, e.Tool = Clip(e.ClientName, 128), Clip(e.Server, 128), Clip(e.Tool, 256)
+	e.Subject, e.Reason = Clip(e.Subject, 512), Clip(e.Reason, 2048)
+	fields, err := json.Marshal(&e, jsontext.AllowInvalidUTF8(true))
+	if err != nil {
+		return err
+	}
+	tx.Append(store.Entry{TenantID: e.TenantID, Fields: fields, Terms: append(e.terms(), store.Term{Facet: hourFacet, Value: hour(tx.Now)})})
+	return nil
+}
+
+// Clip shortens text to about a number of bytes, and marks the cut.
+func Clip(text string, size int) string {
+	if len(text) <= size {
+		return text
+	}
+	return strings.ToValidUTF8(text[:size], "") + "…"
+}

@@ -1,0 +1,159 @@
+package audit
+
+import (
+	"bufio"
+	"encoding/csv"
+	"fmt"
+	"io"
+	"iter"
+	"strconv"
+	"strings"
+	"time"
+	"unicode"
+)
+
+// A Table is the columns of a CSV export.
+type Table []column
+
+type column struct {
+	name string
+	cell func(*Event) string
+}
+
+// LogTable has a row for any event.
+var LogTable = Table{
+	{"seq", func(e *Event) string { return count(e.Seq) }},
+	{"createdAt", func(e *Event) string { return timestamp(e.CreatedAt) }},
+	{"event", func(e *Event) string { return e.Event }},
+	{"result", func(e *Event) string { return e.Result }},
+	{"server", func(e *Event) string { return e.Server }},
+	{"tool", func(e *Event) string { return e.Tool }},
+	{"riskLevel", func(e *Event) string { return string(e.RiskLevel) }},
+	{"confirmationId", func(e *Event) string { return e.ConfirmationID }},
+	{"tenantId", func(e *Event) string { return e.TenantID }},
+	{"userId", func(e *Event) string { return e.UserID }},
+	{"userName", func(e *Event) string { return e.UserName }},
+	{"agentId", func(e *Event) string { return e.AgentID }},
+	{"agentName", func(e *Event) string { return e.AgentName }},
+	{"clientId", func(e *Event) string { return e.ClientID }},
+	{"clientName", func(e *Event) string { return e.ClientName }},
+	{"callId", func(e *Event) string { return e.CallID }},
+	{"inputHash", func(e *Event) string { return e.InputHash }},
+	{"inputSummary", func(e *Event) string { return e.InputSummary }},
+	{"policy", func(e *Event) string { return e.Policy }},
+	{"policyVersion", func(e *Event) string { return count(e.PolicyVersion) }},
+	{"authority", func(e *Event) string { return string(e.Authority) }},
+	{"grantId", func(e *Event) string { return e.GrantID }},
+	{"adminFallback", func(e *Event) string { return strconv.FormatBool(e.AdminFallback) }},
+	{"consentId", ofConsent(func(c *Consent) string { return c.ID })},
+	{"approvalMethod", ofConsent(func(c *Consent) string { return string(c.Method) })},
+	{"reason", func(e *Event) string { return e.Reason }},
+	{"durationMs", func(e *Event) string { return count(e.DurationMS) }},
+	{"count", func(e *Event) string { return count(e.Count) }},
+	{"subject", func(e *Event) string { return e.Subject }},
+	{"before", func(e *Event) string { return string(e.Before) }},
+	{"after", func(e *Event) string { return string(e.After) }},
+	{"prevHash", func(e *Event) string { return e.PrevHash }},
+	{"hash", func(e *Event) string { return e.Hash }},
+}
+
+// LedgerTable has a row for an Approved event.
+var LedgerTable = Table{
+	logged("consentId"), logged("confirmationId"), logged("createdAt").as("approvedAt"),
+	{"expiresAt", ofConsent(func(c *Consent) string { return timestamp(c.ExpiresAt) })},
+	{"validity", ofConsent(func(c *Consent) string { return c.Validity.String() })},
+	logged("approvalMethod"), logged("userId"), logged("userName"),
+	logged("server"), logged("tool").as("toolName"), logged("riskLevel"), logged("tenantId"),
+	{"requesterUserId", ofConsent(func(c *Consent) string { return c.RequesterUserID })},
+	{"requesterUserName", ofConsent(func(c *Consent) string { return c.RequesterUserName })},
+	logged("agentId"), logged("agentName"), logged("clientId"), logged("clientName"),
+	logged("inputSummary"), logged("inputHash"), logged("policy"), logged("policyVersion"),
+	logged("seq"), logged("prevHash"), logged("hash"),
+}
+
+func logged(name string) column {
+	for _, c := range LogTable {
+		if c.name == name {
+			return c
+		}
+	}
+	panic("the log has no column " + name)
+}
+
+func (c column) as(name string) column { return column{name, c.cell} }
+
+func ofConsent(cell func(*Consent) string) func(*Event) string {
+	return func(e *Event) string {
+		if e.Consent == nil {
+			return ""
+		}
+		return cell(e.Consent)
+	}
+}
+
+func timestamp(t time.Time) string { return t.UTC().Format("2006-01-02T15:04:05.000Z") }
+
+func count(n int64) string {
+	if n == 0 {
+		return ""
+	}
+	return strconv.FormatInt(n, 10)
+}
+
+// WriteCSV streams records as a table with a header row.
+func (t Table) WriteCSV(w io.Writer, records iter.Seq2[Record, error]) error {
+	out := csv.NewWriter(w)
+	row := make([]string, len(t))
+	for i, c := range t {
+		row[i] = c.name
+	}
+	if err := out.Write(row); err != nil {
+		return err
+	}
+	for record, err := range records {
+		if err != nil {
+			return err
+		}
+		for i, c := range t {
+			row[i] = inert(c.cell(&record.Event))
+		}
+		if err := out.Write(row); err != nil {
+			return err
+		}
+	}
+	out.Flush()
+	return out.Error()
+}
+
+// inert puts an apostrophe before whatever a spreadsheet could take for a formula: at the start
+// of the cell, and after each character that a spreadsheet in another locale splits cells at.
+func inert(cell string) string {
+	const formulaStarts = "=+-@＝＋－＠"
+	if !strings.ContainsAny(cell, formulaStarts) {
+		return cell
+	}
+	var safe strings.Builder
+	atStart := true
+	for _, r := range cell {
+		if atStart && strings.ContainsRune(formulaStarts, r) {
+			safe.WriteByte('\'')
+		}
+		safe.WriteRune(r)
+		atStart = strings.ContainsRune(";\t\r\n", r) || atStart && (r == '"' || unicode.IsSpace(r) || !unicode.IsGraphic(r))
+	}
+	return safe.String()
+}
+
+// WriteJSONL streams records, one a line: each exactly as it was hashed, with "hash" added last.
+func WriteJSONL(w io.Writer, records iter.Seq2[Record, error]) error {
+	out := bufio.NewWriter(w)
+	for record, err := range records {
+		if err != nil {
+			return err
+		}
+		if _, err := fmt.Fprintf(out, "%s,\"hash\":%q}\n", strings.TrimSuffix(record.JSON, "}"), record.Hash); err != nil {
+			return err
+		}
+	}
+	return out.Flush()
+}

@@ -1,0 +1,193 @@
+package audit
+
+import (
+	"context"
+	"encoding/hex"
+	"errors"
+	"fmt"
+	"iter"
+	"slices"
+	"time"
+
+	"github.com/go-json-experiment/json"
+
+	"github.com/countersign-mcp/countersign/gateway/config"
+	"github.com/countersign-mcp/countersign/gateway/fault"
+	"github.com/countersign-mcp/countersign/store"
+)
+
+// A Filter selects events. Unset fields select everything.
+type Filter struct {
+	// From is inclusive and To is exclusive.
+	From, To  time.Time
+	Event     string
+	UserID    string
+	AgentID   string
+	Server    string
+	Tool      string
+	RiskLevel config.Risk
+	Result    string
+	// ConfirmationID is a request's id.
+	ConfirmationID string
+	// After and Before are sequence numbers, both exclusive.
+	After, Before int64
+}
+
+// Order is the direction of a search.
+type Order bool
+
+// The orders.
+const (
+	OldestFirst Order = false
+	NewestFirst Order = true
+)
+
+// A Record is an event as it is stored.
+type Record struct {
+	Event
+	// JSON is the exact bytes that Hash is the SHA-256 of.
+	JSON string
+}
+
+const hourFacet = "hour"
+
+// hour spells a time so that text order is time order.
+func hour(t time.Time) string { return t.UTC().Format("2006-01-02T15") }
+
+func (e *Event) terms() []store.Term {
+	return append(make([]store.Term, 0, 9),
+		store.Term{Facet: "request", Value: e.ConfirmationID}, store.Term{Facet: "tool", Value: e.Tool},
+		store.Term{Facet: "agent", Value: e.AgentID}, store.Term{Facet: "user", Value: e.UserID},
+		store.Term{Facet: "server", Value: e.Server}, store.Term{Facet: "event", Value: e.Event},
+		store.Term{Facet: "result", Value: e.Result}, store.Term{Facet: "risk", Value: string(e.RiskLevel)},
+	)
+}
+
+func (f Filter) terms() []store.Term {
+	like := Event{
+		ConfirmationID: f.ConfirmationID, Tool: f.Tool, AgentID: f.AgentID, UserID: f.UserID,
+		Server: f.Server, Event: f.Event, Result: f.Result, RiskLevel: f.RiskLevel,
+	}
+	return slices.DeleteFunc(like.terms(), func(t store.Term) bool { return t.Value == "" })
+}
+
+// Get returns one of a tenant's events.
+func Get(ctx context.Context, db *store.Store, tenantID string, seq int64) (Record, error) {
+	rows, err := db.Read.ListEvents(ctx, tenantID, seq, seq)
+	if err != nil {
+		return Record{}, err
+	}
+	if len(rows) == 0 {
+		return Record{}, fault.New(fault.NotFound, "The log has no record %d.", seq)
+	}
+	return decode(rows[0])
+}
+
+// Search yields a tenant's events that pass a filter, up to the end of the log as it is now.
+// It reads one block at a time, so memory is constant and no read stays open.
+func Search(ctx context.Context, db *store.Store, tenantID string, filter Filter, order Order) iter.Seq2[Record, error] {
+	return func(yield func(Record, error) bool) {
+		s := search{db: db.Read, tenantID: tenantID, filter: filter, terms: filter.terms(), order: order}
+		if err := s.run(ctx, func(r Record) bool { return yield(r, nil) }); err != nil {
+			yield(Record{}, err)
+		}
+	}
+}
+
+type search struct {
+	db       *store.Queries
+	tenantID string
+	filter   Filter
+	terms    []store.Term
+	order    Order
+}
+
+func (s search) run(ctx context.Context, yield func(Record) bool) error {
+	first, last, err := s.bounds(ctx)
+	if err != nil || first > last {
+		return err
+	}
+	block, step := first/store.BlockSize, int64(1)
+	if s.order == NewestFirst {
+		block, step = last/store.BlockSize, -1
+	}
+	for ; ; block += step {
+		if block, err = s.seek(ctx, block); errors.Is(err, store.ErrNotFound) {
+			return nil
+		} else if err != nil {
+			return err
+		}
+		from, to := max(first, block*store.BlockSize), min(last, (block+1)*store.BlockSize-1)
+		if from > to {
+			return nil
+		}
+		rows, err := s.db.ListEvents(ctx, s.tenantID, from, to)
+		if err != nil {
+			return err
+		}
+		if s.order == NewestFirst {
+			slices.Reverse(rows)
+		}
+		for _, row := range rows {
+			record, err := decode(row)
+			if err != nil || s.passes(&record.Event) && !yield(record) {
+				return err
+			}
+		}
+	}
+}
+
+// bounds returns the first and last sequence numbers that can pass.
+func (s search) bounds(ctx context.Context) (first, last int64, err error) {
+	end, err := s.db.LastEvent(ctx, s.tenantID)
+	if err != nil && !errors.Is(err, store.ErrNotFound) {
+		return 0, 0, err
+	}
+	first, last = max(s.filter.After, 0)+1, end.Seq
+	if s.filter.Before > 0 {
+		last = min(last, s.filter.Before-1)
+	}
+	if s.filter.From.IsZero() && s.filter.To.IsZero() {
+		return first, last, nil
+	}
+	latest := "9999"
+	if !s.filter.To.IsZero() {
+		latest = hour(s.filter.To)
+	}
+	blocks, err := s.db.TermBlockRange(ctx, s.tenantID, hourFacet, hour(s.filter.From), latest)
+	return max(first, blocks.FirstBlock*store.BlockSize), min(last, (blocks.LastBlock+1)*store.BlockSize-1), err
+}
+
+// seek returns the nearest block, from this one on, that holds every term.
+func (s search) seek(ctx context.Context, block int64) (int64, error) {
+	nearest := s.db.NextTermBlock
+	if s.order == NewestFirst {
+		nearest = s.db.PreviousTermBlock
+	}
+	for i, agreed := 0, 0; agreed < len(s.terms); i = (i + 1) % len(s.terms) {
+		found, err := nearest(ctx, s.tenantID, s.terms[i].Facet, s.terms[i].Value, block)
+		if err != nil {
+			return 0, err
+		}
+		if found != block {
+			block, agreed = found, 0
+		}
+		agreed++
+	}
+	return block, nil
+}
+
+func (s search) passes(e *Event) bool {
+	has := e.terms()
+	return !e.CreatedAt.Before(s.filter.From) && (s.filter.To.IsZero() || e.CreatedAt.Before(s.filter.To)) &&
+		!slices.ContainsFunc(s.terms, func(t store.Term) bool { return !slices.Contains(has, t) })
+}
+
+func decode(row store.ListEventsRow) (Record, error) {
+	record := Record{JSON: row.Record}
+	if err := json.Unmarshal([]byte(row.Record), &record.Event); err != nil {
+		return Record{}, fmt.Errorf("record %d cannot be read: %w", row.Seq, err)
+	}
+	record.Hash = hex.EncodeToString(row.Hash)
+	return record, nil
+}

@@ -1,0 +1,76 @@
+package policy
+
+import (
+	"cel.dev/cel-go/cel"
+	"cel.dev/cel-go/common"
+	"cel.dev/cel-go/common/ast"
+	"cel.dev/cel-go/common/operators"
+	"cel.dev/cel-go/common/types"
+	"cel.dev/cel-go/common/types/ref"
+	"cel.dev/cel-go/common/types/traits"
+)
+
+// strictEquality makes ==, != and in fail on values of different types. Plain CEL calls them
+// unequal, so "9999" would slip past args.amount == 9999 to a server that reads it as a number.
+func strictEquality() []cel.EnvOption {
+	var options []cel.EnvOption
+	for operator, evaluate := range map[string]func(a, b ref.Val) ref.Val{
+		operators.Equals: equal, operators.NotEquals: unequal, operators.In: member,
+	} {
+		strict := "strict" + operator
+		rewrite := func(build cel.MacroExprFactory, _ ast.Expr, sides []ast.Expr) (ast.Expr, *common.Error) {
+			if isNull(sides[0]) || isNull(sides[1]) {
+				return nil, nil // asking whether something is null stays as it is
+			}
+			return build.NewCall(strict, sides...), nil
+		}
+		options = append(options,
+			cel.Macros(cel.GlobalMacro(operator, 2, rewrite)),
+			cel.Function(strict, cel.Overload(strict, []*cel.Type{cel.DynType, cel.DynType}, cel.BoolType, cel.BinaryBinding(evaluate))),
+		)
+	}
+	return options
+}
+
+func isNull(e ast.Expr) bool { return e.Kind() == ast.LiteralKind && e.AsLiteral() == types.NullValue }
+
+func equal(a, b ref.Val) ref.Val {
+	if kind(a) != kind(b) {
+		return types.WrapErr(errWrongType)
+	}
+	return a.Equal(b)
+}
+
+func unequal(a, b ref.Val) ref.Val {
+	result := equal(a, b)
+	if same, ok := result.(types.Bool); ok {
+		return !same
+	}
+	return result
+}
+
+func member(value, collection ref.Val) ref.Val {
+	items, ok := collection.(traits.Iterable)
+	if !ok {
+		return types.WrapErr(errWrongType)
+	}
+	var result ref.Val = types.False
+	for each := items.Iterator(); each.HasNext() == types.True; {
+		switch same := equal(value, each.Next()); same {
+		case types.True:
+			return same
+		case types.False:
+		default:
+			result = same
+		}
+	}
+	return result
+}
+
+// kind is a value's type, with all numbers as one.
+func kind(v ref.Val) string {
+	if t := v.Type(); t != types.IntType && t != types.UintType {
+		return t.TypeName()
+	}
+	return types.DoubleType.TypeName()
+}

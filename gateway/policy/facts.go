@@ -1,0 +1,93 @@
+package policy
+
+import (
+	"bytes"
+	"errors"
+	"math/big"
+	"strconv"
+
+	"cel.dev/cel-go/common/types"
+	"github.com/go-json-experiment/json/jsontext"
+
+	"github.com/countersign-mcp/countersign/gateway/access"
+	"github.com/countersign-mcp/countersign/gateway/config"
+)
+
+var errInexact = errors.New("a number has too many digits to be compared exactly")
+
+// newFacts returns the variables that conditions see.
+func newFacts(requester access.Principal, arguments []byte) map[string]any {
+	args, err := decode(jsontext.NewDecoder(bytes.NewBuffer(arguments)))
+	if err != nil {
+		args = types.WrapErr(err)
+	}
+	return map[string]any{
+		"args":             args,
+		"requester.user":   requester.User.Email,
+		"requester.agent":  requester.Agent.Name,
+		"requester.role":   string(requester.Role()),
+		"requester.groups": append([]string{config.Everyone}, requester.User.Groups...),
+	}
+}
+
+// decode reads one JSON value, keeping integers exact.
+func decode(in *jsontext.Decoder) (any, error) {
+	token, err := in.ReadToken()
+	if err != nil {
+		return nil, err
+	}
+	switch token.Kind() {
+	case '{':
+		object := map[string]any{}
+		for in.PeekKind() != '}' {
+			key, err := in.ReadToken()
+			if err != nil {
+				return nil, err
+			}
+			name := key.String()
+			if object[name], err = decode(in); err != nil {
+				return nil, err
+			}
+		}
+		_, err = in.ReadToken()
+		return object, err
+	case '[':
+		list := []any{}
+		for in.PeekKind() != ']' {
+			item, err := decode(in)
+			if err != nil {
+				return nil, err
+			}
+			list = append(list, item)
+		}
+		_, err = in.ReadToken()
+		return list, err
+	case '0':
+		return number(token.String()), nil
+	case '"':
+		return token.String(), nil
+	case 'n':
+		return types.NullValue, nil
+	default:
+		return token.Bool(), nil
+	}
+}
+
+// number gives a literal's value, or an error value if rounding would make it a different number:
+// 1000.00000000000000001 must not pass as "not above 1000".
+func number(literal string) any {
+	if n, err := strconv.ParseInt(literal, 10, 64); err == nil {
+		return n
+	}
+	if n, err := strconv.ParseUint(literal, 10, 64); err == nil {
+		return n
+	}
+	if f, err := strconv.ParseFloat(literal, 64); err == nil && len(literal) <= 40 {
+		written, _, writtenErr := big.ParseFloat(literal, 10, 256, big.ToNearestEven)
+		rounded, _, roundedErr := big.ParseFloat(strconv.FormatFloat(f, 'g', -1, 64), 10, 256, big.ToNearestEven)
+		if writtenErr == nil && roundedErr == nil && written.Cmp(rounded) == 0 {
+			return f
+		}
+	}
+	return types.WrapErr(errInexact)
+}

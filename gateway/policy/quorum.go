@@ -1,0 +1,109 @@
+package policy
+
+import (
+	"slices"
+	"time"
+
+	"github.com/countersign-mcp/countersign/gateway/access"
+	"github.com/countersign-mcp/countersign/gateway/config"
+)
+
+// A Quorum is the rule for who decides one request, and how many of them it takes.
+type Quorum struct {
+	Demands []Demand
+	// RequesterID is the calling agent's user.
+	RequesterID string
+	OpenedAt    time.Time
+}
+
+// An Approval is one person's yes. User is that person as they are now, or nil if they are gone.
+type Approval struct {
+	User   *config.User
+	Method config.Method
+}
+
+// People is how many different approvers the demand takes.
+func (d Demand) People() int {
+	if d.Confirmation == config.FourEyes {
+		return 2
+	}
+	return 1
+}
+
+// Names reports whether the user is among the demand's approvers. They may deny, even if they may not approve.
+func (q Quorum) Names(d Demand, user *config.User) bool {
+	if !access.Can(user, access.Decide) {
+		return false
+	}
+	if user.Role != config.Admin && (len(d.Approvers) == 0 || d.Confirmation == config.AdminApproval) {
+		return false
+	}
+	return len(d.Approvers) == 0 ||
+		slices.ContainsFunc(d.Approvers, func(a config.Approver) bool { return a.Includes(user, q.RequesterID) })
+}
+
+// Qualifies reports whether the user's approval would count toward the demand.
+func (q Quorum) Qualifies(d Demand, user *config.User) bool {
+	switch {
+	case !q.Names(d, user):
+		return false
+	case user.ID == q.RequesterID && !d.SelfApproval:
+		return false
+	case d.People() > 1 || !d.SelfApproval:
+		// Otherwise one person could make an account, or take one over, to be their own second pair of eyes.
+		return !user.Since.After(q.OpenedAt)
+	default:
+		return true
+	}
+}
+
+// Involves reports whether any demand names the user.
+func (q Quorum) Involves(user *config.User) bool {
+	return slices.ContainsFunc(q.Demands, func(d Demand) bool { return q.Names(d, user) })
+}
+
+// Methods returns how the user may approve, so that it counts toward every demand that they
+// qualify for. It is empty if they qualify for none.
+func (q Quorum) Methods(user *config.User) []config.Method {
+	var methods []config.Method
+	for _, d := range q.Demands {
+		switch {
+		case !q.Qualifies(d, user):
+		case methods == nil:
+			methods = slices.Clone(d.Methods)
+		default:
+			methods = slices.DeleteFunc(methods, func(m config.Method) bool { return !slices.Contains(d.Methods, m) })
+		}
+	}
+	return methods
+}
+
+// Missing returns how many more people must approve before the demand is met.
+func (q Quorum) Missing(d Demand, approvals []Approval) int {
+	counted := map[string]bool{}
+	for _, a := range approvals {
+		if q.Qualifies(d, a.User) && slices.Contains(d.Methods, a.Method) {
+			counted[a.User.ID] = true
+		}
+	}
+	return max(0, d.People()-len(counted))
+}
+
+// Met reports whether the approvals meet every demand.
+func (q Quorum) Met(approvals []Approval) bool {
+	return len(q.Demands) > 0 && !slices.ContainsFunc(q.Demands, func(d Demand) bool { return q.Missing(d, approvals) > 0 })
+}
+
+// Impossible returns a demand that would stay unmet even if all these people approved.
+func (q Quorum) Impossible(people []*config.User) (Demand, bool) {
+	everybody := make([]Approval, len(people))
+	for i, user := range people {
+		everybody[i] = Approval{User: user, Method: config.Passkey}
+	}
+	for _, d := range q.Demands {
+		if q.Missing(d, everybody) > 0 {
+			return d, true
+		}
+	}
+	return Demand{}, false
+}

@@ -1,0 +1,132 @@
+package policy
+
+import (
+	"cmp"
+	"slices"
+	"time"
+
+	"github.com/countersign-mcp/countersign/gateway/config"
+)
+
+// A Verdict is what a call needs. A request stores it as JSON.
+type Verdict struct {
+	// Demands has one entry for each policy that applies, the strictest first. It is never empty.
+	Demands []Demand `json:"demands"`
+	// Terms are set when the verdict holds the call.
+	Terms  Terms   `json:"terms"`
+	Doubts []Doubt `json:"doubts,omitempty"`
+}
+
+// A Demand is what one policy asks of a call.
+type Demand struct {
+	// Policy is empty when the demand is the default for the tool's risk.
+	Policy        string `json:"policy,omitempty"`
+	PolicyID      string `json:"policyId,omitempty"`
+	PolicyVersion int64  `json:"policyVersion,omitzero"`
+	When          string `json:"when,omitempty"`
+
+	Confirmation config.Confirmation `json:"confirmation"`
+	// Raised is whether the policy asked for less than the tool's risk allows.
+	Raised bool `json:"raised,omitzero"`
+	// Approvers is empty when it is the tenant's admins who decide.
+	Approvers []config.Approver `json:"approvers,omitempty"`
+	// AdminFallback is whether admins decide only because nobody else was named.
+	AdminFallback bool            `json:"adminFallback,omitzero"`
+	SelfApproval  bool            `json:"selfApproval,omitzero"`
+	Methods       []config.Method `json:"methods,omitempty"`
+}
+
+// A Doubt is a condition that could not be evaluated.
+type Doubt struct {
+	Policy string `json:"policy"`
+	// Cause never quotes an argument's value.
+	Cause   string `json:"cause"`
+	Applied bool   `json:"applied"`
+}
+
+// Confirmation is the strictest thing demanded.
+func (v Verdict) Confirmation() config.Confirmation { return v.Demands[0].Confirmation }
+
+// Holds reports whether the call waits for a person.
+func (v Verdict) Holds() bool { return v.Confirmation().Holds() }
+
+// Refuses reports whether no approval could let the call run.
+func (v Verdict) Refuses() bool { return v.Confirmation() == config.NotAllowed }
+
+// AdminFallback reports whether any demand fell to the admins.
+func (v Verdict) AdminFallback() bool {
+	return slices.ContainsFunc(v.Demands, func(d Demand) bool { return d.AdminFallback })
+}
+
+// Within reports whether the other verdict demands everything that this one does.
+func (v Verdict) Within(other Verdict) bool {
+	return !slices.ContainsFunc(v.Demands, func(d Demand) bool { return !slices.ContainsFunc(other.Demands, d.same) })
+}
+
+// Same reports whether two verdicts ask the same of the same people, on the same terms.
+func (v Verdict) Same(other Verdict) bool {
+	return v.Terms == other.Terms && v.Within(other) && other.Within(v)
+}
+
+// same ignores the policy's name and version, so that renaming it revokes nothing.
+func (d Demand) same(other Demand) bool {
+	return d.PolicyID == other.PolicyID && d.When == other.When && d.Confirmation == other.Confirmation &&
+		d.SelfApproval == other.SelfApproval && slices.Equal(d.Methods, other.Methods) &&
+		slices.Equal(slices.Sorted(slices.Values(d.Approvers)), slices.Sorted(slices.Values(other.Approvers)))
+}
+
+// Terms say how long a request and its approval last.
+type Terms struct {
+	// Validity is the longest time box that may be given.
+	Validity     config.Validity `json:"validity"`
+	DecideWithin config.Duration `json:"decideWithin"`
+	// UseWithin is the shortest that any policy sets; 0 if none does.
+	UseWithin config.Duration `json:"useWithin"`
+	// UseByDeadline is whether some policy leaves the time for use at its default.
+	UseByDeadline bool `json:"useByDeadline"`
+}
+
+const (
+	defaultValidity     = config.Validity(time.Hour)
+	defaultDecideWithin = config.Duration(24 * time.Hour)
+	leastTimeToUse      = time.Hour
+)
+
+// UsableUntil returns when an approval lapses, given when it came and the request's deadline.
+func (t Terms) UsableUntil(decided, deadline time.Time) time.Time {
+	span := max(deadline.Sub(decided), leastTimeToUse)
+	if set := time.Duration(t.UseWithin); set > 0 && (set < span || !t.UseByDeadline) {
+		span = set
+	}
+	return decided.Add(span)
+}
+
+func shortestTerms(policies []*config.Policy, risk config.Risk) Terms {
+	var t Terms
+	for i, p := range policies {
+		validity, decide := validityOf(p, risk), cmp.Or(p.DecideWithin, defaultDecideWithin)
+		if i == 0 {
+			t.Validity, t.DecideWithin = validity, decide
+		}
+		t.Validity, t.DecideWithin = min(t.Validity, validity), min(t.DecideWithin, decide)
+		if p.UseWithin == 0 {
+			t.UseByDeadline = true
+		} else {
+			t.UseWithin = min(cmp.Or(t.UseWithin, p.UseWithin), p.UseWithin)
+		}
+	}
+	return t
+}
+
+func validityOf(p *config.Policy, risk config.Risk) config.Validity {
+	switch {
+	case p.Confirmation == config.FourEyes:
+		return config.Once
+	case p.Validity != nil:
+		return *p.Validity
+	case risk == config.Critical:
+		return config.Once
+	default:
+		return defaultValidity
+	}
+}

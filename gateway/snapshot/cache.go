@@ -1,0 +1,164 @@
+package snapshot
+
+import (
+	"context"
+	"errors"
+	"maps"
+	"slices"
+	"strings"
+	"sync"
+	"sync/atomic"
+
+	"github.com/countersign-mcp/countersign/gateway/access"
+	"github.com/countersign-mcp/countersign/gateway/config"
+	"github.com/countersign-mcp/countersign/gateway/fault"
+	"github.com/countersign-mcp/countersign/store"
+)
+
+// ErrStale means that the configuration moved after a call was judged. Authenticate and judge it again.
+var ErrStale = errors.New("the configuration has changed")
+
+// Cache keeps the latest committed snapshot of each tenant.
+type Cache struct {
+	db      *store.Store
+	mu      sync.Mutex // held to replace tenants
+	tenants atomic.Pointer[map[string]*Snapshot]
+}
+
+// NewCache returns an empty cache, which fills as it is asked.
+func NewCache(db *store.Store) *Cache {
+	c := &Cache{db: db}
+	c.tenants.Store(&map[string]*Snapshot{})
+	return c
+}
+
+// Authenticate resolves a bearer token. For a known one it reads only memory, so the snapshot may be
+// behind: the transaction that records the call must Check it. The agent or its user may be disabled.
+func (c *Cache) Authenticate(ctx context.Context, bearer string) (*Snapshot, access.Principal, error) {
+	hash := config.HashToken(bearer)
+	if s, p := c.holder(hash); s != nil && !p.Agent.Disabled && !p.User.Disabled {
+		return s, p, nil
+	}
+	if _, err := c.All(ctx); err != nil {
+		return nil, access.Principal{}, err
+	}
+	if s, p := c.holder(hash); s != nil {
+		return s, p, nil
+	}
+	return nil, access.Principal{}, fault.New(fault.Unauthenticated, "the bearer token is unknown or has been revoked")
+}
+
+func (c *Cache) holder(hash string) (*Snapshot, access.Principal) {
+	for _, s := range *c.tenants.Load() {
+		if token := s.tokens[hash]; token != nil {
+			return s, s.principals[token.ID]
+		}
+	}
+	return nil, access.Principal{}
+}
+
+// Check returns ErrStale unless the snapshot is the configuration as the transaction sees it.
+// After ErrStale, call Current before judging again.
+func (s *Snapshot) Check(tx *store.Tx) error {
+	version, err := tx.ConfigVersion(s.ID)
+	if err == nil && version != s.Version {
+		return ErrStale
+	}
+	return err
+}
+
+// Current returns a tenant's configuration as last committed, by any process.
+func (c *Cache) Current(ctx context.Context, tenantID string) (*Snapshot, error) {
+	row, err := c.db.Read.GetTenant(ctx, tenantID)
+	if errors.Is(err, store.ErrNotFound) {
+		return nil, fault.New(fault.NotFound, "there is no such tenant")
+	}
+	if err != nil {
+		return nil, err
+	}
+	return c.refresh(ctx, row)
+}
+
+// All returns every tenant's current configuration, the oldest tenant first.
+func (c *Cache) All(ctx context.Context) ([]*Snapshot, error) {
+	rows, err := c.db.Read.ListTenants(ctx)
+	if err != nil {
+		return nil, err
+	}
+	all := make([]*Snapshot, len(rows))
+	for i, row := range rows {
+		if all[i], err = c.refresh(ctx, row); err != nil {
+			return nil, err
+		}
+	}
+	return all, nil
+}
+
+// Named returns the current configuration of the tenant with this name.
+func (c *Cache) Named(ctx context.Context, name string) (*Snapshot, error) {
+	all, err := c.All(ctx)
+	if err != nil {
+		return nil, err
+	}
+	i := slices.IndexFunc(all, func(s *Snapshot) bool { return strings.EqualFold(s.Name, strings.TrimSpace(name)) })
+	if i < 0 {
+		return nil, fault.New(fault.NotFound, "there is no tenant named %q in %s", name, c.db.Dir)
+	}
+	return all[i], nil
+}
+
+// In returns a tenant's configuration as the transaction sees it.
+func (c *Cache) In(ctx context.Context, tx *store.Tx, tenantID string) (*Snapshot, error) {
+	if s := (*c.tenants.Load())[tenantID]; s != nil {
+		if err := s.Check(tx); !errors.Is(err, ErrStale) {
+			return s, err
+		}
+	}
+	row, err := tx.GetTenant(ctx, tenantID)
+	if err != nil {
+		return nil, err
+	}
+	s, err := c.load(ctx, tx.Queries, row)
+	if err == nil {
+		tx.AfterCommit(func() { c.keep(s) })
+	}
+	return s, err
+}
+
+func (c *Cache) refresh(ctx context.Context, row store.Tenant) (*Snapshot, error) {
+	if s := (*c.tenants.Load())[row.ID]; s != nil && s.Version >= row.ConfigVersion {
+		return s, nil
+	}
+	s, err := c.load(ctx, c.db.Read, row)
+	if err != nil {
+		return nil, err
+	}
+	c.keep(s)
+	// The change may be another process's, which could not signal this one.
+	c.db.Signal(store.ConfigTopic)
+	c.db.Signal(store.InboxTopic(row.ID))
+	return s, nil
+}
+
+func (c *Cache) load(ctx context.Context, db *store.Queries, row store.Tenant) (*Snapshot, error) {
+	secret, err := c.db.Keys.TenantSecret(row)
+	if err != nil {
+		return nil, err
+	}
+	tenant, err := c.read(ctx, db, row)
+	if err != nil {
+		return nil, err
+	}
+	return build(tenant, row.ConfigVersion, secret), nil
+}
+
+// keep takes committed snapshots only: a version that was rolled back is used again.
+func (c *Cache) keep(s *Snapshot) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if known := (*c.tenants.Load())[s.ID]; known == nil || known.Version < s.Version {
+		tenants := maps.Clone(*c.tenants.Load())
+		tenants[s.ID] = s
+		c.tenants.Store(&tenants)
+	}
+}

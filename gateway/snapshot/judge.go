@@ -1,0 +1,74 @@
+package snapshot
+
+import (
+	"fmt"
+
+	"github.com/countersign-mcp/countersign/gateway/access"
+	"github.com/countersign-mcp/countersign/gateway/policy"
+)
+
+// An Outcome is what becomes of a call.
+type Outcome int
+
+// The outcomes. The zero one is the most closed.
+const (
+	Hidden   Outcome = iota // not listed, and answered like a tool that does not exist
+	Withheld                // not listed, because its definition changed and awaits an admin
+	Refused                 // listed, but a condition forbids this call
+	Held                    // it needs approval
+	Passed                  // it runs
+)
+
+// A Judgement is the outcome of all the levels of access for one call.
+type Judgement struct {
+	Outcome Outcome
+	// Refusal is set unless the call is Held or Passed. A Hidden tool's is for the log and for admins only.
+	Refusal *access.Refusal
+	// Verdict is set if the call is Refused, Held or Passed.
+	Verdict policy.Verdict
+}
+
+// Listed reports whether the caller may know of the tool.
+func (j Judgement) Listed() bool { return j.Outcome > Withheld }
+
+// Judge decides for listings, calls and dispatch alike. The tool may be nil. The arguments are
+// a JSON object, or nil for a listing, which gets the verdict for when no condition holds.
+func Judge(p access.Principal, tool *Tool, arguments []byte) Judgement {
+	if tool == nil {
+		return Judgement{Refusal: &access.Refusal{Level: access.ScopeLevel, Reason: "there is no such tool"}}
+	}
+	if refusal := p.Reach(tool.Risk, tool.Scopes...); refusal != nil {
+		return Judgement{Refusal: refusal}
+	}
+	verdict := tool.Rules().Usual()
+	if verdict.Refuses() {
+		return Judgement{Refusal: forbids(verdict)}
+	}
+	if tool.Withheld {
+		return Judgement{Outcome: Withheld, Refusal: &access.Refusal{
+			Level: access.RiskLevel, Reason: "the tool's definition has changed, and awaits an admin",
+		}}
+	}
+	if arguments != nil {
+		verdict = tool.Rules().Judge(p, arguments)
+	}
+	switch {
+	case verdict.Refuses():
+		return Judgement{Outcome: Refused, Refusal: forbids(verdict), Verdict: verdict}
+	case verdict.Holds():
+		return Judgement{Outcome: Held, Verdict: verdict}
+	default:
+		return Judgement{Outcome: Passed, Verdict: verdict}
+	}
+}
+
+func forbids(v policy.Verdict) *access.Refusal {
+	name := v.Demands[0].Policy
+	reason := fmt.Sprintf("the policy %q does not allow this call", name)
+	for _, doubt := range v.Doubts {
+		if doubt.Policy == name {
+			reason += ", as " + doubt.Cause
+		}
+	}
+	return &access.Refusal{Level: access.PolicyLevel, Reason: reason}
+}

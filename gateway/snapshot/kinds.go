@@ -1,0 +1,54 @@
+package snapshot
+
+import (
+	"cmp"
+	"slices"
+
+	"github.com/countersign-mcp/countersign/gateway/config"
+)
+
+// A kind ties one of a tenant's lists to its rows in the store.
+type kind struct {
+	name     string
+	idPrefix string
+	// list returns the tenant's items of this kind, having sorted them.
+	list func(*config.Tenant) []config.Item
+	// add gives the tenant an empty item to decode into.
+	add func(*config.Tenant) config.Item
+}
+
+var kinds = []kind{
+	{
+		name: "settings", idPrefix: "set",
+		list: func(t *config.Tenant) []config.Item { return []config.Item{&t.Settings} },
+		add:  func(t *config.Tenant) config.Item { return &t.Settings },
+	},
+	listKind("group", "grp", func(t *config.Tenant) *[]*config.Group { return &t.Groups }),
+	listKind("user", "usr", func(t *config.Tenant) *[]*config.User { return &t.Users }),
+	listKind("agent", "agt", func(t *config.Tenant) *[]*config.Agent { return &t.Agents }),
+	listKind("token", "tok", func(t *config.Tenant) *[]*config.Token { return &t.Tokens }),
+	listKind("server", "srv", func(t *config.Tenant) *[]*config.Server { return &t.Servers }),
+	listKind("policy", "pol", func(t *config.Tenant) *[]*config.Policy { return &t.Policies }),
+}
+
+func listKind[T any, P interface {
+	*T
+	config.Item
+}](name, idPrefix string, field func(*config.Tenant) *[]P) kind {
+	return kind{
+		name: name, idPrefix: idPrefix,
+		list: func(t *config.Tenant) []config.Item {
+			slices.SortFunc(*field(t), func(a, b P) int { return cmp.Compare(a.Key(), b.Key()) })
+			items := make([]config.Item, len(*field(t)))
+			for i, item := range *field(t) {
+				items[i] = item
+			}
+			return items
+		},
+		add: func(t *config.Tenant) config.Item {
+			item := P(new(T))
+			*field(t) = append(*field(t), item)
+			return item
+		},
+	}
+}

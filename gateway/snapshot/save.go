@@ -1,0 +1,168 @@
+package snapshot
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/go-json-experiment/json"
+	"github.com/go-json-experiment/json/jsontext"
+
+	"github.com/countersign-mcp/countersign/gateway/config"
+	"github.com/countersign-mcp/countersign/gateway/fault"
+	"github.com/countersign-mcp/countersign/store"
+)
+
+// A Change is one item that Save created (no Before), updated, or deleted (no After).
+type Change struct {
+	Kind          string
+	Before, After config.Item
+}
+
+// CreateTenant adds a tenant with nothing in it, and returns its id.
+func (c *Cache) CreateTenant(ctx context.Context, tx *store.Tx, name string) (string, error) {
+	id := store.NewID("ten")
+	if err := tx.CreateTenant(ctx, id, name, c.db.Keys.NewTenantSecret(id), tx.Now.UnixMilli()); err != nil {
+		return "", err
+	}
+	settings := &config.Settings{Meta: config.Meta{ID: store.NewID("set"), Version: 1}}
+	return id, c.put(ctx, tx, id, "settings", settings)
+}
+
+// Draft returns a copy of a tenant's configuration, to change and Save in the same transaction.
+func (c *Cache) Draft(ctx context.Context, tx *store.Tx, tenantID string) (*config.Tenant, error) {
+	row, err := tx.GetTenant(ctx, tenantID)
+	if err != nil {
+		return nil, err
+	}
+	return c.read(ctx, tx.Queries, row)
+}
+
+// Save stores what differs in a draft, and returns the new snapshot. It gives new items their ids,
+// unless they have one, and new users their Since. The caller validates the draft and records the changes.
+func (c *Cache) Save(ctx context.Context, tx *store.Tx, draft *config.Tenant) (*Snapshot, []Change, error) {
+	stored, err := c.Draft(ctx, tx, draft.ID)
+	if err != nil {
+		return nil, nil, err
+	}
+	for _, user := range draft.Users {
+		if user.Since.IsZero() {
+			user.Since = tx.Now
+		}
+	}
+	var changes []Change
+	for _, k := range kinds {
+		changed, err := k.compare(stored, draft)
+		if err != nil {
+			return nil, nil, err
+		}
+		changes = append(changes, changed...)
+	}
+	for _, change := range changes {
+		if err := c.store(ctx, tx, draft.ID, change); err != nil {
+			return nil, nil, err
+		}
+	}
+	if len(changes) > 0 {
+		if _, err := tx.AdvanceConfigVersion(ctx, draft.ID); err != nil {
+			return nil, nil, err
+		}
+	}
+	s, err := c.In(ctx, tx, draft.ID)
+	return s, changes, err
+}
+
+// compare lists deletions first, so that a name can pass from one item to another.
+func (k kind) compare(stored, draft *config.Tenant) ([]Change, error) {
+	before := map[string]config.Item{}
+	for _, item := range k.list(stored) {
+		before[item.Stored().ID] = item
+	}
+	var deleted, written []Change
+	for _, item := range k.list(draft) {
+		meta := item.Stored()
+		old := before[meta.ID]
+		delete(before, meta.ID)
+		if meta.ID == "" {
+			meta.ID = store.NewID(k.idPrefix)
+		}
+		meta.Version = 0
+		if old != nil {
+			meta.Version = old.Stored().Version
+			was, oldErr := encode(old)
+			is, newErr := encode(item)
+			if err := errors.Join(oldErr, newErr); err != nil {
+				return nil, err
+			}
+			if bytes.Equal(was, is) {
+				continue
+			}
+		}
+		meta.Version++
+		written = append(written, Change{Kind: k.name, Before: old, After: item})
+	}
+	for _, item := range k.list(stored) {
+		if before[item.Stored().ID] != nil {
+			deleted = append(deleted, Change{Kind: k.name, Before: item})
+		}
+	}
+	return append(deleted, written...), nil
+}
+
+func (c *Cache) store(ctx context.Context, tx *store.Tx, tenantID string, change Change) error {
+	if change.After == nil {
+		return tx.DeleteConfigItem(ctx, tenantID, change.Kind, change.Before.Stored().ID)
+	}
+	if user, ok := change.After.(*config.User); ok {
+		if owner, err := tx.FindUserTenant(ctx, user.Email); err == nil && owner != tenantID {
+			return fault.New(fault.Conflict, "the address %s cannot be used in this tenant: it is taken", user.Email).On("email")
+		}
+	}
+	return c.put(ctx, tx, tenantID, change.Kind, change.After)
+}
+
+func (c *Cache) put(ctx context.Context, tx *store.Tx, tenantID, kind string, item config.Item) error {
+	body, err := encode(item)
+	if err != nil {
+		return err
+	}
+	id := item.Stored().ID
+	return tx.PutConfigItem(ctx, store.PutConfigItemParams{
+		TenantID: tenantID, Kind: kind, ID: id, Name: item.Key(), Sealed: c.db.Keys.Seal(body, tenantID, kind, id),
+	})
+}
+
+func encode(item config.Item) ([]byte, error) {
+	body, err := json.Marshal(item, json.Deterministic(true), jsontext.PreserveRawStrings(true))
+	if err != nil {
+		return nil, fault.New(fault.Invalid, "%q cannot be stored: it holds text that is not valid UTF-8", item.Key())
+	}
+	return body, nil
+}
+
+func (c *Cache) read(ctx context.Context, db *store.Queries, row store.Tenant) (*config.Tenant, error) {
+	items, err := db.ListConfigItems(ctx, row.ID)
+	if err != nil {
+		return nil, err
+	}
+	tenant := &config.Tenant{ID: row.ID, Name: row.Name}
+	for _, item := range items {
+		i := slices.IndexFunc(kinds, func(k kind) bool { return k.name == item.Kind })
+		if i < 0 {
+			return nil, fmt.Errorf("the configuration holds an item of the unknown kind %q", item.Kind)
+		}
+		body, err := c.db.Keys.Open(item.Sealed, row.ID, item.Kind, item.ID)
+		if err != nil {
+			return nil, err
+		}
+		if err := json.Unmarshal(body, kinds[i].add(tenant)); err != nil {
+			return nil, fmt.Errorf("reading the %s %q: %w", item.Kind, item.Name, err)
+		}
+	}
+	for _, k := range kinds {
+		k.list(tenant)
+	}
+	return tenant, nil
+}

@@ -1,0 +1,93 @@
+// Package snapshot holds each tenant's configuration in memory, unchanging and indexed, and judges calls against it.
+package snapshot
+
+import (
+	"crypto/hmac"
+	"crypto/sha256"
+	"encoding/hex"
+	"slices"
+
+	"github.com/countersign-mcp/countersign/gateway/access"
+	"github.com/countersign-mcp/countersign/gateway/config"
+)
+
+// A Snapshot is one version of one tenant's configuration. Nothing in it may be changed.
+type Snapshot struct {
+	config.Tenant
+	Version int64
+
+	secret     []byte
+	users      map[string]*config.User  // by id
+	agents     map[string]*config.Agent // by id
+	servers    map[string]*Server       // by name
+	principals map[string]access.Principal
+	tokens     map[string]*config.Token // by hash
+}
+
+func build(tenant *config.Tenant, version int64, secret []byte) *Snapshot {
+	s := &Snapshot{
+		Tenant: *tenant, Version: version, secret: secret,
+		users: map[string]*config.User{}, agents: map[string]*config.Agent{}, servers: map[string]*Server{},
+		principals: map[string]access.Principal{}, tokens: map[string]*config.Token{},
+	}
+	for _, user := range tenant.Users {
+		s.users[user.ID] = user
+	}
+	for _, agent := range tenant.Agents {
+		s.agents[agent.ID] = agent
+	}
+	for _, server := range tenant.Servers {
+		s.servers[server.Name] = newServer(server, tenant.Policies)
+	}
+	for _, token := range tenant.Tokens {
+		if p, ok := s.Requester(token.AgentID); ok {
+			p.ClientID = token.ID
+			s.principals[token.ID], s.tokens[token.Hash] = p, token
+		}
+	}
+	return s
+}
+
+// User returns the user with this id, or nil.
+func (s *Snapshot) User(id string) *config.User { return s.users[id] }
+
+// UserByEmail returns the user with this address, however it was typed, or nil.
+func (s *Snapshot) UserByEmail(email string) *config.User {
+	return config.Find(s.Users, config.NormalEmail(email))
+}
+
+// Agent returns the agent with this id, or nil.
+func (s *Snapshot) Agent(id string) *config.Agent { return s.agents[id] }
+
+// Server returns the server with this name, or nil.
+func (s *Snapshot) Server(name string) *Server { return s.servers[name] }
+
+// Requester returns the principal of an agent, without a client.
+func (s *Snapshot) Requester(agentID string) (access.Principal, bool) {
+	agent := s.agents[agentID]
+	if agent == nil || s.users[agent.UserID] == nil {
+		return access.Principal{}, false
+	}
+	user := s.users[agent.UserID]
+	scopes := slices.Clone(user.Scopes)
+	for _, group := range s.Groups {
+		if user.In(group.Name) {
+			scopes = append(scopes, group.Scopes...)
+		}
+	}
+	return access.Principal{TenantID: s.ID, User: user, Agent: agent, UserScopes: scopes}, true
+}
+
+// Principal returns who a client is under this version, if its credential still stands.
+func (s *Snapshot) Principal(clientID string) (access.Principal, bool) {
+	p, ok := s.principals[clientID]
+	return p, ok
+}
+
+// Hash returns "sha256:…" of canonical arguments, keyed with the tenant's secret,
+// since short arguments are easily guessed from a bare hash.
+func (s *Snapshot) Hash(canonical []byte) string {
+	mac := hmac.New(sha256.New, s.secret)
+	mac.Write(canonical)
+	return "sha256:" + hex.EncodeToString(mac.Sum(nil))
+}
