@@ -1,0 +1,59 @@
+# Everything here needs only Go, except that `vendor` needs npm. See docs/development.md.
+
+# Tools are installed under their version, so that a new pin installs a new tool.
+TOOLS    := .tools
+GOLANGCI := $(TOOLS)/v2.15.0/golangci-lint
+SQLC     := $(TOOLS)/v1.31.1/sqlc
+TEMPL    := $(TOOLS)/$(shell awk '$$1 == "github.com/a-h/templ" { print $$2 }' go.mod)/templ
+
+E2E   := cmd/countersign/e2e
+PEERS := $(E2E)/testdata/peers
+
+# The race detector needs cgo, and so a C compiler.
+RACE = $(if $(and $(filter 1,$(shell go env CGO_ENABLED)),$(shell command -v $$(go env CC))),-race)
+
+.PHONY: build demo test lint generate bench vendor clean
+
+build:
+	CGO_ENABLED=0 go build -trimpath -o bin/ ./cmd/countersign
+
+demo: build
+	@bin/countersign demo
+
+# Run from its own folder, the end-to-end package is never cached and gets to say what it skipped.
+test: $(if $(shell command -v npm),$(PEERS)/node_modules)
+	go test $(RACE) $(TESTFLAGS) $$(go list ./... | grep -v /$(E2E))
+	go test -C $(E2E) $(RACE) $(TESTFLAGS)
+	@$(if $(RACE),,echo "SKIPPED: the race detector, which needs cgo and a C compiler.")
+
+lint: $(GOLANGCI) $(SQLC) $(TEMPL)
+	go mod tidy -diff
+	$(SQLC) diff --file store/sqlc.yaml
+	$(TEMPL) generate -check -path views
+	go vet ./...
+	$(GOLANGCI) run
+	GOOS=windows go build ./...
+	GOOS=darwin go build ./...
+
+generate: $(SQLC) $(TEMPL)
+	$(SQLC) generate --file store/sqlc.yaml
+	$(TEMPL) generate -path views
+
+bench: build
+	go run ./cmd/bench $(BENCHFLAGS) bin/countersign
+
+vendor:
+	sh static/refresh.sh
+
+clean:
+	rm -rf bin .tools $(PEERS)/node_modules
+
+$(PEERS)/node_modules: $(PEERS)/package-lock.json
+	cd $(PEERS) && npm ci --ignore-scripts --no-audit --no-fund
+	touch $@
+
+$(GOLANGCI): PACKAGE := github.com/golangci/golangci-lint/v2/cmd/golangci-lint
+$(SQLC):     PACKAGE := github.com/sqlc-dev/sqlc/cmd/sqlc
+$(TEMPL):    PACKAGE := github.com/a-h/templ/cmd/templ
+$(GOLANGCI) $(SQLC) $(TEMPL):
+	GOBIN="$(CURDIR)/$(@D)" go install $(PACKAGE)@$(notdir $(@D))
