@@ -287,6 +287,17 @@ func (q *Queries) InsertPasskey(ctx context.Context, arg InsertPasskeyParams) (i
 	return result.RowsAffected()
 }
 
+const isChallengeSpent = `-- name: IsChallengeSpent :one
+SELECT EXISTS (SELECT 1 FROM spent_challenges WHERE nonce = $1)
+`
+
+func (q *Queries) IsChallengeSpent(ctx context.Context, nonce []byte) (bool, error) {
+	row := q.db.QueryRowContext(ctx, isChallengeSpent, nonce)
+	var exists bool
+	err := row.Scan(&exists)
+	return exists, err
+}
+
 const listBrowsers = `-- name: ListBrowsers :many
 SELECT tenant_id, user_id, id, token_hash, name, created_at, seen_at, stepped_up_at FROM browsers WHERE tenant_id = $1 AND user_id = $2 ORDER BY seen_at DESC, id
 `

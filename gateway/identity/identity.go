@@ -1,29 +1,154 @@
-// Package identity knows who a person is.
+// Package identity proves who a person is: enrolment, sign-in, browser sessions and step-up.
+//
+// A person signs in with a passkey, or with a password and a code from an authenticator app.
+// Every proof is used in two parts. The slow check runs outside any transaction. The spend,
+// which makes the proof worthless, runs inside the transaction of whatever it allows.
 package identity
 
 import (
 	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"net/url"
+	"time"
+
+	"github.com/go-webauthn/webauthn/webauthn"
 
 	"github.com/countersign-mcp/countersign/gateway/access"
-	"github.com/countersign-mcp/countersign/gateway/fault"
+	"github.com/countersign-mcp/countersign/gateway/audit"
+	"github.com/countersign-mcp/countersign/gateway/config"
+	"github.com/countersign-mcp/countersign/gateway/snapshot"
+	"github.com/countersign-mcp/countersign/store"
 )
 
-// Service has no accounts yet, so it lets nobody in.
-type Service struct{}
+// productName is what passkey prompts and authenticator apps call this service.
+const productName = "Countersign"
 
-// A Session is a signed-in browser.
-type Session struct{ Actor access.Actor }
+// The events of this package.
+const (
+	Invited         = "account.invited"
+	Enrolled        = "account.enrolled"
+	Recovered       = "account.recovered"
+	SignedIn        = "account.signed_in"
+	SignInFailed    = "account.sign_in_failed"
+	SignedOut       = "account.signed_out"
+	SteppedUp       = "account.stepped_up"
+	StepUpFailed    = "account.step_up_failed"
+	FactorAdded     = "account.factor_added"
+	FactorRenamed   = "account.factor_renamed"
+	FactorRemoved   = "account.factor_removed"
+	PasswordChanged = "account.password_changed"
+)
 
-// A Proof is what a person offers as step-up. The zero Proof is none.
-type Proof struct {
-	TOTP, Password, ChallengeID string
-	Assertion                   []byte
+// Service is the actions on accounts.
+type Service struct {
+	db        *store.Store
+	cache     *snapshot.Cache
+	publicURL *url.URL
+	// relyingParty is nil if passkeys cannot work at the public URL.
+	relyingParty *webauthn.WebAuthn
+	hasher       *hasher
+	floods       floods
 }
 
-// Authenticate returns the session that a browser's token stands for.
-func (*Service) Authenticate(context.Context, string) (Session, error) {
-	return Session{}, fault.New(fault.Unauthenticated, "Sign in to go on.")
+// New returns a Service whose links and passkeys belong to publicURL.
+func New(db *store.Store, cache *snapshot.Cache, publicURL *url.URL) (*Service, error) {
+	relyingParty, err := newRelyingParty(publicURL)
+	if err != nil {
+		return nil, fmt.Errorf("passkeys for %s: %w", publicURL, err)
+	}
+	return &Service{db: db, cache: cache, publicURL: publicURL, relyingParty: relyingParty, hasher: newHasher()}, nil
 }
 
-// OffersPasskeys reports whether the public URL is one that passkeys work at.
-func (*Service) OffersPasskeys() bool { return false }
+// Run sweeps once a minute, and once more when ctx ends.
+func (s *Service) Run(ctx context.Context) {
+	ticker := time.NewTicker(time.Minute)
+	defer ticker.Stop()
+	for running := true; running; {
+		select {
+		case <-ticker.C:
+		case <-ctx.Done():
+			running = false
+		}
+		if err := s.Sweep(context.WithoutCancel(ctx)); err != nil {
+			slog.Warn("sweeping accounts failed", "error", err)
+		}
+	}
+}
+
+// Sweep records the refusals that were only counted, and deletes what has expired.
+// No expiry waits for it.
+func (s *Service) Sweep(ctx context.Context) error {
+	return s.db.Write(ctx, func(tx *store.Tx) error {
+		ago := func(d time.Duration) int64 { return tx.Now.Add(-d).UnixMilli() }
+		return errors.Join(
+			s.floods.flush(tx),
+			tx.SweepChallenges(ctx, ago(challengeLifetime)),
+			tx.SweepBrowsers(ctx, ago(sessionIdle), ago(sessionLifetime)),
+			tx.SweepInvitations(ctx, ago(0)),
+			tx.SweepWrongGuesses(ctx, ago(guessMemory)),
+		)
+	})
+}
+
+// person returns a user as an actor, whose User is nil if there is no such user.
+func (s *Service) person(ctx context.Context, tenantID, userID string) (access.Actor, error) {
+	tenant, err := s.cache.Current(ctx, tenantID)
+	if err != nil {
+		return access.Actor{}, err
+	}
+	return access.Actor{TenantID: tenantID, User: tenant.User(userID)}, nil
+}
+
+// personAt is person for an address in any tenant. If nobody has it, the tenant is the first one, or none.
+func (s *Service) personAt(ctx context.Context, email string) (access.Actor, error) {
+	tenants, err := s.cache.All(ctx)
+	if err != nil || len(tenants) == 0 {
+		return access.Actor{}, err
+	}
+	for _, tenant := range tenants {
+		if user := tenant.UserByEmail(email); user != nil {
+			return access.Actor{TenantID: tenant.ID, User: user}, nil
+		}
+	}
+	return access.Actor{TenantID: tenants[0].ID}, nil
+}
+
+// record appends the event of an action that succeeded.
+func record(tx *store.Tx, name string, who access.Actor, subject string) error {
+	event := audit.ByActor(name, who)
+	event.Result, event.Subject = "succeeded", subject
+	return audit.Append(tx, event)
+}
+
+// failure returns the event of a refused proof. What was typed stays out of it:
+// people put passwords in the wrong field.
+func failure(name string, who access.Actor, method config.Method, reason string) audit.Event {
+	event := audit.Event{Event: name, TenantID: who.TenantID}
+	if who.User != nil {
+		event = audit.ByActor(name, who)
+	}
+	event.Result, event.Subject, event.Reason = "refused", string(method), reason
+	return event
+}
+
+// optional takes a missing row for a zero one.
+func optional[Row any](row Row, err error) (Row, error) {
+	if errors.Is(err, store.ErrNotFound) {
+		err = nil
+	}
+	return row, err
+}
+
+// inWords rounds a wait up to whole seconds or minutes.
+func inWords(wait time.Duration) string {
+	switch seconds := int((wait + time.Second - 1) / time.Second); {
+	case seconds <= 1:
+		return "a second"
+	case seconds <= 90:
+		return fmt.Sprintf("%d seconds", seconds)
+	default:
+		return fmt.Sprintf("%d minutes", (seconds+59)/60)
+	}
+}

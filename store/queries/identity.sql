@@ -49,6 +49,9 @@ DELETE FROM passkeys WHERE tenant_id = $1 AND user_id = $2;
 -- name: SpendChallenge :execrows
 INSERT INTO spent_challenges (tenant_id, nonce, expires_at) VALUES ($1, $2, $3) ON CONFLICT (nonce) DO NOTHING;
 
+-- name: IsChallengeSpent :one
+SELECT EXISTS (SELECT 1 FROM spent_challenges WHERE nonce = $1);
+
 -- name: SweepChallenges :exec
 DELETE FROM spent_challenges WHERE expires_at < $1;
 

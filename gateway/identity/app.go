@@ -1,0 +1,81 @@
+package identity
+
+import (
+	"bytes"
+	"context"
+	"image/png"
+
+	"github.com/pquerna/otp/totp"
+
+	"github.com/countersign-mcp/countersign/gateway/access"
+	"github.com/countersign-mcp/countersign/gateway/fault"
+	"github.com/countersign-mcp/countersign/store"
+)
+
+// An AppSetup is what a person copies into an authenticator app, in three forms.
+type AppSetup struct {
+	URL    string // otpauth://…
+	Secret string
+	QRCode []byte // a PNG
+}
+
+func newAppSetup(secret totpSecret, email string) (AppSetup, error) {
+	key, err := totp.Generate(totp.GenerateOpts{Issuer: productName, AccountName: email, Secret: secret})
+	if err != nil {
+		return AppSetup{}, err
+	}
+	image, err := key.Image(400, 400)
+	if err != nil {
+		return AppSetup{}, err
+	}
+	var qr bytes.Buffer
+	err = png.Encode(&qr, image)
+	return AppSetup{URL: key.URL(), Secret: key.Secret(), QRCode: qr.Bytes()}, err
+}
+
+// An app is a person's enrolled authenticator app. It has no secret if they have none.
+type app struct {
+	store.AuthenticatorApp
+	secret totpSecret
+}
+
+func (s *Service) authenticatorApp(ctx context.Context, who access.Actor) (app, error) {
+	row, err := optional(s.db.Read.GetAuthenticatorApp(ctx, who.TenantID, who.User.ID))
+	if err != nil || row.SealedSecret == nil {
+		return app{}, err
+	}
+	secret, err := s.db.Keys.Open(row.SealedSecret, who.TenantID, "totp", who.User.ID)
+	return app{row, secret}, err
+}
+
+// spend uses up the code of a step, and of all before it.
+func (a app) spend(ctx context.Context, tx *store.Tx, step int64) error {
+	spent, err := tx.SpendTOTPStep(ctx, a.TenantID, a.UserID, a.SealedSecret, step)
+	if err != nil || spent == 1 {
+		return err
+	}
+	current, err := optional(tx.GetAuthenticatorApp(ctx, a.TenantID, a.UserID))
+	if err != nil {
+		return err
+	}
+	if !bytes.Equal(current.SealedSecret, a.SealedSecret) {
+		return fault.New(fault.Invalid, "That authenticator app has just been removed from your account.").On("totp")
+	}
+	return errSpentCode(current.SpentStep, tx.Now)
+}
+
+// putApp enrols a secret, if the typed code shows that the person's app has it. That code is spent.
+func (s *Service) putApp(ctx context.Context, tx *store.Tx, who access.Actor, secret totpSecret, typed string) error {
+	code, err := parseCode(typed)
+	if err != nil {
+		return err
+	}
+	step := secret.match(code, tx.Now)
+	if step == 0 {
+		return errWrongCode
+	}
+	return tx.PutAuthenticatorApp(ctx, store.PutAuthenticatorAppParams{
+		TenantID: who.TenantID, UserID: who.User.ID, SpentStep: step, CreatedAt: tx.Now.UnixMilli(),
+		SealedSecret: s.db.Keys.Seal(secret, who.TenantID, "totp", who.User.ID),
+	})
+}

@@ -1,0 +1,199 @@
+package identity
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+
+	"github.com/countersign-mcp/countersign/gateway/access"
+	"github.com/countersign-mcp/countersign/gateway/config"
+	"github.com/countersign-mcp/countersign/gateway/fault"
+	"github.com/countersign-mcp/countersign/store"
+)
+
+// A draft is an enrolment that has its password and awaits its first code. It grants nothing.
+type draft struct {
+	Applicant    Applicant
+	PasswordHash string
+	Secret       totpSecret
+}
+
+var errNoDraft = fault.New(fault.Invalid, "Choose a password first.").On("password")
+
+// openDraft returns the zero draft for an invitation that has none.
+func (s *Service) openDraft(row store.Invitation) (d draft, err error) {
+	if len(row.SealedDraft) == 0 {
+		return d, nil
+	}
+	plain, err := s.db.Keys.Open(row.SealedDraft, row.TenantID, "invitation", row.TokenHash)
+	if err == nil {
+		err = json.Unmarshal(plain, &d)
+	}
+	return d, err
+}
+
+// ChoosePassword is the first of the two steps that end in EnrolApp.
+func (s *Service) ChoosePassword(ctx context.Context, invitation Invitation, a Applicant, password string) (AppSetup, error) {
+	who, err := s.invitee(ctx, invitation, a)
+	if err != nil {
+		return AppSetup{}, err
+	}
+	d, err := s.openDraft(invitation.row)
+	if err != nil {
+		return AppSetup{}, err
+	}
+	// A phone often reloads the page on the way back from the app, which by then holds the secret.
+	reloaded, err := s.hasher.matches(ctx, d.PasswordHash, password)
+	if err != nil {
+		return AppSetup{}, err
+	}
+	if !reloaded {
+		d.Secret = newTOTPSecret()
+		if d.PasswordHash, err = s.hasher.hash(ctx, password); err != nil {
+			return AppSetup{}, err
+		}
+	}
+	d.Applicant = Applicant{Email: who.User.Email, Name: a.Name}
+	plain, err := json.Marshal(d)
+	if err != nil {
+		return AppSetup{}, err
+	}
+	row := invitation.row
+	sealed := s.db.Keys.Seal(plain, row.TenantID, "invitation", row.TokenHash)
+	if err := s.db.Write(ctx, func(tx *store.Tx) error { return tx.SetInvitationDraft(ctx, row.TokenHash, sealed) }); err != nil {
+		return AppSetup{}, err
+	}
+	return newAppSetup(d.Secret, who.User.Email)
+}
+
+// PendingApp returns again what ChoosePassword returned.
+func (s *Service) PendingApp(invitation Invitation) (AppSetup, error) {
+	d, err := s.openDraft(invitation.row)
+	if err != nil {
+		return AppSetup{}, err
+	}
+	if d.Secret == nil {
+		return AppSetup{}, errNoDraft
+	}
+	return newAppSetup(d.Secret, d.Applicant.Email)
+}
+
+// EnrolApp takes the app's first code, uses the invitation up, and returns a session token.
+func (s *Service) EnrolApp(ctx context.Context, invitation Invitation, code, userAgent string) (string, error) {
+	d, err := s.openDraft(invitation.row)
+	if err != nil {
+		return "", err
+	}
+	if d.Secret == nil {
+		return "", errNoDraft
+	}
+	who, err := s.invitee(ctx, invitation, d.Applicant)
+	if err != nil {
+		return "", err
+	}
+	return s.enrol(ctx, invitation, who, config.TOTP, userAgent, func(tx *store.Tx) error {
+		return errors.Join(s.putApp(ctx, tx, who, d.Secret, code), tx.PutPassword(ctx, who.TenantID, who.User.ID, d.PasswordHash))
+	})
+}
+
+// EnrolmentChallenge asks a device to make the passkey for EnrolPasskey.
+func (s *Service) EnrolmentChallenge(ctx context.Context, invitation Invitation, a Applicant) (PasskeyChallenge, error) {
+	who, err := s.invitee(ctx, invitation, a)
+	if err != nil {
+		return PasskeyChallenge{}, err
+	}
+	// Recovery ends the old passkeys, so a device that holds one may make another.
+	return s.creationChallenge(who, passkeyUser{user: who.User})
+}
+
+// EnrolPasskey takes a new passkey, uses the invitation up, and returns a session token.
+func (s *Service) EnrolPasskey(ctx context.Context, invitation Invitation, a Applicant, p NewPasskey, userAgent string) (string, error) {
+	who, err := s.invitee(ctx, invitation, a)
+	if err != nil {
+		return "", err
+	}
+	addPasskey, err := s.checkNewPasskey(ctx, who, p, browserName(userAgent))
+	if err != nil {
+		return "", err
+	}
+	return s.enrol(ctx, invitation, who, config.Passkey, userAgent, addPasskey)
+}
+
+// enrol ends set-up, invitation and recovery alike: the account is left with one factor and one session.
+func (s *Service) enrol(
+	ctx context.Context, invitation Invitation, who access.Actor, method config.Method, userAgent string, addFactor func(*store.Tx) error,
+) (token string, err error) {
+	err = s.db.Write(ctx, func(tx *store.Tx) error {
+		if _, err := findInvitation(ctx, tx.Queries, invitation.row.TokenHash, tx.Now); err != nil {
+			return err
+		}
+		old, err := factorsOf(ctx, tx.Queries, who)
+		if err != nil {
+			return err
+		}
+		if err := s.saveEnrolled(ctx, tx, who, invitation.row.IsSetup, old.canSignIn()); err != nil {
+			return err
+		}
+		if err := errors.Join(s.resetAccount(ctx, tx, who), addFactor(tx)); err != nil {
+			return err
+		}
+		name, subject := Enrolled, string(method)
+		if old.canSignIn() {
+			name = Recovered
+		}
+		if invitation.row.IsSetup {
+			subject += ", as the operator " + who.User.Email + " by the set-up link"
+		}
+		if err := record(tx, name, who, subject); err != nil {
+			return err
+		}
+		token, err = startSession(ctx, tx, who, method, userAgent)
+		return err
+	})
+	return token, err
+}
+
+// saveEnrolled makes the changes to the configuration that an enrolment brings.
+func (s *Service) saveEnrolled(ctx context.Context, tx *store.Tx, who access.Actor, setup, recovery bool) error {
+	tenant, err := s.cache.Draft(ctx, tx, who.TenantID)
+	if err != nil {
+		return err
+	}
+	user := config.Find(tenant.Users, who.User.Email)
+	if user == nil && setup {
+		user = &config.User{Meta: config.Meta{ID: who.User.ID}, Email: who.User.Email, Role: config.Admin}
+		tenant.Users = append(tenant.Users, user)
+	}
+	if !access.Can(user, access.SignedIn) || user.ID != who.User.ID || setup && user.Role != config.Admin {
+		return errDeadLink
+	}
+	if user.Role == config.Admin {
+		if err := tx.DeleteSetupInvitations(ctx); err != nil {
+			return err
+		}
+	}
+	if setup {
+		user.Name, user.Operator = who.User.Name, true
+	}
+	if recovery {
+		user.Since = tx.Now
+	}
+	_, _, err = s.cache.Save(ctx, tx, tenant)
+	return err
+}
+
+// resetAccount ends everything that could get somebody into an account, or keep them out of it.
+func (s *Service) resetAccount(ctx context.Context, tx *store.Tx, who access.Actor) error {
+	tenantID, userID := who.TenantID, who.User.ID
+	_, err := tx.DeleteOtherBrowsers(ctx, tenantID, userID, "")
+	return errors.Join(
+		err,
+		tx.DeleteInvitation(ctx, tenantID, userID),
+		tx.DeletePasskeys(ctx, tenantID, userID),
+		tx.DeleteAuthenticatorApp(ctx, tenantID, userID),
+		tx.DeletePassword(ctx, tenantID, userID),
+		s.signInTarget(who, who.User.Email).forget(ctx, tx),
+		stepUpTarget(who, config.TOTP).forget(ctx, tx),
+		stepUpTarget(who, config.Password).forget(ctx, tx),
+	)
+}

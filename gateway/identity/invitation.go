@@ -1,0 +1,198 @@
+package identity
+
+import (
+	"context"
+	"errors"
+	"net/mail"
+	"slices"
+	"time"
+
+	"github.com/countersign-mcp/countersign/gateway/access"
+	"github.com/countersign-mcp/countersign/gateway/config"
+	"github.com/countersign-mcp/countersign/gateway/fault"
+	"github.com/countersign-mcp/countersign/store"
+)
+
+// LinkLifetime is how long an invitation or set-up link can be used.
+const LinkLifetime = 72 * time.Hour
+
+var errDeadLink = fault.New(fault.NotFound, "This link has been used, has expired, or was replaced by a newer one. "+
+	"If you used it, sign in. Otherwise ask an admin for another; a set-up link is printed each time the server starts.")
+
+// An Invitation is a live link, as its page shows it.
+type Invitation struct {
+	// User is who is invited. It is nil for the set-up link.
+	User *config.User
+	// Recovery means that User has factors already, which the link will end.
+	Recovery bool
+	// Admins are the addresses of the accounts that the set-up link can take.
+	Admins []string
+
+	row store.Invitation
+}
+
+// An Applicant is who the holder of the set-up link says they are. An invitation ignores it.
+type Applicant struct{ Email, Name string }
+
+// Invite returns a one-time link with which a person enrols, or recovers their account.
+// It replaces their earlier link, and changes nothing else until it is used.
+// A command may invite a person in any tenant.
+func (s *Service) Invite(ctx context.Context, actor access.Actor, email string) (string, error) {
+	if err := actor.NeedFresh(access.Administer, s.db.Now()); err != nil {
+		return "", err
+	}
+	who, err := s.personAt(ctx, email)
+	switch {
+	case err != nil:
+		return "", err
+	case who.User == nil || who.TenantID != actor.TenantID && !actor.IsCommand():
+		return "", fault.New(fault.NotFound, "nobody has the address %q: add them under users, and apply the file first", config.NormalEmail(email))
+	case who.User.Disabled:
+		return "", fault.New(fault.Conflict, "the account of %s is disabled", who.User.Email)
+	case who.User.Operator && !actor.IsOperator():
+		return "", fault.New(fault.Forbidden, "only an operator can invite an operator")
+	}
+	actor.TenantID = who.TenantID
+	token := newToken()
+	err = s.db.Write(ctx, func(tx *store.Tx) error {
+		return errors.Join(putInvitation(ctx, tx, who.TenantID, who.User.ID, token, false), record(tx, Invited, actor, "user "+who.User.Email))
+	})
+	if err != nil {
+		return "", err
+	}
+	return s.publicURL.JoinPath("invite", token).String(), nil
+}
+
+// SetupLink returns a one-time link that makes its holder an operator, or "" once an admin can sign in.
+// Earlier set-up links end either way.
+func (s *Service) SetupLink(ctx context.Context) (string, error) {
+	_, open, err := s.awaitingSetup(ctx)
+	if err != nil {
+		return "", err
+	}
+	token := newToken()
+	err = s.db.Write(ctx, func(tx *store.Tx) error {
+		if err := tx.DeleteSetupInvitations(ctx); err != nil || !open {
+			return err
+		}
+		tenantID, err := s.defaultTenant(ctx, tx)
+		if err != nil {
+			return err
+		}
+		return putInvitation(ctx, tx, tenantID, store.NewID("usr"), token, true)
+	})
+	if err != nil || !open {
+		return "", err
+	}
+	return s.publicURL.JoinPath("setup", token).String(), nil
+}
+
+func (s *Service) defaultTenant(ctx context.Context, tx *store.Tx) (string, error) {
+	tenants, err := tx.ListTenants(ctx)
+	if err != nil {
+		return "", err
+	}
+	if i := slices.IndexFunc(tenants, func(t store.Tenant) bool { return t.Name == config.DefaultTenant }); i >= 0 {
+		return tenants[i].ID, nil
+	}
+	return s.cache.CreateTenant(ctx, tx, config.DefaultTenant)
+}
+
+func putInvitation(ctx context.Context, tx *store.Tx, tenantID, userID, token string, setup bool) error {
+	return tx.PutInvitation(ctx, store.PutInvitationParams{
+		TenantID: tenantID, UserID: userID, TokenHash: config.HashToken(token),
+		IsSetup: setup, ExpiresAt: tx.Now.Add(LinkLifetime).UnixMilli(),
+	})
+}
+
+// awaitingSetup reports whether no admin of any tenant can sign in, and if so lists them.
+func (s *Service) awaitingSetup(ctx context.Context) (admins []string, open bool, err error) {
+	tenants, err := s.cache.All(ctx)
+	if err != nil {
+		return nil, false, err
+	}
+	for _, tenant := range tenants {
+		for _, user := range tenant.Users {
+			if !access.Can(user, access.Administer) {
+				continue
+			}
+			factors, err := factorsOf(ctx, s.db.Read, access.Actor{TenantID: tenant.ID, User: user})
+			if err != nil || factors.canSignIn() {
+				return nil, false, err
+			}
+			admins = append(admins, user.Email)
+		}
+	}
+	return admins, true, nil
+}
+
+// AwaitsSetup reports whether the set-up link is still the only way for an admin to get in.
+func (s *Service) AwaitsSetup(ctx context.Context) (bool, error) {
+	_, open, err := s.awaitingSetup(ctx)
+	return open, err
+}
+
+// Invitation returns what the token of a link stands for. Looking does not use it up.
+func (s *Service) Invitation(ctx context.Context, token string) (Invitation, error) {
+	row, err := findInvitation(ctx, s.db.Read, config.HashToken(token), s.db.Now())
+	if err != nil {
+		return Invitation{}, err
+	}
+	if row.IsSetup {
+		admins, open, err := s.awaitingSetup(ctx)
+		if err == nil && !open {
+			err = errDeadLink
+		}
+		return Invitation{Admins: admins, row: row}, err
+	}
+	who, err := s.person(ctx, row.TenantID, row.UserID)
+	if err != nil {
+		return Invitation{}, err
+	}
+	if !who.Can(access.SignedIn) {
+		return Invitation{}, errDeadLink
+	}
+	factors, err := factorsOf(ctx, s.db.Read, who)
+	return Invitation{User: who.User, Recovery: factors.canSignIn(), row: row}, err
+}
+
+func findInvitation(ctx context.Context, db *store.Queries, tokenHash string, now time.Time) (store.Invitation, error) {
+	row, err := db.FindInvitation(ctx, tokenHash, now.UnixMilli())
+	if errors.Is(err, store.ErrNotFound) {
+		err = errDeadLink
+	}
+	return row, err
+}
+
+// invitee returns whose account an invitation opens. For the set-up link it may be one that is not saved yet.
+func (s *Service) invitee(ctx context.Context, invitation Invitation, a Applicant) (access.Actor, error) {
+	if invitation.User != nil {
+		return access.Actor{TenantID: invitation.row.TenantID, User: invitation.User}, nil
+	}
+	email := config.NormalEmail(a.Email)
+	if email == "" && len(invitation.Admins) == 1 {
+		email = invitation.Admins[0]
+	}
+	name, err := parseName(a.Name)
+	if err != nil {
+		return access.Actor{}, err
+	}
+	who, err := s.personAt(ctx, email)
+	if err != nil {
+		return who, err
+	}
+	user := config.User{Meta: config.Meta{ID: invitation.row.UserID}, Email: email, Role: config.Admin}
+	if who.User == nil {
+		if address, err := mail.ParseAddress(email); err != nil || address.Address != email || len(email) > 254 {
+			return who, fault.New(fault.Invalid, "Enter an email address, such as ops@example.com.").On("email")
+		}
+		who.TenantID = invitation.row.TenantID
+	} else if user = *who.User; !who.Can(access.Administer) {
+		return who, fault.New(fault.Invalid, "That address belongs to somebody who is disabled or not an admin. Use another.").On("email")
+	}
+	if name != "" {
+		user.Name = name
+	}
+	who.User = &user
+	return who, nil
+}

@@ -1,0 +1,79 @@
+package identity
+
+import (
+	"context"
+	"crypto/rand"
+	"crypto/subtle"
+	"encoding/base64"
+	"fmt"
+	"strings"
+	"sync/atomic"
+	"unicode/utf8"
+
+	"golang.org/x/crypto/argon2"
+	"golang.org/x/text/unicode/norm"
+
+	"github.com/countersign-mcp/countersign/gateway/fault"
+)
+
+// MinPasswordLength is the fewest characters that a new password may have.
+const MinPasswordLength = 10
+
+const (
+	maxPasswordLength = 256
+
+	// Hashes are stored in the PHC string format, with OWASP's parameters for Argon2id.
+	argonMemoryKiB = 19 * 1024
+	argonPasses    = 2
+	argonPrefix    = "$argon2id$v=19$m=19456,t=2,p=1$"
+
+	maxHashing = 2
+	maxQueued  = 64
+)
+
+// A hasher bounds the memory and CPU that a flood of sign-ins can take from the call path.
+type hasher struct {
+	slots  chan struct{}
+	queued atomic.Int32
+}
+
+func newHasher() *hasher { return &hasher{slots: make(chan struct{}, maxHashing)} }
+
+// hash checks a new password and returns what to store for it.
+func (h *hasher) hash(ctx context.Context, password string) (string, error) {
+	if n := utf8.RuneCountInString(password); n < MinPasswordLength || n > maxPasswordLength {
+		return "", fault.New(fault.Invalid, "Choose a password of %d to %d characters.", MinPasswordLength, maxPasswordLength).On("password")
+	}
+	return h.derive(ctx, password, rand.Text())
+}
+
+// matches takes as long for an empty hash, which matches nothing, as for a real one.
+func (h *hasher) matches(ctx context.Context, hash, password string) (bool, error) {
+	encodedSalt, _, _ := strings.Cut(strings.TrimPrefix(hash, argonPrefix), "$")
+	salt, err := base64.RawStdEncoding.DecodeString(encodedSalt)
+	if err != nil {
+		return false, fmt.Errorf("read password hash: %w", err)
+	}
+	derived, err := h.derive(ctx, password, string(salt))
+	if err != nil {
+		return false, err
+	}
+	return subtle.ConstantTimeCompare([]byte(derived), []byte(hash)) == 1, nil
+}
+
+func (h *hasher) derive(ctx context.Context, password, salt string) (string, error) {
+	defer h.queued.Add(-1)
+	if h.queued.Add(1) > maxQueued {
+		return "", fault.New(fault.Unavailable, "Too many people are signing in at once. Try again in a moment, or use a passkey.")
+	}
+	select {
+	case h.slots <- struct{}{}:
+		defer func() { <-h.slots }()
+	case <-ctx.Done():
+		return "", ctx.Err()
+	}
+	// Keyboards differ in how they compose accented letters.
+	key := argon2.IDKey([]byte(norm.NFKC.String(password)), []byte(salt), argonPasses, argonMemoryKiB, 1, 32)
+	encode := base64.RawStdEncoding.EncodeToString
+	return argonPrefix + encode([]byte(salt)) + "$" + encode(key), nil
+}

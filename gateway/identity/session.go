@@ -1,0 +1,126 @@
+package identity
+
+import (
+	"context"
+	"crypto/rand"
+	"errors"
+	"strings"
+	"time"
+
+	"github.com/countersign-mcp/countersign/gateway/access"
+	"github.com/countersign-mcp/countersign/gateway/config"
+	"github.com/countersign-mcp/countersign/gateway/fault"
+	"github.com/countersign-mcp/countersign/store"
+)
+
+const (
+	sessionIdle     = 24 * time.Hour
+	sessionLifetime = 7 * 24 * time.Hour
+	// seenPrecision keeps most page loads from costing a write.
+	seenPrecision = time.Minute
+)
+
+var errSignedOut = fault.New(fault.Unauthenticated, "Sign in to go on.")
+
+// A Session is a signed-in browser.
+type Session struct {
+	Actor access.Actor
+
+	browserID string
+}
+
+// Authenticate returns the session that a browser's token stands for, with its user as configured now.
+func (s *Service) Authenticate(ctx context.Context, token string) (Session, error) {
+	browser, err := optional(s.db.Read.FindBrowser(ctx, config.HashToken(token)))
+	if err != nil {
+		return Session{}, err
+	}
+	now := s.db.Now()
+	if !alive(browser, now) {
+		return Session{}, errSignedOut
+	}
+	who, err := s.person(ctx, browser.TenantID, browser.UserID)
+	if err != nil {
+		return Session{}, err
+	}
+	if !who.Can(access.SignedIn) {
+		return Session{}, errSignedOut
+	}
+	if now.Sub(store.Time(browser.SeenAt)) > seenPrecision {
+		err := s.db.Write(ctx, func(tx *store.Tx) error {
+			return tx.SetBrowserSeen(ctx, browser.TenantID, browser.UserID, browser.ID, tx.Now.UnixMilli())
+		})
+		if err != nil {
+			return Session{}, err
+		}
+	}
+	who.SteppedUpAt = store.Time(browser.SteppedUpAt)
+	return Session{Actor: who, browserID: browser.ID}, nil
+}
+
+func alive(b store.Browser, now time.Time) bool {
+	return now.Sub(store.Time(b.SeenAt)) < sessionIdle && now.Sub(store.Time(b.CreatedAt)) < sessionLifetime
+}
+
+// startSession signs in somebody who has just shown a factor, which counts as a step-up.
+func startSession(ctx context.Context, tx *store.Tx, who access.Actor, method config.Method, userAgent string) (token string, err error) {
+	token, name := newToken(), browserName(userAgent)
+	return token, errors.Join(
+		tx.InsertBrowser(ctx, store.InsertBrowserParams{
+			TenantID: who.TenantID, UserID: who.User.ID, ID: store.NewID("brw"),
+			TokenHash: config.HashToken(token), Name: name, CreatedAt: tx.Now.UnixMilli(),
+		}),
+		record(tx, SignedIn, who, string(method)+", "+name),
+	)
+}
+
+// SignOut ends a session.
+func (s *Service) SignOut(ctx context.Context, session Session) error {
+	return s.SignOutBrowser(ctx, session, session.browserID)
+}
+
+// SignOutBrowser ends one of the person's own sessions, unless it has ended already.
+func (s *Service) SignOutBrowser(ctx context.Context, session Session, browserID string) error {
+	who := session.Actor
+	return s.db.Write(ctx, func(tx *store.Tx) error {
+		name, err := optional(tx.DeleteBrowser(ctx, who.TenantID, who.User.ID, browserID))
+		if err != nil || name == "" {
+			return err
+		}
+		return record(tx, SignedOut, who, name)
+	})
+}
+
+// SignOutOthers ends all of the person's sessions but this one.
+func (s *Service) SignOutOthers(ctx context.Context, session Session) error {
+	return s.db.Write(ctx, func(tx *store.Tx) error { return signOutOthers(ctx, tx, session) })
+}
+
+func signOutOthers(ctx context.Context, tx *store.Tx, session Session) error {
+	who := session.Actor
+	ended, err := tx.DeleteOtherBrowsers(ctx, who.TenantID, who.User.ID, session.browserID)
+	if err != nil || ended == 0 {
+		return err
+	}
+	return record(tx, SignedOut, who, "all other browsers")
+}
+
+// newToken returns a secret of 130 bits for a cookie or a link.
+func newToken() string { return strings.ToLower(rand.Text()) }
+
+// browserName sums up a User-Agent header, in words that are all our own.
+func browserName(userAgent string) string {
+	// Each browser also claims to be those after it.
+	first := func(marksAndNames ...string) string {
+		for i := 0; i < len(marksAndNames); i += 2 {
+			if strings.Contains(userAgent, marksAndNames[i]) {
+				return marksAndNames[i+1]
+			}
+		}
+		return ""
+	}
+	return first("Edg", "Edge", "OPR/", "Opera", "Firefox/", "Firefox", "FxiOS/", "Firefox",
+		"Chrome/", "Chrome", "CriOS/", "Chrome", "Safari/", "Safari", "", "A browser") +
+		first("iPhone", " on iPhone", "iPad", " on iPad", "Android", " on Android", "CrOS", " on ChromeOS",
+			"Windows", " on Windows", "Macintosh", " on macOS", "Linux", " on Linux")
+}

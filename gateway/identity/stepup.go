@@ -1,0 +1,165 @@
+package identity
+
+import (
+	"context"
+	"errors"
+	"strings"
+
+	"github.com/countersign-mcp/countersign/gateway/access"
+	"github.com/countersign-mcp/countersign/gateway/audit"
+	"github.com/countersign-mcp/countersign/gateway/config"
+	"github.com/countersign-mcp/countersign/gateway/fault"
+	"github.com/countersign-mcp/countersign/store"
+)
+
+// A Proof is what a person offers as step-up. The zero Proof is none.
+type Proof struct {
+	TOTP, Password, ChallengeID string
+	Assertion                   []byte
+}
+
+// Method returns the strongest kind of proof that p holds, which is the one that Check checks.
+func (p Proof) Method() config.Method {
+	switch {
+	case len(p.Assertion) > 0:
+		return config.Passkey
+	case strings.TrimSpace(p.TOTP) != "":
+		return config.TOTP
+	case p.Password != "":
+		return config.Password
+	default:
+		return config.Manual
+	}
+}
+
+// A StepUp is a Proof that has been checked, and counts once it is spent.
+type StepUp struct {
+	Method config.Method
+	// Passkey is the evidence to keep, if Method is config.Passkey.
+	Passkey *audit.Assertion
+
+	spend func(*store.Tx) error
+}
+
+// Spend uses the proof up. It fails if it was used meanwhile, or its factor was removed.
+func (u StepUp) Spend(tx *store.Tx) error {
+	if u.spend == nil {
+		return nil
+	}
+	return u.spend(tx)
+}
+
+// Check verifies a proof. A passkey must have answered a Challenge for the same actor and statement.
+// Wrong proofs are counted and recorded, so Check cannot run inside a transaction.
+// The zero Proof passes, as config.Manual: the caller decides which methods are enough.
+func (s *Service) Check(ctx context.Context, actor access.Actor, p Proof, statement []byte) (StepUp, error) {
+	if err := actor.Need(access.SignedIn); err != nil {
+		return StepUp{}, err
+	}
+	switch p.Method() {
+	case config.Passkey:
+		up, err := s.checkPasskey(ctx, actor, actor, p, statement)
+		return up, s.recordRefusal(ctx, StepUpFailed, actor, config.Passkey, err)
+	case config.TOTP:
+		return s.checkCode(ctx, actor, p.TOTP)
+	case config.Password:
+		return s.checkPassword(ctx, actor, p.Password)
+	default:
+		return StepUp{Method: config.Manual}, nil
+	}
+}
+
+// recordRefusal returns err, after recording it if it is a refusal.
+func (s *Service) recordRefusal(ctx context.Context, name string, who access.Actor, method config.Method, err error) error {
+	if fault.CodeOf(err) == fault.Internal {
+		return err
+	}
+	return s.refuse(ctx, failure(name, who, method, err.Error()), err)
+}
+
+func stepUpTarget(who access.Actor, method config.Method) target {
+	return target{who.TenantID, string(method) + " " + who.User.ID}
+}
+
+func (s *Service) checkCode(ctx context.Context, who access.Actor, typed string) (StepUp, error) {
+	code, err := parseCode(typed)
+	if err != nil {
+		return StepUp{}, err
+	}
+	app, err := s.authenticatorApp(ctx, who)
+	if err != nil {
+		return StepUp{}, err
+	}
+	if app.secret == nil {
+		return StepUp{}, fault.New(fault.Invalid, "You have no authenticator app. Add one on your Account page.").On("totp")
+	}
+	t, step := stepUpTarget(who, config.TOTP), app.secret.match(code, s.db.Now())
+	right, err := s.guess(ctx, t, failure(StepUpFailed, who, config.TOTP, "wrong code"), func() (bool, error) { return step != 0, nil })
+	switch {
+	case err != nil:
+		return StepUp{}, err
+	case !right:
+		return StepUp{}, errWrongCode
+	case step <= app.SpentStep:
+		return StepUp{}, s.refuse(ctx, failure(StepUpFailed, who, config.TOTP, "spent code"), errSpentCode(app.SpentStep, s.db.Now()))
+	}
+	return StepUp{Method: config.TOTP, spend: func(tx *store.Tx) error {
+		return errors.Join(app.spend(ctx, tx, step), t.forget(ctx, tx))
+	}}, nil
+}
+
+func (s *Service) checkPassword(ctx context.Context, who access.Actor, password string) (StepUp, error) {
+	hash, err := optional(s.db.Read.GetPassword(ctx, who.TenantID, who.User.ID))
+	if err != nil {
+		return StepUp{}, err
+	}
+	t := stepUpTarget(who, config.Password)
+	right, err := s.guess(ctx, t, failure(StepUpFailed, who, config.Password, "wrong password"), func() (bool, error) {
+		return s.hasher.matches(ctx, hash, password)
+	})
+	if err != nil {
+		return StepUp{}, err
+	}
+	if !right {
+		return StepUp{}, fault.New(fault.Invalid, "That password is not right.").On("password")
+	}
+	return StepUp{Method: config.Password, spend: func(tx *store.Tx) error {
+		return errors.Join(samePassword(ctx, tx, who, hash), t.forget(ctx, tx))
+	}}, nil
+}
+
+// samePassword fails if the password has changed since its hash was read.
+func samePassword(ctx context.Context, tx *store.Tx, who access.Actor, hash string) error {
+	current, err := optional(tx.GetPassword(ctx, who.TenantID, who.User.ID))
+	if err == nil && current != hash {
+		return fault.New(fault.Invalid, "Your password has just been changed.").On("password")
+	}
+	return err
+}
+
+// A session's step-up is bound to its browser, and is no answer to any decision's statement.
+func (b Session) statement() []byte { return []byte("step up " + b.browserID) }
+
+// SessionChallenge starts a passkey ceremony for StepUpSession.
+func (s *Service) SessionChallenge(ctx context.Context, session Session) (PasskeyChallenge, error) {
+	return s.Challenge(ctx, session.Actor, session.statement())
+}
+
+// StepUpSession opens administration to one browser for access.StepUpLasts. It takes a passkey or a code.
+func (s *Service) StepUpSession(ctx context.Context, session Session, p Proof) error {
+	if method := p.Method(); method != config.Passkey && method != config.TOTP {
+		return errNoCode
+	}
+	who := session.Actor
+	up, err := s.Check(ctx, who, p, session.statement())
+	if err != nil {
+		return err
+	}
+	return s.db.Write(ctx, func(tx *store.Tx) error {
+		return errors.Join(
+			up.Spend(tx),
+			tx.SetBrowserSteppedUp(ctx, who.TenantID, who.User.ID, session.browserID, tx.Now.UnixMilli()),
+			record(tx, SteppedUp, who, string(up.Method)),
+		)
+	})
+}
