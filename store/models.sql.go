@@ -124,6 +124,7 @@ type Request struct {
 	Verdict       string
 	Target        string
 	AdminFallback bool
+	Held          bool
 	GrantID       string
 	TwinID        string
 	AskedAgain    bool

@@ -29,6 +29,15 @@ func (q *Queries) EraseDuePayloads(ctx context.Context, eraseAt int64) error {
 	return err
 }
 
+const forgetWaiters = `-- name: ForgetWaiters :exec
+UPDATE requests SET waiting_until = 0 WHERE heard_at = 0 AND waiting_until > 0
+`
+
+func (q *Queries) ForgetWaiters(ctx context.Context) error {
+	_, err := q.db.ExecContext(ctx, forgetWaiters)
+	return err
+}
+
 const getPayload = `-- name: GetPayload :one
 SELECT sealed FROM payloads WHERE tenant_id = $1 AND request_id = $2 AND kind = $3
 `
@@ -41,7 +50,7 @@ func (q *Queries) GetPayload(ctx context.Context, tenantID string, requestID str
 }
 
 const getRequest = `-- name: GetRequest :one
-SELECT tenant_id, id, state, user_id, agent_id, client_id, client_name, session_id, server_id, server_name, tool, risk, call_hash, attempt, input_hash, input_summary, input_size, input_digest, verdict, target, admin_fallback, grant_id, twin_id, asked_again, reason, created_at, expires_at, decided_at, claimed_at, ended_at, heard_at, waiting_until FROM requests WHERE tenant_id = $1 AND id = $2
+SELECT tenant_id, id, state, user_id, agent_id, client_id, client_name, session_id, server_id, server_name, tool, risk, call_hash, attempt, input_hash, input_summary, input_size, input_digest, verdict, target, admin_fallback, held, grant_id, twin_id, asked_again, reason, created_at, expires_at, decided_at, claimed_at, ended_at, heard_at, waiting_until FROM requests WHERE tenant_id = $1 AND id = $2
 `
 
 func (q *Queries) GetRequest(ctx context.Context, tenantID string, iD string) (Request, error) {
@@ -69,6 +78,7 @@ func (q *Queries) GetRequest(ctx context.Context, tenantID string, iD string) (R
 		&i.Verdict,
 		&i.Target,
 		&i.AdminFallback,
+		&i.Held,
 		&i.GrantID,
 		&i.TwinID,
 		&i.AskedAgain,
@@ -126,11 +136,11 @@ func (q *Queries) InsertDecision(ctx context.Context, arg InsertDecisionParams) 
 const insertRequest = `-- name: InsertRequest :exec
 INSERT INTO requests (
     tenant_id, id, state, user_id, agent_id, client_id, client_name, session_id, server_id, server_name, tool, risk,
-    call_hash, attempt, input_hash, input_summary, input_size, input_digest, verdict, target, admin_fallback, grant_id,
-    twin_id, asked_again, reason, created_at, expires_at, decided_at, claimed_at, ended_at, heard_at, waiting_until
+    call_hash, attempt, input_hash, input_summary, input_size, input_digest, verdict, target, admin_fallback, held,
+    grant_id, twin_id, asked_again, reason, created_at, expires_at, decided_at, claimed_at, ended_at, heard_at, waiting_until
 ) VALUES (
     $1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14, $15, $16, $17, $18, $19, $20, $21, $22,
-    $23, $24, $25, $26, $27, $28, $29, $30, $31, $32
+    $23, $24, $25, $26, $27, $28, $29, $30, $31, $32, $33
 )
 `
 
@@ -156,6 +166,7 @@ type InsertRequestParams struct {
 	Verdict       string
 	Target        string
 	AdminFallback bool
+	Held          bool
 	GrantID       string
 	TwinID        string
 	AskedAgain    bool
@@ -192,6 +203,7 @@ func (q *Queries) InsertRequest(ctx context.Context, arg InsertRequestParams) er
 		arg.Verdict,
 		arg.Target,
 		arg.AdminFallback,
+		arg.Held,
 		arg.GrantID,
 		arg.TwinID,
 		arg.AskedAgain,
@@ -222,7 +234,7 @@ func (q *Queries) LastReviewedTwinState(ctx context.Context, tenantID string, ca
 }
 
 const latestTwin = `-- name: LatestTwin :one
-SELECT tenant_id, id, state, user_id, agent_id, client_id, client_name, session_id, server_id, server_name, tool, risk, call_hash, attempt, input_hash, input_summary, input_size, input_digest, verdict, target, admin_fallback, grant_id, twin_id, asked_again, reason, created_at, expires_at, decided_at, claimed_at, ended_at, heard_at, waiting_until FROM requests WHERE tenant_id = $1 AND call_hash = $2 ORDER BY attempt DESC LIMIT 1
+SELECT tenant_id, id, state, user_id, agent_id, client_id, client_name, session_id, server_id, server_name, tool, risk, call_hash, attempt, input_hash, input_summary, input_size, input_digest, verdict, target, admin_fallback, held, grant_id, twin_id, asked_again, reason, created_at, expires_at, decided_at, claimed_at, ended_at, heard_at, waiting_until FROM requests WHERE tenant_id = $1 AND call_hash = $2 ORDER BY attempt DESC LIMIT 1
 `
 
 func (q *Queries) LatestTwin(ctx context.Context, tenantID string, callHash string) (Request, error) {
@@ -250,6 +262,7 @@ func (q *Queries) LatestTwin(ctx context.Context, tenantID string, callHash stri
 		&i.Verdict,
 		&i.Target,
 		&i.AdminFallback,
+		&i.Held,
 		&i.GrantID,
 		&i.TwinID,
 		&i.AskedAgain,
@@ -301,7 +314,7 @@ func (q *Queries) ListDecisions(ctx context.Context, tenantID string, requestID 
 }
 
 const listDueRequests = `-- name: ListDueRequests :many
-SELECT tenant_id, id, state, user_id, agent_id, client_id, client_name, session_id, server_id, server_name, tool, risk, call_hash, attempt, input_hash, input_summary, input_size, input_digest, verdict, target, admin_fallback, grant_id, twin_id, asked_again, reason, created_at, expires_at, decided_at, claimed_at, ended_at, heard_at, waiting_until FROM requests WHERE ended_at = 0 AND expires_at <= $1 LIMIT 200
+SELECT tenant_id, id, state, user_id, agent_id, client_id, client_name, session_id, server_id, server_name, tool, risk, call_hash, attempt, input_hash, input_summary, input_size, input_digest, verdict, target, admin_fallback, held, grant_id, twin_id, asked_again, reason, created_at, expires_at, decided_at, claimed_at, ended_at, heard_at, waiting_until FROM requests WHERE ended_at = 0 AND expires_at <= $1 LIMIT 200
 `
 
 func (q *Queries) ListDueRequests(ctx context.Context, expiresAt int64) ([]Request, error) {
@@ -335,6 +348,7 @@ func (q *Queries) ListDueRequests(ctx context.Context, expiresAt int64) ([]Reque
 			&i.Verdict,
 			&i.Target,
 			&i.AdminFallback,
+			&i.Held,
 			&i.GrantID,
 			&i.TwinID,
 			&i.AskedAgain,
@@ -361,7 +375,7 @@ func (q *Queries) ListDueRequests(ctx context.Context, expiresAt int64) ([]Reque
 }
 
 const listOpenRequests = `-- name: ListOpenRequests :many
-SELECT tenant_id, id, state, user_id, agent_id, client_id, client_name, session_id, server_id, server_name, tool, risk, call_hash, attempt, input_hash, input_summary, input_size, input_digest, verdict, target, admin_fallback, grant_id, twin_id, asked_again, reason, created_at, expires_at, decided_at, claimed_at, ended_at, heard_at, waiting_until FROM requests WHERE tenant_id = $1 AND ended_at = 0
+SELECT tenant_id, id, state, user_id, agent_id, client_id, client_name, session_id, server_id, server_name, tool, risk, call_hash, attempt, input_hash, input_summary, input_size, input_digest, verdict, target, admin_fallback, held, grant_id, twin_id, asked_again, reason, created_at, expires_at, decided_at, claimed_at, ended_at, heard_at, waiting_until FROM requests WHERE tenant_id = $1 AND ended_at = 0
 `
 
 func (q *Queries) ListOpenRequests(ctx context.Context, tenantID string) ([]Request, error) {
@@ -395,6 +409,7 @@ func (q *Queries) ListOpenRequests(ctx context.Context, tenantID string) ([]Requ
 			&i.Verdict,
 			&i.Target,
 			&i.AdminFallback,
+			&i.Held,
 			&i.GrantID,
 			&i.TwinID,
 			&i.AskedAgain,
@@ -421,7 +436,7 @@ func (q *Queries) ListOpenRequests(ctx context.Context, tenantID string) ([]Requ
 }
 
 const listOpenSiblings = `-- name: ListOpenSiblings :many
-SELECT tenant_id, id, state, user_id, agent_id, client_id, client_name, session_id, server_id, server_name, tool, risk, call_hash, attempt, input_hash, input_summary, input_size, input_digest, verdict, target, admin_fallback, grant_id, twin_id, asked_again, reason, created_at, expires_at, decided_at, claimed_at, ended_at, heard_at, waiting_until FROM requests WHERE tenant_id = $1 AND agent_id = $2 AND server_id = $3 AND tool = $4 AND ended_at = 0
+SELECT tenant_id, id, state, user_id, agent_id, client_id, client_name, session_id, server_id, server_name, tool, risk, call_hash, attempt, input_hash, input_summary, input_size, input_digest, verdict, target, admin_fallback, held, grant_id, twin_id, asked_again, reason, created_at, expires_at, decided_at, claimed_at, ended_at, heard_at, waiting_until FROM requests WHERE tenant_id = $1 AND agent_id = $2 AND server_id = $3 AND tool = $4 AND ended_at = 0
 `
 
 func (q *Queries) ListOpenSiblings(ctx context.Context, tenantID string, agentID string, serverID string, tool string) ([]Request, error) {
@@ -460,6 +475,7 @@ func (q *Queries) ListOpenSiblings(ctx context.Context, tenantID string, agentID
 			&i.Verdict,
 			&i.Target,
 			&i.AdminFallback,
+			&i.Held,
 			&i.GrantID,
 			&i.TwinID,
 			&i.AskedAgain,
@@ -486,7 +502,7 @@ func (q *Queries) ListOpenSiblings(ctx context.Context, tenantID string, agentID
 }
 
 const listRunningRequests = `-- name: ListRunningRequests :many
-SELECT tenant_id, id, state, user_id, agent_id, client_id, client_name, session_id, server_id, server_name, tool, risk, call_hash, attempt, input_hash, input_summary, input_size, input_digest, verdict, target, admin_fallback, grant_id, twin_id, asked_again, reason, created_at, expires_at, decided_at, claimed_at, ended_at, heard_at, waiting_until FROM requests WHERE ended_at = 0 AND state = 'running'
+SELECT tenant_id, id, state, user_id, agent_id, client_id, client_name, session_id, server_id, server_name, tool, risk, call_hash, attempt, input_hash, input_summary, input_size, input_digest, verdict, target, admin_fallback, held, grant_id, twin_id, asked_again, reason, created_at, expires_at, decided_at, claimed_at, ended_at, heard_at, waiting_until FROM requests WHERE ended_at = 0 AND state = 'running'
 `
 
 func (q *Queries) ListRunningRequests(ctx context.Context) ([]Request, error) {
@@ -520,6 +536,7 @@ func (q *Queries) ListRunningRequests(ctx context.Context) ([]Request, error) {
 			&i.Verdict,
 			&i.Target,
 			&i.AdminFallback,
+			&i.Held,
 			&i.GrantID,
 			&i.TwinID,
 			&i.AskedAgain,
@@ -546,7 +563,7 @@ func (q *Queries) ListRunningRequests(ctx context.Context) ([]Request, error) {
 }
 
 const listUnheardTwins = `-- name: ListUnheardTwins :many
-SELECT tenant_id, id, state, user_id, agent_id, client_id, client_name, session_id, server_id, server_name, tool, risk, call_hash, attempt, input_hash, input_summary, input_size, input_digest, verdict, target, admin_fallback, grant_id, twin_id, asked_again, reason, created_at, expires_at, decided_at, claimed_at, ended_at, heard_at, waiting_until FROM requests WHERE tenant_id = $1 AND call_hash = $2 AND heard_at = 0 ORDER BY attempt
+SELECT tenant_id, id, state, user_id, agent_id, client_id, client_name, session_id, server_id, server_name, tool, risk, call_hash, attempt, input_hash, input_summary, input_size, input_digest, verdict, target, admin_fallback, held, grant_id, twin_id, asked_again, reason, created_at, expires_at, decided_at, claimed_at, ended_at, heard_at, waiting_until FROM requests WHERE tenant_id = $1 AND call_hash = $2 AND heard_at = 0 ORDER BY attempt
 `
 
 func (q *Queries) ListUnheardTwins(ctx context.Context, tenantID string, callHash string) ([]Request, error) {
@@ -580,6 +597,7 @@ func (q *Queries) ListUnheardTwins(ctx context.Context, tenantID string, callHas
 			&i.Verdict,
 			&i.Target,
 			&i.AdminFallback,
+			&i.Held,
 			&i.GrantID,
 			&i.TwinID,
 			&i.AskedAgain,

@@ -65,3 +65,11 @@ func Time(millis int64) time.Time {
 	}
 	return time.UnixMilli(millis).UTC()
 }
+
+// Millis is the inverse of Time.
+func Millis(t time.Time) int64 {
+	if t.IsZero() {
+		return 0
+	}
+	return t.UnixMilli()
+}

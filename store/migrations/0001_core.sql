@@ -69,6 +69,8 @@ CREATE TABLE requests (
     -- A fingerprint of the tool's definition and the server's target.
     target         TEXT    NOT NULL,
     admin_fallback BOOLEAN NOT NULL,
+    -- False if a grant approved it as it opened, so that it never waited for a person.
+    held           BOOLEAN NOT NULL,
     grant_id       TEXT    NOT NULL,
     twin_id        TEXT    NOT NULL,
     asked_again    BOOLEAN NOT NULL,
@@ -86,6 +88,9 @@ CREATE TABLE requests (
 );
 CREATE INDEX requests_open ON requests (tenant_id, agent_id, state, input_size) WHERE ended_at = 0;
 CREATE INDEX requests_due ON requests (expires_at) WHERE ended_at = 0;
+CREATE INDEX requests_unheard ON requests (tenant_id, call_hash, heard_at, attempt) WHERE heard_at = 0;
+CREATE INDEX requests_reviewed ON requests (tenant_id, call_hash, attempt, state)
+    WHERE (state = 'unknown' OR (grant_id = '' AND claimed_at > 0));
 CREATE INDEX requests_by_time ON requests (tenant_id, created_at);
 CREATE INDEX requests_by_agent ON requests (tenant_id, agent_id, created_at);
 CREATE INDEX requests_by_user ON requests (tenant_id, user_id, created_at);

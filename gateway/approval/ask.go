@@ -1,0 +1,134 @@
+package approval
+
+import (
+	"context"
+	"time"
+
+	"github.com/countersign-mcp/countersign/gateway/access"
+	"github.com/countersign-mcp/countersign/gateway/policy"
+	"github.com/countersign-mcp/countersign/gateway/snapshot"
+	"github.com/countersign-mcp/countersign/gateway/wire"
+	"github.com/countersign-mcp/countersign/store"
+)
+
+// A Caller is an agent that is asking now.
+type Caller struct {
+	Principal  access.Principal
+	ClientName string
+	SessionID  string
+	// Continues is the requestState that came with the call, if any.
+	Continues string
+	// Connect reaches the tool's server. It is called only when the call is about to run.
+	Connect func(context.Context, *snapshot.Tool) (Send, error)
+}
+
+// A Call is one that its snapshot judged as held.
+type Call struct {
+	Snapshot *snapshot.Snapshot
+	Tool     *snapshot.Tool
+	Verdict  policy.Verdict
+	// Arguments are in canonical form.
+	Arguments []byte
+}
+
+// An Answer is what a caller learns of its request.
+type Answer struct {
+	*Request
+	// Reply is the server's response, if the state is Succeeded, Failed or AwaitingInput and it is still kept.
+	// Its id is that of the caller who ran the call.
+	Reply *wire.Message
+	// Replayed is whether the call ran for another caller.
+	Replayed bool
+
+	firstHeard bool
+}
+
+// Status is the approval_status that the caller is told.
+func (a Answer) Status() string {
+	switch a.State {
+	case Approved: // and the gateway is shutting down
+		return string(Pending)
+	case Succeeded, Failed, AwaitingInput:
+		return string(Approved)
+	default:
+		return string(a.State)
+	}
+}
+
+// Ask opens a request for a held call, or joins the one that an identical call opened. It waits as long
+// as the agent is set to, and runs the call, on this goroutine, if it is approved meanwhile.
+//
+// It returns snapshot.ErrStale if the call must be judged again. It records every answer,
+// but no error: a fault is a refusal for the caller to record.
+func (s *Service) Ask(ctx context.Context, caller Caller, call Call) (Answer, error) {
+	o := prepare(caller, call)
+	v := &visit{Service: s, caller: caller}
+	err := s.write(ctx, call.Snapshot.ID, func(c change) (err error) {
+		if err := call.Snapshot.Check(c.tx); err != nil {
+			return err
+		}
+		if v.request, v.joined, err = s.open(ctx, c.as(caller.Principal.User), o); err != nil {
+			return err
+		}
+		return v.arrive(ctx, c, call.Tool.Server.CallTimeout())
+	})
+	if err != nil {
+		return Answer{}, err
+	}
+	return v.follow(ctx)
+}
+
+// Resume is Ask for a request that the caller's agent has already opened. It never opens one.
+func (s *Service) Resume(ctx context.Context, caller Caller, requestID string) (Answer, error) {
+	v := &visit{Service: s, caller: caller, joined: true}
+	err := s.write(ctx, caller.Principal.TenantID, func(c change) (err error) {
+		if v.request, err = c.own(ctx, caller.Principal, requestID); err != nil {
+			return err
+		}
+		return v.arrive(ctx, c, 0)
+	})
+	if err != nil {
+		return Answer{}, err
+	}
+	return v.follow(ctx)
+}
+
+// own returns a settled request to its requester, and to nobody else.
+func (c change) own(ctx context.Context, p access.Principal, requestID string) (*Request, error) {
+	if err := c.recognize(p); err != nil {
+		return nil, err
+	}
+	r, err := c.settled(ctx, requestID)
+	if err == nil && (r.AgentID != p.Agent.ID || r.UserID != p.User.ID) {
+		return nil, errNoRequest
+	}
+	return r, err
+}
+
+// Unheard takes back an answer that could not be written to its caller, so that a repeat gets it.
+func (s *Service) Unheard(ctx context.Context, a Answer) {
+	if !a.firstHeard {
+		return
+	}
+	s.tidy(ctx, a.TenantID, func(ctx context.Context, c change) error { return c.SetRequestHeard(ctx, a.TenantID, a.ID, 0) })
+}
+
+// tidy makes a write that is due even though its caller has gone, and that nobody is left to hear the failure of.
+func (s *Service) tidy(ctx context.Context, tenantID string, do func(context.Context, change) error) {
+	ctx = context.WithoutCancel(ctx)
+	if err := s.write(ctx, tenantID, func(c change) error { return do(ctx, c) }); err != nil {
+		s.log.ErrorContext(ctx, "could not update a request", "error", err)
+	}
+}
+
+// HasOpen reports whether an agent has a request on a server that has not ended.
+func (s *Service) HasOpen(ctx context.Context, tenantID, agentID, serverID string) (bool, error) {
+	open, err := s.db.Read.CountOpenRequestsOn(ctx, tenantID, agentID, serverID)
+	return open > 0, err
+}
+
+func (c change) setWaiting(ctx context.Context, r *Request, until time.Time) error {
+	r.WaitingUntil = until
+	c.tx.Signal(store.InboxTopic(r.TenantID))
+	return c.SetRequestWaiting(ctx, r.TenantID, r.ID, store.Millis(until))
+}

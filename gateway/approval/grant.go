@@ -1,0 +1,215 @@
+package approval
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"time"
+
+	"github.com/countersign-mcp/countersign/gateway/access"
+	"github.com/countersign-mcp/countersign/gateway/audit"
+	"github.com/countersign-mcp/countersign/gateway/config"
+	"github.com/countersign-mcp/countersign/gateway/fault"
+	"github.com/countersign-mcp/countersign/store"
+)
+
+// A Grant approves one requester's calls to one tool, for a time.
+type Grant struct {
+	ID string
+	// Origin is the request whose approval made it.
+	Origin    *Request
+	Decisions []Decision
+	// Uses counts the requests that it has approved, besides Origin.
+	Uses                 int64
+	CreatedAt, ExpiresAt time.Time
+}
+
+// Grants returns the live grants that a person may know of, the soonest to end first.
+// Those whom its Origin concerns may revoke one.
+func (s *Service) Grants(ctx context.Context, actor access.Actor) ([]Grant, error) {
+	db, err := s.read(ctx, actor.TenantID)
+	if err != nil {
+		return nil, err
+	}
+	rows, err := db.ListLiveGrants(ctx, actor.TenantID, store.Millis(s.db.Now()))
+	if err != nil {
+		return nil, err
+	}
+	var grants []Grant
+	for _, row := range rows {
+		grant := Grant{ID: row.ID, Uses: row.Uses, CreatedAt: store.Time(row.CreatedAt), ExpiresAt: store.Time(row.ExpiresAt)}
+		if grant.Origin, err = db.request(ctx, row.RequestID); err != nil {
+			return nil, err
+		}
+		if grant.Decisions, err = db.decisions(ctx, grant.Origin); err != nil {
+			return nil, err
+		}
+		if grant.Origin.VisibleTo(actor.User) {
+			grants = append(grants, grant)
+		}
+	}
+	return grants, nil
+}
+
+// RevokeGrant ends a grant now, and with it the requests that it approved and that have not run.
+func (s *Service) RevokeGrant(ctx context.Context, actor access.Actor, grantID string) error {
+	missing := fault.New(fault.NotFound, "There is no such grant.")
+	return s.write(ctx, actor.TenantID, func(c change) error {
+		grant, err := c.GetGrant(ctx, actor.TenantID, grantID)
+		if errors.Is(err, store.ErrNotFound) {
+			return missing
+		} else if err != nil {
+			return err
+		}
+		user := c.snap.User(actor.User.ID)
+		switch origin, err := c.request(ctx, grant.RequestID); {
+		case err != nil:
+			return err
+		case !origin.VisibleTo(user):
+			return missing
+		case !origin.Concerns(user):
+			return fault.New(fault.Forbidden, "Only a grant's approvers, its agent's user and admins may revoke it.")
+		case grant.RevokedAt != 0 || grant.ExpiresAt <= store.Millis(c.now):
+			return fault.New(fault.Conflict, "This grant has already ended.")
+		default:
+			return c.as(user).revokeGrant(ctx, grant, origin, "")
+		}
+	})
+}
+
+// grant makes the grant of a request that has just been approved, and applies it to its pending siblings.
+func (c change) grant(ctx context.Context, origin *Request, validity config.Validity) error {
+	grant := store.Grant{
+		TenantID: origin.TenantID, ID: store.NewID("grt"), RequestID: origin.ID,
+		UserID: origin.UserID, AgentID: origin.AgentID, ServerID: origin.serverID, Tool: origin.Tool,
+		CreatedAt: store.Millis(c.now), ExpiresAt: store.Millis(c.now.Add(time.Duration(validity))),
+	}
+	if err := c.InsertGrant(ctx, store.InsertGrantParams(grant)); err != nil {
+		return err
+	}
+	e := c.event(audit.GrantCreated, origin)
+	e.GrantID, e.Subject = grant.ID, "for "+validity.String()
+	if err := c.record(e); err != nil {
+		return err
+	}
+	siblings, err := c.siblings(ctx, origin)
+	if err != nil {
+		return err
+	}
+	for _, sibling := range siblings {
+		if err := c.settle(ctx, sibling); err != nil {
+			return err
+		}
+		if sibling.State != Pending {
+			continue
+		}
+		covered, err := c.covers(ctx, grant, origin, sibling)
+		if covered {
+			err = c.cover(ctx, sibling, grant)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// siblings returns the open requests of the same agent for the same tool.
+func (c change) siblings(ctx context.Context, r *Request) ([]*Request, error) {
+	return fromRows(c.ListOpenSiblings(ctx, r.TenantID, r.AgentID, r.serverID, r.Tool))
+}
+
+// grantFor returns a grant that covers a new request, or nil.
+func (c change) grantFor(ctx context.Context, r *Request) (*store.Grant, error) {
+	grants, err := c.ListLiveGrantsOfAgent(ctx, r.TenantID, r.AgentID, store.Millis(c.now))
+	if err != nil {
+		return nil, err
+	}
+	for _, grant := range grants {
+		if grant.ServerID != r.serverID || grant.Tool != r.Tool {
+			continue
+		}
+		origin, err := c.settleGrant(ctx, grant)
+		if err != nil {
+			return nil, err
+		}
+		if origin == nil {
+			continue
+		}
+		if covered, err := c.covers(ctx, grant, origin, r); covered || err != nil {
+			return &grant, err
+		}
+	}
+	return nil, nil //nolint:nilnil // no grant is an ordinary answer
+}
+
+// covers reports whether a grant for the same agent and tool answers all that a request demands.
+func (c change) covers(ctx context.Context, grant store.Grant, origin, r *Request) (bool, error) {
+	if r.UserID != origin.UserID || r.target != origin.target || !r.Verdict.Within(origin.Verdict) || !c.now.Before(coverEnds(grant, r)) {
+		return false, nil
+	}
+	// A call whose twin may or may not have run takes a person to look, whatever the grant says.
+	last, err := c.LastReviewedTwinState(ctx, r.TenantID, r.callHash)
+	if errors.Is(err, store.ErrNotFound) {
+		return true, nil
+	}
+	return err == nil && State(last) != Unknown, err
+}
+
+// coverEnds is when the grant ends, or sooner if this request's own policies allow a shorter time box.
+func coverEnds(grant store.Grant, r *Request) time.Time {
+	return store.Time(min(grant.ExpiresAt, grant.CreatedAt+time.Duration(r.Verdict.Terms.Validity).Milliseconds()))
+}
+
+// cover approves a pending request under a grant.
+func (c change) cover(ctx context.Context, r *Request, grant store.Grant) error {
+	r.GrantID, r.DecidedAt, r.ExpiresAt = grant.ID, c.now, coverEnds(grant, r)
+	if err := errors.Join(c.move(ctx, r, Approved), c.CountGrantUse(ctx, r.TenantID, grant.ID)); err != nil {
+		return err
+	}
+	return c.record(c.event(audit.Covered, r))
+}
+
+// settleGrant returns a live grant's origin, or revokes the grant and returns nil if the configuration no longer backs it.
+func (c change) settleGrant(ctx context.Context, grant store.Grant) (*Request, error) {
+	origin, err := c.request(ctx, grant.RequestID)
+	if err != nil {
+		return nil, err
+	}
+	reason, err := c.lapse(ctx, origin)
+	if err != nil || reason == "" {
+		return origin, err
+	}
+	return nil, c.as(nil).revokeGrant(ctx, grant, origin, reason)
+}
+
+// revokeGrantOf revokes the live grant that came of a request, if there is one.
+func (c change) revokeGrantOf(ctx context.Context, origin *Request) error {
+	grants, err := c.ListLiveGrantsOfAgent(ctx, origin.TenantID, origin.AgentID, store.Millis(c.now))
+	for _, grant := range grants {
+		if grant.RequestID == origin.ID {
+			return c.revokeGrant(ctx, grant, origin, "")
+		}
+	}
+	return err
+}
+
+// revokeGrant takes the reason that the configuration gives, or none if a person revokes.
+func (c change) revokeGrant(ctx context.Context, grant store.Grant, origin *Request, reason string) error {
+	if err := c.RevokeGrant(ctx, grant.TenantID, grant.ID, store.Millis(c.now)); err != nil {
+		return err
+	}
+	c.announce(origin)
+	e := c.event(audit.GrantRevoked, origin)
+	e.GrantID, e.Result, e.Reason = grant.ID, string(Revoked), reason
+	if err := c.record(e); err != nil {
+		return err
+	}
+	siblings, err := c.siblings(ctx, origin)
+	for _, r := range siblings {
+		if err == nil && r.State != Running && (r.GrantID == grant.ID || r.ID == origin.ID) {
+			err = c.end(ctx, r, Revoked, cmp.Or(reason, grantRevoked))
+		}
+	}
+	return err
+}

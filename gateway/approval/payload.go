@@ -1,0 +1,61 @@
+package approval
+
+import (
+	"context"
+	"crypto/rand"
+	"crypto/sha256"
+	"encoding/hex"
+	"errors"
+	"time"
+
+	"github.com/countersign-mcp/countersign/store"
+)
+
+// The kinds of sealed payload that a request has.
+const (
+	argumentsPayload = "arguments" // a salt, then the canonical arguments
+	replyPayload     = "reply"     // the server's JSON-RPC response
+	roundPayload     = "round"     // what continues a call that awaits input
+)
+
+const (
+	saltSize  = 32
+	replyKept = 24 * time.Hour
+)
+
+// salted returns the arguments payload, and the digest of it that approvers sign.
+func salted(arguments []byte) (payload []byte, digest string) {
+	payload = make([]byte, saltSize, saltSize+len(arguments))
+	rand.Read(payload)
+	payload = append(payload, arguments...)
+	sum := sha256.Sum256(payload)
+	return payload, "sha256:" + hex.EncodeToString(sum[:])
+}
+
+func (c change) keep(ctx context.Context, r *Request, kind string, value []byte, until time.Time) error {
+	return c.PutPayload(ctx, store.PutPayloadParams{
+		TenantID: r.TenantID, RequestID: r.ID, Kind: kind, EraseAt: store.Millis(until),
+		Sealed: c.keys.Seal(value, r.TenantID, r.ID, kind),
+	})
+}
+
+// payload returns nil for one that has been erased.
+func (db records) payload(ctx context.Context, r *Request, kind string) ([]byte, error) {
+	sealed, err := db.GetPayload(ctx, r.TenantID, r.ID, kind)
+	if errors.Is(err, store.ErrNotFound) {
+		return nil, nil
+	}
+	if err != nil {
+		return nil, err
+	}
+	return db.keys.Open(sealed, r.TenantID, r.ID, kind)
+}
+
+// arguments returns nil for those that have been erased.
+func (db records) arguments(ctx context.Context, r *Request) ([]byte, error) {
+	payload, err := db.payload(ctx, r, argumentsPayload)
+	if payload == nil {
+		return nil, err
+	}
+	return payload[saltSize:], nil
+}

@@ -1,0 +1,149 @@
+package approval
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/go-json-experiment/json"
+
+	"github.com/countersign-mcp/countersign/gateway/audit"
+	"github.com/countersign-mcp/countersign/gateway/config"
+	"github.com/countersign-mcp/countersign/gateway/fault"
+	"github.com/countersign-mcp/countersign/gateway/policy"
+	"github.com/countersign-mcp/countersign/gateway/snapshot"
+	"github.com/countersign-mcp/countersign/store"
+)
+
+// A State is where a request stands.
+type State string
+
+// The states of a request that is still open.
+const (
+	Pending       State = "pending"
+	Approved      State = "approved" // and not yet run
+	Running       State = "running"
+	AwaitingInput State = "awaiting_input"
+)
+
+// The states that a request ends in.
+const (
+	Succeeded State = "succeeded"
+	Failed    State = "failed"  // the server answered with an error
+	Unknown   State = "unknown" // it was sent, and no answer came
+	Denied    State = "denied"
+	Expired   State = "expired"
+	Revoked   State = "revoked"
+	Withdrawn State = "withdrawn"
+)
+
+// Ended reports whether the state is final.
+func (s State) Ended() bool {
+	return s != Pending && s != Approved && s != Running && s != AwaitingInput
+}
+
+// A Request is one gated call.
+type Request struct {
+	TenantID, ID string
+	State        State
+	// Reason says why it was denied or revoked, or why its outcome is unknown. The agent is told.
+	Reason string
+
+	UserID, AgentID, ClientID string
+	// ClientName is what the client called itself.
+	ClientName   string
+	Server, Tool string
+	Risk         config.Risk
+	Verdict      policy.Verdict
+
+	InputHash, InputSummary string
+	// Held is false if a grant approved it as it opened. GrantID is the grant that approved it, then or later.
+	Held    bool
+	GrantID string
+	// TwinID is the request that the same call last opened. AskedAgain is whether that one was denied.
+	TwinID     string
+	AskedAgain bool
+
+	// ExpiresAt is the deadline of the present state: to decide, to use the approval, or to finish.
+	CreatedAt, ExpiresAt, DecidedAt, ClaimedAt, EndedAt time.Time
+	// HeardAt is when a caller was first given the outcome. WaitingUntil is in the future while one waits.
+	HeardAt, WaitingUntil time.Time
+
+	serverID, callHash, digest, target string
+}
+
+// FromRow reads a stored request.
+func FromRow(row store.Request) (*Request, error) {
+	r := &Request{
+		TenantID: row.TenantID, ID: row.ID, State: State(row.State), Reason: row.Reason,
+		UserID: row.UserID, AgentID: row.AgentID, ClientID: row.ClientID, ClientName: row.ClientName,
+		Server: row.ServerName, Tool: row.Tool, Risk: config.Risk(row.Risk),
+		InputHash: row.InputHash, InputSummary: row.InputSummary,
+		Held: row.Held, GrantID: row.GrantID, TwinID: row.TwinID, AskedAgain: row.AskedAgain,
+		CreatedAt: store.Time(row.CreatedAt), ExpiresAt: store.Time(row.ExpiresAt), DecidedAt: store.Time(row.DecidedAt),
+		ClaimedAt: store.Time(row.ClaimedAt), EndedAt: store.Time(row.EndedAt),
+		HeardAt: store.Time(row.HeardAt), WaitingUntil: store.Time(row.WaitingUntil),
+		serverID: row.ServerID, callHash: row.CallHash, digest: row.InputDigest, target: row.Target,
+	}
+	if err := json.Unmarshal([]byte(row.Verdict), &r.Verdict); err != nil {
+		return nil, fmt.Errorf("reading the verdict of %s: %w", row.ID, err)
+	}
+	return r, nil
+}
+
+// Quorum is the rule for who decides the request.
+func (r *Request) Quorum() policy.Quorum {
+	return policy.Quorum{Demands: r.Verdict.Demands, RequesterID: r.UserID, OpenedAt: r.CreatedAt}
+}
+
+// Due reports whether the request is open past its deadline. The sweep ends it within moments.
+func (r *Request) Due(now time.Time) bool { return !r.State.Ended() && !now.Before(r.ExpiresAt) }
+
+var errNoRequest = fault.New(fault.NotFound, "There is no such request.")
+
+// records is one tenant's requests and grants, through a transaction or the read pool.
+type records struct {
+	*store.Queries
+	keys *store.Keys
+	snap *snapshot.Snapshot
+}
+
+func (s *Service) read(ctx context.Context, tenantID string) (records, error) {
+	snap, err := s.cache.Current(ctx, tenantID)
+	return records{Queries: s.db.Read, keys: s.db.Keys, snap: snap}, err
+}
+
+func (db records) request(ctx context.Context, id string) (*Request, error) {
+	row, err := db.GetRequest(ctx, db.snap.ID, id)
+	if errors.Is(err, store.ErrNotFound) {
+		return nil, errNoRequest
+	}
+	if err != nil {
+		return nil, err
+	}
+	return FromRow(row)
+}
+
+// event starts an event about the request, which no person caused.
+func (db records) event(name string, r *Request) audit.Event {
+	e := audit.Event{
+		Event: name, TenantID: r.TenantID, AgentID: r.AgentID, ClientID: r.ClientID, ClientName: r.ClientName,
+		Server: r.Server, Tool: r.Tool, RiskLevel: r.Risk, ConfirmationID: r.ID, GrantID: r.GrantID,
+		InputHash: r.InputHash, InputSummary: r.InputSummary, Result: string(r.State), Reason: r.Reason,
+	}
+	if agent := db.snap.Agent(r.AgentID); agent != nil {
+		e.AgentName = agent.Name
+	}
+	e.SetVerdict(r.Verdict)
+	return e
+}
+
+// fromRows reads the result of a query for many requests.
+func fromRows(rows []store.Request, err error) ([]*Request, error) {
+	requests := make([]*Request, len(rows))
+	for i := 0; i < len(rows) && err == nil; i++ {
+		requests[i], err = FromRow(rows[i])
+	}
+	return requests, err
+}

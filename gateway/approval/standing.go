@@ -1,0 +1,91 @@
+package approval
+
+import (
+	"context"
+
+	"github.com/countersign-mcp/countersign/gateway/snapshot"
+	"github.com/countersign-mcp/countersign/store"
+)
+
+// Reconcile revokes the requests and grants that a new configuration no longer backs. Call it in the
+// transaction that changes the configuration, so that undoing the change does not bring them back.
+func Reconcile(ctx context.Context, db *store.Store, tx *store.Tx, snap *snapshot.Snapshot) error {
+	c := change{records: records{Queries: tx.Queries, keys: db.Keys, snap: snap}, tx: tx, now: tx.Now}
+	grants, err := c.ListLiveGrants(ctx, snap.ID, store.Millis(c.now))
+	if err != nil {
+		return err
+	}
+	for _, grant := range grants {
+		if _, err := c.settleGrant(ctx, grant); err != nil {
+			return err
+		}
+	}
+	requests, err := fromRows(c.ListOpenRequests(ctx, snap.ID))
+	for i := 0; i < len(requests) && err == nil; i++ {
+		err = c.settle(ctx, requests[i])
+	}
+	return err
+}
+
+// lapse returns why the configuration no longer backs a request, or "" if it does. Approval is not
+// authorization: this checks access, definition, policy and approvers all over again.
+func (db records) lapse(ctx context.Context, r *Request) (string, error) {
+	if reason, err := db.rejudge(ctx, r); reason != "" || err != nil {
+		return reason, err
+	}
+	if r.State == Pending {
+		if _, impossible := r.Quorum().Impossible(db.snap.Users); impossible {
+			return "too few people are left who could approve it", nil
+		}
+		return "", nil
+	}
+	if r.GrantID != "" {
+		grant, err := db.GetGrant(ctx, r.TenantID, r.GrantID)
+		if err != nil || grant.RevokedAt != 0 {
+			return grantRevoked, err
+		}
+		origin, err := db.request(ctx, grant.RequestID)
+		if err != nil {
+			return "", err
+		}
+		return db.lapse(ctx, origin)
+	}
+	decisions, err := db.decisions(ctx, r)
+	if err != nil || !r.Quorum().Met(approvals(decisions)) {
+		return "somebody who approved it may no longer do so", err
+	}
+	return "", nil
+}
+
+// rejudge returns how the call would be judged otherwise today than when it was held, or "".
+func (db records) rejudge(ctx context.Context, r *Request) (string, error) {
+	requester, ok := db.snap.Requester(r.AgentID)
+	if !ok || requester.User.ID != r.UserID {
+		return "its agent was removed, or given to another user", nil
+	}
+	tool := db.snap.Server(r.Server).Tool(r.Tool)
+	var arguments []byte
+	if tool != nil && tool.Rules().Conditional() {
+		var err error
+		if arguments, err = db.arguments(ctx, r); arguments == nil {
+			return argumentsErased, err
+		}
+	}
+	switch judged := snapshot.Judge(requester, tool, arguments); {
+	case judged.Outcome == snapshot.Hidden:
+		return "the agent may no longer use this tool", nil
+	case judged.Refusal != nil:
+		return judged.Refusal.Reason, nil
+	case tool.Target() != r.target:
+		return "the tool's definition or its server's connection has changed", nil
+	case !judged.Verdict.Same(r.Verdict):
+		return "the policy for this call has changed", nil
+	default:
+		return "", nil
+	}
+}
+
+const (
+	grantRevoked    = "the grant that approved it was revoked"
+	argumentsErased = "its arguments have been erased"
+)

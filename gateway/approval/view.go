@@ -1,0 +1,130 @@
+package approval
+
+import (
+	"context"
+	"slices"
+	"time"
+
+	"github.com/countersign-mcp/countersign/gateway/access"
+	"github.com/countersign-mcp/countersign/gateway/config"
+	"github.com/countersign-mcp/countersign/gateway/fault"
+	"github.com/countersign-mcp/countersign/gateway/policy"
+	"github.com/countersign-mcp/countersign/store"
+)
+
+// A Decision is one person's answer to a request.
+type Decision struct {
+	UserID string
+	// User is the person as they are now, or nil if they are gone.
+	User      *config.User
+	Approved  bool
+	Method    config.Method
+	Validity  config.Validity
+	CreatedAt time.Time
+}
+
+func (db records) decisions(ctx context.Context, r *Request) ([]Decision, error) {
+	rows, err := db.ListDecisions(ctx, r.TenantID, r.ID)
+	decisions := make([]Decision, len(rows))
+	for i, row := range rows {
+		decisions[i] = Decision{
+			UserID: row.UserID, User: db.snap.User(row.UserID), Approved: row.Approved, Method: config.Method(row.Method),
+			Validity: config.Validity(time.Duration(row.Validity) * time.Millisecond), CreatedAt: store.Time(row.CreatedAt),
+		}
+	}
+	return decisions, err
+}
+
+func approvals(decisions []Decision) []policy.Approval {
+	var given []policy.Approval
+	for _, d := range decisions {
+		if d.Approved {
+			given = append(given, policy.Approval{User: d.User, Method: d.Method})
+		}
+	}
+	return given
+}
+
+// VisibleTo reports whether a person may know of the request and how it stands.
+func (r *Request) VisibleTo(user *config.User) bool {
+	return access.Can(user, access.ReadAudit) || r.Concerns(user) || access.Can(user, access.SignedIn) && user.ID == r.UserID
+}
+
+// Concerns reports whether a person may read the arguments, deny the request and revoke its approval:
+// its approvers, its requester's user, and admins.
+func (r *Request) Concerns(user *config.User) bool {
+	return access.Can(user, access.Administer) || access.Can(user, access.Decide) && user.ID == r.UserID || r.Quorum().Involves(user)
+}
+
+// A View is a request with its decisions, as one person may see it.
+type View struct {
+	*Request
+	Decisions []Decision
+	// Methods are how this person can approve now. If there are none, Obstacle says why.
+	Methods  []config.Method
+	Obstacle *fault.Error
+}
+
+// Missing returns how many more people must approve before one of the request's demands is met.
+func (v View) Missing(d policy.Demand) int { return v.Quorum().Missing(d, approvals(v.Decisions)) }
+
+// View returns a request to a person who may know of it.
+func (s *Service) View(ctx context.Context, actor access.Actor, requestID string) (View, error) {
+	db, err := s.read(ctx, actor.TenantID)
+	if err != nil {
+		return View{}, err
+	}
+	r, err := db.request(ctx, requestID)
+	if err != nil {
+		return View{}, err
+	}
+	return db.view(ctx, db.snap.User(actor.User.ID), r, s.db.Now())
+}
+
+func (db records) view(ctx context.Context, user *config.User, r *Request, now time.Time) (v View, err error) {
+	if !r.VisibleTo(user) {
+		return View{}, errNoRequest
+	}
+	v.Request = r
+	if v.Decisions, err = db.decisions(ctx, r); err != nil {
+		return View{}, err
+	}
+	methods := r.Quorum().Methods(user)
+	switch {
+	case r.State != Pending || r.Due(now):
+		v.Obstacle = tooLate(r, now)
+	case slices.ContainsFunc(v.Decisions, func(d Decision) bool { return d.UserID == user.ID }):
+		v.Obstacle = fault.New(fault.Conflict, "You have approved this request. It needs somebody else as well.")
+	case len(methods) > 0:
+		v.Methods = methods
+	case !r.Quorum().Involves(user):
+		v.Obstacle = fault.New(fault.Forbidden, "You are not one of this request's approvers.")
+	case user.ID == r.UserID:
+		v.Obstacle = fault.New(fault.Forbidden, "This is your own agent's request, so somebody else must approve it.")
+	default:
+		v.Obstacle = fault.New(fault.Forbidden, "Your account was created or recovered after this request opened, so it cannot be the second pair of eyes.")
+	}
+	return v, nil
+}
+
+func tooLate(r *Request, now time.Time) *fault.Error {
+	what := "has already been approved"
+	switch {
+	case r.State == Expired || r.ClaimedAt.IsZero() && r.Due(now):
+		what = "has expired"
+	case r.State == Denied || r.State == Revoked || r.State == Withdrawn:
+		what = "has been " + string(r.State)
+	case !r.ClaimedAt.IsZero():
+		what = "has already been approved and sent"
+	}
+	return fault.New(fault.Conflict, "This request %s, so there is nothing to decide.", what)
+}
+
+// Arguments returns a request's arguments, in canonical form, to a person whom it concerns.
+// They are nil once they have been erased.
+func (s *Service) Arguments(ctx context.Context, actor access.Actor, r *Request) ([]byte, error) {
+	if r.TenantID != actor.TenantID || !r.Concerns(actor.User) {
+		return nil, fault.New(fault.Forbidden, "Only a request's approvers, its agent's user and admins may see its arguments.")
+	}
+	return records{Queries: s.db.Read, keys: s.db.Keys}.arguments(ctx, r)
+}
