@@ -84,7 +84,7 @@ func (h *Handlers) explain(c echo.Context, err error) error {
 	header, status, message := c.Request().Header, statusOf(err), messageOf(err)
 	var detour string
 	if page, ok := detours[fault.CodeOf(err)]; ok {
-		detour = page + "?" + url.Values{"next": {h.pageOf(c)}}.Encode()
+		detour = leadingTo(page, h.pageOf(c))
 	}
 	switch {
 	case strings.HasPrefix(header.Get("Accept"), "application/json"):

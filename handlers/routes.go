@@ -27,7 +27,33 @@ func (h *Handlers) routes() []route {
 	return []route{
 		// Approving and evidence.
 
-		// Signing in.
+		// Signing in. A link's token is its own credential.
+		{get, "/login", public, h.showSignIn},
+		{post, "/login", public, h.signIn},
+		{post, "/login/challenge", public, h.signInChallenge},
+		{post, "/logout", public, h.signOut},
+		{get, "/setup/:token", public, h.showInvitation},
+		{post, "/setup/:token", public, h.enrol},
+		{post, "/setup/:token/challenge", public, h.enrolmentChallenge},
+		{get, "/invite/:token", public, h.showInvitation},
+		{post, "/invite/:token", public, h.enrol},
+		{post, "/invite/:token/challenge", public, h.enrolmentChallenge},
+
+		// One's own account.
+		{get, "/step-up", access.SignedIn, h.showStepUp},
+		{post, "/step-up", access.SignedIn, h.stepUp},
+		{post, "/step-up/challenge", access.SignedIn, h.stepUpChallenge},
+		{get, "/account", access.SignedIn, h.showAccount},
+		{post, "/account/passkeys", access.SignedIn, h.addPasskey},
+		{post, "/account/passkeys/challenge", access.SignedIn, h.addPasskeyChallenge},
+		{post, "/account/passkeys/:id/rename", access.SignedIn, h.renamePasskey},
+		{post, "/account/passkeys/:id/remove", access.SignedIn, h.removePasskey},
+		{get, "/account/app", access.SignedIn, h.showAddApp},
+		{post, "/account/app", access.SignedIn, h.addApp},
+		{post, "/account/app/remove", access.SignedIn, h.removeApp},
+		{post, "/account/password", access.SignedIn, h.setPassword},
+		{post, "/account/browsers/:id/sign-out", access.SignedIn, h.signOutBrowser},
+		{post, "/account/browsers/sign-out", access.SignedIn, h.signOutOthers},
 	}
 }
 

@@ -1,7 +1,6 @@
 package identity
 
 import (
-	"cmp"
 	"context"
 	"encoding/base64"
 	"errors"
@@ -55,10 +54,9 @@ func (s *Service) changeFactors(ctx context.Context, session Session, event stri
 }
 
 // AddPasskeyChallenge asks a device to make the passkey for AddPasskey.
-func (s *Service) AddPasskeyChallenge(ctx context.Context, session Session, name string) (PasskeyChallenge, error) {
+func (s *Service) AddPasskeyChallenge(ctx context.Context, session Session) (PasskeyChallenge, error) {
 	// Refusing now spares the device a passkey that would never be enrolled.
-	_, nameErr := parseName(name)
-	if err := cmp.Or(s.needFresh(session), nameErr); err != nil {
+	if err := s.needFresh(session); err != nil {
 		return PasskeyChallenge{}, err
 	}
 	user, err := s.passkeyUser(ctx, session.Actor)
@@ -71,13 +69,9 @@ func (s *Service) AddPasskeyChallenge(ctx context.Context, session Session, name
 	return s.creationChallenge(session.Actor, user)
 }
 
-// AddPasskey enrols another passkey. Without a name, it is called after the browser.
-func (s *Service) AddPasskey(ctx context.Context, session Session, p NewPasskey, name, userAgent string) error {
-	name, err := parseName(name)
-	if err != nil {
-		return err
-	}
-	name = cmp.Or(name, browserName(userAgent))
+// AddPasskey enrols another passkey. It is called after the browser until it is renamed.
+func (s *Service) AddPasskey(ctx context.Context, session Session, p NewPasskey, userAgent string) error {
+	name := browserName(userAgent)
 	add, err := s.checkNewPasskey(ctx, session.Actor, p, name)
 	if err != nil {
 		return err

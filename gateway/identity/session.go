@@ -74,8 +74,15 @@ func startSession(ctx context.Context, tx *store.Tx, who access.Actor, method co
 	)
 }
 
-// SignOut ends a session.
-func (s *Service) SignOut(ctx context.Context, session Session) error {
+// SignOut ends the session of a token, if it has one.
+func (s *Service) SignOut(ctx context.Context, token string) error {
+	session, err := s.Authenticate(ctx, token)
+	if errors.Is(err, errSignedOut) {
+		return nil
+	}
+	if err != nil {
+		return err
+	}
 	return s.SignOutBrowser(ctx, session, session.browserID)
 }
 

@@ -1,0 +1,84 @@
+package handlers
+
+import (
+	"net/http"
+	"net/url"
+
+	"github.com/labstack/echo/v4"
+
+	"github.com/countersign-mcp/countersign/gateway/config"
+	"github.com/countersign-mcp/countersign/gateway/identity"
+	"github.com/countersign-mcp/countersign/views"
+)
+
+// nextOf returns the page that a person was on their way to.
+func nextOf(c echo.Context) string { return localPath(c.FormValue("next")) }
+
+// leadingTo returns the address of a page that goes on to next when it is done.
+func leadingTo(page, next string) string { return page + "?" + url.Values{"next": {next}}.Encode() }
+
+// sendChallenge answers the passkey script.
+func sendChallenge(c echo.Context, challenge identity.PasskeyChallenge, err error) error {
+	if err != nil {
+		return err
+	}
+	return c.JSON(http.StatusOK, challenge)
+}
+
+func (h *Handlers) showSignIn(c echo.Context) error {
+	if h.authenticate(c) == nil {
+		return seeOther(c, nextOf(c))
+	}
+	return h.renderSignIn(c, http.StatusOK, views.Form{})
+}
+
+func (h *Handlers) renderSignIn(c echo.Context, status int, form views.Form) error {
+	awaitsSetup, err := h.Identity.AwaitsSetup(c.Request().Context())
+	if err != nil {
+		return err
+	}
+	reach := h.passkeyReach(c)
+	reach.Path = leadingTo("/login", nextOf(c))
+	return render(c, status, views.SignIn(form, nextOf(c), reach, awaitsSetup))
+}
+
+func (h *Handlers) signInChallenge(c echo.Context) error {
+	challenge, err := h.Identity.SignInChallenge()
+	return sendChallenge(c, challenge, err)
+}
+
+func (h *Handlers) signIn(c echo.Context) (err error) {
+	r, proof := c.Request(), proofOf(c)
+	var token string
+	if proof.Method() == config.Passkey {
+		token, err = h.Identity.SignInWithPasskey(r.Context(), proof, r.UserAgent())
+	} else {
+		token, err = h.Identity.SignIn(r.Context(), r.PostFormValue("email"), proof, r.UserAgent())
+	}
+	if form, ok := rejected(c, err); ok {
+		return h.renderSignIn(c, statusOf(err), form)
+	}
+	if err != nil {
+		return err
+	}
+	return h.enter(c, token, nextOf(c))
+}
+
+// enter gives the browser a new session, in place of any that it had.
+func (h *Handlers) enter(c echo.Context, token, next string) error {
+	if err := h.Identity.SignOut(c.Request().Context(), h.Cookies.Token(c.Request())); err != nil {
+		return err
+	}
+	if err := h.Cookies.Set(c.Response(), c.Request(), token); err != nil {
+		return err
+	}
+	return seeOther(c, next)
+}
+
+func (h *Handlers) signOut(c echo.Context) error {
+	if err := h.Identity.SignOut(c.Request().Context(), h.Cookies.Token(c.Request())); err != nil {
+		return err
+	}
+	h.Cookies.Clear(c.Response())
+	return seeOther(c, "/login")
+}
