@@ -1,0 +1,274 @@
+package upstream
+
+import (
+	"bufio"
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"sync"
+	"time"
+
+	"github.com/go-json-experiment/json"
+	"github.com/go-json-experiment/json/jsontext"
+
+	"github.com/countersign-mcp/countersign/gateway/wire"
+)
+
+// abandonedFor is how long a shared child is presumed to work on a cancelled call.
+const abandonedFor = 30 * time.Second
+
+// child is the stdio transport. All its calls share one pair of pipes.
+type child struct {
+	link    *link
+	process *process
+	writes  chan write
+	gone    chan struct{} // closed when all its output has been read
+
+	mu    sync.Mutex
+	calls map[string]*call // by request id
+}
+
+type write struct {
+	line []byte
+	done chan<- error
+}
+
+// call is a request that awaits its response.
+type call struct {
+	box      *mailbox // nil for a request of the gateway's own
+	listens  bool
+	outcomes chan outcome
+}
+
+type outcome struct {
+	response *wire.Message
+	err      error
+}
+
+func startChild(l *link) error {
+	p, err := startProcess(l.server.config, l.server.pool.options.DataDir, l.server.keepLine)
+	if err != nil {
+		return errors.New(l.server.clean(err.Error()))
+	}
+	c := &child{link: l, process: p, writes: make(chan write), gone: make(chan struct{}), calls: map[string]*call{}}
+	l.transport = c
+	go c.read()
+	go c.write()
+	return nil
+}
+
+func (c *child) exchange(ctx context.Context, request *wire.Message, _ []wire.ParamHeader, sink Sink) (*wire.Message, error) {
+	pending := &call{listens: request.Method == wire.MethodListen, outcomes: make(chan outcome, 1)}
+	var ready <-chan struct{}
+	if sink != nil {
+		pending.box = newMailbox()
+		ready = pending.box.ready
+	}
+	id := string(request.ID)
+	c.mu.Lock()
+	c.calls[id] = pending
+	c.mu.Unlock()
+
+	err := c.send(ctx, request)
+	for err == nil {
+		select {
+		case <-ready:
+			pending.box.drain(sink)
+		case o := <-pending.outcomes:
+			if sink != nil {
+				pending.box.drain(sink)
+			}
+			return o.response, o.err
+		case <-c.gone:
+			if len(pending.outcomes) == 0 {
+				err = context.Cause(c.link.life)
+			}
+		case <-ctx.Done():
+			err = context.Cause(ctx)
+		}
+	}
+	c.abandon(request, pending, err)
+	return nil, err
+}
+
+// abandon stops waiting for a call, and cancels it if the child may be at work on it.
+func (c *child) abandon(request *wire.Message, pending *call, cause error) {
+	id := string(request.ID)
+	atWork := !errors.Is(cause, ErrNotSent) && !c.link.lost() && c.link.established.Load()
+	if atWork {
+		c.link.post(cancellation(request.ID))
+	}
+	if atWork && pending.box != nil && c.link.server.shared() {
+		// While it counts as in flight, nothing that it sends is taken for another requester's.
+		time.AfterFunc(abandonedFor, func() { c.take(id) })
+		return
+	}
+	c.take(id)
+}
+
+func (c *child) take(id string) *call {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	pending := c.calls[id]
+	delete(c.calls, id)
+	return pending
+}
+
+func (c *child) send(ctx context.Context, m *wire.Message) error {
+	if ctx.Err() != nil {
+		return notSent{context.Cause(ctx)}
+	}
+	done := make(chan error, 1)
+	select {
+	case c.writes <- write{append(m.Encode(), '\n'), done}:
+	case <-ctx.Done():
+		return notSent{context.Cause(ctx)}
+	case <-c.link.life.Done():
+		return notSent{context.Cause(c.link.life)}
+	}
+	select {
+	case err := <-done:
+		return err
+	case <-ctx.Done():
+		return context.Cause(ctx)
+	}
+}
+
+// write has a goroutine to itself, since a child that does not read blocks it.
+func (c *child) write() {
+	for {
+		select {
+		case w := <-c.writes:
+			n, err := c.process.stdin.Write(w.line)
+			if err != nil {
+				c.died()
+				if err = context.Cause(c.link.life); n == 0 {
+					err = notSent{err}
+				}
+			}
+			w.done <- err
+		case <-c.link.life.Done():
+			return
+		}
+	}
+}
+
+func (c *child) read() {
+	defer close(c.gone)
+	defer c.died()
+	limit := c.link.server.pool.options.MaxResult
+	eachLine(c.process.stdout, limit, func(line []byte, whole bool) {
+		if !whole {
+			c.failCalls(tooLargeError(limit))
+		} else if m, err := wire.Parse(bytes.TrimPrefix(line, []byte("\uFEFF"))); err == nil {
+			c.route(m)
+		} else if pending := c.take(responseID(line)); pending != nil {
+			pending.outcomes <- outcome{err: c.link.malformed(err)}
+		} else if !bytes.Contains(line, []byte(`"jsonrpc"`)) {
+			c.link.server.keepLine(line) // many servers print a banner here
+		}
+	})
+}
+
+// responseID finds the id of a response that is too flawed to pass on.
+func responseID(line []byte) string {
+	var m struct {
+		ID     wire.Raw `json:"id"`
+		Method string   `json:"method"`
+	}
+	if json.Unmarshal(line, &m, jsontext.AllowDuplicateNames(true), jsontext.AllowInvalidUTF8(true)) != nil || m.Method != "" {
+		return ""
+	}
+	return string(m.ID)
+}
+
+// died ends the link of a child that has closed a pipe.
+func (c *child) died() {
+	if c.link.lost() {
+		return
+	}
+	err := fmt.Errorf("the server's process %s", c.process.fate())
+	c.link.end(err)
+	if c.link.established.Load() && errors.Is(context.Cause(c.link.life), err) {
+		c.link.server.failed(err)
+	}
+}
+
+// failCalls ends every call, after a message that cannot be traced to one of them.
+func (c *child) failCalls(err error) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	for id, pending := range c.calls {
+		if !pending.listens {
+			delete(c.calls, id)
+			pending.outcomes <- outcome{err: err}
+		}
+	}
+}
+
+func (c *child) route(m *wire.Message) {
+	if m.IsResponse() {
+		if pending := c.take(string(m.ID)); pending != nil {
+			pending.outcomes <- outcome{response: m}
+		}
+		return
+	}
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	id := m.Params.Object(wire.Meta).Get(wire.MetaSubscriptionID)
+	if m.Method == wire.NotifyProgress {
+		id = m.Params.Get(wire.MetaProgressToken)
+	}
+	switch only, inFlight := c.onlyCall(); {
+	case id != nil && m.IsNotification():
+		if pending := c.calls[string(id)]; pending != nil && pending.box != nil {
+			pending.box.put(m)
+		}
+	case m.IsRequest() && (inFlight > 1 || m.Method == wire.MethodPing):
+		c.link.decline(m, "several calls are in flight, so the gateway cannot tell which client it is for")
+	case inFlight == 1 && !isChange(m):
+		only.box.put(m)
+	default:
+		c.link.broadcast(m)
+	}
+}
+
+// onlyCall counts the clients' calls in flight, and returns one of them.
+func (c *child) onlyCall() (only *call, inFlight int) {
+	for _, pending := range c.calls {
+		if pending.box != nil && !pending.listens {
+			if only, inFlight = pending, inFlight+1; inFlight > 1 {
+				break
+			}
+		}
+	}
+	return only, inFlight
+}
+
+func (c *child) close() {
+	c.process.stop()
+	<-c.gone
+}
+
+// eachLine calls use with each line of r, which it may keep. Of a line longer
+// than limit it passes only the start, and skips the rest.
+func eachLine(r io.Reader, limit int, use func(line []byte, whole bool)) {
+	reader := bufio.NewReaderSize(r, 32<<10)
+	var line []byte
+	for skipping := false; ; {
+		part, more, err := reader.ReadLine()
+		if err != nil {
+			return
+		}
+		if !skipping {
+			line = append(line, part...)
+			if skipping = len(line) > limit; skipping || !more {
+				use(line, !skipping)
+				line = nil
+			}
+		}
+		skipping = skipping && more
+	}
+}

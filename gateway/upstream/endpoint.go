@@ -1,0 +1,180 @@
+package upstream
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"maps"
+	"net"
+	"net/http"
+	"net/http/httptrace"
+	"net/url"
+	"strings"
+	"sync/atomic"
+	"time"
+
+	"github.com/countersign-mcp/countersign/gateway/config"
+	"github.com/countersign-mcp/countersign/gateway/wire"
+)
+
+// endpoint is the Streamable HTTP transport.
+type endpoint struct {
+	link    *link
+	client  *http.Transport
+	url     atomic.Pointer[url.URL]
+	header  http.Header // the same for every request, and never changed
+	host    string
+	session string // set by the handshake
+}
+
+// unreachableError reports a server to which no connection could be made.
+type unreachableError struct{ error }
+
+func (e unreachableError) Unwrap() error { return e.error }
+
+func newEndpoint(l *link) error {
+	cfg, pool := l.server.config, l.server.pool
+	u, err := url.Parse(cfg.URL.Value)
+	if err != nil || u.Host == "" || u.Scheme != "http" && u.Scheme != "https" {
+		return errors.New("the server's address is not an http or https URL")
+	}
+	base := http.Request{Header: http.Header{"User-Agent": {"countersign"}}}
+	if u.User != nil {
+		password, _ := u.User.Password()
+		base.SetBasicAuth(u.User.Username(), password)
+	}
+	for name, value := range config.Values(cfg.Headers) {
+		base.Header.Set(strings.TrimSpace(name), strings.TrimSpace(value))
+	}
+	base.Header.Set("Content-Type", "application/json")
+	base.Header.Set("Accept", "application/json, text/event-stream")
+
+	e := &endpoint{link: l, client: pool.public, header: base.Header, host: base.Header.Get("Host")}
+	if cfg.AllowPrivate {
+		e.client = pool.private
+	}
+	e.url.Store(u)
+	l.transport = e
+	return nil
+}
+
+func (e *endpoint) headers() http.Header {
+	header := make(http.Header, len(e.header)+4)
+	maps.Copy(header, e.header)
+	if e.link.version != "" {
+		header[wire.HeaderVersion] = []string{string(e.link.version)}
+	}
+	if e.session != "" {
+		header[wire.HeaderSession] = []string{e.session}
+	}
+	return header
+}
+
+func (e *endpoint) exchange(ctx context.Context, request *wire.Message, mirrored []wire.ParamHeader, sink Sink) (*wire.Message, error) {
+	header := e.headers()
+	if e.link.version.Stateless() {
+		wire.SetHeaders(header, request, mirrored)
+	}
+	reply, err := e.do(ctx, http.MethodPost, header, request.Encode())
+	var response *wire.Message
+	if err == nil {
+		if request.Method == wire.MethodInitialize {
+			e.session = reply.Header.Get(wire.HeaderSession)
+		}
+		response, err = e.readReply(ctx, reply, request.ID, sink)
+	}
+	if err == nil || ctx.Err() == nil || errors.Is(err, ErrNotSent) {
+		return response, err
+	}
+	// In the stateless era, closing the stream was the cancellation.
+	if !e.link.version.Stateless() && request.Method != wire.MethodInitialize {
+		e.link.post(cancellation(request.ID))
+	}
+	return nil, context.Cause(ctx)
+}
+
+func (e *endpoint) send(ctx context.Context, m *wire.Message) error {
+	reply, err := e.do(ctx, http.MethodPost, e.headers(), m.Encode())
+	if err != nil {
+		return err
+	}
+	if reply.StatusCode >= http.StatusMultipleChoices {
+		return e.refusal(reply, nil)
+	}
+	finish(reply.Body)
+	return nil
+}
+
+func (e *endpoint) close() {
+	if e.session == "" || errors.Is(context.Cause(e.link.life), errForgotten) {
+		return
+	}
+	ctx, cancel := context.WithTimeout(context.Background(), 2*time.Second)
+	defer cancel()
+	// A server that misses this expires the session by itself.
+	if reply, err := e.do(ctx, http.MethodDelete, e.headers(), nil); err == nil {
+		finish(reply.Body)
+	}
+}
+
+// do makes one HTTP request. It follows a redirect only within the server's own
+// origin, as many servers use one to add a slash; any other would carry the credentials away.
+func (e *endpoint) do(ctx context.Context, method string, header http.Header, body []byte) (*http.Response, error) {
+	target := e.url.Load()
+	reply, err := e.roundTrip(ctx, method, target, header, body)
+	if err != nil || reply.StatusCode != http.StatusTemporaryRedirect && reply.StatusCode != http.StatusPermanentRedirect {
+		return reply, err
+	}
+	next, err := reply.Location()
+	if err != nil || next.Scheme != target.Scheme || next.Host != target.Host || e.link.established.Load() {
+		return reply, nil //nolint:nilerr // the redirect itself is then reported
+	}
+	finish(reply.Body)
+	e.url.Store(next)
+	return e.roundTrip(ctx, method, next, header, body)
+}
+
+func (e *endpoint) roundTrip(ctx context.Context, method string, target *url.URL, header http.Header, body []byte) (*http.Response, error) {
+	// net/http asks for a second connection only if it wrote nothing to the first.
+	var connected atomic.Bool
+	trace := &httptrace.ClientTrace{
+		GetConn: func(string) { connected.Store(false) },
+		GotConn: func(httptrace.GotConnInfo) { connected.Store(true) },
+	}
+	request := (&http.Request{Method: method, URL: target, Host: e.host, Header: header}).WithContext(httptrace.WithClientTrace(ctx, trace))
+	if body != nil {
+		request.Body, request.ContentLength = io.NopCloser(bytes.NewReader(body)), int64(len(body))
+		// With either header, net/http would also repeat a request that it has written.
+		if header["Idempotency-Key"] == nil && header["X-Idempotency-Key"] == nil {
+			request.GetBody = func() (io.ReadCloser, error) { return io.NopCloser(bytes.NewReader(body)), nil }
+		}
+	}
+	reply, err := e.client.RoundTrip(request)
+	switch {
+	case err == nil:
+		return reply, nil
+	case connected.Load():
+		return nil, e.broken(err)
+	case ctx.Err() != nil:
+		return nil, notSent{context.Cause(ctx)}
+	}
+	return nil, notSent{unreachableError{fmt.Errorf("cannot connect to %s: %w", target.Host, rootCause(err))}}
+}
+
+// broken describes a connection that failed after a request may have been written to it.
+func (e *endpoint) broken(err error) error {
+	if errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF) {
+		return errStreamEnded
+	}
+	return fmt.Errorf("the connection to the server broke: %s", e.link.server.clean(rootCause(err).Error()))
+}
+
+// rootCause leaves out the addresses that package net puts before an error.
+func rootCause(err error) error {
+	if op, ok := errors.AsType[*net.OpError](err); ok {
+		return op.Err
+	}
+	return err
+}

@@ -1,0 +1,80 @@
+package upstream
+
+import (
+	"slices"
+
+	"github.com/countersign-mcp/countersign/gateway/wire"
+)
+
+// logLevels are the protocol's, least severe first.
+var logLevels = []string{"debug", "info", "notice", "warning", "error", "critical", "alert", "emergency"}
+
+func severity(level string) int { return slices.Index(logLevels, level) }
+
+// capabilityFor names what a client must have declared to be sent a request.
+var capabilityFor = map[string]string{
+	wire.MethodListRoots: "roots",
+	wire.MethodSample:    "sampling",
+	wire.MethodElicit:    "elicitation",
+}
+
+// relay passes a server's own messages to one client, in the form that it expects.
+type relay struct {
+	conn  *Conn
+	link  *link
+	sink  Sink
+	level string
+	token wire.Raw // the call's progress token, as the client wrote it
+}
+
+// fromCall takes a message that came with a call.
+func (r relay) fromCall(m *wire.Message) {
+	switch {
+	case isChange(m) && (r.sink == nil || !r.link.private()):
+		r.link.broadcast(m)
+	case m.Method == wire.NotifyToolsChanged:
+		r.link.server.mayHaveChanged()
+		r.pass(m)
+	case m.Method != wire.NotifyProgress:
+		r.pass(m)
+	case r.token != nil:
+		r.pass(m.WithParams(m.Params.With(wire.MetaProgressToken, r.token)))
+	}
+}
+
+func (r relay) pass(m *wire.Message) {
+	switch {
+	case m.IsRequest():
+		m = r.ask(m)
+	case m.Method == wire.NotifyCancelled:
+		m = r.conn.withdraw(r.link, m)
+	case m.Method == wire.NotifyLog && !r.wantsLog(m):
+		m = nil
+	}
+	if m != nil && r.sink != nil {
+		r.sink(m)
+	}
+}
+
+func (r relay) wantsLog(m *wire.Message) bool {
+	if r.level == "" {
+		return !r.conn.caller.Version.Stateless()
+	}
+	return r.link.private() || severity(m.Params.Text("level")) >= severity(r.level)
+}
+
+// ask returns a server's request as the client should see it, or answers it and returns nil.
+func (r relay) ask(m *wire.Message) *wire.Message {
+	capability, needsOne := capabilityFor[m.Method]
+	switch c := r.conn; {
+	case r.sink == nil, m.Method == wire.MethodPing:
+		r.link.decline(m, "no client is listening")
+	case c.caller.Version.Stateless() || r.link.version.Stateless():
+		r.link.decline(m, "the client speaks another era of MCP")
+	case needsOne && c.offer(c.caller.Capabilities, false).Get(capability) == nil:
+		r.link.decline(m, "the "+capability+" capability was not declared")
+	default:
+		return c.remember(r.link, m)
+	}
+	return nil
+}

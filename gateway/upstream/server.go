@@ -1,0 +1,194 @@
+package upstream
+
+import (
+	"cmp"
+	"fmt"
+	"net/url"
+	"slices"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/countersign-mcp/countersign/gateway/config"
+	"github.com/countersign-mcp/countersign/gateway/wire"
+)
+
+// State is whether a server answered when it was last needed.
+type State string
+
+// The states of a server.
+const (
+	Untried State = "untried"
+	Up      State = "up"
+	Down    State = "down"
+)
+
+// Health is what is known of a server. Its texts are the server's own, less the configured secrets.
+type Health struct {
+	State     State
+	Since     time.Time    // when State began
+	Version   wire.Version // of the latest connection
+	LastError string       // kept after the server recovers
+	Stderr    []string     // the last lines that its children wrote, oldest first
+}
+
+const (
+	stderrLines     = 50
+	stderrLineBytes = 1000
+)
+
+// server is the state of one configured server, over all its links.
+type server struct {
+	pool    *Pool
+	config  *config.Server
+	secrets *strings.Replacer
+	slots   map[slotKey]*slot // guarded by Pool.mu
+	changed chan struct{}     // holds a token when the tools may have changed
+	up      atomic.Bool       // spares each call the lock
+
+	mu       sync.Mutex
+	health   Health
+	failures int
+	retryAt  time.Time
+}
+
+func newServer(p *Pool, cfg *config.Server) *server {
+	return &server{
+		pool:    p,
+		config:  cfg,
+		secrets: redactor(cfg),
+		slots:   map[slotKey]*slot{},
+		changed: make(chan struct{}, 1),
+		health:  Health{State: Untried},
+	}
+}
+
+func (s *server) runsCommand() bool { return len(s.config.Command) > 0 }
+func (s *server) shared() bool      { return s.runsCommand() && s.config.Shared }
+
+// Health reports on a server as it is now configured, without contacting it.
+func (p *Pool) Health(cfg *config.Server) Health {
+	p.mu.Lock()
+	s := p.find(cfg)
+	p.mu.Unlock()
+	if s == nil {
+		return Health{State: Untried}
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	health := s.health
+	health.Stderr = slices.Clone(health.Stderr)
+	return health
+}
+
+func (s *server) opened(version wire.Version) {
+	s.mu.Lock()
+	s.health.Version = version
+	s.mu.Unlock()
+	s.answered()
+}
+
+func (s *server) answered() {
+	if s.up.Load() {
+		return
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.health.State == Down {
+		s.pool.options.Logger.Info("server is up again", "server", s.config.Name)
+		s.mayHaveChanged()
+	}
+	s.failures = 0
+	s.enter(Up)
+}
+
+func (s *server) failed(err error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.health.State != Down {
+		s.pool.options.Logger.Warn("server is down", "server", s.config.Name, "error", err)
+		s.mayHaveChanged()
+	}
+	s.failures++
+	s.retryAt = s.pool.options.Now().Add(Backoff(s.failures))
+	s.health.LastError = err.Error()
+	s.enter(Down)
+}
+
+func (s *server) enter(state State) {
+	s.up.Store(state == Up)
+	if s.health.State != state {
+		s.health.State, s.health.Since = state, s.pool.options.Now()
+	}
+}
+
+// backingOff refuses to start, for every call, a command that keeps failing.
+func (s *server) backingOff() error {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if wait := s.retryAt.Sub(s.pool.options.Now()); s.failures > 2 && wait > 0 {
+		return fmt.Errorf("%s; the next try is in %s", s.health.LastError, wait.Truncate(time.Second)+time.Second)
+	}
+	return nil
+}
+
+func (s *server) mayHaveChanged() {
+	select {
+	case s.changed <- struct{}{}:
+	default:
+	}
+}
+
+// keepLine adds a line of a child's output to the server's health.
+func (s *server) keepLine(line []byte) {
+	text := s.clean(string(line))
+	if text == "" {
+		return
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.health.Stderr = append(s.health.Stderr[max(len(s.health.Stderr)+1-stderrLines, 0):], text)
+}
+
+// clean makes a server's words fit to keep and to show.
+func (s *server) clean(text string) string {
+	text = strings.TrimRight(s.secrets.Replace(text), " \t\r\n")
+	if len(text) > stderrLineBytes {
+		text = text[:stderrLineBytes] + "…"
+	}
+	return strings.ToValidUTF8(text, "\uFFFD")
+}
+
+// redactor hides the configured values that may be credentials, since servers echo them.
+func redactor(cfg *config.Server) *strings.Replacer {
+	var values []string
+	for _, header := range cfg.Headers {
+		values = append(values, strings.Fields(strings.TrimPrefix(header.Value, "Bearer "))...)
+	}
+	for _, variable := range cfg.Env {
+		values = append(values, strings.Split(variable.Value, "\n")...)
+	}
+	for _, word := range cfg.Command {
+		if word.Template != "" {
+			_, afterFlag, _ := strings.Cut(word.Value, "=")
+			values = append(values, word.Value, afterFlag)
+		}
+	}
+	if u, err := url.Parse(cfg.URL.Value); err == nil {
+		password, _ := u.User.Password()
+		values = append(values, password, u.RawQuery, u.Path)
+		for _, list := range u.Query() {
+			values = append(values, list...)
+		}
+	}
+	// Longest first, so that no value is cut short by one that it starts with.
+	slices.SortFunc(values, func(a, b string) int { return cmp.Compare(len(b), len(a)) })
+	var pairs []string
+	for _, value := range values {
+		if len(value) >= 6 {
+			pairs = append(pairs, value, "[hidden]")
+		}
+	}
+	return strings.NewReplacer(pairs...)
+}

@@ -1,0 +1,112 @@
+// Package upstream reaches MCP servers over Streamable HTTP and stdio. A caller
+// hands it a request in the caller's era of the protocol, and gets the response
+// in that era, whichever one the server speaks.
+//
+// A Pool keeps a slot for each party that must not share state at a server with
+// another. A slot holds one link at a time: a negotiated session or child
+// process, replaced when it is lost. A Conn is a caller's way to its slot.
+package upstream
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"time"
+
+	"github.com/countersign-mcp/countersign/gateway/wire"
+)
+
+// ErrNotSent marks the error of a request that certainly did not run. After any
+// other error the outcome is unknown, and the request must not be sent again.
+var ErrNotSent = errors.New("the request was not sent")
+
+// notSent is an error that matches ErrNotSent, and reads as its cause.
+type notSent struct{ error }
+
+func (notSent) Is(target error) bool { return target == ErrNotSent }
+func (e notSent) Unwrap() error      { return e.error }
+
+// tooLargeError holds the limit that a server's message passed.
+type tooLargeError int
+
+func (limit tooLargeError) Error() string {
+	return fmt.Sprintf("the server's result is larger than the limit of %d bytes", int(limit))
+}
+
+var (
+	errClosed    = errors.New("the gateway is shutting down")
+	errDropped   = errors.New("the connection to the server was closed")
+	errForgotten = errors.New("the server has forgotten its session")
+)
+
+// Defaults for the zero values of Options.
+const (
+	DefaultMaxResult   = 64 << 20
+	DefaultMaxChildren = 128
+	DefaultIdle        = 30 * time.Minute
+)
+
+// choreTimeout bounds a message that the gateway sends for its own purposes.
+const choreTimeout = 10 * time.Second
+
+// Options configure a Pool.
+type Options struct {
+	DataDir     string           // no command may be given a folder that contains it
+	Version     string           // the gateway's own, as told to servers
+	Now         func() time.Time // the clock for idleness and health
+	MaxResult   int              // bytes in one message from a server
+	MaxChildren int              // stdio processes, over all servers
+	Idle        time.Duration    // how long an unused session or child is kept
+	Logger      *slog.Logger
+
+	// InUse reports whether the requester has an open request on the server.
+	// If so, its child is kept however idle: the approved call may need its state.
+	InUse func(ctx context.Context, tenant, serverID, requester string) bool
+}
+
+// Caller is who a connection is for. It holds no credential, so none can reach a server.
+type Caller struct {
+	Tenant       string
+	Requester    string
+	Session      string // the client's MCP session, if it has one
+	Version      wire.Version
+	Capabilities wire.Raw
+	Info         wire.Raw // the client's account of itself
+}
+
+// Sink receives a server's notifications and requests as they come. It runs on
+// the goroutine that passed it, and never after that call has returned.
+type Sink = func(*wire.Message)
+
+// transport carries messages to one server.
+type transport interface {
+	// exchange sends a request and returns its response. When ctx ends first, it
+	// cancels the request at the server. A nil sink marks a request of the gateway's own.
+	exchange(ctx context.Context, request *wire.Message, mirrored []wire.ParamHeader, sink Sink) (*wire.Message, error)
+	// send delivers a notification or a response.
+	send(ctx context.Context, m *wire.Message) error
+	// close ends the session or process, and returns when it is gone.
+	close()
+}
+
+// Backoff is the pause after the given number of failures in a row.
+func Backoff(failures int) time.Duration {
+	return min(250*time.Millisecond<<min(max(failures-1, 0), 7), 30*time.Second)
+}
+
+// sleep reports whether d passed before ctx ended.
+func sleep(ctx context.Context, d time.Duration) bool {
+	select {
+	case <-time.After(d):
+		return true
+	case <-ctx.Done():
+		return false
+	}
+}
+
+func cancellation(id wire.Raw) *wire.Message {
+	return &wire.Message{Method: wire.NotifyCancelled, Params: member("requestId", id)}
+}
+
+func member(name string, value wire.Raw) wire.Object { return wire.Object{{Name: name, Value: value}} }
