@@ -46,7 +46,7 @@ func (v *visit) follow(ctx context.Context) (answer Answer, err error) {
 		}
 		stop := context.AfterFunc(ctx, leave)
 		defer func() {
-			if stop() && !answer.firstHeard {
+			if stop(); !answer.firstHeard {
 				leave()
 			}
 		}()

@@ -1,0 +1,152 @@
+package store_test
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"runtime"
+	"strings"
+	"sync"
+	"testing"
+
+	"github.com/countersign-mcp/countersign/store"
+	"github.com/countersign-mcp/countersign/store/storetest"
+)
+
+func must(t *testing.T, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}
+
+// addTenant writes a row and a log entry, which must stand or fall together.
+func addTenant(t *testing.T, db *store.Store, tx *store.Tx, id string) error {
+	t.Helper()
+	tx.Append(store.Entry{TenantID: "log", Fields: fmt.Appendf(nil, `{"added":%q}`, id)})
+	return tx.CreateTenant(t.Context(), id, id, db.Keys.NewTenantSecret(id), 1)
+}
+
+func counts(t *testing.T, db *store.Store) (tenants, events int) {
+	t.Helper()
+	rows, err := db.Read.ListTenants(t.Context())
+	must(t, err)
+	records, err := db.Read.ListEvents(t.Context(), "log", 1, 1000)
+	must(t, err)
+	return len(rows), len(records)
+}
+
+func TestCallersWhoShareACommitFailAlone(t *testing.T) {
+	db, _ := storetest.Open(t)
+	var wg sync.WaitGroup
+	for i := range 90 {
+		wg.Go(func() {
+			committed := false
+			err := db.Write(t.Context(), func(tx *store.Tx) error {
+				tx.AfterCommit(func() { committed = true })
+				if err := addTenant(t, db, tx, fmt.Sprint("t", i)); err != nil || i%3 == 0 {
+					return err
+				}
+				if i%3 == 1 {
+					panic("a bug")
+				}
+				return errors.New("changed its mind")
+			})
+			if want := i%3 == 0; (err == nil) != want || committed != want {
+				t.Errorf("caller %d: error %v, hook ran: %t", i, err, committed)
+			}
+		})
+	}
+	wg.Wait()
+	if tenants, events := counts(t, db); tenants != 30 || events != 30 {
+		t.Errorf("got %d rows and %d events, want 30 of each", tenants, events)
+	}
+}
+
+func TestAChangeIsLostWithItsRecord(t *testing.T) {
+	db, _ := storetest.Open(t)
+	add := func() error {
+		return db.Write(t.Context(), func(tx *store.Tx) error { return addTenant(t, db, tx, "a") })
+	}
+	mend := storetest.BreakLog(t, db.Dir)
+	if err := add(); err == nil || !strings.Contains(err.Error(), "the disk is full") {
+		t.Fatalf("got %v, want the cause", err)
+	}
+	if tenants, _ := counts(t, db); tenants != 0 {
+		t.Fatal("the change committed without its record")
+	}
+	mend()
+	must(t, add())
+	if last, _ := db.Read.LastEvent(t.Context(), "log"); last.Seq != 1 {
+		t.Errorf("the log ends at %d, want 1", last.Seq)
+	}
+}
+
+func TestTheLogIsAppendOnly(t *testing.T) {
+	db, _ := storetest.Open(t)
+	must(t, db.Write(t.Context(), func(tx *store.Tx) error { return addTenant(t, db, tx, "a") }))
+	for _, statement := range []string{`UPDATE events SET record = '{}'`, `DELETE FROM events`} {
+		if err := storetest.Tamper(t, db.Dir, statement); err == nil || !strings.Contains(err.Error(), "append-only") {
+			t.Errorf("%s: got %v", statement, err)
+		}
+	}
+}
+
+func TestOnlyTheOwnerCanReadTheFolder(t *testing.T) {
+	dir := filepath.Join(t.TempDir(), "a folder #1?")
+	must(t, os.Mkdir(dir, 0o755))
+	db := storetest.OpenAt(t, dir, &storetest.Clock{})
+	must(t, db.Write(t.Context(), func(tx *store.Tx) error { return addTenant(t, db, tx, "a") }))
+	paths, err := filepath.Glob(filepath.Join(filepath.Dir(dir), "*", "*"))
+	must(t, err)
+	if len(paths) != 4 {
+		t.Errorf("got %v, want the key, the database and its two journal files", paths)
+	}
+	for _, path := range append(paths, dir) {
+		info, err := os.Stat(path)
+		must(t, err)
+		if runtime.GOOS != "windows" && info.Mode().Perm()&0o077 != 0 {
+			t.Errorf("%s has mode %v", path, info.Mode())
+		}
+	}
+}
+
+func TestAFolderThatDoesNotFitIsRefused(t *testing.T) {
+	for cause, spoil := range map[string]func(t *testing.T, dir string) error{
+		"without its key": func(_ *testing.T, dir string) error { return os.Remove(filepath.Join(dir, store.KeyFile)) },
+		"is not a key": func(_ *testing.T, dir string) error {
+			return os.WriteFile(filepath.Join(dir, store.KeyFile), []byte("hello"), 0o600)
+		},
+		"is not the key": func(_ *testing.T, dir string) error {
+			return os.WriteFile(filepath.Join(dir, store.KeyFile), []byte(strings.Repeat("ab", 32)+"\r\n"), 0o600)
+		},
+		"run a newer one": func(t *testing.T, dir string) error {
+			t.Helper()
+			return storetest.Tamper(t, dir, `INSERT INTO goose_db_version (version_id, is_applied) VALUES (9999, 1)`)
+		},
+	} {
+		t.Run(cause, func(t *testing.T) {
+			db, clock := storetest.Open(t)
+			must(t, db.Write(t.Context(), func(tx *store.Tx) error { return addTenant(t, db, tx, "a") }))
+			must(t, spoil(t, db.Dir))
+			if _, err := store.Open(t.Context(), db.Dir, clock.Now); err == nil || !strings.Contains(err.Error(), cause) {
+				t.Errorf("got %v", err)
+			}
+		})
+	}
+}
+
+func TestASealedValueOpensOnlyInItsPlace(t *testing.T) {
+	db, _ := storetest.Open(t)
+	sealed := db.Keys.Seal([]byte("secret"), "tenant", "row")
+	if value, err := db.Keys.Open(sealed, "tenant", "row"); err != nil || string(value) != "secret" {
+		t.Errorf("got %q, %v", value, err)
+	}
+	if _, err := db.Keys.Open(sealed, "other", "row"); err == nil {
+		t.Error("it opened for another tenant")
+	}
+	if _, err := db.Keys.Open(sealed[:5], "tenant", "row"); err == nil {
+		t.Error("a cut value opened")
+	}
+}
