@@ -1,0 +1,215 @@
+package identity_test
+
+import (
+	"cmp"
+	"encoding/json"
+	"net/url"
+	"path"
+	"strings"
+	"sync"
+	"testing"
+	"time"
+
+	"github.com/descope/virtualwebauthn"
+	"github.com/pquerna/otp/totp"
+
+	"github.com/countersign-mcp/countersign/gateway/access"
+	"github.com/countersign-mcp/countersign/gateway/audit"
+	"github.com/countersign-mcp/countersign/gateway/config"
+	"github.com/countersign-mcp/countersign/gateway/fault"
+	"github.com/countersign-mcp/countersign/gateway/gatewaytest"
+	"github.com/countersign-mcp/countersign/gateway/identity"
+	"github.com/countersign-mcp/countersign/store"
+)
+
+const (
+	publicURL = "https://gate.example.com"
+	password  = "correct horse battery"
+	firefox   = "Mozilla/5.0 (X11; Linux x86_64; rv:140.0) Gecko/20100101 Firefox/140.0"
+	step      = 30 * time.Second
+)
+
+var statement = []byte(`{"decision":"approve"}`)
+
+type fixture struct {
+	*gatewaytest.Tenant
+	ids *identity.Service
+	t   *testing.T
+}
+
+func newFixture(t *testing.T) *fixture {
+	t.Helper()
+	t.Parallel()
+	f := &fixture{Tenant: gatewaytest.New(t), t: t}
+	f.restart(publicURL)
+	return f
+}
+
+func (f *fixture) restart(at string) {
+	f.ids = must(identity.New(f.DB, f.Cache, must(url.Parse(at))))
+}
+
+// must is for steps that only set a test up.
+func must[T any](value T, err error) T {
+	if err != nil {
+		panic(err)
+	}
+	return value
+}
+
+func (f *fixture) ok(err error) {
+	f.t.Helper()
+	if err != nil {
+		f.t.Fatal(err)
+	}
+}
+
+func (f *fixture) refused(err error, code fault.Code, words string) {
+	f.t.Helper()
+	if err == nil || fault.CodeOf(err) != code || !strings.Contains(err.Error(), words) {
+		f.t.Fatalf("got %v (code %d), want code %d with %q", err, fault.CodeOf(err), code, words)
+	}
+}
+
+func (f *fixture) wantEvents(name string, want int) []audit.Event {
+	f.t.Helper()
+	events := f.Events(audit.Filter{Event: name})
+	if len(events) != want {
+		f.t.Fatalf("%d %s events, want %d: %+v", len(events), name, want, events)
+	}
+	return events
+}
+
+func errOf[T any](_ T, err error) error { return err }
+
+// race runs do n times at once, and counts the outcomes by their messages.
+func race(n int, do func() error) map[string]int {
+	var (
+		wg       sync.WaitGroup
+		mu       sync.Mutex
+		outcomes = map[string]int{}
+	)
+	for range n {
+		wg.Go(func() {
+			outcome := "ok"
+			if err := do(); err != nil {
+				outcome, _, _ = strings.Cut(err.Error(), ".")
+			}
+			mu.Lock()
+			defer mu.Unlock()
+			outcomes[outcome]++
+		})
+	}
+	wg.Wait()
+	return outcomes
+}
+
+// A person has enrolled, and holds an app's secret or a device.
+type person struct {
+	*config.User
+	token, secret string
+	device        *device
+}
+
+func (f *fixture) open(link string) identity.Invitation {
+	return must(f.ids.Invitation(f.t.Context(), path.Base(link)))
+}
+
+func (f *fixture) invite(email string) string {
+	return must(f.ids.Invite(f.t.Context(), access.Command(f.ID, "root"), email))
+}
+
+func (f *fixture) code(secret string, ahead time.Duration) string {
+	return must(totp.GenerateCode(secret, f.DB.Now().Add(ahead)))
+}
+
+// enrolApp ends far enough after the enrolment that no code in reach is spent.
+func (f *fixture) enrolApp(link string, a identity.Applicant) *person {
+	setup := must(f.ids.ChoosePassword(f.t.Context(), f.open(link), a, password))
+	p := &person{secret: setup.Secret}
+	p.token = must(f.ids.EnrolApp(f.t.Context(), f.open(link), f.code(p.secret, 0), firefox))
+	p.User = f.session(p).Actor.User
+	f.Clock.Advance(2 * step)
+	return p
+}
+
+func (f *fixture) enrolPasskey(link string, a identity.Applicant) *person {
+	p := &person{device: newDevice()}
+	challenge := must(f.ids.EnrolmentChallenge(f.t.Context(), f.open(link), a))
+	p.token = must(f.ids.EnrolPasskey(f.t.Context(), f.open(link), a, p.device.create(challenge), firefox))
+	p.User = f.session(p).Actor.User
+	return p
+}
+
+func (f *fixture) withApp(email string) *person {
+	f.AddUser(email, config.Manager)
+	return f.enrolApp(f.invite(email), identity.Applicant{})
+}
+
+func (f *fixture) withPasskey(email string) *person {
+	f.AddUser(email, config.Manager)
+	return f.enrolPasskey(f.invite(email), identity.Applicant{})
+}
+
+func (f *fixture) session(p *person) identity.Session {
+	return must(f.ids.Authenticate(f.t.Context(), p.token))
+}
+
+func (f *fixture) signIn(email, password, code string) (string, error) {
+	return f.ids.SignIn(f.t.Context(), email, identity.Proof{Password: password, TOTP: code}, firefox)
+}
+
+func (f *fixture) signInWith(d *device) (string, error) {
+	return f.ids.SignInWithPasskey(f.t.Context(), d.answer(must(f.ids.SignInChallenge())), firefox)
+}
+
+func (f *fixture) challenge(p *person) identity.PasskeyChallenge {
+	return must(f.ids.Challenge(f.t.Context(), f.Actor(p.User), statement))
+}
+
+// decide uses a proof as an approval does.
+func (f *fixture) decide(p *person, proof identity.Proof) error {
+	up, err := f.ids.Check(f.t.Context(), f.Actor(p.User), proof, statement)
+	if err != nil {
+		return err
+	}
+	return f.spend(up)
+}
+
+func (f *fixture) spend(up identity.StepUp) error {
+	return f.DB.Write(f.t.Context(), func(tx *store.Tx) error { return up.Spend(tx) })
+}
+
+// A device holds one passkey.
+type device struct {
+	virtualwebauthn.Authenticator
+	credential virtualwebauthn.Credential
+	origin     string // where its browser is, if not at the public URL
+}
+
+func newDevice() *device {
+	// The library drops leading zeros from coordinates, which spoils about one key in a hundred.
+	const wholeCOSEKey = 77
+	for {
+		if credential := virtualwebauthn.NewCredential(virtualwebauthn.KeyTypeEC2); len(credential.Key.AttestationData()) == wholeCOSEKey {
+			return &device{Authenticator: virtualwebauthn.NewAuthenticator(), credential: credential}
+		}
+	}
+}
+
+func (d *device) site() virtualwebauthn.RelyingParty {
+	return virtualwebauthn.RelyingParty{ID: "gate.example.com", Origin: cmp.Or(d.origin, publicURL)}
+}
+
+func (d *device) create(c identity.PasskeyChallenge) identity.NewPasskey {
+	options := must(virtualwebauthn.ParseAttestationOptions(string(must(json.Marshal(c.Options)))))
+	d.Options.UserHandle = []byte(options.UserID)
+	attestation := virtualwebauthn.CreateAttestationResponse(d.site(), d.Authenticator, d.credential, *options)
+	return identity.NewPasskey{ChallengeID: c.ID, Attestation: []byte(attestation)}
+}
+
+func (d *device) answer(c identity.PasskeyChallenge) identity.Proof {
+	options := must(virtualwebauthn.ParseAssertionOptions(string(must(json.Marshal(c.Options)))))
+	assertion := virtualwebauthn.CreateAssertionResponse(d.site(), d.Authenticator, d.credential, *options)
+	return identity.Proof{ChallengeID: c.ID, Assertion: []byte(assertion)}
+}

@@ -1,0 +1,199 @@
+package identity_test
+
+import (
+	"crypto/sha256"
+	"encoding/base64"
+	"maps"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/go-webauthn/webauthn/protocol/webauthncose"
+
+	"github.com/countersign-mcp/countersign/gateway/config"
+	"github.com/countersign-mcp/countersign/gateway/fault"
+	"github.com/countersign-mcp/countersign/gateway/identity"
+	"github.com/countersign-mcp/countersign/store"
+)
+
+func TestOneCodeOnTwoRequestsAtOnce(t *testing.T) {
+	f := newFixture(t)
+	p := f.withApp("ops@example.com")
+	f.Clock.Advance(12 * time.Second)
+	proof := identity.Proof{TOTP: f.code(p.secret, 0)}
+
+	// Both pass the check, so only the spend can tell them apart.
+	first := must(f.ids.Check(t.Context(), f.Actor(p.User), proof, statement))
+	second := must(f.ids.Check(t.Context(), f.Actor(p.User), proof, statement))
+	f.ok(f.spend(first))
+	f.refused(f.spend(second), fault.Invalid, "already used. The next one is due in 18 seconds")
+	f.refused(f.decide(p, proof), fault.Invalid, "due in 18 seconds")
+
+	f.Clock.Advance(step)
+	f.refused(f.decide(p, proof), fault.Invalid, "in your app now")
+	proof.TOTP = f.code(p.secret, 0)
+	got := race(20, func() error { return f.decide(p, proof) })
+	if want := map[string]int{"ok": 1, "That code was already used": 19}; !maps.Equal(got, want) {
+		t.Errorf("got %v, want %v", got, want)
+	}
+}
+
+func TestCodesAsTypedAndSkewed(t *testing.T) {
+	f := newFixture(t)
+	p := f.withApp("ops@example.com")
+	f.Clock.Advance(2 * step)
+	for _, ahead := range []time.Duration{-2 * step, 2 * step} {
+		f.refused(f.decide(p, identity.Proof{TOTP: f.code(p.secret, ahead)}), fault.Invalid, "not right")
+	}
+	for i, gap := range []string{" ", "\u00a0", "-"} {
+		code := f.code(p.secret, time.Duration(i-1)*step)
+		f.ok(f.decide(p, identity.Proof{TOTP: " " + code[:3] + gap + code[3:] + "\r\n"}))
+	}
+	for _, typed := range []string{"12345", "1234567", "12a456"} {
+		f.refused(f.decide(p, identity.Proof{TOTP: typed}), fault.Invalid, "six digits")
+	}
+}
+
+func TestFailedDecisionLeavesTheCodeUnspent(t *testing.T) {
+	f := newFixture(t)
+	p := f.withApp("ops@example.com")
+	proof := identity.Proof{TOTP: f.code(p.secret, 0)}
+	up := must(f.ids.Check(t.Context(), f.Actor(p.User), proof, statement))
+	f.refused(f.DB.Write(t.Context(), func(tx *store.Tx) error {
+		if err := up.Spend(tx); err != nil {
+			return err
+		}
+		return fault.New(fault.Conflict, "expired")
+	}), fault.Conflict, "expired")
+	f.ok(f.decide(p, proof))
+}
+
+func TestParallelGuessesAreThrottled(t *testing.T) {
+	f := newFixture(t)
+	p, other := f.withApp("ops@example.com"), f.withApp("support@example.com")
+	wrong := identity.Proof{TOTP: f.code(p.secret, time.Hour)}
+	got := race(40, func() error { return f.decide(p, wrong) })
+	if want := map[string]int{"That code is not right": 5, "Too many wrong tries": 35}; !maps.Equal(got, want) {
+		t.Fatalf("got %v, want %v", got, want)
+	}
+	f.ok(f.ids.Sweep(t.Context()))
+	if events := f.wantEvents(identity.StepUpFailed, 7); events[6].Count != 34 {
+		t.Errorf("the flood was counted as %d, want 34", events[6].Count)
+	}
+
+	// Neither a restart, the right code nor the right password lifts the wait.
+	f.restart(publicURL)
+	f.ok(f.decide(p, identity.Proof{Password: password}))
+	f.refused(f.decide(p, identity.Proof{TOTP: f.code(p.secret, 0)}), fault.Throttled, "30 seconds")
+	f.ok(f.decide(other, identity.Proof{TOTP: f.code(other.secret, 0)}))
+
+	f.Clock.Advance(30 * time.Second)
+	f.refused(f.decide(p, wrong), fault.Invalid, "not right")
+	f.refused(f.decide(p, wrong), fault.Throttled, "60 seconds")
+	f.Clock.Advance(time.Minute)
+	spent := identity.Proof{TOTP: f.code(p.secret, 0)}
+	f.ok(f.decide(p, spent))
+
+	// Success starts the count again, and a spent code does not.
+	for range 5 {
+		f.refused(f.decide(p, spent), fault.Invalid, "already used")
+		f.refused(f.decide(p, wrong), fault.Invalid, "not right")
+	}
+	f.refused(f.decide(p, wrong), fault.Throttled, "30 seconds")
+}
+
+func TestMissingFactorsProveNothing(t *testing.T) {
+	f := newFixture(t)
+	p, q := f.withPasskey("ops@example.com"), f.withApp("support@example.com")
+	f.refused(f.decide(p, identity.Proof{TOTP: f.code("", 0)}), fault.Invalid, "no authenticator app")
+	f.refused(f.decide(p, identity.Proof{Password: password}), fault.Invalid, "not right")
+	f.refused(errOf(f.signIn(p.Email, "", f.code("", 0))), fault.Invalid, "not right")
+	f.refused(errOf(f.ids.Challenge(t.Context(), f.Actor(q.User), statement)), fault.Invalid, "no passkey")
+	if up := must(f.ids.Check(t.Context(), f.Actor(p.User), identity.Proof{TOTP: " "}, statement)); up.Method != config.Manual {
+		t.Errorf("no proof counted as %q", up.Method)
+	}
+}
+
+func TestAssertionIsEvidenceOfTheStatement(t *testing.T) {
+	f := newFixture(t)
+	p := f.withPasskey("ops@example.com")
+	kept := must(f.ids.Check(t.Context(), f.Actor(p.User), p.device.answer(f.challenge(p)), statement)).Passkey
+
+	challenge := sha256.Sum256(slices.Concat(kept.Nonce, statement))
+	if !strings.Contains(string(kept.ClientDataJSON), base64.RawURLEncoding.EncodeToString(challenge[:])) {
+		t.Errorf("%s does not hold the hash of nonce and statement", kept.ClientDataJSON)
+	}
+	clientData := sha256.Sum256(kept.ClientDataJSON)
+	key := must(webauthncose.ParsePublicKey(kept.PublicKey))
+	if !must(webauthncose.VerifySignature(key, slices.Concat(kept.AuthenticatorData, clientData[:]), kept.Signature)) {
+		t.Error("the kept signature does not verify")
+	}
+}
+
+func TestChallengeWorksOnce(t *testing.T) {
+	f := newFixture(t)
+	p := f.withPasskey("ops@example.com")
+	proof := p.device.answer(f.challenge(p))
+	first := must(f.ids.Check(t.Context(), f.Actor(p.User), proof, statement))
+	second := must(f.ids.Check(t.Context(), f.Actor(p.User), proof, statement))
+	f.ok(f.spend(first))
+	f.refused(f.spend(second), fault.Invalid, "already used")
+	f.ok(f.ids.Sweep(t.Context()))
+	f.restart(publicURL)
+	f.refused(f.decide(p, proof), fault.Invalid, "already used")
+}
+
+func TestRefusedAssertions(t *testing.T) {
+	f := newFixture(t)
+	p, other := f.withPasskey("ops@example.com"), f.withPasskey("support@example.com")
+	changed := func(change func(*device)) identity.Proof {
+		d := *p.device
+		change(&d)
+		return d.answer(f.challenge(p))
+	}
+	stale := p.device.answer(f.challenge(p))
+	f.Clock.Advance(5 * time.Minute)
+	p.device.credential.Counter = 7
+	f.ok(f.decide(p, p.device.answer(f.challenge(p))))
+	p.device.credential.Counter++
+
+	for name, tt := range map[string]struct {
+		proof identity.Proof
+		want  string
+	}{
+		"another statement":      {p.device.answer(must(f.ids.Challenge(t.Context(), f.Actor(p.User), []byte("other")))), "not for this action"},
+		"a session's step-up":    {p.device.answer(must(f.ids.SessionChallenge(t.Context(), f.session(p)))), "not for this action"},
+		"a sign-in":              {p.device.answer(must(f.ids.SignInChallenge())), "expired"},
+		"another's challenge":    {p.device.answer(f.challenge(other)), "expired"},
+		"another's passkey":      {other.device.answer(f.challenge(p)), "not enrolled"},
+		"another origin":         {changed(func(d *device) { d.origin = "https://gate.example.com:8443" }), "not for this action"},
+		"no user verification":   {changed(func(d *device) { d.Options.UserNotVerified = true }), "PIN"},
+		"a counter that repeats": {changed(func(d *device) { d.credential.Counter = 7 }), "copied"},
+		"too late":               {stale, "expired"},
+		"not JSON":               {identity.Proof{ChallengeID: f.challenge(p).ID, Assertion: []byte("{")}, "could not be read"},
+		"no challenge":           {identity.Proof{Assertion: stale.Assertion}, "expired"},
+	} {
+		if err := f.decide(p, tt.proof); fault.CodeOf(err) != fault.Invalid || !strings.Contains(err.Error(), tt.want) {
+			t.Errorf("%s: got %v, want %q", name, err, tt.want)
+		}
+	}
+	f.wantEvents(identity.StepUpFailed, 6) // one for each reason
+	f.ok(f.decide(p, p.device.answer(f.challenge(p))))
+}
+
+func TestPasskeysNeedAHostNameAndTLS(t *testing.T) {
+	f := newFixture(t)
+	for at, want := range map[string]bool{
+		"http://localhost:8080": true, "https://Gate.Example.com": true,
+		"http://127.0.0.1:8080": false, "https://[::1]": false, "http://gate.example.com": false,
+	} {
+		f.restart(at)
+		if _, err := f.ids.SignInChallenge(); f.ids.OffersPasskeys() != want || (err == nil) != want {
+			t.Errorf("%s: offers passkeys %t (%v), want %t", at, f.ids.OffersPasskeys(), err, want)
+		}
+	}
+	// Browsers leave a default port out of their origin, and write the host in lower case.
+	f.restart("https://Gate.Example.com:443/")
+	must(f.signInWith(f.withPasskey("ops@example.com").device))
+}
