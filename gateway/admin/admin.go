@@ -1,0 +1,178 @@
+// Package admin is the one way to change a tenant's configuration. A caller
+// proposes an edit of a draft; the package checks who asks, validates the whole
+// tenant, reads the catalogues of new servers, and commits all of it or none.
+package admin
+
+import (
+	"context"
+	"errors"
+	"slices"
+
+	"github.com/countersign-mcp/countersign/gateway/access"
+	"github.com/countersign-mcp/countersign/gateway/approval"
+	"github.com/countersign-mcp/countersign/gateway/audit"
+	"github.com/countersign-mcp/countersign/gateway/config"
+	"github.com/countersign-mcp/countersign/gateway/fault"
+	"github.com/countersign-mcp/countersign/gateway/snapshot"
+	"github.com/countersign-mcp/countersign/gateway/upstream"
+	"github.com/countersign-mcp/countersign/store"
+)
+
+// Service changes configuration.
+type Service struct {
+	db    *store.Store
+	cache *snapshot.Cache
+	pool  *upstream.Pool
+}
+
+// New returns a Service that reaches servers through the pool.
+func New(db *store.Store, cache *snapshot.Cache, pool *upstream.Pool) *Service {
+	return &Service{db: db, cache: cache, pool: pool}
+}
+
+// A Proposal is a change that somebody wants.
+type Proposal struct {
+	// Edit changes the draft. It runs inside a transaction, and more than once, so it does nothing else.
+	Edit func(*Draft)
+	// NewTenant names a tenant to create and edit, in place of the actor's own.
+	NewTenant string
+	// Refresh reads every server's catalogue, not only those of new and moved servers.
+	Refresh bool
+	// Accept lists the fingerprints of changed catalogues to admit.
+	Accept []string
+	// DryRun works out the Result, and keeps nothing.
+	DryRun bool
+
+	// listings are those read so far, so that applying a proposal after its dry run asks no server twice.
+	listings map[string]config.Listing
+}
+
+// A Result is what a proposal changed, and the configuration that came of it.
+type Result struct {
+	Changes  []Change
+	Snapshot *snapshot.Snapshot
+}
+
+// errUndo ends a transaction that was only a trial.
+var errUndo = errors.New("undo")
+
+// Apply carries out a proposal. If the draft is not valid, the error is a Problems.
+func (s *Service) Apply(ctx context.Context, actor access.Actor, p *Proposal) (*Result, error) {
+	if err := actor.NeedFresh(access.Administer, s.db.Now()); err != nil {
+		return nil, err
+	}
+	tenants, err := s.cache.All(ctx)
+	if err != nil {
+		return nil, err
+	}
+	founding := !slices.ContainsFunc(tenants, func(t *snapshot.Snapshot) bool { return slices.ContainsFunc(t.Users, isAdmin) })
+
+	result, unread, err := s.attempt(ctx, actor, p, founding)
+	if len(unread) == 0 {
+		return result, err
+	}
+	// Servers are slow, and everybody shares the transaction, so they are read between two attempts.
+	if err := p.read(ctx, s.pool, unread); err != nil {
+		return nil, err
+	}
+	if result, unread, err = s.attempt(ctx, actor, p, founding); len(unread) > 0 {
+		return nil, fault.New(fault.Conflict, "the server %s was changed by somebody else meanwhile: try again", unread[0].Name)
+	}
+	return result, err
+}
+
+// attempt commits the proposal, unless it finds servers whose catalogues must be read first.
+func (s *Service) attempt(ctx context.Context, actor access.Actor, p *Proposal, founding bool) (result *Result, unread []*config.Server, err error) {
+	err = s.db.Write(ctx, func(tx *store.Tx) (err error) {
+		if p.NewTenant != "" {
+			if actor.TenantID, err = s.createTenant(ctx, tx, actor, p.NewTenant); err != nil {
+				return err
+			}
+		}
+		draft, err := s.draft(ctx, tx, actor)
+		if err != nil {
+			return err
+		}
+		p.Edit(draft)
+		draft.settle(founding)
+		if err := draft.authorize(); err != nil {
+			return err
+		}
+		unread = p.attach(draft)
+		if problems := draft.validate(unread); len(problems) > 0 {
+			unread = nil
+			return problems
+		}
+		if len(unread) > 0 {
+			return errUndo
+		}
+		if err := accept(draft.Tenant, p.Accept); err != nil {
+			return err
+		}
+		if result, err = s.commit(ctx, tx, audit.ByActor("", draft.Actor), draft.Tenant); err == nil && p.DryRun {
+			return errUndo
+		}
+		return err
+	})
+	if err != nil && !errors.Is(err, errUndo) {
+		return nil, nil, err
+	}
+	return result, unread, nil
+}
+
+// commit saves a draft, records each change as done by the author, and ends
+// the requests and grants that the new configuration no longer bears out.
+func (s *Service) commit(ctx context.Context, tx *store.Tx, author audit.Event, draft *config.Tenant) (*Result, error) {
+	before, err := s.cache.In(ctx, tx, draft.ID)
+	if err != nil {
+		return nil, err
+	}
+	after, saved, err := s.cache.Save(ctx, tx, draft)
+	if err != nil {
+		return nil, err
+	}
+	result := &Result{Snapshot: after}
+	for _, item := range saved {
+		result.Changes = append(result.Changes, describe(item, before, after)...)
+	}
+	for _, change := range result.Changes {
+		if err := audit.Append(tx, change.event(author)); err != nil {
+			return nil, err
+		}
+	}
+	if len(saved) == 0 {
+		return result, nil
+	}
+	return result, approval.Reconcile(ctx, s.db, tx, after)
+}
+
+func (s *Service) createTenant(ctx context.Context, tx *store.Tx, actor access.Actor, name string) (string, error) {
+	if !actor.IsOperator() {
+		return "", fault.New(fault.Forbidden, "Only an operator can create a tenant.")
+	}
+	id, err := s.cache.CreateTenant(ctx, tx, name)
+	if err != nil {
+		return "", err
+	}
+	event := audit.ByActor("tenant.created", actor)
+	event.TenantID, event.Subject = id, "tenant "+name
+	return id, audit.Append(tx, event)
+}
+
+// CreateToken gives an agent another bearer token, and returns it. It cannot be shown again.
+func (s *Service) CreateToken(ctx context.Context, actor access.Actor, agentName string) (string, error) {
+	token, bearer := config.NewToken("", s.db.Now())
+	_, err := s.Apply(ctx, actor, &Proposal{Edit: func(d *Draft) {
+		agent := Find(d.Agents, agentName)
+		if agent == nil {
+			d.Refuse(Path{"agent"}, "there is no agent named %q%s", agentName, Suggest(agentName, Names(d.Agents)))
+			return
+		}
+		token.AgentID = agent.ID
+		d.Tokens = append(d.Tokens, token)
+	}})
+	if err != nil {
+		return "", err
+	}
+	return bearer, nil
+}

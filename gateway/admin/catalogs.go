@@ -1,0 +1,142 @@
+package admin
+
+import (
+	"context"
+	"slices"
+	"strings"
+	"sync"
+
+	"github.com/countersign-mcp/countersign/gateway/audit"
+	"github.com/countersign-mcp/countersign/gateway/catalog"
+	"github.com/countersign-mcp/countersign/gateway/config"
+	"github.com/countersign-mcp/countersign/gateway/fault"
+	"github.com/countersign-mcp/countersign/gateway/upstream"
+	"github.com/countersign-mcp/countersign/store"
+)
+
+// Observe notes what a server offers now. Whatever differs from its pinned catalogue is withheld from then on.
+func (s *Service) Observe(ctx context.Context, tenantID, serverID string, listing config.Listing) error {
+	current, err := s.cache.Current(ctx, tenantID)
+	if err != nil {
+		return err
+	}
+	server := byID(current.Servers)[serverID]
+	if server == nil || fingerprint(latest(server.Catalog)) == fingerprint(listing) {
+		return nil
+	}
+	return s.db.Write(ctx, func(tx *store.Tx) error {
+		draft, err := s.cache.Draft(ctx, tx, tenantID)
+		if err != nil {
+			return err
+		}
+		if server := byID(draft.Servers)[serverID]; server != nil {
+			offer(&server.Catalog, listing)
+		}
+		_, err = s.commit(ctx, tx, audit.Event{TenantID: tenantID}, draft)
+		return err
+	})
+}
+
+func latest(c config.Catalog) config.Listing {
+	if c.Offered != nil {
+		return *c.Offered
+	}
+	return c.Pinned
+}
+
+func offer(c *config.Catalog, listing config.Listing) {
+	switch fingerprint(listing) {
+	case fingerprint(c.Pinned):
+		c.Offered = nil
+	case fingerprint(latest(*c)):
+	default:
+		c.Offered = &listing
+	}
+}
+
+// fingerprint covers all that an admin admits. A server's own name and version, and the order of its tools, are not part of that.
+func fingerprint(listing config.Listing) string {
+	tools := map[string]string{}
+	for _, tool := range listing.Tools {
+		tools[tool.Name] = tool.Fingerprint()
+	}
+	return config.Fingerprint(listing.Instructions, config.Definition{JSON: listing.Capabilities}.Fingerprint(), tools)
+}
+
+// offerFingerprint stands for what one server offers, so that what is accepted is what was shown.
+func offerFingerprint(server *config.Server) string {
+	return config.Fingerprint(server.Name, fingerprint(latest(server.Catalog)))[:24]
+}
+
+func accept(draft *config.Tenant, fingerprints []string) error {
+	for _, shown := range fingerprints {
+		i := slices.IndexFunc(draft.Servers, func(s *config.Server) bool { return strings.EqualFold(offerFingerprint(s), strings.TrimSpace(shown)) })
+		if i < 0 {
+			return fault.New(fault.Conflict, "no server offers the catalogue %q: it is mistyped, or the server has changed again and needs another look", shown)
+		}
+		draft.Servers[i].Catalog = config.Catalog{Pinned: latest(draft.Servers[i].Catalog)}
+	}
+	return nil
+}
+
+func listingKey(server *config.Server) string { return server.Name + " " + server.Target() }
+
+// attach gives new and moved servers the listings that have been read, and returns those that lack one.
+// A moved server keeps its pins, so that another address cannot bring other tools unseen.
+func (p *Proposal) attach(d *Draft) (unread []*config.Server) {
+	stored := byID(d.Stored.Servers)
+	for _, server := range d.Servers {
+		old := stored[server.ID]
+		switch listing, read := p.listings[listingKey(server)]; {
+		case old != nil && old.Target() == server.Target() && !p.Refresh:
+		case !read:
+			unread = append(unread, server)
+		case old == nil:
+			server.Catalog = config.Catalog{Pinned: listing}
+		default:
+			offer(&server.Catalog, listing)
+		}
+	}
+	return unread
+}
+
+// read asks the servers for their catalogues, several at a time.
+func (p *Proposal) read(ctx context.Context, pool *upstream.Pool, servers []*config.Server) error {
+	listings, failures := make([]config.Listing, len(servers)), make([]error, len(servers))
+	var readers sync.WaitGroup
+	turns := make(chan struct{}, 16)
+	for i, server := range servers {
+		readers.Go(func() {
+			turns <- struct{}{}
+			defer func() { <-turns }()
+			// The pool tells servers apart by id, and this one is not saved yet.
+			probe := *server
+			probe.ID = store.NewID("probe")
+			listings[i], failures[i] = catalog.Read(ctx, pool, &probe)
+		})
+	}
+	readers.Wait()
+	if err := ctx.Err(); err != nil {
+		return err
+	}
+
+	var problems Problems
+	if p.listings == nil {
+		p.listings = map[string]config.Listing{}
+	}
+	for i, server := range servers {
+		if failures[i] == nil {
+			p.listings[listingKey(server)] = listings[i]
+			continue
+		}
+		at := Path{"servers", server.Name, "url"}
+		if len(server.Command) > 0 {
+			at[2] = "command"
+		}
+		problems = append(problems, Problem{At: at, Message: "its tools cannot be read: " + failures[i].Error()})
+	}
+	if len(problems) > 0 {
+		return problems
+	}
+	return nil
+}

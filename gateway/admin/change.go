@@ -1,0 +1,136 @@
+package admin
+
+import (
+	"cmp"
+	"slices"
+	"strings"
+
+	"github.com/go-json-experiment/json/jsontext"
+
+	"github.com/countersign-mcp/countersign/gateway/audit"
+	"github.com/countersign-mcp/countersign/gateway/config"
+	"github.com/countersign-mcp/countersign/gateway/snapshot"
+)
+
+// A Verb is what became of an item or a catalogue. With the kind, it names the event: policy.updated.
+type Verb string
+
+// The verbs.
+const (
+	Created Verb = "created"
+	Updated Verb = "updated"
+	Deleted Verb = "deleted"
+
+	Pinned   Verb = "pinned"   // a server's first catalogue was admitted
+	Changed  Verb = "changed"  // the server offers something else than is pinned
+	Restored Verb = "restored" // it offers what is pinned again
+	Accepted Verb = "accepted" // an admin admitted what it offers
+)
+
+// A Change is one thing that was done to the configuration. It holds no secret.
+type Change struct {
+	// Kind is settings, group, user, agent, token, server, catalog or policy.
+	Kind          string
+	Name          string
+	Verb          Verb
+	Before, After Entry
+	// Note says what differs in a catalogue.
+	Note string
+}
+
+// An Edit is one setting that differs. A value is nil at its default, and both are equal if only a secret differs.
+type Edit struct {
+	Key           string
+	Before, After jsontext.Value
+}
+
+// Edits returns the settings that differ.
+func (c Change) Edits() []Edit {
+	var edits []Edit
+	for _, setting := range slices.Concat(c.After, c.Before) {
+		before, after := c.Before.get(setting.Key), c.After.get(setting.Key)
+		if before.exact != after.exact && !slices.ContainsFunc(edits, func(e Edit) bool { return e.Key == setting.Key }) {
+			edits = append(edits, Edit{Key: setting.Key, Before: before.Value, After: after.Value})
+		}
+	}
+	return edits
+}
+
+// describe returns the changes to an item's settings and, for a server, to its catalogue.
+func describe(saved snapshot.Change, before, after *snapshot.Snapshot) []Change {
+	change := Change{
+		Kind: saved.Kind, Name: cmp.Or(saved.After, saved.Before).Key(), Verb: Updated,
+		Before: EntryOf(before, saved.Before), After: EntryOf(after, saved.After),
+	}
+	switch {
+	case saved.Before == nil:
+		change.Verb = Created
+	case saved.After == nil:
+		change.Verb = Deleted
+	}
+	switch item := cmp.Or(saved.After, saved.Before).(type) {
+	case *config.Settings:
+		change.Name = after.Name
+	case *config.Token:
+		change.Name = "of " + cmp.Or(after.Agent(item.AgentID), before.Agent(item.AgentID)).Name
+	case *config.Server:
+		old, _ := saved.Before.(*config.Server)
+		if catalog, changed := describeCatalog(old, item); changed && len(change.Edits()) == 0 {
+			return []Change{catalog}
+		} else if changed {
+			return []Change{change, catalog}
+		}
+	}
+	return []Change{change}
+}
+
+func describeCatalog(old, server *config.Server) (change Change, changed bool) {
+	change = Change{Kind: "catalog", Name: server.Name, After: catalogEntry(latest(server.Catalog))}
+	if old == nil {
+		change.Verb, change.Note = Pinned, strings.Join(toolNames(server.Catalog.Pinned), ", ")
+		return change, true
+	}
+	from := old.Catalog.Pinned
+	switch {
+	case fingerprint(from) != fingerprint(server.Catalog.Pinned):
+		change.Verb = Accepted
+	case fingerprint(latest(old.Catalog)) == fingerprint(latest(server.Catalog)):
+		return change, false
+	case server.Catalog.Offered == nil:
+		change.Verb, from = Restored, latest(old.Catalog)
+	default:
+		change.Verb = Changed
+	}
+	var notes []string
+	for _, d := range differences(from, latest(server.Catalog)) {
+		notes = append(notes, d.Part+" "+d.How)
+	}
+	change.Before, change.Note = catalogEntry(from), strings.Join(notes, ", ")
+	return change, true
+}
+
+func catalogEntry(listing config.Listing) Entry {
+	return Entry{}.with("tools", len(listing.Tools)).with("fingerprint", fingerprint(listing))
+}
+
+func (c Change) event(author audit.Event) audit.Event {
+	e := author
+	e.Event, e.Subject, e.Reason = c.Kind+"."+string(c.Verb), c.Kind+" "+c.Name, c.Note
+	if c.Kind == "server" || c.Kind == "catalog" {
+		e.Server = c.Name
+	}
+	if c.Before != nil {
+		e.Before = encode(c.Before)
+	}
+	if c.After != nil {
+		e.After = encode(c.After)
+	}
+	if c.Verb == Updated {
+		var keys []string
+		for _, edit := range c.Edits() {
+			keys = append(keys, edit.Key)
+		}
+		e.Reason = "changed " + strings.Join(keys, ", ")
+	}
+	return e
+}

@@ -1,0 +1,125 @@
+package admin
+
+import (
+	"github.com/go-json-experiment/json"
+	"github.com/go-json-experiment/json/jsontext"
+
+	"github.com/countersign-mcp/countersign/gateway/config"
+	"github.com/countersign-mcp/countersign/gateway/snapshot"
+)
+
+// A Setting is one key of an item, under its name in the YAML file.
+type Setting struct {
+	Key string
+	// Value holds no secret.
+	Value jsontext.Value
+	// exact differs when the setting does, even in a part that Value hides.
+	exact string
+}
+
+// An Entry is an item as exports and the log show it: its settings that are not at their defaults, without secrets.
+type Entry []Setting
+
+// MarshalJSONTo writes the entry as an object, with its keys in order.
+func (e Entry) MarshalJSONTo(out *jsontext.Encoder) error {
+	if err := out.WriteToken(jsontext.BeginObject); err != nil {
+		return err
+	}
+	for _, setting := range e {
+		if err := out.WriteToken(jsontext.String(setting.Key)); err != nil {
+			return err
+		}
+		if err := out.WriteValue(setting.Value); err != nil {
+			return err
+		}
+	}
+	return out.WriteToken(jsontext.EndObject)
+}
+
+func (e Entry) get(key string) Setting {
+	for _, setting := range e {
+		if setting.Key == key {
+			return setting
+		}
+	}
+	return Setting{Key: key}
+}
+
+// with adds a setting, unless it is empty. The secrets are what the value was redacted from.
+func (e Entry) with(key string, value any, secrets ...any) Entry {
+	switch encoded := encode(value); string(encoded) {
+	case `null`, `""`, `[]`, `{}`:
+		return e
+	default:
+		return append(e, Setting{Key: key, Value: encoded, exact: config.Fingerprint(value, secrets)})
+	}
+}
+
+func encode(value any) jsontext.Value {
+	encoded, err := json.Marshal(value, json.Deterministic(true))
+	if err != nil {
+		panic(err) // these values have been stored as JSON
+	}
+	return encoded
+}
+
+// unless returns the value, or nil if it is the default.
+func unless[T comparable](usual, value T) *T {
+	if value == usual {
+		return nil
+	}
+	return &value
+}
+
+// EntryOf returns the entry of one of the tenant's items.
+func EntryOf(tenant *snapshot.Snapshot, item config.Item) Entry {
+	var e Entry
+	switch it := item.(type) {
+	case *config.Settings:
+		return e.with("retention", it.Retention)
+	case *config.Group:
+		return e.with("name", it.Name).with("scopes", it.Scopes)
+	case *config.User:
+		return e.with("email", it.Email).with("name", it.Name).with("role", it.Role).with("operator", unless(false, it.Operator)).
+			with("groups", it.Groups).with("scopes", it.Scopes).with("disabled", unless(false, it.Disabled))
+	case *config.Agent:
+		usual := config.NewAgent("", "")
+		return e.with("name", it.Name).with("user", tenant.User(it.UserID).Email).with("role", it.Role).with("scopes", it.Scopes).
+			with("wait", unless(usual.Wait, it.Wait)).with("pending_as_error", unless(false, it.PendingAsError)).
+			with("rate_limit", unless(usual.RateLimit, it.RateLimit)).with("disabled", unless(false, it.Disabled))
+	case *config.Token:
+		return e.with("id", it.ID).with("agent", tenant.Agent(it.AgentID).Name)
+	case *config.Server:
+		return serverEntry(it)
+	case *config.Policy:
+		return e.with("name", it.Name).with("server", it.Server).with("tools", it.Tools).
+			with("destructive", unless(false, it.Destructive)).with("min_risk", it.MinRisk).
+			with("when", it.When).with("exception", unless(false, it.Exception)).
+			with("confirmation", it.Confirmation).with("approvers", it.Approvers).with("self_approval", it.SelfApproval).
+			with("step_up", it.StepUp).with("validity", it.Validity).
+			with("decide_within", unless(0, it.DecideWithin)).with("use_within", unless(0, it.UseWithin))
+	default:
+		return nil
+	}
+}
+
+func serverEntry(s *config.Server) Entry {
+	e := Entry{}.with("name", s.Name)
+	if len(s.Command) == 0 {
+		e = e.with("url", ShownURL(s.URL), s.URL).with("allow_private", unless(true, s.AllowPrivate))
+	}
+	return e.with("headers", shownValues(s.Headers), s.Headers).
+		with("command", ShownCommand(s.Command), s.Command).with("env", shownValues(s.Env), s.Env).
+		with("cwd", written(config.Secret{Value: s.Dir})).
+		with("shared", unless(false, s.Shared)).with("allow_roots", unless(false, s.AllowRoots)).
+		with("trust_annotations", unless(false, s.TrustAnnotations)).with("approvers", s.Approvers).
+		with("timeout", unless(0, s.Timeout)).with("tools", s.Tools)
+}
+
+func shownValues(secrets map[string]config.Secret) map[string]string {
+	shown := make(map[string]string, len(secrets))
+	for name, secret := range secrets {
+		shown[name] = ShownValue(secret)
+	}
+	return shown
+}

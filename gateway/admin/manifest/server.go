@@ -1,0 +1,157 @@
+package manifest
+
+import (
+	"cmp"
+	"path/filepath"
+	"regexp"
+	"strings"
+
+	"go.yaml.in/yaml/v4"
+
+	"github.com/countersign-mcp/countersign/gateway/admin"
+	"github.com/countersign-mcp/countersign/gateway/config"
+)
+
+func (e editor) server(it entry, old *config.Server) *config.Server {
+	old = cmp.Or(old, &config.Server{})
+	s := &config.Server{Name: it.name, Catalog: old.Catalog}
+	var allowPrivate *bool
+	it.fields(fields{
+		"name":    named,
+		"url":     func(v value) { s.URL = trimmed(v.secret(v.text(), admin.ShownURL(old.URL), old.URL)) },
+		"headers": func(v value) { s.Headers = v.secrets(old.Headers, trimmed) },
+		"command": func(v value) { s.Command = v.command(old.Command) },
+		"env":     func(v value) { s.Env = v.secrets(old.Env, func(s config.Secret) config.Secret { return s }) },
+		"cwd":     func(v value) { s.Dir = v.expand(v.text()).Value },
+
+		"allow_private":     optional(&allowPrivate, value.boolean),
+		"shared":            into(&s.Shared, value.boolean),
+		"allow_roots":       into(&s.AllowRoots, value.boolean),
+		"trust_annotations": into(&s.TrustAnnotations, value.boolean),
+		"approvers":         each(&s.Approvers, value.word),
+		"timeout":           into(&s.Timeout, value.period),
+		"tools":             into(&s.Tools, value.toolRules),
+		"notify":            refuseNotifications,
+	})
+	if len(s.Command) > 0 && !filepath.IsAbs(s.Dir) {
+		s.Dir = filepath.Join(it.file.source.Dir, s.Dir)
+	}
+	switch {
+	case allowPrivate != nil:
+		s.AllowPrivate = *allowPrivate
+	case s.URL.Value == old.URL.Value:
+		s.AllowPrivate = old.AllowPrivate
+	default:
+		s.AllowPrivate = len(s.Command) == 0 && e.Actor.IsOperator()
+	}
+	return s
+}
+
+func (v value) toolRules() map[string]config.ToolRule {
+	rules := map[string]config.ToolRule{}
+	for _, item := range v.pairs() {
+		var rule config.ToolRule
+		item.under(item.key).fields(fields{
+			"risk": word(&rule.Risk), "scopes": each(&rule.Scopes, value.word),
+			"destructive": optional(&rule.Destructive, value.boolean), "reversible": optional(&rule.Reversible, value.boolean),
+			"effects": into(&rule.Effects, value.text), "affects": into(&rule.Affects, value.text),
+		})
+		rules[item.key] = rule
+	}
+	return rules
+}
+
+// reference finds ${NAME}, the escape $${, and any other ${.
+var reference = regexp.MustCompile(`\$\$\{|\$\{([A-Za-z_]\w*\})?`)
+
+// expand fills in variables from the environment.
+func (v value) expand(text string) config.Secret {
+	var secret config.Secret
+	secret.Value = reference.ReplaceAllStringFunc(text, func(found string) string {
+		switch found {
+		case "$${":
+			return "${"
+		case "${":
+			v.refuse("%s has a ${ that is not of the form ${NAME}: write $${ to pass it on as it is", v.key)
+			return found
+		}
+		name := found[2 : len(found)-1]
+		filled := v.file.source.Getenv(name)
+		if filled == "" {
+			v.refuse("the environment variable %s is not set, or is empty", name)
+		}
+		secret.Template = text
+		return filled
+	})
+	return secret
+}
+
+// secret reads a setting that may be given as an export shows it, which keeps the stored one.
+func (v value) secret(text, shown string, stored config.Secret) config.Secret {
+	switch {
+	case !strings.Contains(text, admin.Placeholder):
+		return v.expand(text)
+	case text == shown && stored != config.Secret{}:
+		return stored
+	default:
+		v.refuse("%s has %s in it, but no stored value fits: write the whole value, with ${NAME} for a secret", v.key, admin.Placeholder)
+		return config.Secret{Value: text}
+	}
+}
+
+// trimmed drops the line end that a value read from a file into a variable often has.
+func trimmed(secret config.Secret) config.Secret {
+	secret.Value = strings.TrimSpace(secret.Value)
+	return secret
+}
+
+func (v value) secrets(stored map[string]config.Secret, tidy func(config.Secret) config.Secret) map[string]config.Secret {
+	secrets := map[string]config.Secret{}
+	for _, item := range v.pairs() {
+		item = item.under(item.key)
+		if old, ok := stored[item.key]; ok && item.verbatim() == admin.Placeholder {
+			secrets[item.key] = old
+		} else {
+			secrets[item.key] = tidy(item.secret(item.verbatim(), "", config.Secret{}))
+		}
+	}
+	return secrets
+}
+
+func (v value) command(stored []config.Secret) []config.Secret {
+	if v.node.Kind == yaml.ScalarNode && strings.Contains(v.node.Value, " ") {
+		v.refuse("command must be a list of words, as in [npx, -y, server]: no shell splits it")
+	}
+	shown := admin.ShownCommand(stored)
+	var words []string
+	var command []config.Secret
+	for _, item := range v.oneOrMany() {
+		text := item.verbatim()
+		// A hidden word is known by the word before it, so that others can be added and removed around the two.
+		kept := config.Secret{}
+		for i := range shown {
+			if shown[i] == text && last(shown[:i]) == last(words) && count(shown[:i], text, last(words)) == count(words, text, last(words)) {
+				kept = stored[i]
+			}
+		}
+		words, command = append(words, text), append(command, item.secret(text, text, kept))
+	}
+	return command
+}
+
+func last(words []string) string {
+	if len(words) == 0 {
+		return ""
+	}
+	return words[len(words)-1]
+}
+
+// count returns how often a word follows another.
+func count(words []string, word, before string) (n int) {
+	for i := range words {
+		if words[i] == word && last(words[:i]) == before {
+			n++
+		}
+	}
+	return n
+}

@@ -1,0 +1,154 @@
+package admin
+
+import (
+	"maps"
+	"net/mail"
+	"regexp"
+	"slices"
+	"strings"
+	"unicode"
+
+	"github.com/countersign-mcp/countersign/gateway/config"
+)
+
+var (
+	// A slug stands in URLs, scopes and, for a server, before "__" in the names of tools.
+	slug      = regexp.MustCompile(`^[a-z0-9]+([_.-][a-z0-9]+)*$`)
+	scopeForm = regexp.MustCompile(`^[a-z0-9*_./:-]+$`)
+)
+
+const longestSlug, longestName = 48, 200
+
+// validate returns all that is wrong with the draft. The tools of unread servers are not known yet.
+func (d *Draft) validate(unread []*config.Server) Problems {
+	d.checkSlug(Path{"tenant"}, "the tenant's name", d.Name)
+	for _, risk := range slices.Sorted(maps.Keys(d.Settings.Retention)) {
+		checkOneOf(d, Path{"settings", "retention", string(risk)}, "risk level", risk, config.Risks)
+	}
+	checkEach(d, "groups", d.Groups, d.checkGroup)
+	checkEach(d, "users", d.Users, d.checkUser)
+	users := byID(d.Users)
+	checkEach(d, "agents", d.Agents, func(at Path, agent *config.Agent) { d.checkAgent(at, agent, users) })
+	checkEach(d, "servers", d.Servers, d.checkServer)
+	checkEach(d, "policies", d.Policies, d.checkPolicy)
+	d.checkToolNames(unread)
+	if i := slices.IndexFunc(d.Stored.Users, isAdmin); i >= 0 && !slices.ContainsFunc(d.Users, isAdmin) {
+		d.Refuse(Path{"users", d.Stored.Users[i].Email, "role"}, "the last admin cannot be removed, disabled or given another role")
+	}
+	return d.problems
+}
+
+func checkEach[T config.Item](d *Draft, list string, items []T, check func(Path, T)) {
+	seen := map[string]bool{}
+	for _, item := range items {
+		at, folded := Path{list, item.Key()}, strings.ToLower(item.Key())
+		if seen[folded] {
+			d.Refuse(at.To("name"), "the name is taken")
+		}
+		seen[folded] = true
+		check(at, item)
+	}
+}
+
+func checkOneOf[T ~string](d *Draft, at Path, what string, value T, choices []T) bool {
+	switch {
+	case slices.Contains(choices, value):
+		return true
+	case value == "":
+		d.Refuse(at, "it needs a %s%s", what, Suggest(value, choices))
+	default:
+		d.Refuse(at, "%q is not a %s%s", value, what, Suggest(value, choices))
+	}
+	return false
+}
+
+func (d *Draft) checkSlug(at Path, what, name string) {
+	if !slug.MatchString(name) || len(name) > longestSlug {
+		d.Refuse(at, "%s must be at most %d letters and digits, with single - _ or . between them", what, longestSlug)
+	}
+}
+
+func (d *Draft) checkName(at Path, name string) {
+	if name == "" || len(name) > longestName || strings.ContainsFunc(name, func(r rune) bool { return !unicode.IsGraphic(r) }) {
+		d.Refuse(at, "the name %q must be one line of 1 to %d visible characters", name, longestName)
+	}
+}
+
+func (d *Draft) checkScopes(at Path, scopes []string) {
+	for _, scope := range scopes {
+		if !scopeForm.MatchString(scope) {
+			d.Refuse(at.To("scopes", scope), "%q is not a scope: write each by itself, such as files:read or files:*", scope)
+		}
+	}
+}
+
+func (d *Draft) checkGroup(at Path, group *config.Group) {
+	d.checkName(at.To("name"), group.Name)
+	d.checkScopes(at, group.Scopes)
+}
+
+func (d *Draft) checkUser(at Path, user *config.User) {
+	if address, err := mail.ParseAddress(user.Email); err != nil || address.Address != user.Email || user.Email != config.NormalEmail(user.Email) {
+		d.Refuse(at.To("email"), "it is not an email address such as ops@example.com")
+	}
+	if user.Name != "" {
+		d.checkName(at.To("name"), user.Name)
+	}
+	if checkOneOf(d, at.To("role"), "role", user.Role, config.Roles) && user.Operator && user.Role != config.Admin {
+		d.Refuse(at.To("operator"), "only an admin can be an operator")
+	}
+	for _, group := range user.Groups {
+		d.checkName(at.To("groups", group), group)
+		if strings.ContainsAny(group, ",:") {
+			d.Refuse(at.To("groups", group), "%q is not a group: write each by its bare name, as in [finance, support]", group)
+		}
+	}
+	d.checkScopes(at, user.Scopes)
+}
+
+func (d *Draft) checkAgent(at Path, agent *config.Agent, users map[string]*config.User) {
+	d.checkName(at.To("name"), agent.Name)
+	if users[agent.UserID] == nil {
+		d.Refuse(at.To("user"), "it needs a user, whom it acts for")
+	}
+	if agent.Role != "" {
+		checkOneOf(d, at.To("role"), "role", agent.Role, config.Roles)
+	}
+	if agent.RateLimit < 0 {
+		d.Refuse(at.To("rate_limit"), "the rate limit is a number of calls a second, or 0 for none")
+	}
+	d.checkScopes(at, agent.Scopes)
+}
+
+func (d *Draft) checkApprovers(at Path, approvers []config.Approver) {
+	for _, approver := range approvers {
+		at := at.To("approvers", string(approver))
+		switch group, isGroup := approver.Group(); {
+		case approver == config.Requester:
+		case isGroup:
+			if groups := groupNames(d.Tenant); !slices.Contains(groups, group) {
+				d.Refuse(at, "there is no group %q to approve%s", group, Suggest(group, groups))
+			}
+		case config.Find(d.Users, string(approver)) != nil:
+		case slices.Contains(groupNames(d.Tenant), string(approver)):
+			d.Refuse(at, "the approver %q is no user; did you mean %q?", approver, "group:"+approver)
+		default:
+			d.Refuse(at, "the approver %q is no user, group:<name> or requester%s",
+				approver, Suggest(string(approver), append(Names(d.Users), string(config.Requester))))
+		}
+	}
+}
+
+// groupNames returns the groups that have an entry or a member.
+func groupNames(t *config.Tenant) []string {
+	names := map[string]bool{config.Everyone: true}
+	for _, group := range t.Groups {
+		names[group.Name] = true
+	}
+	for _, user := range t.Users {
+		for _, group := range user.Groups {
+			names[group] = true
+		}
+	}
+	return slices.Sorted(maps.Keys(names))
+}

@@ -1,0 +1,147 @@
+package admin
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+
+	"github.com/countersign-mcp/countersign/gateway/config"
+	"github.com/countersign-mcp/countersign/gateway/policy"
+)
+
+func (d *Draft) checkPolicy(at Path, p *config.Policy) {
+	d.checkName(at.To("name"), p.Name)
+	if p.Server != "" && config.Find(d.Servers, p.Server) == nil {
+		d.Refuse(at.To("server"), "there is no server %q%s", p.Server, Suggest(p.Server, Names(d.Servers)))
+	}
+	if p.MinRisk != "" {
+		checkOneOf(d, at.To("min_risk"), "risk level", p.MinRisk, config.Risks)
+	}
+	if p.MinRisk == config.Forbidden {
+		d.Refuse(at.To("min_risk"), "min_risk: forbidden has no effect, since forbidden tools never run")
+	}
+	if p.When != "" {
+		if err := policy.CheckCondition(p.When); err != nil {
+			d.Refuse(at.To("when"), "the condition is not valid: %v", err)
+		}
+	}
+	if p.Exception && (p.When == "" || p.Server == "" || len(p.Tools) == 0 || slices.ContainsFunc(p.Tools, config.IsGlob)) {
+		d.Refuse(at.To("exception"), "an exception needs a condition (when), a server, and tools by their exact names")
+	}
+	d.checkApprovers(at, p.Approvers)
+	for _, method := range p.StepUp {
+		checkOneOf(d, at.To("step_up", string(method)), "step-up method", method, []config.Method{config.Passkey, config.TOTP, config.Password})
+	}
+	if checkOneOf(d, at.To("confirmation"), "confirmation", p.Confirmation, config.Confirmations) {
+		d.checkTerms(at, p)
+	}
+}
+
+func (d *Draft) checkTerms(at Path, p *config.Policy) {
+	with := "with " + string(p.Confirmation)
+	switch p.Confirmation {
+	case config.NoConfirmation, config.NotAllowed:
+		d.refuseIdle(at, with+", which asks nobody", map[string]bool{
+			"approvers": len(p.Approvers) > 0, "self_approval": p.SelfApproval != nil, "step_up": len(p.StepUp) > 0,
+			"validity": p.Validity != nil, "decide_within": p.DecideWithin != 0, "use_within": p.UseWithin != 0,
+		})
+	case config.Confirm:
+		d.refuseIdle(at, with+": use "+string(config.StepUp), map[string]bool{"step_up": len(p.StepUp) > 0})
+	case config.AdminApproval:
+		d.refuseIdle(at, with+", which always takes somebody else", map[string]bool{"self_approval": p.SelfApproval != nil && *p.SelfApproval})
+	case config.FourEyes:
+		d.refuseIdle(at, with+", which is always once", map[string]bool{"validity": p.Validity != nil && *p.Validity != config.Once})
+	case config.StepUp:
+	}
+	if p.When != "" && !p.Exception && p.Confirmation == config.NoConfirmation {
+		d.Refuse(at.To("when"), "a condition only tightens, so it has no effect %s: add exception: true to let these calls pass", with)
+	}
+}
+
+// checkToolNames refuses a tool's name that no server has, since the tool that was meant would go ungated.
+// A name that a server has dropped since is left to Review, so that it blocks no other change.
+func (d *Draft) checkToolNames(unread []*config.Server) {
+	old := map[string]bool{}
+	for _, stray := range strayPatterns(&d.Stored.Tenant, nil, knownTools) {
+		old[fmt.Sprintf("%q", stray.at.To(stray.server))] = true
+	}
+	for _, stray := range strayPatterns(d.Tenant, unread, knownTools) {
+		if !config.IsGlob(stray.pattern) && !old[fmt.Sprintf("%q", stray.at.To(stray.server))] {
+			d.problems = append(d.problems, stray.problem())
+		}
+	}
+}
+
+// A stray is a tool's name or glob, in a policy or a tool rule, that fits no tool.
+type stray struct {
+	at              Path
+	server, pattern string
+	tools           []string
+}
+
+func (s stray) problem() Problem {
+	owner := "no server has a tool"
+	if s.server != "" {
+		owner = s.server + " has no tool"
+	}
+	if config.IsGlob(s.pattern) {
+		return Problem{At: s.at, Message: fmt.Sprintf("%s that fits %q", owner, s.pattern)}
+	}
+	return Problem{At: s.at, Message: fmt.Sprintf("%s named %q%s", owner, s.pattern, Suggest(s.pattern, s.tools))}
+}
+
+func strayPatterns(t *config.Tenant, unread []*config.Server, toolsOf func(config.Catalog) []string) []stray {
+	// The tools of each server that has been read, and under "" those of all servers.
+	tools := map[string][]string{"": nil}
+	for _, server := range t.Servers {
+		if !slices.Contains(unread, server) {
+			tools[server.Name] = toolsOf(server.Catalog)
+			tools[""] = append(tools[""], tools[server.Name]...)
+		}
+	}
+	if len(unread) > 0 {
+		delete(tools, "")
+	}
+	var strays []stray
+	check := func(at Path, server string, patterns []string) {
+		names, known := tools[server]
+		for _, pattern := range patterns {
+			if known && !slices.ContainsFunc(names, func(name string) bool { return config.Match(pattern, name) }) {
+				strays = append(strays, stray{at: at.To("tools", pattern), server: server, pattern: pattern, tools: names})
+			}
+		}
+	}
+	for _, server := range t.Servers {
+		check(Path{"servers", server.Name}, server.Name, slices.Sorted(maps.Keys(server.Tools)))
+	}
+	for _, p := range t.Policies {
+		check(Path{"policies", p.Name}, p.Server, p.Tools)
+	}
+	return strays
+}
+
+// knownTools includes those that await an admin, so that a tool can be gated before it is admitted.
+func knownTools(catalog config.Catalog) []string {
+	names := toolNames(catalog.Pinned)
+	if catalog.Offered != nil {
+		names = append(names, toolNames(*catalog.Offered)...)
+	}
+	slices.Sort(names)
+	return slices.Compact(names)
+}
+
+// latestTools are those that the server offered when it was last read.
+func latestTools(catalog config.Catalog) []string {
+	if catalog.Offered != nil {
+		return toolNames(*catalog.Offered)
+	}
+	return toolNames(catalog.Pinned)
+}
+
+func toolNames(listing config.Listing) []string {
+	names := make([]string, len(listing.Tools))
+	for i, tool := range listing.Tools {
+		names[i] = tool.Name
+	}
+	return names
+}

@@ -1,0 +1,94 @@
+package admin
+
+import (
+	"maps"
+	"net/url"
+	"regexp"
+	"slices"
+	"strings"
+	"unicode"
+
+	"github.com/countersign-mcp/countersign/gateway/config"
+)
+
+var (
+	headerName = regexp.MustCompile("^[A-Za-z0-9!#$%&'*+.^_`|~-]+$")
+	ownHeader  = regexp.MustCompile(`^(mcp-.*|host|accept|content-type|content-length|connection|transfer-encoding|last-event-id)$`)
+)
+
+func (d *Draft) checkServer(at Path, server *config.Server) {
+	d.checkSlug(at.To("name"), "the name", server.Name)
+	if server.Name == "admin" {
+		d.Refuse(at.To("name"), "the name is reserved, since admin:* scopes are for admins alone")
+	}
+	switch hasURL, hasCommand := server.URL != (config.Secret{}), len(server.Command) > 0; {
+	case hasURL && hasCommand:
+		d.Refuse(at.To("command"), "it has both a url and a command: keep one")
+	case hasURL:
+		d.checkEndpoint(at, server)
+		d.refuseIdle(at, "on a server that has a url", map[string]bool{
+			"env": len(server.Env) > 0, "cwd": server.Dir != "", "shared": server.Shared, "allow_roots": server.AllowRoots,
+		})
+	case hasCommand:
+		d.checkCommand(at, server)
+		d.refuseIdle(at, "on a server that has a command", map[string]bool{"headers": len(server.Headers) > 0, "allow_private": server.AllowPrivate})
+	default:
+		d.Refuse(at.To("url"), "it needs a url or a command")
+	}
+	d.checkApprovers(at, server.Approvers)
+	for _, pattern := range slices.Sorted(maps.Keys(server.Tools)) {
+		d.checkToolRule(at.To("tools", pattern), pattern, server.Tools[pattern])
+	}
+}
+
+// refuseIdle refuses the settings that are set, since somebody who wrote one expects something of it.
+func (d *Draft) refuseIdle(at Path, where string, set map[string]bool) {
+	for _, key := range slices.Sorted(maps.Keys(set)) {
+		if set[key] {
+			d.Refuse(at.To(key), "%s has no effect %s", key, where)
+		}
+	}
+}
+
+// checkEndpoint quotes no value, since any may hold a credential.
+func (d *Draft) checkEndpoint(at Path, server *config.Server) {
+	if u, err := url.Parse(server.URL.Value); err != nil || u.Hostname() == "" || u.Scheme != "http" && u.Scheme != "https" {
+		d.Refuse(at.To("url"), "the url must be a whole http or https address, such as https://mcp.example.com/mcp")
+	}
+	seen := map[string]bool{}
+	for _, name := range slices.Sorted(maps.Keys(server.Headers)) {
+		at, folded := at.To("headers", name), strings.ToLower(name)
+		switch {
+		case !headerName.MatchString(name):
+			d.Refuse(at, "a header's name has a space or another character that HTTP does not allow: write Name: value")
+		case ownHeader.MatchString(folded):
+			d.Refuse(at, "the header %s is set by the gateway itself", name)
+		case seen[folded]:
+			d.Refuse(at, "the header %s is given twice", name)
+		case strings.ContainsFunc(server.Headers[name].Value, unicode.IsControl):
+			d.Refuse(at, "the header %s has a line break or another control character in its value", name)
+		}
+		seen[folded] = true
+	}
+}
+
+func (d *Draft) checkCommand(at Path, server *config.Server) {
+	if server.Command[0] == (config.Secret{}) {
+		d.Refuse(at.To("command"), "the command's first word must name a program")
+	}
+	for _, name := range slices.Sorted(maps.Keys(server.Env)) {
+		if name == "" || strings.ContainsAny(name, "= \x00") {
+			d.Refuse(at.To("env", name), "a variable's name is empty, or has = or a space in it: write NAME: value")
+		}
+	}
+}
+
+func (d *Draft) checkToolRule(at Path, pattern string, rule config.ToolRule) {
+	if rule.Risk != "" {
+		checkOneOf(d, at.To("risk"), "risk level", rule.Risk, config.Risks)
+	}
+	d.checkScopes(at, rule.Scopes)
+	if i := slices.IndexFunc(rule.Scopes, config.IsGlob); i >= 0 {
+		d.Refuse(at.To("scopes"), "%s needs the scope %q, but * works only in the scopes that people and agents hold", pattern, rule.Scopes[i])
+	}
+}
