@@ -70,6 +70,11 @@ func (o Object) Without(names ...string) Object {
 	return o.Filter(func(name string) bool { return !slices.Contains(names, name) })
 }
 
+// Only returns the members of o that have one of the given names.
+func (o Object) Only(names ...string) Object {
+	return o.Filter(func(name string) bool { return slices.Contains(names, name) })
+}
+
 // Filter returns the members of o whose names keep accepts.
 func (o Object) Filter(keep func(name string) bool) Object {
 	drop := func(m Member) bool { return !keep(m.Name) }

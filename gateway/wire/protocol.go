@@ -105,3 +105,21 @@ const (
 	CodeMissingCapability  = -32021
 	CodeUnsupportedVersion = -32022
 )
+
+// Describe says what kind of fault in a client's message an error code stands for.
+func Describe(code int) string {
+	switch code {
+	case CodeParse:
+		return "the message is not valid JSON"
+	case CodeMethodNotFound:
+		return "the method is unknown"
+	case CodeInvalidParams:
+		return "the params are missing or invalid"
+	case CodeHeaderMismatch:
+		return "a header is missing or differs from the body"
+	case CodeUnsupportedVersion:
+		return "the protocol version is not supported"
+	default:
+		return "the message is not a valid request"
+	}
+}

@@ -1,0 +1,102 @@
+// Package reply answers one HTTP request of an MCP client: with a JSON body
+// when the response is all there is to say, and with an event stream as soon as
+// anything has to go ahead of it.
+package reply
+
+import (
+	"io"
+	"net/http"
+	"strconv"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/countersign-mcp/countersign/gateway/wire"
+)
+
+// writeTimeout keeps a client that has stopped reading from stalling a call.
+const writeTimeout = time.Minute
+
+// Writer is safe for concurrent use, and ignores everything after Finish: an
+// approved call runs on, and keeps reporting progress, after its caller has left.
+type Writer struct {
+	w      http.ResponseWriter
+	accept []string
+
+	mu        sync.Mutex
+	streaming bool
+	over      bool
+}
+
+// To prepares the reply to r.
+func To(w http.ResponseWriter, r *http.Request) *Writer {
+	return &Writer{w: w, accept: r.Header["Accept"]}
+}
+
+// Header returns the reply's headers, which can be changed until something is sent.
+func (w *Writer) Header() http.Header { return w.w.Header() }
+
+// CanStream reports whether the client takes an event stream.
+func (w *Writer) CanStream() bool {
+	accept := strings.ToLower(strings.Join(w.accept, ","))
+	return accept == "" || strings.Contains(accept, "text/event-stream") || strings.Contains(accept, "/*")
+}
+
+// Send passes m to the client at once, ahead of the response, and reports whether it could.
+func (w *Writer) Send(m *wire.Message) bool {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	return w.stream(func() error { return wire.WriteEvent(w.w, m) })
+}
+
+// KeepAlive opens the stream, or shows proxies that it is still in use.
+func (w *Writer) KeepAlive() {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	w.stream(func() error {
+		_, err := io.WriteString(w.w, ":\n\n")
+		return err
+	})
+}
+
+// Finish ends the reply with m, or with no body if m is nil. The status is
+// lost if a stream has begun.
+func (w *Writer) Finish(status int, m *wire.Message) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	switch {
+	case w.over, w.streaming && m == nil:
+	case w.streaming:
+		w.stream(func() error { return wire.WriteEvent(w.w, m) })
+	case m == nil:
+		w.w.WriteHeader(status)
+	default:
+		body := m.Encode()
+		h := w.w.Header()
+		h["Content-Type"] = []string{"application/json"}
+		h["Content-Length"] = []string{strconv.Itoa(len(body))}
+		w.w.WriteHeader(status)
+		_, _ = w.w.Write(body) // a client that has left cannot be told
+	}
+	w.over = true
+}
+
+func (w *Writer) stream(write func() error) bool {
+	if w.over || !w.streaming && !w.CanStream() {
+		return false
+	}
+	if !w.streaming {
+		h := w.w.Header()
+		h.Set("Content-Type", "text/event-stream")
+		h.Set("Cache-Control", "no-store, no-transform")
+		h.Set("X-Accel-Buffering", "no")
+		w.w.WriteHeader(http.StatusOK)
+		w.streaming = true
+	}
+	control := http.NewResponseController(w.w)
+	// A connection that takes no deadline is still worth writing to.
+	_ = control.SetWriteDeadline(time.Now().Add(writeTimeout))
+	w.over = write() != nil || control.Flush() != nil
+	_ = control.SetWriteDeadline(time.Time{})
+	return !w.over
+}

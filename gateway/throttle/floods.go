@@ -1,0 +1,77 @@
+package throttle
+
+import (
+	"sync"
+	"time"
+)
+
+// A flood is more than FloodAfter happenings of one kind within FloodWindow.
+const (
+	FloodAfter  = 20
+	FloodWindow = time.Minute
+)
+
+// Floods tells happenings that deserve a record of their own from those that
+// are only counted. Its zero value is ready for use.
+type Floods[Kind comparable] struct {
+	mu      sync.Mutex
+	windows map[Kind]*window
+}
+
+type window struct {
+	opened time.Time
+	seen   int64
+	excess int64
+}
+
+// Admit notes one happening, and reports whether it comes before the flood.
+func (f *Floods[Kind]) Admit(kind Kind, now time.Time) bool {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	w := f.window(kind, now)
+	if w.excess == 0 && now.Sub(w.opened) >= FloodWindow {
+		*w = window{opened: now}
+	}
+	if w.seen++; w.seen <= FloodAfter {
+		return true
+	}
+	w.excess++
+	return false
+}
+
+// Collect returns how many happenings were only counted, in the windows that
+// are over by now. A kind that flooded stays flooded through the next window,
+// so a lasting flood leaves one count a minute and nothing else.
+func (f *Floods[Kind]) Collect(now time.Time) map[Kind]int64 {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	counts := map[Kind]int64{}
+	for kind, w := range f.windows {
+		switch {
+		case now.Sub(w.opened) < FloodWindow:
+		case w.excess > 0:
+			counts[kind] = w.excess
+			*w = window{opened: now, seen: FloodAfter}
+		default:
+			delete(f.windows, kind)
+		}
+	}
+	return counts
+}
+
+// Restore takes back a count that could not be recorded.
+func (f *Floods[Kind]) Restore(kind Kind, count int64, now time.Time) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	f.window(kind, now).excess += count
+}
+
+func (f *Floods[Kind]) window(kind Kind, now time.Time) *window {
+	if f.windows == nil {
+		f.windows = map[Kind]*window{}
+	}
+	if f.windows[kind] == nil {
+		f.windows[kind] = &window{opened: now}
+	}
+	return f.windows[kind]
+}
