@@ -8,7 +8,6 @@ import (
 	"net/http"
 	"strconv"
 	"strings"
-	"sync"
 	"time"
 
 	"github.com/countersign-mcp/countersign/gateway/wire"
@@ -17,15 +16,14 @@ import (
 // writeTimeout keeps a client that has stopped reading from stalling a call.
 const writeTimeout = time.Minute
 
-// Writer is safe for concurrent use, and ignores everything after Finish: an
-// approved call runs on, and keeps reporting progress, after its caller has left.
+// Writer writes one reply. Once the client has gone it drops what it is given:
+// an approved call runs on, and keeps reporting progress, after its caller has left.
 type Writer struct {
 	w      http.ResponseWriter
 	accept []string
 
-	mu        sync.Mutex
 	streaming bool
-	over      bool
+	broken    bool
 }
 
 // To prepares the reply to r.
@@ -44,45 +42,38 @@ func (w *Writer) CanStream() bool {
 
 // Send passes m to the client at once, ahead of the response, and reports whether it could.
 func (w *Writer) Send(m *wire.Message) bool {
-	w.mu.Lock()
-	defer w.mu.Unlock()
 	return w.stream(func() error { return wire.WriteEvent(w.w, m) })
 }
 
 // KeepAlive opens the stream, or shows proxies that it is still in use.
 func (w *Writer) KeepAlive() {
-	w.mu.Lock()
-	defer w.mu.Unlock()
 	w.stream(func() error {
 		_, err := io.WriteString(w.w, ":\n\n")
 		return err
 	})
 }
 
-// Finish ends the reply with m, or with no body if m is nil. The status is
-// lost if a stream has begun.
-func (w *Writer) Finish(status int, m *wire.Message) {
-	w.mu.Lock()
-	defer w.mu.Unlock()
+// Finish ends the reply with m, or with no body if m is nil. The status is lost
+// if a stream has begun. It reports false if the client is known to have missed m.
+func (w *Writer) Finish(status int, m *wire.Message) bool {
 	switch {
-	case w.over, w.streaming && m == nil:
 	case w.streaming:
-		w.stream(func() error { return wire.WriteEvent(w.w, m) })
+		return m == nil || w.stream(func() error { return wire.WriteEvent(w.w, m) })
 	case m == nil:
 		w.w.WriteHeader(status)
-	default:
-		body := m.Encode()
-		h := w.w.Header()
-		h["Content-Type"] = []string{"application/json"}
-		h["Content-Length"] = []string{strconv.Itoa(len(body))}
-		w.w.WriteHeader(status)
-		_, _ = w.w.Write(body) // a client that has left cannot be told
+		return true
 	}
-	w.over = true
+	body := m.Encode()
+	h := w.w.Header()
+	h["Content-Type"] = []string{"application/json"}
+	h["Content-Length"] = []string{strconv.Itoa(len(body))}
+	w.w.WriteHeader(status)
+	_, err := w.w.Write(body)
+	return err == nil
 }
 
 func (w *Writer) stream(write func() error) bool {
-	if w.over || !w.streaming && !w.CanStream() {
+	if w.broken || !w.streaming && !w.CanStream() {
 		return false
 	}
 	if !w.streaming {
@@ -96,7 +87,7 @@ func (w *Writer) stream(write func() error) bool {
 	control := http.NewResponseController(w.w)
 	// A connection that takes no deadline is still worth writing to.
 	_ = control.SetWriteDeadline(time.Now().Add(writeTimeout))
-	w.over = write() != nil || control.Flush() != nil
+	w.broken = write() != nil || control.Flush() != nil
 	_ = control.SetWriteDeadline(time.Time{})
-	return !w.over
+	return !w.broken
 }

@@ -79,7 +79,7 @@ func parse(data []byte, options jsontext.Options) (*Message, *Error) {
 	if err == nil {
 		err = r.end()
 	}
-	if id := envelope.Get("id"); validID(id) {
+	if id := envelope.Get("id"); ValidID(id) {
 		m.ID = id
 	}
 	if err != nil {
@@ -146,7 +146,8 @@ func (m *Message) fill(envelope Object) error {
 	return nil
 }
 
-func validID(id Raw) bool {
+// ValidID reports whether id is a string or an integer, as request ids and progress tokens must be.
+func ValidID(id Raw) bool {
 	return id.Kind() == jsontext.KindString || id.Kind() == jsontext.KindNumber && !bytes.ContainsAny(id, ".eE")
 }
 

@@ -20,7 +20,7 @@ var (
 
 // FromClient is a client's message with its metadata opened.
 type FromClient struct {
-	*Message
+	Message
 	Meta Object
 }
 
@@ -32,13 +32,13 @@ type FromClient struct {
 func ParseClient(data []byte, maxDepth int) (FromClient, *Error) {
 	data = bytes.TrimPrefix(data, []byte("\uFEFF"))
 	if deeperThan(data, maxDepth) {
-		return FromClient{Message: new(Message)}, Errorf(CodeInvalidRequest, "the JSON nests deeper than the limit of %d levels", maxDepth)
+		return FromClient{}, Errorf(CodeInvalidRequest, "the JSON nests deeper than the limit of %d levels", maxDepth)
 	}
 	m, err := parse(data, jsontext.AllowInvalidUTF8(false))
 	if err != nil {
-		return FromClient{Message: m}, err
+		return FromClient{Message: *m}, err
 	}
-	c := FromClient{Message: m, Meta: m.Params.Object(Meta)}
+	c := FromClient{Message: *m, Meta: m.Params.Object(Meta)}
 	if err := errors.Join(
 		m.Params.checkCase(paramFields...),
 		c.Meta.checkCase(metaFields...),

@@ -1,0 +1,134 @@
+package gateway
+
+import (
+	"context"
+	"errors"
+	"net/http"
+
+	"github.com/go-json-experiment/json/jsontext"
+
+	"github.com/countersign-mcp/countersign/gateway/audit"
+	"github.com/countersign-mcp/countersign/gateway/outcome"
+	"github.com/countersign-mcp/countersign/gateway/schema"
+	"github.com/countersign-mcp/countersign/gateway/snapshot"
+	"github.com/countersign-mcp/countersign/gateway/upstream"
+	"github.com/countersign-mcp/countersign/gateway/wire"
+)
+
+// A call is a tools/call as the gateway understands it.
+type call struct {
+	tool      *snapshot.Tool // nil if there is none of that name
+	arguments wire.Raw       // an object, as sent
+	canonical wire.Raw
+	snapshot.Judgement
+}
+
+// callTool is the gate. By now the caller is authenticated and the message parsed.
+func (x *exchange) callTool(ctx context.Context) (*wire.Message, error) {
+	c, err := x.readCall()
+	if err != nil {
+		return nil, err
+	}
+	c.Judgement = snapshot.Judge(x.principal, c.tool, c.arguments) // access, then policy
+	if !c.Listed() {
+		return nil, x.refuseByJudgement(c)
+	}
+	if err := x.checkArguments(c); err != nil {
+		return nil, err
+	}
+	switch c.Outcome {
+	case snapshot.Passed:
+		return x.pass(ctx, c) // record, server, record
+	case snapshot.Held:
+		return x.hold(ctx, c) // approval, then the same
+	default:
+		return nil, x.refuseByJudgement(c)
+	}
+}
+
+func (x *exchange) readCall() (*call, error) {
+	name, arguments := x.message.Params.Text("name"), x.message.Params.Get("arguments")
+	if name == "" {
+		return nil, malformed(wire.Errorf(wire.CodeInvalidParams, `tools/call needs the "name" of a tool`)).withStatus(http.StatusOK)
+	}
+	// Arguments of another type are refused once it is known that the caller may hear of the tool.
+	if arguments.Kind() != jsontext.KindBeginObject {
+		arguments = wire.Raw("{}")
+	}
+	canonical, err := wire.Canonical(arguments)
+	return &call{tool: x.server.Tool(name), arguments: arguments, canonical: canonical}, err
+}
+
+// checkArguments refuses arguments that the server might read otherwise than the policies did.
+// The server validates the rest, except where people would be asked about a call that cannot work,
+// or a condition has let through a value that the server might coerce.
+func (x *exchange) checkArguments(c *call) error {
+	input := x.schemaOf(c.tool)
+	if bad := wire.CheckParamHeaders(x.request.Header, &x.message.Message, input.Headers, x.client.Version.Stateless()); bad != nil {
+		// The message quotes the argument, so it stays out of the log.
+		refused := x.refuseCall(c, "a header differs from the arguments", nil)
+		refused.status, refused.rpc = http.StatusBadRequest, bad
+		return refused
+	}
+	if sent := x.message.Params.Get("arguments"); sent != nil && sent.Kind() != jsontext.KindNull && sent.Kind() != jsontext.KindBeginObject {
+		return x.refuseCall(c, "the arguments are not an object", outcome.Invalid(errors.New("they must be a JSON object")))
+	}
+	if err := input.CheckNames(c.arguments); err != nil {
+		return x.refuseCall(c, "an argument's name differs only in case from one of the tool's", outcome.Invalid(err))
+	}
+	if c.Outcome == snapshot.Held || c.Outcome == snapshot.Passed && c.tool.Rules().Conditional() {
+		if err := input.Validate(c.arguments); err != nil {
+			return x.refuseCall(c, "the arguments do not fit the tool's schema", outcome.Invalid(err))
+		}
+	}
+	return nil
+}
+
+func (g *Gateway) schemaOf(tool *snapshot.Tool) *schema.Schema {
+	known, ok := g.schemas.Load(tool.Target())
+	if !ok {
+		definition, _ := wire.ParseObject(tool.JSON) // it was parsed when it was pinned
+		known, _ = g.schemas.LoadOrStore(tool.Target(), schema.Compile(definition.Get("inputSchema")))
+	}
+	return known.(*schema.Schema)
+}
+
+// pass runs a call that needs nobody.
+func (x *exchange) pass(ctx context.Context, c *call) (*wire.Message, error) {
+	response, err := x.forward(ctx, x.callEvent(c))
+	if failed, ok := errors.AsType[serverError](err); ok {
+		if errors.Is(err, upstream.ErrNotSent) {
+			return x.result(outcome.Unreachable(x.server.Name, failed.Error())), nil
+		}
+		return x.result(outcome.Lost(failed.Error())), nil
+	}
+	return response, err
+}
+
+func (x *exchange) refuseByJudgement(c *call) error {
+	switch c.Outcome {
+	case snapshot.Refused:
+		return x.refuseCall(c, c.Refusal.Reason, outcome.Forbidden(c.Refusal.Reason))
+	case snapshot.Withheld:
+		return x.refuseCall(c, c.Refusal.Reason, outcome.Withheld())
+	default:
+		refused := x.refuseCall(c, c.Refusal.Reason, nil)
+		refused.status, refused.rpc = http.StatusOK, wire.Errorf(wire.CodeInvalidParams, "unknown tool %.200q", x.message.Params.Text("name"))
+		return refused
+	}
+}
+
+func (x *exchange) refuseCall(c *call, cause string, result wire.Object) *refusal {
+	return &refusal{event: audit.ToolRefused, cause: cause, call: c, result: result}
+}
+
+// callEvent describes a call by the shape and the hash of its arguments, never by their values.
+func (x *exchange) callEvent(c *call) audit.Event {
+	e := x.event()
+	e.Tool, e.InputHash = x.message.Params.Text("name"), x.snap.Hash(c.canonical)
+	if c.tool != nil {
+		e.RiskLevel, e.InputSummary = c.tool.Risk, audit.Summarize(c.canonical, c.tool.Declares)
+		e.SetVerdict(c.Verdict)
+	}
+	return e
+}

@@ -1,0 +1,107 @@
+// Package gateway is the call path: it takes an MCP client's message and sees it
+// through to its answer. The path goes one way:
+//
+//	authenticate → parse → access → policy → approval → record → server → record
+//
+// Every other job of the product is a package below this one.
+package gateway
+
+import (
+	"context"
+	"log/slog"
+	"net/http"
+	"net/url"
+	"sync"
+	"time"
+
+	"github.com/countersign-mcp/countersign/gateway/approval"
+	"github.com/countersign-mcp/countersign/gateway/config"
+	"github.com/countersign-mcp/countersign/gateway/origin"
+	"github.com/countersign-mcp/countersign/gateway/reply"
+	"github.com/countersign-mcp/countersign/gateway/session"
+	"github.com/countersign-mcp/countersign/gateway/snapshot"
+	"github.com/countersign-mcp/countersign/gateway/throttle"
+	"github.com/countersign-mcp/countersign/gateway/upstream"
+	"github.com/countersign-mcp/countersign/store"
+)
+
+// Options are what a Gateway needs from the rest of the program.
+type Options struct {
+	DB        *store.Store
+	Cache     *snapshot.Cache
+	Approvals *approval.Service
+	Pool      *upstream.Pool
+	// PublicURL is where people open the links that agents are given.
+	PublicURL *url.URL
+	// Origins are the web origins, beside the public URL's, whose pages may call.
+	Origins []string
+	Limits  config.Limits
+	// Version is the program's, as told to clients.
+	Version string
+	Log     *slog.Logger
+}
+
+// A Gateway serves MCP clients.
+type Gateway struct {
+	opts     Options
+	origins  origin.Set
+	sessions *session.Table
+	rates    throttle.Rates
+	floods   throttle.Floods[floodKind]
+	schemas  sync.Map // a tool's target → *schema.Schema
+	draining chan struct{}
+	drain    sync.Once
+}
+
+// New returns a Gateway. Call Run for as long as it serves.
+func New(o Options) *Gateway {
+	return &Gateway{
+		opts:     o,
+		origins:  origin.Allow(o.PublicURL, o.Origins),
+		sessions: session.NewTable(o.DB.Now, func(s *session.Session) { o.Pool.EndSession(s.ID) }),
+		draining: make(chan struct{}),
+	}
+}
+
+// Serve answers one HTTP request to the endpoint of the named server.
+func (g *Gateway) Serve(w http.ResponseWriter, r *http.Request, serverName string) {
+	x := &exchange{Gateway: g, request: r, reply: reply.To(w, r), endpoint: serverName}
+	response, err := x.serve(r.Context())
+	delivered := x.reply.Finish(x.conclude(r.Context(), response, err))
+	if x.undelivered != nil && (err != nil || !delivered) {
+		x.undelivered(r.Context())
+	}
+}
+
+// Drain answers calls that wait for a decision with "pending", and ends standing
+// streams, now and from now on. Call it before shutting the HTTP server down:
+// some clients hang on a stream that is cut.
+func (g *Gateway) Drain() {
+	g.opts.Approvals.Drain()
+	g.drain.Do(func() { close(g.draining) })
+}
+
+// Run sweeps until ctx ends, and then records the floods that were still being counted.
+func (g *Gateway) Run(ctx context.Context) {
+	ticker := time.NewTicker(2 * time.Second)
+	defer ticker.Stop()
+	for {
+		select {
+		case <-ticker.C:
+			g.Sweep(ctx)
+		case <-ctx.Done():
+			g.recordFloods(context.WithoutCancel(ctx), g.opts.DB.Now().Add(throttle.FloodWindow))
+			return
+		}
+	}
+}
+
+// Sweep ends idle sessions, records the floods whose minute is over, and looks
+// for changes that another process made, which standing streams must hear of.
+func (g *Gateway) Sweep(ctx context.Context) {
+	g.sessions.Reap(g.opts.Limits.Idle)
+	g.recordFloods(ctx, g.opts.DB.Now())
+	if _, err := g.opts.Cache.All(ctx); err != nil && ctx.Err() == nil {
+		g.opts.Log.Error("cannot read the configuration", "error", err)
+	}
+}

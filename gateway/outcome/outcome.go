@@ -1,0 +1,85 @@
+// Package outcome words what became of a tool call, as a tool result.
+//
+// Many agents show their model only a result's text, and hide JSON-RPC errors.
+// So each text opens with whether the call ran, and ends with what to do next.
+package outcome
+
+import (
+	"fmt"
+	"strings"
+
+	"github.com/countersign-mcp/countersign/gateway/wire"
+)
+
+// Forbidden is for a call that no approval could let run.
+func Forbidden(reason string) wire.Object {
+	return failure("NOT RUN. The gateway refused this call: %s.\n"+
+		"Repeating it will not help. Tell your user, and do not try to get the same effect another way.", reason)
+}
+
+// Withheld is for a tool whose definition has changed.
+func Withheld() wire.Object {
+	return failure("NOT RUN. This tool's definition has changed, and it cannot be used until an admin of the gateway accepts the change.\n" +
+		"Tell your user. There is no use in repeating the call before then.")
+}
+
+// Invalid is for arguments that do not fit the tool.
+func Invalid(mistake error) wire.Object {
+	return failure("NOT RUN. The arguments are invalid: %v.\nCorrect them to fit the tool's input schema, and call again.", mistake)
+}
+
+// Throttled is for a call past the agent's rate limit.
+func Throttled(limit string) wire.Object {
+	return failure("NOT RUN. The gateway refused this call: %s.\nWait a second, and call again.", limit)
+}
+
+// Crowded is for a call whose agent has too much waiting for a decision already.
+func Crowded(limit string) wire.Object {
+	return failure("NOT RUN. This call needs a person's approval, and nobody was asked: %s.\n"+
+		"Ask your user to have the earlier requests decided, and then call again.", limit)
+}
+
+// Unrecorded is for a call that could not be put on record.
+func Unrecorded() wire.Object {
+	return failure("NOT RUN. The gateway could not write its audit log, so this attempt ran nothing.\n" +
+		"Call again later. If this goes on, tell your user that the gateway needs its operator.")
+}
+
+// Unreachable is for a call that certainly did not reach its server.
+func Unreachable(server, cause string) wire.Object {
+	return failure("NOT RUN. The gateway could not reach the server %q: %s.\n"+
+		"It is safe to call again later. If this goes on, tell your user.", server, cause)
+}
+
+// ApprovedButUnreachable is for an approved call that certainly did not reach its server.
+func ApprovedButUnreachable(server, cause string) wire.Object {
+	return failure("NOT RUN. This call is approved, but the gateway could not reach the server %q: %s.\n"+
+		"The approval is not spent: call again later with exactly the same arguments.", server, cause)
+}
+
+// Lost is for a call that was sent and not answered.
+func Lost(cause string) wire.Object { return failure(lost, cause) }
+
+const lost = "OUTCOME UNKNOWN. The call was sent to its server, and no result came back: %s.\n" +
+	"It may have taken effect. Check whether it did, or ask your user to, before you make this call again."
+
+func failure(format string, args ...any) wire.Object {
+	return result(true, fmt.Sprintf(format, args...))
+}
+
+func result(isError bool, text string) wire.Object {
+	content := wire.Object{{Name: "type", Value: wire.String("text")}, {Name: "text", Value: wire.String(text)}}
+	return wire.Object{{Name: "content", Value: wire.Array(content.Raw())}, {Name: "isError", Value: wire.Bool(isError)}}
+}
+
+// Clean removes from the _meta of a server's result or tool the keys that are
+// the gateway's alone, in any spelling that a client might take for them.
+func Clean(o wire.Object) wire.Object {
+	o = o.Filter(func(name string) bool { return name == wire.Meta || !strings.EqualFold(name, wire.Meta) })
+	meta := o.Object(wire.Meta)
+	kept := meta.Filter(func(key string) bool { return !strings.HasPrefix(strings.ToLower(key), metaPrefix) })
+	if len(kept) == len(meta) {
+		return o
+	}
+	return o.With(wire.Meta, kept.Raw())
+}

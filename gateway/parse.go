@@ -1,0 +1,166 @@
+package gateway
+
+import (
+	"bytes"
+	"cmp"
+	"fmt"
+	"io"
+	"net/http"
+
+	"github.com/go-json-experiment/json/jsontext"
+
+	"github.com/countersign-mcp/countersign/gateway/session"
+	"github.com/countersign-mcp/countersign/gateway/wire"
+)
+
+// parse reads the message, and finds its era, its session and its method.
+func (x *exchange) parse() error {
+	switch x.request.Method {
+	case http.MethodPost:
+	case http.MethodGet:
+		return x.parseBodiless(method{serve: (*exchange).follow})
+	case http.MethodDelete:
+		return x.parseBodiless(method{serve: (*exchange).endSession})
+	default:
+		return x.notAllowed()
+	}
+	body, err := x.readBody()
+	if err != nil {
+		return err
+	}
+	var bad *wire.Error
+	if x.message, bad = wire.ParseClient(body, x.opts.Limits.JSONDepth); bad != nil {
+		return malformed(bad)
+	}
+	if x.stateless() {
+		err = x.parseStateless()
+	} else {
+		err = x.parseHandshake()
+	}
+	if err != nil {
+		return err
+	}
+	return x.findMethod()
+}
+
+// parseBodiless takes the requests that exist only within a session.
+func (x *exchange) parseBodiless(m method) error {
+	if x.request.Header.Get(wire.HeaderSession) == "" {
+		return x.notAllowed()
+	}
+	x.method = m
+	return x.joinSession()
+}
+
+func (x *exchange) notAllowed() error {
+	x.reply.Header().Set("Allow", http.MethodPost)
+	return malformed(wire.Errorf(wire.CodeInvalidRequest,
+		"this is a Streamable HTTP endpoint: send messages by POST (GET and DELETE need an %s header)", wire.HeaderSession,
+	)).withStatus(http.StatusMethodNotAllowed)
+}
+
+func (x *exchange) readBody() ([]byte, error) {
+	limit, declared := x.opts.Limits.RequestBytes, x.request.ContentLength
+	var body bytes.Buffer
+	if declared <= limit {
+		// The declared length is only a claim, so it reserves little.
+		body.Grow(int(min(max(declared, 0), 1<<20)) + bytes.MinRead)
+		if _, err := body.ReadFrom(io.LimitReader(x.request.Body, limit+1)); err != nil {
+			return nil, malformed(wire.Errorf(wire.CodeParse, "the request body was cut short"))
+		}
+	}
+	if max(declared, int64(body.Len())) > limit {
+		return nil, malformed(wire.Errorf(wire.CodeInvalidRequest,
+			"the request body is larger than the limit of %s", size(limit))).withStatus(http.StatusRequestEntityTooLarge)
+	}
+	return body.Bytes(), nil
+}
+
+func size(bytes int64) string {
+	if bytes%(1<<20) == 0 {
+		return fmt.Sprintf("%d MiB", bytes>>20)
+	}
+	return fmt.Sprintf("%d bytes", bytes)
+}
+
+// stateless tells the era by what the message says of itself, and else by its header.
+func (x *exchange) stateless() bool {
+	inSession := x.request.Header.Get(wire.HeaderSession) != ""
+	if x.message.Meta.Get(wire.MetaVersion) != nil {
+		version := wire.Version(x.message.Meta.Text(wire.MetaVersion))
+		return !inSession || version.Stateless() || !version.Supported()
+	}
+	if x.message.Method == wire.MethodInitialize {
+		return false
+	}
+	return x.message.Method == wire.MethodDiscover || wire.Version(x.request.Header.Get(wire.HeaderVersion)) == wire.V20260728
+}
+
+func (x *exchange) parseStateless() error {
+	meta, header := x.message.Meta, x.request.Header
+	x.client = session.Client{
+		Version: wire.V20260728, Capabilities: meta.Get(wire.MetaCapabilities),
+		Info: meta.Get(wire.MetaClientInfo), Name: meta.Object(wire.MetaClientInfo).Text("name"),
+	}
+	if !x.message.IsRequest() {
+		return nil
+	}
+	version := meta.Text(wire.MetaVersion)
+	if version == "" || x.client.Capabilities.Kind() != jsontext.KindBeginObject {
+		return malformed(wire.Errorf(wire.CodeInvalidParams,
+			"params._meta must hold the string %q and the object %q", wire.MetaVersion, wire.MetaCapabilities))
+	}
+	if bad := cmp.Or(wire.CheckHeader(header, wire.HeaderVersion, version, true), wire.CheckHeaders(header, &x.message.Message, true)); bad != nil {
+		return malformed(bad)
+	}
+	if wire.Version(version) != wire.V20260728 {
+		return unsupported(version)
+	}
+	return nil
+}
+
+func (x *exchange) parseHandshake() error {
+	if bad := wire.CheckHeaders(x.request.Header, &x.message.Message, false); bad != nil {
+		return malformed(bad)
+	}
+	if x.message.Method == wire.MethodInitialize {
+		return nil
+	}
+	return x.joinSession()
+}
+
+func (x *exchange) joinSession() error {
+	id, version := x.request.Header.Get(wire.HeaderSession), x.request.Header.Get(wire.HeaderVersion)
+	if id == "" {
+		return malformed(wire.Errorf(wire.CodeInvalidParams,
+			"the message has neither an %s header (start with initialize) nor the params._meta of MCP %s", wire.HeaderSession, wire.V20260728))
+	}
+	if version != "" && !wire.Version(version).Supported() {
+		return unsupported(version)
+	}
+	if x.session = x.sessions.Use(x.owner(), id); x.session == nil {
+		return malformed(wire.Errorf(wire.CodeInvalidRequest,
+			"the session is unknown or has ended: start another with initialize")).withStatus(http.StatusNotFound)
+	}
+	x.client = x.session.Client
+	return nil
+}
+
+func (x *exchange) owner() session.Owner {
+	return session.Owner{Tenant: x.principal.TenantID, Agent: x.principal.Agent.ID, Client: x.principal.ClientID, Endpoint: x.endpoint}
+}
+
+func unsupported(requested string) error {
+	bad := wire.Errorf(wire.CodeUnsupportedVersion, "MCP version %.40q is not supported here: use %s, or initialize with %s to %s",
+		requested, wire.V20260728, wire.V20250326, wire.LatestHandshake)
+	bad.Data = wire.Object{{Name: "supported", Value: supportedVersions()}, {Name: "requested", Value: wire.String(requested)}}.Raw()
+	return malformed(bad)
+}
+
+func supportedVersions() wire.Raw {
+	var versions []wire.Raw
+	for _, version := range wire.Versions() {
+		versions = append(versions, wire.String(string(version)))
+	}
+	return wire.Array(versions...)
+}

@@ -1,0 +1,214 @@
+package gateway_test
+
+import (
+	"context"
+	"io"
+	"net/http"
+	"reflect"
+	"strings"
+	"testing"
+
+	"github.com/modelcontextprotocol/go-sdk/mcp"
+
+	"github.com/countersign-mcp/countersign/gateway/config"
+	"github.com/countersign-mcp/countersign/gateway/wire"
+)
+
+func toolsOf(t *testing.T, client *mcp.ClientSession) map[string]*mcp.Tool {
+	tools := map[string]*mcp.Tool{}
+	for _, tool := range must(client.ListTools(t.Context(), nil)).Tools {
+		tools[tool.Name] = tool
+	}
+	return tools
+}
+
+func TestListingsComeFromThePinnedCatalogue(t *testing.T) {
+	inEachEra(t, func(t *testing.T, w *world) {
+		w.shop.add("unpinned", payment, echo)
+		client := w.connect(nil)
+		if greeting := client.InitializeResult(); greeting.Instructions != "Mind the prices." || greeting.ServerInfo.Name != "the shop" || greeting.Capabilities.Prompts == nil {
+			t.Errorf("got %+v", greeting)
+		}
+		tools := toolsOf(t, client)
+		if len(tools) != 5 || tools["burn"] != nil || tools["unpinned"] != nil {
+			t.Errorf("listed %v", tools)
+		}
+		if want := (mcp.Meta{"risk_level": "high", "confirmation": "confirmation_required", "shop/aisle": "7"}); !reflect.DeepEqual(tools["pay"].Meta, want) {
+			t.Errorf("got %v, want %v", tools["pay"].Meta, want)
+		}
+		if tools["pay"].OutputSchema != nil || tools["quote"].OutputSchema == nil {
+			t.Error("only a tool whose calls may be held loses its output schema")
+		}
+
+		w.AddPolicy(&config.Policy{Name: "large", Server: "shop", Tools: []string{"quote"}, When: "args.amount > 1000", Confirmation: config.Confirm})
+		if quote := toolsOf(t, client)["quote"]; quote.OutputSchema != nil || quote.Meta["confirmation_conditional"] != true {
+			t.Errorf("under a condition: %+v", quote)
+		}
+		w.editAgent(func(a *config.Agent) { a.PendingAsError = true })
+		if toolsOf(t, client)["pay"].OutputSchema == nil {
+			t.Error("an agent with pending_as_error keeps the schemas")
+		}
+	})
+}
+
+func TestPromptsAndResourcesAreRelayedAndRecorded(t *testing.T) {
+	inEachEra(t, func(t *testing.T, w *world) {
+		client, ctx := w.connect(nil), t.Context()
+		prompts := must(client.ListPrompts(ctx, nil))
+		prompt := must(client.GetPrompt(ctx, &mcp.GetPromptParams{Name: prompts.Prompts[0].Name, Arguments: map[string]string{"to": "private words"}}))
+		resources := must(client.ListResources(ctx, nil))
+		prices := must(client.ReadResource(ctx, &mcp.ReadResourceParams{URI: resources.Resources[0].URI}))
+		completed := must(client.Complete(ctx, &mcp.CompleteParams{
+			Ref: &mcp.CompleteReference{Type: "ref/prompt", Name: "greet"}, Argument: mcp.CompleteParamsArgument{Name: "to", Value: "a"},
+		}))
+		if len(prompt.Messages) != 1 || prices.Contents[0].Text != "apples: 3" || completed.Completion.Values[0] != "apples" {
+			t.Errorf("got %+v, %+v, %+v", prompt, prices, completed)
+		}
+		if w.version.Stateless() {
+			for _, scope := range []string{prompts.CacheScope, resources.CacheScope, prices.CacheScope, must(client.ListTools(ctx, nil)).CacheScope} {
+				if scope != "private" {
+					t.Errorf("cacheScope is %q", scope)
+				}
+			}
+		}
+		w.raw().ask(wire.MethodReadResource, `{"uri":"shop://clerk:hunter2@stock/a?key=hunter2"}`)
+
+		read := w.events("mcp.resource.executed")
+		if len(read) != 3 || read[1].Subject != "resources/read "+priceList || read[2].Subject != "resources/read shop://stock/a" || read[2].Result != "failed" ||
+			len(w.events("mcp.prompt.started")) != 2 || w.events("mcp.completion.executed")[0].Subject != "completion/complete greet" {
+			t.Errorf("got %+v", read)
+		}
+		w.expectNotLogged(t, "private words", "hunter2")
+	})
+}
+
+func TestAServerIsClosedUntilShared(t *testing.T) {
+	withinEachEra(t, func(t *testing.T, w *world) {
+		w.editAgent(func(a *config.Agent) { a.Scopes = nil })
+		changed := make(chan struct{}, 10)
+		client, ctx := w.connect(&mcp.ClientOptions{
+			ToolListChangedHandler: func(context.Context, *mcp.ToolListChangedRequest) { changed <- struct{}{} },
+		}), t.Context()
+		if greeting := client.InitializeResult(); strings.Contains(greeting.Instructions, "prices") || greeting.ServerInfo.Name != "countersign" || greeting.Capabilities.Resources != nil {
+			t.Errorf("got %+v", greeting)
+		}
+		if len(toolsOf(t, client))+len(must(client.ListPrompts(ctx, nil)).Prompts)+len(must(client.ListResources(ctx, nil)).Resources) > 0 {
+			t.Error("something is listed")
+		}
+		_, readErr := client.ReadResource(ctx, &mcp.ReadResourceParams{URI: priceList})
+		_, promptErr := client.GetPrompt(ctx, &mcp.GetPromptParams{Name: "greet"})
+		if readErr == nil || promptErr == nil || len(w.events("mcp.resource.refused")) != 2 || len(w.events("mcp.resource.started")) != 0 {
+			t.Errorf("got %v and %v", readErr, promptErr)
+		}
+
+		eventually(t, "the client listens", func() bool { return len(w.events("mcp.stream.opened")) == 1 })
+		w.editAgent(func(a *config.Agent) { a.Scopes = []string{"shop:write"} })
+		receive(t, changed)
+		if tools := toolsOf(t, client); len(tools) != 1 || tools["pay"] == nil {
+			t.Errorf("listed %v", tools)
+		}
+	})
+}
+
+func TestResourceUpdatesReachSubscribers(t *testing.T) {
+	inEachEra(t, func(t *testing.T, w *world) {
+		updated := make(chan string, 1000)
+		client := w.connect(&mcp.ClientOptions{
+			ResourceUpdatedHandler: func(_ context.Context, r *mcp.ResourceUpdatedNotificationRequest) { updated <- r.Params.URI },
+		})
+		if err := client.Subscribe(t.Context(), &mcp.SubscribeParams{URI: priceList}); err != nil {
+			t.Fatal(err)
+		}
+		receive(t, w.shop.subscribed)
+		// The server drops an update until the stream to it is open, and nothing says when that is.
+		eventually(t, "an update arrives", func() bool {
+			return w.shop.ResourceUpdated(t.Context(), &mcp.ResourceUpdatedNotificationParams{URI: priceList}) == nil && len(updated) > 0
+		})
+		if got := <-updated; got != priceList {
+			t.Errorf("got %q", got)
+		}
+	})
+}
+
+// standingStream opens the era's stream of notifications, and returns all that it carried once it ends.
+func (w *world) standingStream(t *testing.T) <-chan string {
+	t.Helper()
+	c, method, body := w.raw(), http.MethodGet, ""
+	if w.version.Stateless() {
+		method = http.MethodPost
+		c, body = c.prepare(wire.MethodListen, `{"notifications":{"toolsListChanged":true,"resourceSubscriptions":["shop://prices"]}}`)
+	}
+	response, err := c.send(t.Context(), method, strings.NewReader(body)) //nolint:bodyclose // the reader closes it
+	if err != nil || response.Header.Get("Content-Type") != "text/event-stream" {
+		t.Fatalf("got %v, %v", response, err)
+	}
+	return inBackground(func() string {
+		defer response.Body.Close()
+		return string(must(io.ReadAll(response.Body)))
+	})
+}
+
+func TestAStandingStreamEndsWithItsTokenOrTheGateway(t *testing.T) {
+	withinEachEra(t, func(t *testing.T, w *world) {
+		revoked := w.standingStream(t)
+		w.Edit(func(t *config.Tenant) { t.Tokens = nil })
+		receive(t, revoked)
+
+		w.token = w.AddAgent("other", w.admin)
+		drained := w.standingStream(t)
+		w.gateway.Drain()
+		if got := receive(t, drained); w.version.Stateless() && !strings.Contains(got, `"id":1,"result"`) {
+			t.Errorf("it should end with its result: %s", got)
+		}
+	})
+}
+
+func TestListeningToResourcesNeedsTheReadScope(t *testing.T) {
+	w := newWorld(t, stateless, stateless)
+	allowed := w.standingStream(t)
+	w.editAgent(func(a *config.Agent) { a.Scopes = []string{"shop:write"} })
+	if got := receive(t, allowed); !strings.Contains(got, priceList) {
+		t.Errorf("got %s", got)
+	}
+	narrowed := w.standingStream(t)
+	w.gateway.Drain()
+	if got := receive(t, narrowed); !strings.Contains(got, `"notifications":{"toolsListChanged":true}`) {
+		t.Errorf("got %s", got)
+	}
+}
+
+func TestLogMessagesAreRelayed(t *testing.T) {
+	inEachEra(t, func(t *testing.T, w *world) {
+		c, params := w.raw(), `{"name":"work","_meta":{"io.modelcontextprotocol/logLevel":"info"}}`
+		if !w.version.Stateless() {
+			c.ask(wire.MethodSetLevel, `{"level":"info"}`)
+			params = `{"name":"work"}`
+		}
+		w.shop.proceed <- false
+		got := c.ask(wire.MethodCallTool, params)
+		if log, result, _ := strings.Cut(got.body, "\n\n"); !strings.Contains(log, wire.NotifyLog) || !strings.Contains(result, "worked") {
+			t.Errorf("got %s", got.body)
+		}
+	})
+}
+
+var accepts = &mcp.ClientOptions{
+	ElicitationHandler: func(context.Context, *mcp.ElicitRequest) (*mcp.ElicitResult, error) {
+		return &mcp.ElicitResult{Action: "accept"}, nil
+	},
+}
+
+func TestAServerCanAskTheClient(t *testing.T) {
+	withinEachEra(t, func(t *testing.T, w *world) {
+		if got := textOf(must(w.connect(accepts).CallTool(t.Context(), callOf("confirm", `{}`)))); got != "accept at step 2" {
+			t.Errorf("got %q", got)
+		}
+		if w.version.Stateless() {
+			if rounds := w.events("mcp.tool.executed"); len(rounds) != 2 || rounds[0].Result != "awaiting_input" {
+				t.Errorf("got %+v", rounds)
+			}
+		} else if asked := w.events("mcp.server.asked"); len(asked) != 1 || asked[0].Subject != wire.MethodElicit || len(w.events("mcp.client.told")) != 1 {
+			t.Errorf("got %+v", asked)
+		}
+	})
+}

@@ -1,0 +1,223 @@
+package gateway
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"net/http"
+	"sync"
+	"time"
+
+	"github.com/countersign-mcp/countersign/gateway/listing"
+	"github.com/countersign-mcp/countersign/gateway/upstream"
+	"github.com/countersign-mcp/countersign/gateway/wire"
+	"github.com/countersign-mcp/countersign/store"
+)
+
+const keepAliveEvery = 25 * time.Second
+
+// A stream is a standing reply that carries what belongs to no call. It outlives
+// the judgement that opened it, so it is judged again at each change of configuration.
+type stream struct {
+	*exchange
+	changed <-chan struct{}
+	// open is whether the gateway may send messages of its own yet.
+	open bool
+	// toolsChanged is sent when the caller's listing comes to differ from lastListed. It is nil if unwanted.
+	toolsChanged *wire.Message
+	lastListed   wire.Raw
+}
+
+// grounds are what a stream's connection to the server rests on.
+type grounds struct {
+	serverID, target string
+	shared, mayRead  bool
+}
+
+// Why a stream stopped attending to its server.
+var (
+	errGroundsMoved = errors.New("the server, or the caller's access to it, has changed")
+	errStreamOver   = errors.New("the stream may not go on")
+)
+
+// follow serves the GET stream of a handshake session. It stays open while the
+// server is down or replaced, since clients give up after a few broken streams.
+func (x *exchange) follow(ctx context.Context) (*wire.Message, error) {
+	s, stop, err := x.openStream(ctx)
+	if err != nil {
+		return nil, err
+	}
+	defer stop()
+	ctx, done := x.session.Listen(ctx)
+	defer done()
+	s.open, s.toolsChanged = true, &wire.Message{Method: wire.NotifyToolsChanged}
+	x.reply.KeepAlive()
+
+	for failures := 0; ; failures++ {
+		server, caller, shared := x.server.Server, x.caller(), s.grounds().shared
+		err := s.attend(ctx, func(ctx context.Context, sink upstream.Sink) error {
+			if !shared {
+				<-ctx.Done()
+				return nil
+			}
+			if failures > 0 {
+				select {
+				case <-time.After(upstream.Backoff(failures)):
+				case <-ctx.Done():
+					return nil
+				}
+			}
+			conn, err := x.opts.Pool.Connect(ctx, server, caller)
+			if err != nil {
+				return err
+			}
+			return conn.Listen(ctx, sink)
+		})
+		if errors.Is(err, errStreamOver) {
+			return nil, nil
+		}
+		if errors.Is(err, errGroundsMoved) {
+			failures = 0
+		}
+	}
+}
+
+// listen serves subscriptions/listen. When its grounds move it ends in good order, and the client listens anew.
+func (x *exchange) listen(ctx context.Context) (*wire.Message, error) {
+	filter := x.message.Params.Object("notifications")
+	if filter == nil {
+		return nil, malformed(wire.Errorf(wire.CodeInvalidParams, `%s needs the object "notifications"`, wire.MethodListen))
+	}
+	s, stop, err := x.openStream(ctx)
+	if err != nil {
+		return nil, err
+	}
+	defer stop()
+	tag := wire.Object{{Name: wire.Meta, Value: wire.Object{{Name: wire.MetaSubscriptionID, Value: x.message.ID}}.Raw()}}
+	if filter.True(toolsFilter) {
+		s.toolsChanged = &wire.Message{Method: wire.NotifyToolsChanged, Params: tag}
+	}
+	server, caller, grounds := x.server.Server, x.caller(), s.grounds()
+	if !grounds.mayRead {
+		filter = filter.Only(toolsFilter)
+	}
+	request := x.message.WithParams(x.message.Params.With("notifications", filter.Raw()))
+
+	var response *wire.Message
+	err = s.attend(ctx, func(ctx context.Context, sink upstream.Sink) error {
+		if !grounds.shared {
+			sink(&wire.Message{Method: wire.NotifyAcknowledged, Params: tag})
+			<-ctx.Done()
+			return nil
+		}
+		conn, err := x.opts.Pool.Connect(ctx, server, caller)
+		if err == nil {
+			response, err = conn.Call(ctx, request, sink)
+		}
+		return err
+	})
+	switch {
+	case s.open:
+		return x.result(tag), nil
+	case response != nil:
+		return response, nil
+	default:
+		return x.unanswered(err), nil
+	}
+}
+
+const toolsFilter = "toolsListChanged"
+
+func (x *exchange) openStream(ctx context.Context) (s *stream, stop func(), err error) {
+	if !x.reply.CanStream() {
+		return nil, nil, malformed(wire.Errorf(wire.CodeInvalidRequest,
+			"the Accept header must include text/event-stream")).withStatus(http.StatusNotAcceptable)
+	}
+	changed, stop := x.opts.DB.Watch(store.ConfigTopic)
+	if err := x.note(ctx, eventStreamOpened); err != nil {
+		stop()
+		return nil, nil, err
+	}
+	return &stream{exchange: x, changed: changed, lastListed: x.tools()}, stop, nil
+}
+
+// attend passes on what source hears from the server, until source returns, the grounds move or the stream is over.
+// Source runs on a goroutine of its own, so it must leave alone what refresh sets.
+func (s *stream) attend(ctx context.Context, source func(context.Context, upstream.Sink) error) error {
+	ctx, cancel := context.WithCancel(ctx)
+	heard, ended := make(chan *wire.Message), make(chan error, 1)
+	var running sync.WaitGroup
+	defer running.Wait()
+	defer cancel()
+	running.Go(func() {
+		ended <- source(ctx, func(m *wire.Message) {
+			select {
+			case heard <- m:
+			case <-ctx.Done():
+			}
+		})
+	})
+
+	grounds := s.grounds()
+	ticker := time.NewTicker(keepAliveEvery)
+	defer ticker.Stop()
+	for {
+		var changed <-chan struct{}
+		var quiet <-chan time.Time
+		if s.open {
+			changed, quiet = s.changed, ticker.C
+		}
+		select {
+		case m := <-heard:
+			s.tellClient(ctx, s.acknowledge(m))
+		case <-quiet:
+			s.reply.KeepAlive()
+		case <-changed:
+			if err := s.rejudge(ctx, grounds); err != nil {
+				return err
+			}
+		case err := <-ended:
+			if ctx.Err() != nil {
+				return errStreamOver
+			}
+			return err
+		case <-s.draining:
+			return errStreamOver
+		}
+	}
+}
+
+// acknowledge adds to a server's acknowledgment what the gateway honours by itself.
+func (s *stream) acknowledge(m *wire.Message) *wire.Message {
+	if m.Method != wire.NotifyAcknowledged {
+		return m
+	}
+	s.open = true
+	agreed := m.Params.Object("notifications")
+	if s.toolsChanged != nil {
+		agreed = agreed.With(toolsFilter, wire.Bool(true))
+	}
+	return m.WithParams(m.Params.With("notifications", agreed.Raw()))
+}
+
+func (s *stream) rejudge(ctx context.Context, before grounds) error {
+	moved, err := s.refresh(ctx)
+	if err != nil || s.server == nil {
+		return errStreamOver
+	}
+	if !moved {
+		return nil
+	}
+	if tools := s.tools(); s.toolsChanged != nil && !bytes.Equal(tools, s.lastListed) {
+		s.lastListed = tools
+		s.reply.Send(s.toolsChanged)
+	}
+	if s.grounds() != before {
+		return errGroundsMoved
+	}
+	return nil
+}
+
+func (s *stream) grounds() grounds {
+	return grounds{s.server.ID, s.server.Target(), listing.Shared(s.principal, s.server), listing.MayRead(s.principal, s.server)}
+}
