@@ -86,7 +86,8 @@ CREATE TABLE requests (
     PRIMARY KEY (tenant_id, id),
     UNIQUE (tenant_id, call_hash, attempt)
 );
-CREATE INDEX requests_open ON requests (tenant_id, agent_id, state, input_size) WHERE ended_at = 0;
+-- A constant column in a partial index makes the planner prefer it to those that hold all history.
+CREATE INDEX requests_open ON requests (tenant_id, ended_at, agent_id, state, input_size) WHERE ended_at = 0;
 CREATE INDEX requests_due ON requests (expires_at) WHERE ended_at = 0;
 CREATE INDEX requests_unheard ON requests (tenant_id, call_hash, heard_at, attempt) WHERE heard_at = 0;
 CREATE INDEX requests_reviewed ON requests (tenant_id, call_hash, attempt, state)

@@ -1,0 +1,28 @@
+package store
+
+import (
+	"strings"
+	"testing"
+	"time"
+)
+
+// A query that every held call runs must not read through the requests that have ended.
+func TestTheCallPathReadsNoHistory(t *testing.T) {
+	db, err := Open(t.Context(), t.TempDir(), time.Now)
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer func() { _ = db.Close() }()
+	for query, index := range map[string]string{
+		pendingLoad: "requests_open", listOpenRequests: "requests_open", listOpenSiblings: "requests_open",
+		countOpenRequestsOn: "requests_open", listDueRequests: "requests_due",
+		listUnheardTwins: "requests_unheard", lastReviewedTwinState: "requests_reviewed",
+	} {
+		var id, parent, cost int
+		var plan string
+		row := db.readers.QueryRowContext(t.Context(), "EXPLAIN QUERY PLAN "+query, make([]any, strings.Count(query, "$"))...)
+		if err := row.Scan(&id, &parent, &cost, &plan); err != nil || !strings.Contains(plan, index) {
+			t.Errorf("%s\nwant %s, got %s, %v", query, index, plan, err)
+		}
+	}
+}
