@@ -12,16 +12,22 @@ import (
 	"github.com/labstack/echo/v4"
 
 	"github.com/countersign-mcp/countersign/gateway/access"
+	"github.com/countersign-mcp/countersign/gateway/approval"
 	"github.com/countersign-mcp/countersign/gateway/identity"
+	"github.com/countersign-mcp/countersign/gateway/report"
 	"github.com/countersign-mcp/countersign/web"
 )
 
 // Handlers holds the services that the pages use.
 type Handlers struct {
 	Identity  *identity.Service
+	Approvals *approval.Service
+	Report    *report.Service
 	Cookies   *web.Cookies
 	PublicURL *url.URL
 	Log       *slog.Logger
+	// Draining is closed when the server starts to shut down. It ends the pages' event streams.
+	Draining <-chan struct{}
 }
 
 const sessionKey = "session"

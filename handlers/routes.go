@@ -25,7 +25,27 @@ const (
 
 func (h *Handlers) routes() []route {
 	return []route{
-		// Approving and evidence.
+		// Approving. Who may see and decide depends on the request, so the actions check that.
+		{get, "/", access.SignedIn, h.showInbox},
+		{get, "/events", access.SignedIn, h.streamEvents},
+		{get, "/requests/:id", access.SignedIn, h.showRequest},
+		{get, "/requests/:id/status", access.SignedIn, h.showRequestStatus},
+		{post, "/requests/:id/reveal", access.Decide, h.revealRequest},
+		{get, "/requests/:id/arguments", access.Decide, h.showArguments},
+		{post, "/requests/:id/arguments", access.Decide, h.revealArguments},
+		{post, "/requests/:id/challenge", access.Decide, h.approvalChallenge},
+		{post, "/requests/:id/approve", access.Decide, h.approve},
+		{post, "/requests/:id/deny", access.Decide, h.deny},
+		{get, "/grants", access.SignedIn, h.showGrants},
+		{post, "/grants/:id/revoke", access.Decide, h.revokeGrant},
+
+		// Evidence.
+		{get, "/audit", access.ReadAudit, h.showLog},
+		{get, "/audit/:seq", access.ReadAudit, h.showRecord},
+		{get, "/audit.csv", access.ReadAudit, h.exportLog},
+		{get, "/ledger", access.ReadAudit, h.showLog},
+		{get, "/ledger/:seq", access.ReadAudit, h.showRecord},
+		{get, "/ledger.csv", access.ReadAudit, h.exportLog},
 
 		// Signing in. A link's token is its own credential.
 		{get, "/login", public, h.showSignIn},
@@ -77,6 +97,9 @@ func (h *Handlers) guard(need access.Permission) echo.MiddlewareFunc {
 				return err
 			}
 			if err := actorOf(c).Need(need); err != nil {
+				return err
+			}
+			if err := h.frame(c); err != nil {
 				return err
 			}
 			return next(c)

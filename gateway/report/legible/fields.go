@@ -119,18 +119,17 @@ func (v value) line(size int) Text {
 
 // passage takes the folded middle out of the spare bytes of the page.
 func (v value) passage(spare *int) Passage {
-	show := func(text string) Text { return escape(strings.ReplaceAll(text, "\r\n", "\n"), invisible) }
 	p := Passage{Characters: utf8.RuneCountInString(v.text)}
 	from, to := foldBounds(v.text)
 	if v.secret && !v.revealed || from >= to {
-		p.Start = v.excerpt(0, len(v.text), show)
+		p.Start = v.excerpt(0, len(v.text), Lines)
 		return p
 	}
-	p.Start, p.End = v.excerpt(0, from, show), v.excerpt(to, len(v.text), show)
+	p.Start, p.End = v.excerpt(0, from, Lines), v.excerpt(to, len(v.text), Lines)
 	p.Folded = utf8.RuneCountInString(v.text[from:to])
 	if to-from <= *spare {
 		*spare -= to - from
-		p.Middle = v.excerpt(from, to, show)
+		p.Middle = v.excerpt(from, to, Lines)
 	}
 	return p
 }

@@ -68,7 +68,10 @@ func Name(name string) Text {
 	return text
 }
 
-// Prose prepares a text that keeps its lines, such as a tool's description.
+// Lines prepares a text that keeps its lines, whole. Its length is the caller's to bound.
+func Lines(text string) Text { return escape(strings.ReplaceAll(text, "\r\n", "\n"), invisible) }
+
+// Prose prepares a text of any length, such as a tool's description.
 func Prose(prose string) Passage {
 	spare := foldBytes
 	return value{text: prose, revealed: true}.passage(&spare)

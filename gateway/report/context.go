@@ -1,0 +1,89 @@
+package report
+
+import (
+	"context"
+	"slices"
+	"time"
+
+	"github.com/countersign-mcp/countersign/gateway/access"
+	"github.com/countersign-mcp/countersign/gateway/approval"
+	"github.com/countersign-mcp/countersign/gateway/audit"
+	"github.com/countersign-mcp/countersign/store"
+)
+
+// Context is what else a request's requester has done.
+type Context struct {
+	// Calls are the latest, newest first, whether or not they were held.
+	Calls []Call
+	// Similar counts how the agent's earlier requests for the same tool ended, among its last 200 for any tool.
+	Similar map[approval.State]int
+}
+
+// A Call is one of a requester's other calls.
+type Call struct {
+	Server, Tool string
+	// Result is a request's state, or "refused".
+	Result string
+	At     time.Time
+	// RequestID is set if it has a request that this person may know of.
+	RequestID string
+}
+
+const (
+	recentCalls = 6
+	// recentScan is how many of the requester's events are looked through for them.
+	recentScan = 300
+)
+
+// Context returns the context of a request. It is empty for a person who may know only its status.
+func (s *Service) Context(ctx context.Context, actor access.Actor, requestID string) (Context, error) {
+	rd, view, err := s.view(ctx, actor, requestID)
+	if err != nil || rd.statusOnly(view.Request) {
+		return Context{}, err
+	}
+	c := Context{Similar: map[approval.State]int{}}
+	rows, err := s.db.Read.ListAgentRequests(ctx, view.TenantID, view.AgentID, store.Millis(view.CreatedAt))
+	if err != nil {
+		return c, err
+	}
+	for _, row := range rows {
+		other, err := approval.FromRow(row)
+		if err != nil {
+			return c, err
+		}
+		if state := rd.state(other); other.ID != view.ID && state.Ended() && similar(other, view.Request) {
+			c.Similar[state]++
+		}
+	}
+	c.Calls, err = rd.calls(ctx, view.Request)
+	return c, err
+}
+
+func (rd *reading) calls(ctx context.Context, self *approval.Request) ([]Call, error) {
+	records, err := rd.records(ctx, rd.snap.ID, audit.Filter{AgentID: self.AgentID, UserID: self.UserID}, audit.NewestFirst, recentScan)
+	if err != nil {
+		return nil, err
+	}
+	var calls []Call
+	seen := map[string]bool{self.ID: true}
+	for _, e := range records {
+		if seen[e.ConfirmationID] || !slices.Contains([]string{audit.ToolExecuted, audit.ToolHeld, audit.ToolRefused}, e.Event.Event) {
+			continue
+		}
+		call := Call{Server: e.Server, Tool: e.Tool, Result: e.Result, At: e.CreatedAt}
+		if e.ConfirmationID != "" {
+			seen[e.ConfirmationID] = true
+			r, err := rd.request(ctx, e.ConfirmationID)
+			if err != nil {
+				return nil, err
+			}
+			if call.Result = string(rd.state(r.Request)); r.VisibleTo(rd.actor.User) {
+				call.RequestID = r.ID
+			}
+		}
+		if calls = append(calls, call); len(calls) == recentCalls {
+			break
+		}
+	}
+	return calls, nil
+}

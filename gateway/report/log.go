@@ -1,0 +1,122 @@
+package report
+
+import (
+	"context"
+	"io"
+	"time"
+
+	"github.com/countersign-mcp/countersign/gateway/access"
+	"github.com/countersign-mcp/countersign/gateway/audit"
+	"github.com/countersign-mcp/countersign/store"
+)
+
+// Exported is the event of a download of the log or the ledger.
+const Exported = "audit.exported"
+
+const logPageSize = 50
+
+// A LogPage is some records of the log or the ledger, newest first.
+type LogPage struct {
+	Records []audit.Record
+	// Older is the "before" of the next page, or 0 on the last.
+	Older int64
+	// Filter is the query as it was understood.
+	Filter  audit.Filter
+	Choices Choices
+	Chain   Chain
+}
+
+// Log returns the records before a sequence number, or the newest if it is 0.
+// With a mistake in the query it returns a fault, and the rest of the page.
+func (s *Service) Log(ctx context.Context, actor access.Actor, query LogQuery, before int64) (LogPage, error) {
+	var page LogPage
+	rd, err := s.open(ctx, actor, access.ReadAudit)
+	if err != nil {
+		return page, err
+	}
+	if page.Choices, err = s.choices(ctx, rd.snap); err != nil {
+		return page, err
+	}
+	if page.Chain, err = s.chain(ctx, actor.TenantID); err != nil {
+		return page, err
+	}
+	if page.Filter, err = query.filter(rd.snap); err != nil {
+		return page, err
+	}
+	page.Filter.Before = before
+	page.Records, err = s.records(ctx, actor.TenantID, page.Filter, audit.NewestFirst, logPageSize+1)
+	if len(page.Records) > logPageSize {
+		page.Records = page.Records[:logPageSize]
+		page.Older = page.Records[logPageSize-1].Seq
+	}
+	return page, err
+}
+
+func (s *Service) records(ctx context.Context, tenantID string, filter audit.Filter, order audit.Order, limit int) ([]audit.Record, error) {
+	var records []audit.Record
+	for record, err := range audit.Search(ctx, s.db, tenantID, filter, order) {
+		if err != nil {
+			return nil, err
+		}
+		if records = append(records, record); len(records) == limit {
+			break
+		}
+	}
+	return records, nil
+}
+
+// Record returns one record of the log.
+func (s *Service) Record(ctx context.Context, actor access.Actor, seq int64) (audit.Record, error) {
+	if err := actor.Need(access.ReadAudit); err != nil {
+		return audit.Record{}, err
+	}
+	return audit.Get(ctx, s.db, actor.TenantID, seq)
+}
+
+// Export authorizes and records a download, and returns the function that streams it as CSV.
+// A full export needs a recent step-up.
+func (s *Service) Export(ctx context.Context, actor access.Actor, query LogQuery) (func(io.Writer) error, error) {
+	rd, err := s.open(ctx, actor, access.ReadAudit)
+	if err != nil {
+		return nil, err
+	}
+	filter, err := query.filter(rd.snap)
+	if err != nil {
+		return nil, err
+	}
+	table, whole, event := audit.LogTable, audit.Filter{}, audit.ByActor(Exported, actor)
+	if event.Subject = "the log"; query.Ledger {
+		table, whole.Event, event.Subject = audit.LedgerTable, audit.Approved, "the ledger"
+	}
+	if full, err := s.selectsAll(ctx, actor.TenantID, filter, whole); err != nil {
+		return nil, err
+	} else if !full {
+		event.Subject = "part of " + event.Subject
+	} else if err := actor.NeedFresh(access.ReadAudit, rd.now); err != nil {
+		return nil, err
+	}
+	if err := s.db.Write(ctx, func(tx *store.Tx) error { return audit.Append(tx, event) }); err != nil {
+		return nil, err
+	}
+	return func(w io.Writer) error {
+		return table.WriteCSV(w, audit.Search(ctx, s.db, actor.TenantID, filter, audit.OldestFirst))
+	}, nil
+}
+
+// selectsAll reports whether a filter adds nothing to whole. Dates that leave out no record add nothing.
+func (s *Service) selectsAll(ctx context.Context, tenantID string, filter, whole audit.Filter) (bool, error) {
+	from, to := filter.From, filter.To
+	if filter.From, filter.To = (time.Time{}), (time.Time{}); filter != whole {
+		return false, nil
+	}
+	for _, order := range []audit.Order{audit.OldestFirst, audit.NewestFirst} {
+		ends, err := s.records(ctx, tenantID, whole, order, 1)
+		if err != nil {
+			return false, err
+		}
+		if len(ends) > 0 && (ends[0].CreatedAt.Before(from) || !to.IsZero() && !ends[0].CreatedAt.Before(to)) {
+			return false, nil
+		}
+	}
+	return true, nil
+}

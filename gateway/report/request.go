@@ -1,0 +1,157 @@
+package report
+
+import (
+	"context"
+	"slices"
+
+	"github.com/go-json-experiment/json"
+
+	"github.com/countersign-mcp/countersign/gateway/access"
+	"github.com/countersign-mcp/countersign/gateway/approval"
+	"github.com/countersign-mcp/countersign/gateway/config"
+	"github.com/countersign-mcp/countersign/gateway/policy"
+	"github.com/countersign-mcp/countersign/gateway/report/legible"
+)
+
+// A Request is how one request stands, and all about it but its arguments and context.
+type Request struct {
+	Row
+	// ClientName is what the client called itself.
+	ClientName string
+	Reason     string
+	// StatusOnly is set for a person who may know no more than the fields above.
+	StatusOnly bool
+
+	Demands []Demand
+	Doubts  []policy.Doubt
+	// Twin is the request that the same call opened last.
+	Twin *Row
+	// Class is the admin's word on the tool, or nil if the tool is gone. Description is the server's.
+	Class       *config.Class
+	Description legible.Passage
+
+	Decisions []Decision
+	// Missing is how many more people must approve, at the least.
+	Missing  int
+	Timeline []Step
+
+	// Involved is whether this person may read the arguments, and deny.
+	Involved bool
+	// Methods are how this person can approve now. If there are none, Obstacle says why.
+	Methods  []config.Method
+	Obstacle string
+	// Longest is the longest time box, and Siblings counts the other pending requests that one could approve.
+	Longest  config.Validity
+	Siblings int
+	// Next is another request that waits for this person.
+	Next string
+}
+
+// A Demand is what one policy asks, with the people who can give it.
+type Demand struct {
+	policy.Demand
+	People []string
+}
+
+// A Decision is a person's answer, with their name.
+type Decision struct {
+	approval.Decision
+	Name string
+}
+
+// Request returns a request to a person who may know of it.
+func (s *Service) Request(ctx context.Context, actor access.Actor, requestID string) (Request, error) {
+	rd, view, err := s.view(ctx, actor, requestID)
+	if err != nil {
+		return Request{}, err
+	}
+	r := Request{Row: rd.row(view.Request), ClientName: view.ClientName, Reason: view.Reason, Involved: view.Concerns(actor.User)}
+	if r.StatusOnly = rd.statusOnly(view.Request); r.StatusOnly {
+		return r, nil
+	}
+	r.Doubts, r.Methods, r.Longest = view.Verdict.Doubts, view.Methods, view.Verdict.Terms.Validity
+	if view.Obstacle != nil {
+		r.Obstacle = view.Obstacle.Message
+	}
+	for _, demand := range view.Verdict.Demands {
+		if demand.Confirmation.Holds() {
+			r.Demands = append(r.Demands, Demand{demand, rd.approvers(view.Quorum(), demand)})
+			r.Missing = max(r.Missing, view.Missing(demand))
+		}
+	}
+	for _, decision := range view.Decisions {
+		r.Decisions = append(r.Decisions, Decision{decision, personName(decision.User)})
+	}
+	if tool := rd.snap.Server(view.Server).Tool(view.Tool); tool != nil {
+		r.Class, r.Description = &tool.Class, legible.Prose(description(tool.Definition))
+	}
+	if r.Timeline, err = rd.timeline(ctx, requestID); err != nil {
+		return Request{}, err
+	}
+	err = rd.relate(ctx, &r, view.Request)
+	return r, err
+}
+
+func (s *Service) view(ctx context.Context, actor access.Actor, requestID string) (*reading, approval.View, error) {
+	rd, err := s.open(ctx, actor, access.SignedIn)
+	if err != nil {
+		return nil, approval.View{}, err
+	}
+	view, err := s.approvals.View(ctx, actor, requestID)
+	return rd, view, err
+}
+
+func (rd *reading) statusOnly(r *approval.Request) bool {
+	return !r.Concerns(rd.actor.User) && !rd.actor.Can(access.ReadAudit)
+}
+
+func (rd *reading) approvers(quorum policy.Quorum, demand policy.Demand) []string {
+	var names []string
+	for _, user := range rd.snap.Users {
+		if quorum.Qualifies(demand, user) {
+			names = append(names, user.DisplayName())
+		}
+	}
+	return names
+}
+
+func description(definition config.Definition) string {
+	var tool struct {
+		Description string `json:"description"`
+	}
+	_ = json.Unmarshal(definition.JSON, &tool) // a description that is no text is none
+	return tool.Description
+}
+
+// relate finds a request's twin and siblings, and the next one to decide.
+func (rd *reading) relate(ctx context.Context, r *Request, self *approval.Request) error {
+	if self.TwinID != "" {
+		twin, err := rd.request(ctx, self.TwinID)
+		if err != nil {
+			return err
+		}
+		r.Twin = new(rd.row(twin.Request))
+	}
+	open, err := rd.openRequests(ctx)
+	for _, other := range slices.Concat(open[Waiting], open[InProgress]) {
+		if other.ID != self.ID && other.State == approval.Pending && similar(other.Request, self) && other.Verdict.Within(self.Verdict) {
+			r.Siblings++
+		}
+	}
+	if i := slices.IndexFunc(open[Waiting], func(other stored) bool { return other.ID != self.ID }); i >= 0 {
+		r.Next = open[Waiting][i].ID
+	}
+	return err
+}
+
+func (rd *reading) request(ctx context.Context, id string) (stored, error) {
+	row, err := rd.db.Read.GetRequest(ctx, rd.snap.ID, id)
+	if err != nil {
+		return stored{}, err
+	}
+	return fromRow(row)
+}
+
+func similar(a, b *approval.Request) bool {
+	return a.AgentID == b.AgentID && a.UserID == b.UserID && a.Server == b.Server && a.Tool == b.Tool
+}

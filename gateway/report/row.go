@@ -1,0 +1,102 @@
+package report
+
+import (
+	"context"
+	"strings"
+	"time"
+
+	"github.com/countersign-mcp/countersign/gateway/approval"
+	"github.com/countersign-mcp/countersign/gateway/config"
+	"github.com/countersign-mcp/countersign/gateway/report/legible"
+	"github.com/countersign-mcp/countersign/store"
+)
+
+// A Row is a request at a glance.
+type Row struct {
+	ID                   string
+	State                approval.State
+	Risk                 config.Risk
+	Server, Tool         string
+	Agent, User          string
+	CreatedAt, ExpiresAt time.Time
+	// AgentWaiting is whether a call is waiting for the decision at this moment.
+	AgentWaiting        bool
+	AskedAgain, ByGrant bool
+	// Summary is nil if the person may not see the arguments, or they are erased or too large to read for a list.
+	Summary *legible.Summary
+	// Size is that of the arguments, in bytes. TooLarge is whether that is why there is no Summary.
+	Size     int64
+	TooLarge bool
+}
+
+// A list decrypts no request's arguments beyond the first size, and no more than the second in all.
+const (
+	summaryLimit  = 1 << 20
+	summaryBudget = 8 << 20
+)
+
+// A stored request is one with the size of its arguments.
+type stored struct {
+	*approval.Request
+	size int64
+}
+
+func fromRow(row store.Request) (stored, error) {
+	r, err := approval.FromRow(row)
+	return stored{r, row.InputSize}, err
+}
+
+// state does not wait for the sweep to say that a request has expired.
+func (rd *reading) state(r *approval.Request) approval.State {
+	if r.Due(rd.now) && r.ClaimedAt.IsZero() {
+		return approval.Expired
+	}
+	return r.State
+}
+
+func (rd *reading) row(r *approval.Request) Row {
+	state := rd.state(r)
+	return Row{
+		ID: r.ID, State: state, Risk: r.Risk, Server: r.Server, Tool: r.Tool,
+		Agent: agentName(rd.snap.Agent(r.AgentID)), User: personName(rd.snap.User(r.UserID)),
+		CreatedAt: r.CreatedAt, ExpiresAt: r.ExpiresAt, AskedAgain: r.AskedAgain, ByGrant: r.GrantID != "",
+		AgentWaiting: state == approval.Pending && rd.now.Before(r.WaitingUntil),
+	}
+}
+
+// summarized is row with the arguments' summary, for a person who may see them.
+func (rd *reading) summarized(ctx context.Context, r stored) (Row, error) {
+	row := rd.row(r.Request)
+	if !r.Concerns(rd.actor.User) {
+		return row, nil
+	}
+	row.Size = r.size
+	// Small arguments are always read, so that large ones cannot crowd out the summaries of the rest.
+	if row.TooLarge = r.size > min(summaryLimit, max(rd.spare, 4<<10)); row.TooLarge {
+		return row, nil
+	}
+	rd.spare -= r.size
+	arguments, err := rd.approvals.Arguments(ctx, rd.actor, r.Request)
+	if arguments == nil {
+		return row, err
+	}
+	summary, err := legible.Summarize(arguments)
+	row.Summary = &summary
+	return row, err
+}
+
+// mentions reports whether the row shows every word of a search. It looks at no more than
+// the row shows, since a search of masked text would reveal it without a record.
+func (row Row) mentions(search string) bool {
+	text := strings.Join([]string{row.ID, row.Tool, row.Server, row.Agent, row.User}, " ")
+	if row.Summary != nil {
+		text += " " + row.Summary.Line.String()
+	}
+	text = strings.ToLower(text)
+	for word := range strings.FieldsSeq(strings.ToLower(search)) {
+		if !strings.Contains(text, word) {
+			return false
+		}
+	}
+	return true
+}

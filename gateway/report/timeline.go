@@ -1,0 +1,54 @@
+package report
+
+import (
+	"cmp"
+	"context"
+	"slices"
+	"time"
+
+	"github.com/countersign-mcp/countersign/gateway/access"
+	"github.com/countersign-mcp/countersign/gateway/audit"
+	"github.com/countersign-mcp/countersign/gateway/config"
+)
+
+// A Step is one event in the life of a request.
+type Step struct {
+	Event, Result string
+	// Who is the person who acted, or the agent's user.
+	Who    string
+	Method config.Method
+	At     time.Time
+	// Seq is its record in the log, for a person who may read that.
+	Seq int64
+}
+
+// milestones are the events of a timeline, with the most to show of each. They are
+// searched for one by one, since an agent that polls writes thousands of others between them.
+var milestones = map[string]int{
+	audit.ToolHeld: 1, audit.ToolStarted: 5, audit.ToolExecuted: 5,
+	audit.Approved: 20, audit.Denied: 1, audit.Covered: 1, audit.Expired: 1, audit.Revoked: 1, audit.Withdrawn: 1,
+	audit.GrantCreated: 1, audit.GrantRevoked: 1, Revealed: 10,
+}
+
+func (rd *reading) timeline(ctx context.Context, requestID string) ([]Step, error) {
+	var records []audit.Record
+	for event, most := range milestones {
+		found, err := rd.records(ctx, rd.snap.ID, audit.Filter{ConfirmationID: requestID, Event: event}, audit.OldestFirst, most)
+		if err != nil {
+			return nil, err
+		}
+		records = append(records, found...)
+	}
+	slices.SortFunc(records, func(a, b audit.Record) int { return cmp.Compare(a.Seq, b.Seq) })
+	steps := make([]Step, len(records))
+	for i, r := range records {
+		steps[i] = Step{Event: r.Event.Event, Result: r.Result, Who: r.UserName, At: r.CreatedAt}
+		if r.Consent != nil {
+			steps[i].Method = r.Consent.Method
+		}
+		if rd.actor.Can(access.ReadAudit) {
+			steps[i].Seq = r.Seq
+		}
+	}
+	return steps, nil
+}

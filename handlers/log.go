@@ -1,0 +1,79 @@
+package handlers
+
+import (
+	"cmp"
+	"fmt"
+	"net/http"
+	"strconv"
+	"strings"
+
+	"github.com/labstack/echo/v4"
+
+	"github.com/countersign-mcp/countersign/gateway/fault"
+	"github.com/countersign-mcp/countersign/gateway/report"
+	"github.com/countersign-mcp/countersign/views"
+)
+
+// isLedger tells the ledger's routes from the log's, whose handlers they share.
+func isLedger(c echo.Context) bool { return strings.HasPrefix(c.Path(), "/ledger") }
+
+func logQuery(c echo.Context) report.LogQuery {
+	return report.LogQuery{
+		Ledger: isLedger(c), From: c.QueryParam("from"), To: c.QueryParam("to"), Event: c.QueryParam("event"),
+		Person: c.QueryParam("person"), Agent: c.QueryParam("agent"), Server: c.QueryParam("server"), Tool: c.QueryParam("tool"),
+		Risk: c.QueryParam("risk"), Result: c.QueryParam("result"), Request: c.QueryParam("request"),
+	}
+}
+
+func recordNumber(text string) (int64, error) {
+	seq, err := strconv.ParseInt(text, 10, 64)
+	if err != nil {
+		return 0, fault.New(fault.NotFound, "%q is not the number of a record.", text)
+	}
+	return seq, nil
+}
+
+func (h *Handlers) showLog(c echo.Context) error {
+	before, err := recordNumber(cmp.Or(c.QueryParam("before"), "0"))
+	if err != nil {
+		return err
+	}
+	page, err := h.Report.Log(c.Request().Context(), actorOf(c), logQuery(c), before)
+	form, mistyped := rejected(c, err)
+	status := http.StatusOK
+	if mistyped {
+		status = statusOf(err)
+	} else if err != nil {
+		return err
+	}
+	form.Values = c.QueryParams()
+	return render(c, status, views.Log(isLedger(c), page, form))
+}
+
+func (h *Handlers) showRecord(c echo.Context) error {
+	seq, err := recordNumber(c.Param("seq"))
+	if err != nil {
+		return err
+	}
+	record, err := h.Report.Record(c.Request().Context(), actorOf(c), seq)
+	if err != nil {
+		return err
+	}
+	return render(c, http.StatusOK, views.Record(isLedger(c), record))
+}
+
+func (h *Handlers) exportLog(c echo.Context) error {
+	ctx, w := c.Request().Context(), c.Response()
+	write, err := h.Report.Export(ctx, actorOf(c), logQuery(c))
+	if err != nil {
+		return err
+	}
+	w.Header().Set("Content-Type", "text/csv; charset=utf-8")
+	w.Header().Set("Content-Disposition", fmt.Sprintf(`attachment; filename="countersign-%s-%s"`, h.Report.Now().Format("2006-01-02"), c.Path()[1:]))
+	if err = write(w); err != nil && w.Committed && ctx.Err() == nil {
+		// Ending the reply in the usual way would pass off part of the export as all of it.
+		h.Log.ErrorContext(ctx, "export cut short", "error", err)
+		panic(http.ErrAbortHandler)
+	}
+	return err
+}

@@ -1,0 +1,78 @@
+package handlers
+
+import (
+	"cmp"
+	"net/http"
+	"strconv"
+
+	"github.com/labstack/echo/v4"
+
+	"github.com/countersign-mcp/countersign/gateway/fault"
+	"github.com/countersign-mcp/countersign/gateway/report"
+	"github.com/countersign-mcp/countersign/views"
+)
+
+func (h *Handlers) showRequest(c echo.Context) error {
+	return h.renderRequest(c, http.StatusOK, report.Mask, views.Form{})
+}
+
+func (h *Handlers) revealRequest(c echo.Context) error {
+	return h.renderRequest(c, http.StatusOK, report.Reveal, views.Form{})
+}
+
+// showRequestStatus sends the live parts of the page, which need no arguments read.
+func (h *Handlers) showRequestStatus(c echo.Context) error {
+	page, err := h.requestStatus(c)
+	if err != nil {
+		return err
+	}
+	return render(c, http.StatusOK, views.RequestStatus(page))
+}
+
+func (h *Handlers) requestStatus(c echo.Context) (page views.RequestPage, err error) {
+	ctx := c.Request().Context()
+	if page.Request, err = h.Report.Request(ctx, actorOf(c), c.Param("id")); err != nil {
+		return page, err
+	}
+	page.Reach = h.passkeyReach(c)
+	page.Reach.Path = requestPath(c)
+	page.Factors, err = h.Identity.Factors(ctx, actorOf(c))
+	return page, err
+}
+
+func (h *Handlers) renderRequest(c echo.Context, status int, secrets report.Secrets, form views.Form) error {
+	ctx, actor := c.Request().Context(), actorOf(c)
+	page, err := h.requestStatus(c)
+	if err != nil {
+		return err
+	}
+	if page.Context, err = h.Report.Context(ctx, actor, page.ID); err != nil {
+		return err
+	}
+	if page.Involved || secrets == report.Reveal {
+		if page.Arguments, err = h.Report.Arguments(ctx, actor, page.ID, secrets); err != nil {
+			return err
+		}
+	}
+	page.Secrets, page.Form = secrets, form
+	return render(c, status, views.Request(page))
+}
+
+func (h *Handlers) showArguments(c echo.Context) error { return h.renderArguments(c, report.Mask) }
+
+func (h *Handlers) revealArguments(c echo.Context) error { return h.renderArguments(c, report.Reveal) }
+
+func (h *Handlers) renderArguments(c echo.Context, secrets report.Secrets) error {
+	number, err := strconv.Atoi(cmp.Or(c.QueryParam("part"), "1"))
+	if err != nil {
+		return fault.New(fault.Invalid, "The part must be a number.")
+	}
+	part, err := h.Report.ArgumentsJSON(c.Request().Context(), actorOf(c), c.Param("id"), number, secrets)
+	if err != nil {
+		return err
+	}
+	return render(c, http.StatusOK, views.ArgumentsJSON(c.Param("id"), part, secrets))
+}
+
+// requestPath is the page of the route's request, which must be known to exist.
+func requestPath(c echo.Context) string { return "/requests/" + c.Param("id") }

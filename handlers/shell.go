@@ -1,0 +1,38 @@
+package handlers
+
+import (
+	"slices"
+
+	"github.com/labstack/echo/v4"
+
+	"github.com/countersign-mcp/countersign/gateway/access"
+	"github.com/countersign-mcp/countersign/views"
+)
+
+// navigation lists the console's sections. A person sees those for which they hold any of the permissions.
+var navigation = []struct {
+	link  views.Link
+	anyOf []access.Permission
+}{
+	{views.Link{Label: "Inbox", Path: "/", Icon: "inbox"}, []access.Permission{access.SignedIn}},
+	{views.Link{Label: "Grants", Path: "/grants", Icon: "key"}, []access.Permission{access.Decide, access.ReadAudit}},
+	{views.Link{Label: "Audit log", Path: "/audit", Icon: "list-details"}, []access.Permission{access.ReadAudit}},
+	{views.Link{Label: "Consent ledger", Path: "/ledger", Icon: "book-2"}, []access.Permission{access.ReadAudit}},
+}
+
+// frame gives the request's context the shell that a signed-in page is drawn in.
+func (h *Handlers) frame(c echo.Context) error {
+	r, actor := c.Request(), actorOf(c)
+	waiting, err := h.Report.Waiting(r.Context(), actor)
+	if err != nil {
+		return err
+	}
+	shell := views.Shell{Name: actor.User.DisplayName(), Role: string(actor.User.Role), Path: r.URL.Path, Waiting: waiting, Now: h.Report.Now()}
+	for _, section := range navigation {
+		if slices.ContainsFunc(section.anyOf, actor.Can) {
+			shell.Links = append(shell.Links, section.link)
+		}
+	}
+	c.SetRequest(r.WithContext(views.WithShell(r.Context(), shell)))
+	return nil
+}
