@@ -1,0 +1,91 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"path/filepath"
+	"strings"
+
+	"github.com/countersign-mcp/countersign/gateway/admin"
+	"github.com/countersign-mcp/countersign/gateway/admin/manifest"
+	"github.com/countersign-mcp/countersign/gateway/fault"
+	"github.com/countersign-mcp/countersign/gateway/snapshot"
+)
+
+type applyCommand struct {
+	File    string   `arg:"" help:"The YAML file, or - for standard input."`
+	DryRun  bool     `help:"Show what would change, and change nothing."`
+	Prune   bool     `help:"Also remove what the file does not list."`
+	Refresh bool     `help:"Read every server's tools again, and show how they differ from the pinned ones."`
+	Accept  []string `placeholder:"FINGERPRINT" help:"Admit a server's changed tools, by the fingerprint shown with their diff."`
+}
+
+func (c *applyCommand) Run(ctx context.Context, g *globals) error {
+	file, err := c.read(g.stdin)
+	if err != nil {
+		return err
+	}
+	return g.with(ctx, func(in *installation) error {
+		proposal := &admin.Proposal{Edit: file.Edit(c.Prune), DryRun: c.DryRun, Refresh: c.Refresh, Accept: c.Accept}
+		result, err := in.apply(ctx, file, proposal)
+		if err != nil {
+			return err
+		}
+		_, err = io.WriteString(g.stdout, visible(describeResult(file, proposal, result, in.db.Now())))
+		return err
+	})
+}
+
+func (c *applyCommand) read(stdin io.Reader) (*manifest.File, error) {
+	dir, err := filepath.Abs(filepath.Dir(c.File))
+	if err != nil {
+		return nil, err
+	}
+	source := manifest.Source{Name: c.File, Dir: dir, Getenv: os.Getenv}
+	var text []byte
+	if c.File == "-" {
+		source.Name = "standard input"
+		text, err = io.ReadAll(stdin)
+	} else {
+		text, err = os.ReadFile(c.File)
+	}
+	if err != nil {
+		return nil, err
+	}
+	return manifest.Parse(text, source)
+}
+
+// apply carries out a file's proposal in the file's tenant, which it creates if need be.
+func (in *installation) apply(ctx context.Context, file *manifest.File, proposal *admin.Proposal) (*admin.Result, error) {
+	var tenantID string
+	switch tenant, err := in.cache.Named(ctx, file.Tenant); {
+	case err == nil:
+		tenantID = tenant.ID
+	case fault.CodeOf(err) == fault.NotFound:
+		proposal.NewTenant = file.Tenant
+	default:
+		return nil, err
+	}
+	result, err := in.admin.Apply(ctx, operator(tenantID), proposal)
+	if problems, ok := errors.AsType[admin.Problems](err); ok {
+		lines := file.Explain(problems)
+		return nil, fmt.Errorf("%s, so nothing was changed:\n%s", counted(len(lines), "problem"), strings.Join(lines, "\n"))
+	}
+	return result, err
+}
+
+type exportCommand struct{ tenantFlag }
+
+func (c *exportCommand) Run(ctx context.Context, g *globals) error {
+	return c.withTenant(ctx, g, func(_ *installation, tenant *snapshot.Snapshot) error {
+		text, err := manifest.Export(tenant)
+		if err != nil {
+			return err
+		}
+		_, err = g.stdout.Write(text)
+		return err
+	})
+}

@@ -1,0 +1,96 @@
+package main
+
+import (
+	"cmp"
+	"fmt"
+	"strings"
+	"time"
+
+	"github.com/countersign-mcp/countersign/gateway/admin"
+	"github.com/countersign-mcp/countersign/gateway/admin/manifest"
+	"github.com/countersign-mcp/countersign/gateway/config"
+)
+
+// describeResult words what apply did, and what the configuration now means.
+func describeResult(file *manifest.File, proposal *admin.Proposal, result *admin.Result, now time.Time) string {
+	var changes, tallies, warnings, paragraphs []string
+	if proposal.NewTenant != "" && proposal.NewTenant != config.DefaultTenant {
+		changes = append(changes, "created  tenant "+proposal.NewTenant)
+	}
+	for _, change := range result.Changes {
+		changes = append(changes, describeChange(change))
+	}
+	for _, tally := range admin.Tallies(result.Snapshot) {
+		tallies = append(tallies, describeTally(tally))
+	}
+	for _, line := range file.Explain(admin.Review(result.Snapshot, now)) {
+		warnings = append(warnings, "warning: "+line)
+	}
+	for _, lines := range [][]string{changes, tallies, warnings} {
+		if len(lines) > 0 {
+			paragraphs = append(paragraphs, strings.Join(lines, "\n"))
+		}
+	}
+	for _, offer := range admin.Offers(&result.Snapshot.Tenant) {
+		paragraphs = append(paragraphs, describeOffer(offer, proposal.DryRun && proposal.Refresh))
+	}
+
+	summary := fmt.Sprintf("Made %s.", counted(len(changes), "change"))
+	if len(changes) == 0 {
+		summary = "Nothing to change."
+	} else if proposal.DryRun {
+		summary = fmt.Sprintf("Would make %s. This was a dry run: nothing was changed.", counted(len(changes), "change"))
+	}
+	return strings.Join(append(paragraphs, summary), "\n\n") + "\n"
+}
+
+func describeChange(change admin.Change) string {
+	var text strings.Builder
+	fmt.Fprintf(&text, "%-8s %s %s", change.Verb, change.Kind, change.Name)
+	if change.Note != "" {
+		text.WriteString(": " + change.Note)
+	}
+	if change.Verb != admin.Updated {
+		return text.String()
+	}
+	for _, edit := range change.Edits() {
+		before, after := cmp.Or(string(edit.Before), "default"), cmp.Or(string(edit.After), "default")
+		if before == after {
+			fmt.Fprintf(&text, "\n           %s: a secret changed", edit.Key)
+		} else {
+			fmt.Fprintf(&text, "\n           %s: %s → %s", edit.Key, before, after)
+		}
+	}
+	return text.String()
+}
+
+func describeTally(t admin.Tally) string {
+	total := t.Held + t.Conditional + t.Passed + t.NotAllowed + t.Withheld
+	parts := []string{fmt.Sprintf("%s: %d of %s held for approval", t.Server, t.Held, counted(total, "tool"))}
+	for _, part := range []struct {
+		tools int
+		fate  string
+	}{{t.Conditional, "held on a condition"}, {t.Passed, "passed"}, {t.NotAllowed, "not allowed"}, {t.Withheld, "withheld"}} {
+		if part.tools > 0 {
+			parts = append(parts, fmt.Sprintf("%d %s", part.tools, part.fate))
+		}
+	}
+	return strings.Join(parts, ", ")
+}
+
+// describeOffer shows a changed catalogue. One that only a dry run has seen must be read again to be accepted.
+func describeOffer(offer admin.Offer, unsaved bool) string {
+	var text strings.Builder
+	fmt.Fprintf(&text, "%s no longer offers what was pinned. New and changed tools are withheld.\n", offer.Server)
+	for _, d := range offer.Differences {
+		fmt.Fprintf(&text, "\n  %s (%s)\n", d.Part, d.How)
+		for line := range strings.Lines(d.Diff) {
+			text.WriteString("    " + line)
+		}
+	}
+	flags := "--accept " + offer.Fingerprint
+	if unsaved {
+		flags = "--refresh " + flags
+	}
+	return text.String() + "\nTo admit this, apply again with " + flags
+}

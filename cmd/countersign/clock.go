@@ -1,0 +1,7 @@
+//go:build !testclock
+
+package main
+
+import "time"
+
+func clock() time.Time { return time.Now() }

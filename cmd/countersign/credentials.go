@@ -1,0 +1,46 @@
+package main
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+
+	"github.com/countersign-mcp/countersign/gateway/identity"
+	"github.com/countersign-mcp/countersign/gateway/snapshot"
+)
+
+type inviteCommand struct {
+	Email     string    `arg:"" help:"The address of a person in the configuration."`
+	PublicURL webOrigin `placeholder:"URL" help:"Where the link points (default: where the folder was last served)."`
+}
+
+func (c *inviteCommand) Run(ctx context.Context, g *globals) error {
+	return g.withExisting(ctx, func(in *installation) error {
+		people, err := identity.New(in.db, in.cache, cmp.Or(c.PublicURL.url, servedAt(in.db.Dir)))
+		if err != nil {
+			return err
+		}
+		link, err := people.Invite(ctx, operator(""), c.Email) // the address tells the tenant
+		if err != nil {
+			return err
+		}
+		_, err = fmt.Fprintln(g.stdout, link)
+		return err
+	})
+}
+
+type tokenCommand struct {
+	Agent string `arg:"" help:"The name of an agent in the configuration."`
+	tenantFlag
+}
+
+func (c *tokenCommand) Run(ctx context.Context, g *globals) error {
+	return c.withTenant(ctx, g, func(in *installation, tenant *snapshot.Snapshot) error {
+		token, err := in.admin.CreateToken(ctx, operator(tenant.ID), c.Agent)
+		if err != nil {
+			return err
+		}
+		_, err = fmt.Fprintln(g.stdout, token)
+		return err
+	})
+}

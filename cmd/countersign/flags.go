@@ -1,0 +1,111 @@
+package main
+
+import (
+	"errors"
+	"fmt"
+	"math"
+	"net/netip"
+	"net/url"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/alecthomas/kong"
+	"github.com/dustin/go-humanize"
+
+	"github.com/countersign-mcp/countersign/gateway/config"
+)
+
+// A webOrigin is a flag that holds a scheme, a host and perhaps a port, spelt as browsers spell them.
+// Its URL is nil if it was not given.
+type webOrigin struct{ url *url.URL }
+
+func (o *webOrigin) UnmarshalText(text []byte) error {
+	typed := strings.TrimSpace(string(text))
+	if typed == "" {
+		return nil
+	}
+	u, err := url.Parse(typed)
+	if err != nil || u.Scheme != "http" && u.Scheme != "https" || u.Hostname() == "" {
+		return fmt.Errorf("%q is not a URL like https://countersign.example.com or http://localhost:8080", typed)
+	}
+	port, err := strconv.ParseUint(u.Port(), 10, 16)
+	switch address, _ := netip.ParseAddr(u.Hostname()); {
+	case u.User != nil:
+		return errors.New("the URL cannot hold a user or a password")
+	case strings.Trim(u.Path, "/") != "" || u.RawQuery != "" || u.Fragment != "":
+		return fmt.Errorf("%q cannot have a path or a query: give only %s://%s", typed, u.Scheme, u.Host)
+	case u.Port() != "" && (err != nil || port == 0):
+		return fmt.Errorf("the port of %q is not between 1 and 65535", typed)
+	case address.IsUnspecified():
+		return fmt.Errorf("%s is an address to listen on: give the host name that people will type", u.Hostname())
+	case strings.ContainsFunc(u.Host, func(r rune) bool { return r > '~' }):
+		return fmt.Errorf("give the host of %q in its ASCII form (xn--…), as browsers send it", typed)
+	}
+	host := strings.TrimSuffix(strings.ToLower(u.Host), ":"+u.Port())
+	if usual := map[string]uint64{"http": 80, "https": 443}[u.Scheme]; port != 0 && port != usual {
+		host += ":" + strconv.FormatUint(port, 10)
+	}
+	o.url = &url.URL{Scheme: u.Scheme, Host: host}
+	return nil
+}
+
+// A size is a flag that holds a number of bytes, such as 16MiB.
+type size int64
+
+func (s *size) UnmarshalText(text []byte) error {
+	n, err := humanize.ParseBytes(strings.TrimSpace(string(text)))
+	if err != nil || n == 0 || n > math.MaxInt64/2 {
+		return fmt.Errorf("%q is not a size like 512KiB or 16MiB", text)
+	}
+	*s = size(n)
+	return nil
+}
+
+func (s size) String() string { return strings.ReplaceAll(humanize.IBytes(uint64(s)), " ", "") } //nolint:gosec // never negative
+
+// A count is a flag that holds a whole number from 1.
+type count int
+
+func (c *count) UnmarshalText(text []byte) error {
+	n, err := strconv.Atoi(strings.TrimSpace(string(text)))
+	if err != nil || n < 1 {
+		return fmt.Errorf("%q is not a whole number from 1", text)
+	}
+	*c = count(n)
+	return nil
+}
+
+type limitFlags struct {
+	MaxRequest      size            `default:"${max_request}" help:"Largest request body."`
+	MaxResult       size            `default:"${max_result}" help:"Largest message from a server."`
+	MaxDepth        count           `default:"${max_depth}" help:"Deepest JSON nesting."`
+	MaxPending      count           `default:"${max_pending}" help:"Most pending requests for one requester."`
+	MaxPendingBytes size            `default:"${max_pending_bytes}" help:"Most bytes of arguments in them."`
+	MaxChildren     count           `default:"${max_children}" help:"Most stdio servers' processes at once."`
+	MaxIdle         config.Duration `default:"${max_idle}" help:"How long an unused MCP session or stdio process is kept."`
+}
+
+func limitDefaults() kong.Vars {
+	l := config.DefaultLimits()
+	return kong.Vars{
+		"max_request": size(l.RequestBytes).String(), "max_result": size(l.ResultBytes).String(), "max_depth": fmt.Sprint(l.JSONDepth),
+		"max_pending": fmt.Sprint(l.PendingRequests), "max_pending_bytes": size(l.PendingBytes).String(),
+		"max_children": fmt.Sprint(l.Children), "max_idle": config.Duration(l.Idle).String(),
+	}
+}
+
+func (f limitFlags) Validate() error {
+	if f.MaxIdle <= 0 {
+		return errors.New("--max-idle must be longer than 0s")
+	}
+	return nil
+}
+
+func (f limitFlags) limits() config.Limits {
+	return config.Limits{
+		RequestBytes: int64(f.MaxRequest), ResultBytes: int64(f.MaxResult), JSONDepth: int(f.MaxDepth),
+		PendingRequests: int64(f.MaxPending), PendingBytes: int64(f.MaxPendingBytes),
+		Children: int(f.MaxChildren), Idle: time.Duration(f.MaxIdle),
+	}
+}

@@ -1,0 +1,141 @@
+package main
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"log/slog"
+	"os"
+	"os/user"
+	"path/filepath"
+	"runtime"
+	"strconv"
+
+	"github.com/alecthomas/kong"
+
+	"github.com/countersign-mcp/countersign/gateway/access"
+	"github.com/countersign-mcp/countersign/gateway/admin"
+	"github.com/countersign-mcp/countersign/gateway/config"
+	"github.com/countersign-mcp/countersign/gateway/snapshot"
+	"github.com/countersign-mcp/countersign/gateway/upstream"
+	"github.com/countersign-mcp/countersign/store"
+)
+
+// An installation is an open data folder, with the services that every command uses.
+type installation struct {
+	db    *store.Store
+	cache *snapshot.Cache
+	pool  *upstream.Pool
+	admin *admin.Service
+}
+
+// openInstallation opens a data folder, and creates it if need be. It completes the pool's options.
+func openInstallation(ctx context.Context, dir string, log *slog.Logger, pool upstream.Options) (*installation, error) {
+	db, err := store.Open(ctx, dir, clock)
+	if err != nil {
+		return nil, err
+	}
+	pool.DataDir, pool.Version, pool.Now, pool.Logger = db.Dir, version(), db.Now, log
+	in := &installation{db: db, cache: snapshot.NewCache(db), pool: upstream.NewPool(pool)}
+	in.admin = admin.New(db, in.cache, in.pool)
+	return in, nil
+}
+
+func (in *installation) close() error {
+	in.pool.Close()
+	return in.db.Close()
+}
+
+// tenant returns the named tenant. With no name it is the only one, or else the default one.
+func (in *installation) tenant(ctx context.Context, name string) (*snapshot.Snapshot, error) {
+	all, err := in.cache.All(ctx)
+	switch {
+	case err != nil:
+		return nil, err
+	case len(all) == 0:
+		return nil, errNothingIn(in.db.Dir)
+	case len(all) == 1 && name == "":
+		return all[0], nil
+	}
+	return in.cache.Named(ctx, cmp.Or(name, config.DefaultTenant))
+}
+
+func errNothingIn(dir string) error {
+	return fmt.Errorf("nothing is set up in %s: run serve or apply first, or name another folder with --data", dir)
+}
+
+// withExisting runs a job on the data folder. It creates none: a mistyped --data must not pass for an empty installation.
+func (g *globals) withExisting(ctx context.Context, job func(*installation) error) error {
+	dir, err := g.dataFolder()
+	if err != nil {
+		return err
+	}
+	if _, err := os.Stat(filepath.Join(dir, store.DatabaseFile)); errors.Is(err, fs.ErrNotExist) {
+		return errNothingIn(dir)
+	}
+	return g.with(ctx, job)
+}
+
+// with runs a job on the data folder, which it creates if need be.
+func (g *globals) with(ctx context.Context, job func(*installation) error) error {
+	dir, err := g.dataFolder()
+	if err != nil {
+		return err
+	}
+	in, err := openInstallation(ctx, dir, g.log, upstream.Options{})
+	if err != nil {
+		return err
+	}
+	return errors.Join(job(in), in.close())
+}
+
+// tenantFlag is for the commands that work on one tenant.
+type tenantFlag struct {
+	Tenant string `placeholder:"NAME" help:"The tenant, if there are several."`
+}
+
+// withTenant runs a job on a tenant that exists.
+func (t tenantFlag) withTenant(ctx context.Context, g *globals, job func(*installation, *snapshot.Snapshot) error) error {
+	return g.withExisting(ctx, func(in *installation) error {
+		tenant, err := in.tenant(ctx, t.Tenant)
+		if err != nil {
+			return err
+		}
+		return job(in, tenant)
+	})
+}
+
+func (g *globals) dataFolder() (string, error) {
+	dir := cmp.Or(g.Data, defaultDataFolder())
+	if dir == "" {
+		return "", errors.New("this system user has no home folder: name a data folder with --data")
+	}
+	return kong.ExpandPath(dir), nil
+}
+
+// defaultDataFolder follows each system's convention. It is empty for a user with no home.
+func defaultDataFolder() string {
+	base := os.Getenv("XDG_DATA_HOME")
+	switch home, err := os.UserHomeDir(); {
+	case filepath.IsAbs(base):
+	case err != nil:
+		return ""
+	case runtime.GOOS == "windows":
+		base = cmp.Or(os.Getenv("LocalAppData"), home)
+	case runtime.GOOS == "darwin":
+		base = filepath.Join(home, "Library", "Application Support")
+	default:
+		base = filepath.Join(home, ".local", "share")
+	}
+	return filepath.Join(base, "countersign")
+}
+
+// operator is whoever runs the command, as the log will name them.
+func operator(tenantID string) access.Actor {
+	if current, err := user.Current(); err == nil {
+		return access.Command(tenantID, current.Username)
+	}
+	return access.Command(tenantID, "uid "+strconv.Itoa(os.Getuid())) // a container's user may have no name
+}

@@ -1,0 +1,117 @@
+// Countersign holds an agent's risky MCP tool calls until a person approves them.
+//
+// This package is the commands and their wiring. The rules are in the gateway's packages.
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"log/slog"
+	"os"
+	"os/signal"
+	"runtime/debug"
+	"syscall"
+
+	"github.com/alecthomas/kong"
+)
+
+// Exit codes.
+const (
+	exitFailed = 1
+	exitUsage  = 2
+)
+
+type commands struct {
+	globals
+
+	Serve  serveCommand  `cmd:"" help:"Run the gateway and the console."`
+	Apply  applyCommand  `cmd:"" help:"Create or update what a YAML file describes, all or nothing."`
+	Export exportCommand `cmd:"" help:"Print the configuration as YAML that apply takes, without secrets."`
+	User   struct {
+		Invite inviteCommand `cmd:"" help:"Print a one-time link to enrol, or to recover an account."`
+	} `cmd:"" help:"People."`
+	Token struct {
+		Create tokenCommand `cmd:"" help:"Print a new bearer token for an agent."`
+	} `cmd:"" help:"Agents' tokens."`
+	Audit struct {
+		Export auditExportCommand `cmd:"" help:"Print the audit log or the consent ledger."`
+		Verify auditVerifyCommand `cmd:"" help:"Check the log's hash chain."`
+	} `cmd:"" help:"The audit log."`
+}
+
+// globals are the flags of every command, and where it writes.
+type globals struct {
+	Data      string           `placeholder:"DIR" help:"The data folder (default: ${data})."`
+	LogLevel  slog.Level       `default:"info" placeholder:"LEVEL" help:"Least level to log: debug, info, warn or error (default: ${default})."`
+	LogFormat string           `default:"text" enum:"text,json" help:"Log as text or json."`
+	Version   kong.VersionFlag `env:"-" help:"Print the version."`
+
+	stdin          io.Reader
+	stdout, stderr io.Writer
+	log            *slog.Logger
+}
+
+func main() {
+	signals := []os.Signal{os.Interrupt, syscall.SIGTERM}
+	if !signal.Ignored(syscall.SIGHUP) { // as it is under nohup
+		signals = append(signals, syscall.SIGHUP)
+	}
+	ctx, stop := signal.NotifyContext(context.Background(), signals...)
+	code := run(ctx, os.Args[1:], os.Stdin, os.Stdout, os.Stderr)
+	stop()
+	os.Exit(code)
+}
+
+// run carries out one command line, and returns its exit code.
+func run(ctx context.Context, args []string, stdin io.Reader, stdout, stderr io.Writer) int {
+	cli := commands{globals: globals{stdin: stdin, stdout: stdout, stderr: stderr}}
+	answered := false // by --help or --version
+	parser := kong.Must(&cli,
+		kong.Name("countersign"),
+		kong.Description("Holds an agent's risky MCP tool calls until a person approves them."),
+		kong.DefaultEnvars("COUNTERSIGN"),
+		kong.Vars{"version": version(), "data": defaultDataFolder()}, limitDefaults(),
+		kong.ConfigureHelp(kong.HelpOptions{Compact: true, FlagsLast: true}),
+		kong.Writers(stdout, stderr), kong.Exit(func(int) { answered = true }),
+		kong.BindTo(ctx, (*context.Context)(nil)),
+	)
+	if len(args) == 0 {
+		args = []string{"--help"}
+	}
+	command, err := parser.Parse(args)
+	if answered {
+		return 0
+	}
+	if err != nil {
+		fmt.Fprintf(stderr, "countersign: %s\nSee countersign --help.\n", visible(err.Error()))
+		return exitUsage
+	}
+
+	cli.log = cli.newLogger()
+	if err := command.Run(&cli.globals); err != nil {
+		if errors.Is(err, context.Canceled) {
+			err = errors.New("interrupted")
+		}
+		fmt.Fprintf(stderr, "countersign: %s\n", visible(err.Error()))
+		return exitFailed
+	}
+	return 0
+}
+
+func (g *globals) newLogger() *slog.Logger {
+	options := &slog.HandlerOptions{Level: g.LogLevel}
+	if g.LogFormat == "json" {
+		return slog.New(slog.NewJSONHandler(g.stderr, options))
+	}
+	return slog.New(slog.NewTextHandler(g.stderr, options))
+}
+
+// version is what the Go toolchain stamped into the binary: a tag, or a commit.
+func version() string {
+	if info, ok := debug.ReadBuildInfo(); ok && info.Main.Version != "" {
+		return info.Main.Version
+	}
+	return "(devel)"
+}

@@ -1,0 +1,139 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net"
+	"net/url"
+	"os"
+	"path/filepath"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/gofrs/flock"
+
+	"github.com/countersign-mcp/countersign/gateway/config"
+)
+
+const (
+	defaultHost = "127.0.0.1"
+	defaultPort = 8080
+
+	// lockFile is locked for as long as the folder is served. The system releases it however the process ends.
+	lockFile = "serve.lock"
+	// publicURLFile tells other commands where the folder was last served, for the links that they print.
+	publicURLFile = "public-url"
+)
+
+type serveCommand struct {
+	Listen      string          `placeholder:"HOST:PORT" help:"Where to listen (default: 127.0.0.1:8080). Port 0 picks a free one."`
+	PublicURL   webOrigin       `placeholder:"URL" help:"Where people and agents reach it (default: localhost on the listening port). Passkeys belong to its host."`
+	AllowOrigin []webOrigin     `placeholder:"URL" help:"Another web origin whose pages may call /mcp."`
+	Drain       config.Duration `default:"30s" help:"How long running calls get to finish at shutdown."`
+	Limits      limitFlags      `embed:"" group:"Limits"`
+}
+
+func (c *serveCommand) Run(ctx context.Context, g *globals) error {
+	dir, err := g.dataFolder()
+	if err != nil {
+		return err
+	}
+	// The port comes first, so that a start that cannot listen creates nothing.
+	listener, err := listen(ctx, c.Listen)
+	if err != nil {
+		return err
+	}
+	defer listener.Close()
+	unlock, err := lockFolder(dir)
+	if err != nil {
+		return err
+	}
+	defer unlock()
+
+	s, err := newServer(ctx, dir, c.settings(listener), g.log)
+	if err != nil {
+		return err
+	}
+	return errors.Join(c.serve(ctx, g, s, listener), s.close())
+}
+
+func (c *serveCommand) serve(ctx context.Context, g *globals, s *server, listener net.Listener) error {
+	if err := os.WriteFile(filepath.Join(s.db.Dir, publicURLFile), []byte(s.publicURL.String()+"\n"), 0o600); err != nil {
+		return err
+	}
+	link, err := s.identity.SetupLink(ctx)
+	if err != nil {
+		return err
+	}
+	g.log.Info("listening", "address", listener.Addr().String(), "url", s.publicURL.String(), "data", s.db.Dir, "version", version())
+	if c.PublicURL.url == nil && !addressOf(listener).IP.IsLoopback() {
+		g.log.Warn("links point at localhost, which only this machine can open: set --public-url")
+	}
+	if !s.identity.OffersPasskeys() {
+		g.log.Warn("passkeys are off: they need a public URL with a host name and HTTPS, or localhost")
+	}
+	if link != "" {
+		fmt.Fprintf(g.stdout, "\nNo admin can sign in yet. Set one up with this one-time link:\n\n  %s\n\n", link)
+	}
+	return s.run(ctx, listener)
+}
+
+func (c *serveCommand) settings(listener net.Listener) settings {
+	s := settings{publicURL: c.PublicURL.url, limits: c.Limits.limits(), drain: time.Duration(c.Drain)}
+	if s.publicURL == nil {
+		s.publicURL = localURL(addressOf(listener).Port)
+	}
+	for _, origin := range c.AllowOrigin {
+		if origin.url != nil {
+			s.origins = append(s.origins, origin.url.String())
+		}
+	}
+	return s
+}
+
+// listen takes an address, a port alone for that port on loopback, or nothing for the default.
+func listen(ctx context.Context, address string) (net.Listener, error) {
+	if address = strings.TrimSpace(address); address == "" {
+		address = strconv.Itoa(defaultPort)
+	}
+	if _, err := strconv.Atoi(address); err == nil {
+		address = net.JoinHostPort(defaultHost, address)
+	}
+	listener, err := new(net.ListenConfig).Listen(ctx, "tcp", address)
+	if cause, ok := errors.AsType[*net.OpError](err); ok {
+		return nil, fmt.Errorf("cannot listen on %s: %w; give --listen another HOST:PORT", address, cause.Err)
+	}
+	return listener, err
+}
+
+func addressOf(listener net.Listener) *net.TCPAddr { return listener.Addr().(*net.TCPAddr) }
+
+func localURL(port int) *url.URL {
+	return &url.URL{Scheme: "http", Host: strings.TrimSuffix("localhost:"+strconv.Itoa(port), ":80")}
+}
+
+// lockFolder keeps a second gateway off the folder: at its start, that one would end this one's running calls as unknown.
+func lockFolder(dir string) (unlock func(), err error) {
+	if err := os.MkdirAll(dir, 0o700); err != nil {
+		return nil, fmt.Errorf("data folder: %w", err)
+	}
+	lock := flock.New(filepath.Join(dir, lockFile))
+	switch locked, err := lock.TryLock(); {
+	case err != nil:
+		return nil, fmt.Errorf("data folder: %w", err)
+	case !locked:
+		return nil, fmt.Errorf("another countersign is already serving %s, at %s: stop it, or give --data another folder", dir, servedAt(dir))
+	}
+	return func() { _ = lock.Close() }, nil
+}
+
+// servedAt returns the public URL that the folder was last served at, or the default one.
+func servedAt(dir string) *url.URL {
+	last := webOrigin{localURL(defaultPort)}
+	if text, err := os.ReadFile(filepath.Join(dir, publicURLFile)); err == nil { //nolint:gosec // the operator's folder
+		_ = last.UnmarshalText(text)
+	}
+	return last.url
+}

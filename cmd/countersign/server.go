@@ -1,0 +1,166 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"log/slog"
+	"net"
+	"net/http"
+	"net/url"
+	"sync"
+	"time"
+
+	"github.com/countersign-mcp/countersign/gateway"
+	"github.com/countersign-mcp/countersign/gateway/approval"
+	"github.com/countersign-mcp/countersign/gateway/catalog"
+	"github.com/countersign-mcp/countersign/gateway/config"
+	"github.com/countersign-mcp/countersign/gateway/identity"
+	"github.com/countersign-mcp/countersign/gateway/report"
+	"github.com/countersign-mcp/countersign/gateway/upstream"
+	"github.com/countersign-mcp/countersign/handlers"
+	"github.com/countersign-mcp/countersign/web"
+)
+
+// settings are what the flags of serve come to.
+type settings struct {
+	publicURL *url.URL
+	origins   []string
+	limits    config.Limits
+	drain     time.Duration
+}
+
+// A server is the whole product, wired together.
+type server struct {
+	*installation
+	settings
+	log *slog.Logger
+
+	identity  *identity.Service
+	approvals *approval.Service
+	gateway   *gateway.Gateway
+	http      *http.Server
+	// workers run in the background until the last HTTP request has been answered.
+	workers []func(context.Context)
+	// draining is closed when shutdown begins.
+	draining chan struct{}
+}
+
+// newServer opens a data folder that no other server has open.
+func newServer(ctx context.Context, dir string, set settings, log *slog.Logger) (s *server, err error) {
+	s = &server{settings: set, log: log, draining: make(chan struct{})}
+	s.installation, err = openInstallation(ctx, dir, log, upstream.Options{
+		MaxResult: int(set.limits.ResultBytes), MaxChildren: set.limits.Children, Idle: set.limits.Idle, InUse: s.hasOpenRequest,
+	})
+	if err != nil {
+		return nil, err
+	}
+	if err := s.wire(ctx); err != nil {
+		return nil, errors.Join(err, s.close())
+	}
+	return s, nil
+}
+
+func (s *server) wire(ctx context.Context) (err error) {
+	if s.identity, err = identity.New(s.db, s.cache, s.publicURL); err != nil {
+		return err
+	}
+	s.approvals = approval.New(s.db, s.cache, s.identity, s.limits, s.log)
+	s.gateway = gateway.New(gateway.Options{
+		DB: s.db, Cache: s.cache, Approvals: s.approvals, Pool: s.pool,
+		PublicURL: s.publicURL, Origins: s.origins, Limits: s.limits, Version: version(), Log: s.log,
+	})
+	watcher := catalog.Watcher{Pool: s.pool, Servers: s.allServers, Observe: s.admin.Observe, Logger: s.log}
+	s.workers = append(s.workers, s.identity.Run, s.approvals.Run, s.gateway.Run, s.pool.Run, watcher.Run)
+
+	front := web.New(web.Options{PublicURL: s.publicURL, MCP: s.gateway.Serve, Ready: s.db.Ping, Log: s.log})
+	pages := &handlers.Handlers{
+		Identity:  s.identity,
+		Approvals: s.approvals,
+		Report:    report.New(s.db, s.cache, s.approvals),
+		Cookies:   web.NewCookies(s.db.Keys.Derive("cookies"), s.publicURL),
+		PublicURL: s.publicURL,
+		Log:       s.log,
+		Draining:  s.draining,
+	}
+	pages.Mount(front.Console)
+	s.http = front.HTTPServer()
+
+	return s.approvals.Recover(ctx)
+}
+
+// run serves until ctx ends, and then shuts down in order: waiters, running calls, workers.
+func (s *server) run(ctx context.Context, listener net.Listener) error {
+	background, stopWorkers := context.WithCancel(context.WithoutCancel(ctx))
+	var workers sync.WaitGroup
+	defer workers.Wait()
+	defer stopWorkers()
+	for _, work := range s.workers {
+		workers.Go(func() { work(background) })
+	}
+
+	closeUnusedAtShutdown(s.http)
+	failed := make(chan error, 1)
+	go func() { failed <- s.http.Serve(listener) }()
+	select {
+	case err := <-failed:
+		return errors.Join(err, s.shutDown(background))
+	case <-ctx.Done():
+		return s.shutDown(background)
+	}
+}
+
+func (s *server) shutDown(ctx context.Context) error {
+	s.log.Info("shutting down", "drain", s.drain)
+	s.gateway.Drain()
+	close(s.draining)
+	if s.answerAll(ctx, s.drain) {
+		return nil
+	}
+	// Without their servers the calls end as unknown, and their callers are told so.
+	s.log.Warn("ending the calls that are still running: their outcome is unknown")
+	s.pool.Close()
+	if s.answerAll(ctx, 2*time.Second) {
+		return nil
+	}
+	return s.http.Close()
+}
+
+// answerAll stops listening, and reports whether every request was answered in time.
+func (s *server) answerAll(ctx context.Context, within time.Duration) bool {
+	ctx, cancel := context.WithTimeout(ctx, within)
+	defer cancel()
+	return !errors.Is(s.http.Shutdown(ctx), context.DeadlineExceeded)
+}
+
+// closeUnusedAtShutdown closes the connections that browsers open ahead of need. Shutdown would wait five seconds for each.
+func closeUnusedAtShutdown(server *http.Server) {
+	var unused sync.Map
+	server.ConnState = func(conn net.Conn, state http.ConnState) {
+		if state == http.StateNew {
+			unused.Store(conn, nil)
+		} else {
+			unused.Delete(conn)
+		}
+	}
+	server.RegisterOnShutdown(func() {
+		for conn := range unused.Range {
+			_ = conn.(net.Conn).Close()
+		}
+	})
+}
+
+// hasOpenRequest keeps a child when in doubt: an approved call may need its state.
+func (s *server) hasOpenRequest(ctx context.Context, tenantID, serverID, agentID string) bool {
+	open, err := s.approvals.HasOpen(ctx, tenantID, agentID, serverID)
+	return open || err != nil
+}
+
+func (s *server) allServers(ctx context.Context) (all []catalog.Watched, err error) {
+	tenants, err := s.cache.All(ctx)
+	for _, tenant := range tenants {
+		for _, server := range tenant.Servers {
+			all = append(all, catalog.Watched{Tenant: tenant.ID, Server: server})
+		}
+	}
+	return all, err
+}
