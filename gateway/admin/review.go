@@ -193,7 +193,9 @@ func (r *review) arguments(p *config.Policy) {
 
 // reach warns of an agent that can use nothing, with the reason for the tool that it comes nearest to.
 func (r *review) reach(p access.Principal) {
-	reads := func(s *config.Server) bool { return len(s.Catalog.Pinned.Tools) == 0 && p.Reach(config.Low, s.ReadScope()) == nil }
+	reads := func(s *config.Server) bool {
+		return len(s.Catalog.Pinned.Tools) == 0 && p.Reach(config.Low, s.ReadScope()) == nil
+	}
 	if slices.ContainsFunc(r.tools, reachedBy(p)) || slices.ContainsFunc(r.Servers, reads) {
 		return
 	}

@@ -1,0 +1,191 @@
+package admin_test
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/countersign-mcp/countersign/gateway/access"
+	"github.com/countersign-mcp/countersign/gateway/admin"
+	"github.com/countersign-mcp/countersign/gateway/audit"
+	"github.com/countersign-mcp/countersign/gateway/config"
+	"github.com/countersign-mcp/countersign/gateway/fault"
+)
+
+func TestTheExampleIsAppliedAndRecorded(t *testing.T) {
+	f := newFixture(t)
+	changes := f.apply(example, flags{})
+	contains(t, changes, "created user ops@example.com", "created agent support-bot", "pinned catalog files", "created policy large refunds")
+	equal(t, f.authorization.Load(), any("Bearer "+paymentsToken))
+
+	tenant := f.Snapshot()
+	equal(t, tenant.UserByEmail("ops@example.com").Operator, true)
+	equal(t, tenant.Server("files").Dir, f.source.Dir)
+	equal(t, [2]admin.Tally(admin.Tallies(tenant)), [2]admin.Tally{{Server: "files", Held: 1, Passed: 1}, {Server: "payments", Held: 2, Passed: 1}})
+	equal(t, fmt.Sprint(admin.Review(tenant, f.DB.Now())), "[]")
+	events := f.Events(audit.Filter{})
+	equal(t, len(events), strings.Count(changes, ";")+1)
+	equal(t, events[0].UserID, "cli:root")
+
+	before := f.state()
+	equal(t, f.apply(example, flags{}), "")
+	equal(t, f.state(), before)
+}
+
+func TestADryRunTellsTheChangesAndKeepsNothing(t *testing.T) {
+	f := newFixture(t)
+	before := f.state()
+	planned := f.apply(example, flags{dryRun: true})
+	equal(t, f.state(), before)
+	equal(t, f.apply(example, flags{}), planned)
+}
+
+func TestADeadServerStopsTheWholeFile(t *testing.T) {
+	f := newFixture(t)
+	f.http.Close()
+	contains(t, f.refuse(f.edited("${SELF}", "no-such-program"), flags{}),
+		`c.yaml:17: server "files": its tools cannot be read`, "no-such-program", `c.yaml:22: server "payments"`, "refused")
+}
+
+func TestOneEditedFieldLeavesTheOthers(t *testing.T) {
+	f := newFixture(t)
+	f.apply(example, flags{})
+	exported := f.export()
+	check(t, f.change(f.as("ops@example.com"), func(d *admin.Draft) { admin.Find(d.Policies, " Large Refunds").When = "args.amount > 500" }))
+	equal(t, f.export(), strings.Replace(exported, "> 1000", "> 500", 1))
+	equal(t, f.policy("large refunds").Version, 2)
+
+	events := f.Events(audit.Filter{})
+	last := events[len(events)-1]
+	equal(t, last.Event+": "+last.Reason, "policy.updated: changed when")
+	contains(t, string(last.Before), "1000")
+	contains(t, string(last.After), "500")
+}
+
+func TestOnlyPruneRemovesWhatAFileLeavesOut(t *testing.T) {
+	f := newFixture(t)
+	f.apply(example, flags{})
+	token, err := f.CreateToken(t.Context(), f.actor, "Support-Bot")
+	check(t, err)
+	const opsAlone = "users: [{email: ops@example.com, name: Operations, role: admin}]"
+	equal(t, f.apply(opsAlone, flags{}), "")
+	equal(t, f.apply(example, flags{prune: true}), "")
+	equal(t, f.Principal(token).Agent.Name, "support-bot")
+
+	contains(t, f.refuse(f.edited("email: support@", "email: help@"), flags{prune: true}), `c.yaml:11: agent "support-bot": there is no user`)
+	contains(t, f.apply(opsAlone, flags{prune: true}), "deleted user support@example.com", "deleted token of support-bot", "deleted server files")
+	f.Snapshot()
+	_, _, err = f.Cache.Authenticate(t.Context(), token)
+	equal(t, fault.CodeOf(err), fault.Unauthenticated)
+}
+
+func TestAFileDoesNotEnableWhatAnAdminDisabled(t *testing.T) {
+	f := newFixture(t)
+	f.apply(example, flags{})
+	check(t, f.change(f.actor, func(d *admin.Draft) {
+		d.Agents[0].Disabled, admin.Find(d.Users, "treasurer@example.com").Disabled = true, true
+	}))
+	equal(t, f.apply(example, flags{}), "")
+	equal(t, f.apply(f.edited("pending_as_error: false", "disabled: false"), flags{}), "updated agent support-bot")
+}
+
+func TestTheLastAdminStays(t *testing.T) {
+	f := newFixture(t)
+	f.apply(example, flags{})
+	for _, edit := range [][]string{
+		{"role: admin", "role: manager"},
+		{"role: admin", "role: admin, disabled: true"},
+		{"  - {email: ops@example.com, name: Operations, role: admin}\n", ""},
+	} {
+		contains(t, f.refuse(f.edited(edit...), flags{prune: true}), "the last admin")
+	}
+	f.apply(f.edited("role: admin", "role: manager", "role: employee", "role: admin"), flags{})
+}
+
+func TestWhoMayChangeWhat(t *testing.T) {
+	f := newFixture(t)
+	f.apply(f.edited("role: employee", "role: admin"), flags{})
+	operator, plain := f.as("ops@example.com"), f.as("support@example.com")
+	secret := func(value string) config.Secret { return config.Secret{Value: value} }
+	for name, edit := range map[string]func(*admin.Draft){
+		"an argument":   func(d *admin.Draft) { d.Servers[0].Command[2] = secret("./other") },
+		"a variable":    func(d *admin.Draft) { d.Servers[0].Env = map[string]config.Secret{"MODE": secret("x")} },
+		"a folder":      func(d *admin.Draft) { d.Servers[0].Dir += "/." },
+		"client roots":  func(d *admin.Draft) { d.Servers[0].AllowRoots = true },
+		"a private URL": func(d *admin.Draft) { d.Servers[1].URL = secret(f.http.URL + "/other") },
+		"an operator":   func(d *admin.Draft) { admin.Find(d.Users, "ops@example.com").Name = "Renamed" },
+		"a new operator": func(d *admin.Draft) {
+			d.Users = append(d.Users, &config.User{Email: "root@example.com", Role: config.Admin, Operator: true})
+		},
+	} {
+		if err := f.change(plain, edit); fault.CodeOf(err) != fault.Forbidden {
+			t.Errorf("an admin who is no operator changed %s: %v", name, err)
+		}
+		check(t, f.change(operator, edit))
+	}
+	contains(t, fmt.Sprint(f.change(plain, func(d *admin.Draft) {
+		d.Servers = append(d.Servers, &config.Server{Name: "inside", URL: secret(f.http.URL)})
+	})), "loopback")
+	_, err := f.Apply(t.Context(), plain, &admin.Proposal{NewTenant: "other", Edit: func(*admin.Draft) {}})
+	equal(t, fault.CodeOf(err), fault.Forbidden)
+
+	harmless := func(d *admin.Draft) { d.Servers[0].Approvers = nil }
+	check(t, f.change(plain, harmless))
+	equal(t, fault.CodeOf(f.change(f.as("controller@example.com"), harmless)), fault.Forbidden)
+	check(t, f.change(operator, func(d *admin.Draft) { admin.Find(d.Users, "support@example.com").Role = config.Employee }))
+	equal(t, fault.CodeOf(f.change(plain, harmless)), fault.Forbidden) // their session still says admin
+	f.Clock.Advance(access.StepUpLasts + time.Second)
+	equal(t, fault.CodeOf(f.change(operator, harmless)), fault.StepUp)
+}
+
+func TestANewTenantIsMadeWholeOrNotAtAll(t *testing.T) {
+	f := newFixture(t)
+	f.apply(example, flags{})
+	found := func(email string) (*admin.Result, error) {
+		return f.Apply(t.Context(), f.actor, &admin.Proposal{NewTenant: "other", Edit: func(d *admin.Draft) {
+			d.Users = append(d.Users, &config.User{Email: email, Role: config.Admin})
+		}})
+	}
+	before := f.state()
+	_, err := found("ops@example.com")
+	equal(t, fault.CodeOf(err), fault.Conflict)
+	result, err := found("ops@example.org")
+	check(t, err)
+	equal(t, result.Snapshot.Users[0].Operator, false)
+	equal(t, f.state(), before)
+}
+
+func TestAFormLearnsWhichFieldIsWrong(t *testing.T) {
+	f := newFixture(t)
+	f.apply(example, flags{})
+	err := f.change(f.actor, func(d *admin.Draft) { d.Policies[0].Tools = []string{"refnd"} })
+	refusal, _ := errors.AsType[*fault.Error](err)
+	equal(t, *refusal, fault.Error{
+		Code: fault.Invalid, Field: "tools", Message: `policy "large refunds": payments has no tool named "refnd"; did you mean "refund"?`,
+	})
+	_, err = f.CreateToken(t.Context(), f.actor, "suport-bot")
+	contains(t, fmt.Sprint(err), `did you mean "support-bot"?`)
+}
+
+func TestReviewWarnsOfWhatIsValidButUnlikely(t *testing.T) {
+	f := newFixture(t)
+	for warning, edit := range map[string][]string{
+		"nobody could approve calls to refund":      {"treasurer@example.com, role: manager", "treasurer@example.com, role: viewer"},
+		"calls by support-bot":                      {"user: support@", "user: treasurer@", "groups: [finance]", `groups: [finance], scopes: ["*"]`},
+		`did you mean "finance"?`:                   {"role: employee", "role: employee, groups: [finanse]"},
+		"args.amuont, which is no argument":         {"args.amount", "args.amuont"},
+		`payments has no tool that fits "lst_*"`:    {`"list_*"`, `"lst_*"`},
+		"it reaches no tool":                        {`["files:*", "payments:*"]`, `["payment:*"]`},
+		"it is raised to confirmation_required for": {"policies:\n", "policies:\n  - {name: open, confirmation: no_confirmation_required}\n"},
+	} {
+		result, err := f.try(f.edited(edit...), flags{dryRun: true})
+		check(t, err)
+		warnings := admin.Review(result.Snapshot, f.DB.Now())
+		if !slices.ContainsFunc(warnings, func(p admin.Problem) bool { return strings.Contains(p.Message, warning) }) {
+			t.Errorf("no warning says %q: %v", warning, warnings)
+		}
+	}
+}
