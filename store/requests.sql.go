@@ -222,7 +222,7 @@ func (q *Queries) InsertRequest(ctx context.Context, arg InsertRequestParams) er
 const lastReviewedTwinState = `-- name: LastReviewedTwinState :one
 SELECT state FROM requests
 WHERE tenant_id = $1 AND call_hash = $2 AND (state = 'unknown' OR (grant_id = '' AND claimed_at > 0))
-ORDER BY attempt DESC LIMIT 1
+ORDER BY claimed_at DESC, attempt DESC LIMIT 1
 `
 
 // Of the identical calls that were lost or that a person let run, how did the last one end?

@@ -90,7 +90,7 @@ CREATE TABLE requests (
 CREATE INDEX requests_open ON requests (tenant_id, ended_at, agent_id, state, input_size) WHERE ended_at = 0;
 CREATE INDEX requests_due ON requests (expires_at) WHERE ended_at = 0;
 CREATE INDEX requests_unheard ON requests (tenant_id, call_hash, heard_at, attempt) WHERE heard_at = 0;
-CREATE INDEX requests_reviewed ON requests (tenant_id, call_hash, attempt, state)
+CREATE INDEX requests_reviewed ON requests (tenant_id, call_hash, claimed_at, attempt, state)
     WHERE (state = 'unknown' OR (grant_id = '' AND claimed_at > 0));
 CREATE INDEX requests_by_time ON requests (tenant_id, created_at);
 CREATE INDEX requests_by_agent ON requests (tenant_id, agent_id, created_at);
