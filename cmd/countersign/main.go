@@ -27,6 +27,7 @@ type commands struct {
 	globals
 
 	Serve  serveCommand  `cmd:"" help:"Run the gateway and the console."`
+	Demo   demoCommand   `cmd:"" help:"Try it on a scratch folder, with a sample server and agent."`
 	Apply  applyCommand  `cmd:"" help:"Create or update what a YAML file describes, all or nothing."`
 	Export exportCommand `cmd:"" help:"Print the configuration as YAML that apply takes, without secrets."`
 	User   struct {

