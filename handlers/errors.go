@@ -126,9 +126,10 @@ func (h *Handlers) pageOf(c echo.Context) string {
 
 // localPath returns next if it is a path on this site, and otherwise the inbox.
 // Browsers read a backslash as a slash, and drop tabs and line ends, which url.Parse refuses.
+// It is the decoded path that is checked, since RequestURI may spell %2F as a slash.
 func localPath(next string) string {
 	u, err := url.Parse(next)
-	if err != nil || !strings.HasPrefix(next, "/") || strings.HasPrefix(next, "//") || strings.Contains(u.Path, `\`) {
+	if err != nil || !strings.HasPrefix(next, "/") || strings.HasPrefix(next, "//") || strings.HasPrefix(u.Path, "//") || strings.Contains(u.Path, `\`) {
 		return "/"
 	}
 	return u.RequestURI()

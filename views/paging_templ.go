@@ -163,6 +163,15 @@ func filterOptions(anyLabel string, options []Option, chosen string) []Option {
 	return options
 }
 
+// spelledAs returns the value of the option that a URL names, in whatever letter case.
+func spelledAs(options []Option, typed string) string {
+	typed = strings.TrimSpace(typed)
+	if i := slices.IndexFunc(options, func(o Option) bool { return strings.EqualFold(o.Value, typed) }); i >= 0 {
+		return options[i].Value
+	}
+	return typed
+}
+
 // without copies a query, leaving out the given parameters and the empty ones.
 func without(query url.Values, names ...string) url.Values {
 	kept := url.Values{}

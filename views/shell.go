@@ -3,6 +3,8 @@
 // Text from a person, an agent or a server is only ever written through templ's
 // escaping. Nothing here has an inline style or script, which the content
 // security policy would refuse.
+//
+// templ drops the space on either side of an @component, so running text spells it out: { "on " }.
 package views
 
 import (

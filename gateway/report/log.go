@@ -40,7 +40,7 @@ func (s *Service) Log(ctx context.Context, actor access.Actor, query LogQuery, b
 	if page.Chain, err = s.chain(ctx, actor.TenantID); err != nil {
 		return page, err
 	}
-	if page.Filter, err = query.filter(rd.snap); err != nil {
+	if page.Filter, err = query.filter(rd.snap, page.Choices); err != nil {
 		return page, err
 	}
 	page.Filter.Before = before
@@ -80,7 +80,11 @@ func (s *Service) Export(ctx context.Context, actor access.Actor, query LogQuery
 	if err != nil {
 		return nil, err
 	}
-	filter, err := query.filter(rd.snap)
+	known, err := s.choices(ctx, rd.snap)
+	if err != nil {
+		return nil, err
+	}
+	filter, err := query.filter(rd.snap, known)
 	if err != nil {
 		return nil, err
 	}

@@ -15,7 +15,7 @@ import (
 	"github.com/countersign-mcp/countersign/store"
 )
 
-// A LogQuery is a filter as a person typed it. A person or an agent is a name or an id.
+// A LogQuery is a filter as a person typed it. A person is a name, an address or an id; an agent, a name or an id.
 type LogQuery struct {
 	// Ledger limits it to consents.
 	Ledger                                                    bool
@@ -23,12 +23,12 @@ type LogQuery struct {
 	Event, Person, Agent, Server, Tool, Risk, Result, Request string
 }
 
-func (q LogQuery) filter(snap *snapshot.Snapshot) (audit.Filter, error) {
+func (q LogQuery) filter(snap *snapshot.Snapshot, known Choices) (audit.Filter, error) {
 	word := func(typed string) string { return strings.ToLower(strings.TrimSpace(typed)) }
 	f := audit.Filter{
 		Event: word(q.Event), Result: word(q.Result), RiskLevel: config.Risk(word(q.Risk)), ConfirmationID: word(q.Request),
-		UserID: strings.TrimSpace(q.Person), AgentID: strings.TrimSpace(q.Agent),
-		Server: strings.TrimSpace(q.Server), Tool: strings.TrimSpace(q.Tool),
+		UserID: identify(q.Person, known.People), AgentID: identify(q.Agent, known.Agents),
+		Server: respell(q.Server, known.Servers), Tool: respell(q.Tool, known.Tools),
 	}
 	if q.Ledger {
 		f.Event = audit.Approved
@@ -36,15 +36,12 @@ func (q LogQuery) filter(snap *snapshot.Snapshot) (audit.Filter, error) {
 	if user := snap.UserByEmail(q.Person); user != nil {
 		f.UserID = user.ID
 	}
-	for _, agent := range snap.Agents {
-		if strings.EqualFold(agent.Name, f.AgentID) {
-			f.AgentID = agent.ID
-		}
-	}
 	var fromErr, toErr error
 	f.From, fromErr = parseMoment(q.From, "from", 0)
 	f.To, toErr = parseMoment(q.To, "to", 24*time.Hour)
 	switch {
+	case slices.ContainsFunc(known.People, Named{Name: f.UserID}.sameName):
+		return f, fault.New(fault.Invalid, "Several people are called %q. Give an address.", f.UserID).On("person")
 	case f.RiskLevel != "" && !slices.Contains(config.Risks, f.RiskLevel):
 		return f, fault.New(fault.Invalid, "%q is not a risk level.", q.Risk).On("risk")
 	case !f.To.IsZero() && !f.To.After(f.From):
@@ -52,6 +49,24 @@ func (q LogQuery) filter(snap *snapshot.Snapshot) (audit.Filter, error) {
 	default:
 		return f, cmp.Or(fromErr, toErr)
 	}
+}
+
+// identify returns the id of the one thing that has this name. Otherwise it is taken for an id, perhaps of something removed.
+func identify(typed string, things []Named) string {
+	wanted := Named{Name: strings.TrimSpace(typed)}
+	if i := slices.IndexFunc(things, wanted.sameName); i >= 0 && !slices.ContainsFunc(things[i+1:], wanted.sameName) {
+		return things[i].ID
+	}
+	return wanted.Name
+}
+
+// respell returns a name as the log spells it. An exact match comes first, since tools may differ by case alone.
+func respell(typed string, names []string) string {
+	typed = strings.TrimSpace(typed)
+	if i := slices.IndexFunc(names, func(name string) bool { return strings.EqualFold(name, typed) }); i >= 0 && !slices.Contains(names, typed) {
+		return names[i]
+	}
+	return typed
 }
 
 // parseMoment reads a time in UTC unless it has an offset. A bare date stands for its midnight plus afterMidnight.
@@ -79,6 +94,8 @@ type Choices struct {
 
 // Named is a thing's id with what it is called.
 type Named struct{ ID, Name string }
+
+func (n Named) sameName(other Named) bool { return strings.EqualFold(n.Name, other.Name) }
 
 const maxChoices = 200
 

@@ -47,12 +47,6 @@ type Request struct {
 	Next string
 }
 
-// A Demand is what one policy asks, with the people who can give it.
-type Demand struct {
-	policy.Demand
-	People []string
-}
-
 // A Decision is a person's answer, with their name.
 type Decision struct {
 	approval.Decision
@@ -73,11 +67,9 @@ func (s *Service) Request(ctx context.Context, actor access.Actor, requestID str
 	if view.Obstacle != nil {
 		r.Obstacle = view.Obstacle.Message
 	}
-	for _, demand := range view.Verdict.Demands {
-		if demand.Confirmation.Holds() {
-			r.Demands = append(r.Demands, Demand{demand, rd.approvers(view.Quorum(), demand)})
-			r.Missing = max(r.Missing, view.Missing(demand))
-		}
+	r.Demands = rd.demands(view)
+	for _, demand := range r.Demands {
+		r.Missing = max(r.Missing, demand.Missing)
 	}
 	for _, decision := range view.Decisions {
 		r.Decisions = append(r.Decisions, Decision{decision, personName(decision.User)})
@@ -103,16 +95,6 @@ func (s *Service) view(ctx context.Context, actor access.Actor, requestID string
 
 func (rd *reading) statusOnly(r *approval.Request) bool {
 	return !r.Concerns(rd.actor.User) && !rd.actor.Can(access.ReadAudit)
-}
-
-func (rd *reading) approvers(quorum policy.Quorum, demand policy.Demand) []string {
-	var names []string
-	for _, user := range rd.snap.Users {
-		if quorum.Qualifies(demand, user) {
-			names = append(names, user.DisplayName())
-		}
-	}
-	return names
 }
 
 func description(definition config.Definition) string {

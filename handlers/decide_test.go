@@ -1,0 +1,169 @@
+package handlers_test
+
+import (
+	"net/url"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/countersign-mcp/countersign/gateway/approval"
+	"github.com/countersign-mcp/countersign/gateway/config"
+)
+
+// stands checks the state of a request.
+func (s *site) stands(requestID string, want approval.State) {
+	s.t.Helper()
+	if got := must(s.Report.Request(s.t.Context(), s.As(admin), requestID)).State; got != want {
+		s.t.Fatalf("the request is %s, want %s", got, want)
+	}
+}
+
+func TestApprovingOnceWithAPlainForm(t *testing.T) {
+	s := newSite(t)
+	v, next, id := s.signedIn(approver), s.Bot.Refund(large).ID, s.Bot.Refund(small).ID
+	page := "/requests/" + id
+	v.post(v.get(page).find(`action="([^"]*/approve)"`), "validity", "once").leadsTo(page)
+	v.get(page).shows(200, "Approved, not yet run", "Approved once", `href="/requests/`+next+`">Next request`).lacks("/approve\"")
+	v.post(page+"/approve").shows(409, "has already been approved")
+
+	s.Bot.Refund(small)
+	done := v.get(page).shows(200, "The call ran, once.", "Approved by Controller", "Sent to the server", "Outcome: succeeded")
+	steps := done.all(`href="(/audit/\d+)"`)
+	for i, event := range []string{"mcp.tool.held", "approval.approved", "mcp.tool.started", "mcp.tool.executed"} {
+		v.get(steps[i]).shows(200, event, id)
+	}
+	s.signedIn(second).get(page).shows(200, "Outcome: succeeded").lacks("/audit")
+	v.get("/grants").lists()
+}
+
+func TestARejectedApprovalKeepsItsChoiceAndMarksTheField(t *testing.T) {
+	s := newSite(t)
+	s.AddPolicy(&config.Policy{Name: "careful", Server: "payments", Tools: []string{"refund"}, Confirmation: config.StepUp})
+	v, id := s.signedIn(approver), s.Bot.Refund(small).ID
+	approve := "/requests/" + id + "/approve"
+	v.post(approve, "validity", "15m").shows(422, "a code from your authenticator app", `value="15m" checked`, `aria-invalid="true"`)
+	v.post(approve, "validity", "15m", "totp", "12345").shows(422, "six digits", `value="15m" checked`, "order-7731").lacks(`"12345"`)
+	v.post(approve, "password", password).shows(422, "a code from your authenticator app")
+	code := v.code()
+	v.post(approve, "validity", "2h", "totp", code).shows(422, "at most 1h", `value="once" checked`)
+	v.post(approve, "validity", "soon", "totp", code).shows(422, "soon")
+	s.stands(id, approval.Pending)
+	v.post(approve, "validity", " 15M ", "totp", code[:3]+" "+code[3:]).leadsTo("/requests/" + id)
+	v.get("/requests/"+id).shows(200, "Approved for 15 min, with an authenticator code")
+}
+
+func TestACodeApprovesOneRequest(t *testing.T) {
+	s := newSite(t)
+	v, first, other := s.signedIn(approver), s.Bot.Call("payments", "payout", small).ID, s.Bot.Call("payments", "payout", large).ID
+	code := v.code()
+	v.post("/requests/"+first+"/approve", "totp", code).leadsTo("/requests/" + first)
+	v.post("/requests/"+other+"/approve", "totp", code).shows(422, "next")
+	s.stands(other, approval.Pending)
+}
+
+func TestFourEyesShowWhoHasApprovedSoFar(t *testing.T) {
+	s := newSite(t)
+	one, two := s.signedIn(approver), s.signedIn(second)
+	id := s.Bot.Refund(large).ID
+	page := "/requests/" + id
+	one.post(page+"/approve", "validity", "5m", "totp", one.code()).shows(422, "only be approved once")
+	one.post(page+"/approve", "totp", one.code()).leadsTo(page)
+	one.get(page).shows(200, "It needs somebody else as well", "Not yet approved").lacks("/approve\"")
+	one.post(page+"/approve", "totp", one.code()).shows(409, "You have approved this request")
+	one.get("/").lists()
+	one.get("/?tab=progress").lists(id)
+
+	two.get("/").lists(id)
+	two.get(page+"/status").shows(200, "Approved by Controller", "Needs 1 more")
+	two.post(page+"/approve", "totp", two.code()).leadsTo(page)
+	s.stands(id, approval.Approved)
+}
+
+func TestDenyingTellsTheAgentWhy(t *testing.T) {
+	s := newSite(t)
+	v, id := s.signedIn(approver), s.Bot.Refund(large).ID
+	page, long := "/requests/"+id, strings.Repeat("no ", 200)
+	v.post(page+"/deny", "reason", long).shows(422, "Keep the reason to 500 characters", long+"</textarea>", "<details open")
+	v.post(page+"/deny", "reason", " Wrong order.\r\nAsk the customer. ").leadsTo(page)
+	v.get(page).shows(200, "Denied by Controller", "Reason: Wrong order. Ask the customer.").lacks("/deny")
+	v.post(page+"/approve", "totp", v.code()).shows(409, "has been denied")
+	equal(t, "what the agent is told", []string{s.Bot.Refund(large).Reason}, "Wrong order.\nAsk the customer.")
+}
+
+func TestAnApprovalCanBeTakenBackUntilItRuns(t *testing.T) {
+	s := newSite(t)
+	v, id := s.signedIn(approver), s.Bot.Refund(small).ID
+	page := "/requests/" + id
+	s.Approve(approver, id, time.Hour)
+	v.post(v.get(page).shows(200, "Take the approval back").find(`action="([^"]*/deny)"`)).leadsTo(page)
+	v.get(page).shows(200, "Took the approval back")
+	s.stands(id, approval.Revoked)
+	v.get("/grants").lists()
+}
+
+func TestTheFormOfAnExpiredRequestApprovesNothing(t *testing.T) {
+	s := newSite(t)
+	old := s.Bot.Refund(small).ID
+	s.Clock.Advance(26 * time.Hour)
+	v := s.signedIn(approver)
+	v.get("/").lists()
+	v.get("/requests/"+old).shows(200, "The time ran out").lacks("/approve", "/deny")
+	s.Bot.Refund(small)
+	fresh := s.Bot.Refund(small).ID
+	v.post("/requests/"+old+"/approve", "validity", "1h").shows(409, "has expired")
+	s.stands(old, approval.Expired)
+	s.stands(fresh, approval.Pending)
+	v.get("/ledger").shows(200, "No consents yet")
+}
+
+func TestOnlyAPersonOnThisSiteDecides(t *testing.T) {
+	s := newSite(t)
+	id := s.Bot.Refund(small).ID
+	page, agent, lured := "/requests/"+id, s.visitor(), s.signedIn(approver)
+	agent.header.Set("Authorization", "Bearer "+s.NewAgent("controller-bot", approver).Bearer)
+	for _, action := range []string{"/approve", "/deny"} {
+		agent.post(page+action).shows(401, "A token does not count")
+		s.visitor().post(page + action).leadsTo("/login?next=" + url.QueryEscape(page))
+		lured.get(page+action).lacks("Approved", "Denied")
+	}
+	lured.origin = must(url.Parse("http://localhost:9999"))
+	lured.header.Set("Sec-Fetch-Site", "same-site")
+	lured.post(page+"/approve").shows(403, "sent from another site")
+	s.stands(id, approval.Pending)
+}
+
+func TestARequestThatNeedsAPasskeySaysWhereToGetOne(t *testing.T) {
+	s := newSite(t)
+	s.AddPolicy(&config.Policy{Name: "keys", Tools: []string{"payout"}, Confirmation: config.StepUp, StepUp: []config.Method{config.Passkey}})
+	v, page := s.signedIn(approver), "/requests/"+s.Bot.Call("payments", "payout", small).ID
+	v.get(page).shows(200, "needs a passkey, and you have none").lacks(`name="totp"`)
+	v.post(page+"/approve", "totp", v.code()).shows(422, "needs your passkey")
+}
+
+func TestGrantsAreListedAndRevoked(t *testing.T) {
+	s := newSite(t)
+	v, id := s.signedIn(approver), s.Bot.Refund(small).ID
+	s.Bot.Refund(`{"amount":1}`)
+	s.Bot.Refund(large)
+	v.get("/requests/"+id).shows(200, "That includes 1 other request waiting now")
+	v.post("/requests/"+id+"/approve", "validity", "15m").leadsTo("/requests/" + id)
+	covered := s.Bot.Refund(`{"amount":2}`).ID
+	v.get("/requests/"+covered).shows(200, "nobody reviewed its arguments", "Covered by a grant")
+	revoke := v.get("/grants").lists(id).shows(200, "support-bot for Support", "15 min left", "2 uses so far", "Approved by Controller").
+		find(`action="([^"]*/revoke)"`)
+
+	other := s.neighbour()
+	other.AddUser("ops@other.example", config.Admin)
+	for _, stranger := range []*visitor{s.signedIn(bystander), other.signedIn("ops@other.example")} {
+		stranger.get("/grants").lists()
+		stranger.post(revoke).shows(404)
+	}
+	for _, reader := range []*visitor{s.signedIn(viewer), s.signedIn(manager)} {
+		reader.get("/grants").lists(id).lacks(revoke, "order-7731")
+		reader.post(revoke).shows(403)
+	}
+	v.post(revoke).leadsTo("/grants")
+	v.get("/grants").shows(200, "No grant is live")
+	v.post(revoke).shows(409, "already ended")
+	s.stands(s.Bot.Refund(`{"amount":3}`).ID, approval.Pending)
+}

@@ -1,0 +1,99 @@
+package handlers_test
+
+import (
+	"bufio"
+	"fmt"
+	"net/http"
+	"slices"
+	"testing"
+
+	"github.com/countersign-mcp/countersign/gateway/config"
+	"github.com/countersign-mcp/countersign/gateway/gatewaytest"
+	"github.com/countersign-mcp/countersign/gateway/report/reporttest"
+)
+
+func TestTheInboxListsWhatWaitsForMe(t *testing.T) {
+	s := newSite(t)
+	v := s.signedIn(approver)
+	v.get("/").shows(200, "<title>Inbox", "Nothing waits for you")
+	first, payout, sibling := s.Bot.Refund(small).ID, s.Bot.Call("payments", "payout", `{"to":"Überweisung"}`).ID, s.Bot.Refund(large).ID
+	file := s.Bot.Call("files", "write_file", `{}`).ID
+	v.get("/").lists(sibling, first, payout).shows(200,
+		"<title>(3) Inbox", "2 calls by support-bot to refund", "amount: 40, order: order-7731", "support-bot for Support", "24 h left", "Critical")
+	v.get("/account").shows(200, "<title>(3) ")
+	v.get("/?tab=progress").lists(file)
+	v.get("/?tab=mine").lists()
+	s.signedIn(admin).get("/").lists(file)
+	s.signedIn(requester).get("/?tab=mine").lists(file, sibling, payout, first)
+
+	for query, want := range map[string][]string{
+		"q=+REFUND++7731": {first}, "q=%C3%BCberw": {payout}, "q=" + sibling: {sibling}, "risk=Critical": {payout},
+		"risk=high&server=payments&agent=SUPPORT-BOT": {sibling, first}, "tab=history&server=files": {file}, "agent=partner-bot": nil,
+	} {
+		equal(t, query, v.get("/?"+query).all(`href="/requests/(\w+)" data-row`), want...)
+	}
+	v.get("/?q=nothing&risk=high").shows(200, "Nothing matches", `value="nothing"`, `value="high" selected`)
+	v.get("/?tab=history&server=+Files").shows(200, `value="files" selected`)
+	v.get("/?before=req_0").shows(404, "no such page")
+}
+
+func TestPagesOfRequestsLeaveNoneOut(t *testing.T) {
+	s := newSite(t)
+	agents := []reporttest.Agent{s.Bot, s.NewAgent("second-bot", requester), s.NewAgent("third-bot", requester)}
+	var want []string
+	for i := range 210 {
+		want = append(want, agents[i%3].Refund(fmt.Sprintf(`{"amount":%d}`, i)).ID)
+	}
+	slices.Sort(want)
+	v := s.signedIn(approver)
+	for _, start := range []string{"/", "/?tab=history", "/?tab=history&risk=high"} {
+		var got []string
+		for next := []string{start}; next != nil; {
+			page := v.get(next[0]).shows(200, "<title>(210) ")
+			got, next = append(got, page.all(`href="/requests/(\w+)" data-row`)...), page.all(`href="([^"]*)" rel="next"`)
+		}
+		slices.Sort(got)
+		equal(t, start, got, want...)
+	}
+}
+
+func TestANewAdminsStepsTickThemselvesOff(t *testing.T) {
+	s := serve(t, local, reporttest.Empty)
+	s.AddUser(admin, config.Admin)
+	v := s.signedIn(admin)
+	v.get("/").shows(200, "Add a server", "countersign apply").lacks("· done")
+	s.AddServer(&config.Server{Name: "files", Catalog: gatewaytest.Catalog("write_file")})
+	v.get("/").shows(200, "Add a server · done", "countersign token create")
+	bot := s.NewAgent("bot", admin)
+	v.get("/").shows(200, "Connect an agent · done")
+	s.Deny(admin, bot.Call("files", "write_file", `{}`).ID, "")
+	v.get("/").shows(200, "Nothing waits for you").lacks("Add a server")
+}
+
+// listen opens the stream of a visitor's pages. Next returns its next message, or "" once it has ended.
+func (v *visitor) listen() (next func() string) {
+	stream := v.open(http.MethodGet, "/events", nil) //nolint:bodyclose // when the test ends
+	v.site.t.Cleanup(func() { _ = stream.Body.Close() })
+	lines := bufio.NewScanner(stream.Body)
+	return func() string {
+		for lines.Scan() && lines.Text() == "" {
+			continue
+		}
+		return lines.Text()
+	}
+}
+
+func TestTheStreamCountsWhatWaitsUntilTheSessionOrServerEnds(t *testing.T) {
+	s := newSite(t)
+	v := s.signedIn(approver)
+	mine, theirs := v.listen(), s.signedIn(bystander).listen()
+	equal(t, "at first", []string{mine(), theirs()}, "data: 0", "data: 0")
+	s.Bot.Refund(small)
+	equal(t, "after a call", []string{mine(), theirs()}, "data: 1", "data: 0")
+
+	v.post("/logout").leadsTo("/login")
+	s.Bot.Refund(large)
+	equal(t, "after signing out", []string{mine(), theirs()}, "", "data: 0")
+	close(s.draining)
+	equal(t, "at shutdown", []string{theirs()}, "")
+}

@@ -1,0 +1,132 @@
+package handlers_test
+
+import (
+	"fmt"
+	"net/url"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/countersign-mcp/countersign/gateway/audit"
+	"github.com/countersign-mcp/countersign/gateway/config"
+	"github.com/countersign-mcp/countersign/gateway/report"
+)
+
+// ran takes a small refund from held to run.
+func (s *site) ran() string {
+	id := s.Bot.Refund(small).ID
+	s.Approve(approver, id, 0)
+	s.Bot.Refund(small)
+	return id
+}
+
+func TestOneIDLinksCallConsentAndExecution(t *testing.T) {
+	s := newSite(t)
+	s.Bot.ClientName = "=1+1"
+	id, v := s.ran(), s.signedIn(viewer)
+	log := v.get("/audit.csv?request=" + id).lacks("order-7731")
+	equal(t, "events", log.column("event"), audit.ToolHeld, audit.Approved, audit.ToolStarted, audit.ToolExecuted)
+	equal(t, "the client's name", slices.Compact(log.column("clientName")), "'=1+1")
+	equal(t, "headers", []string{log.header.Get("Content-Type"), log.header.Get("Content-Disposition")},
+		"text/csv; charset=utf-8", `attachment; filename="countersign-2026-12-01-audit.csv"`)
+
+	ledger := v.get("/ledger.csv").lacks("order-7731")
+	for name, want := range map[string]string{
+		"confirmationId": id, "userName": "Controller", "requesterUserName": "Support", "agentName": "support-bot",
+		"toolName": "refund", "approvalMethod": "manual", "validity": "once", "inputHash": log.column("inputHash")[3],
+	} {
+		equal(t, name, ledger.column(name), want)
+	}
+	entry := v.get("/ledger").shows(200, "Chain intact", "Controller", "refund on payments").find(`href="(/ledger/\d+)"`)
+	v.get(entry).shows(200, ledger.column("consentId")[0], ledger.column("hash")[0], `href="/requests/`+id).lacks("order-7731")
+}
+
+func TestAnExportHasWhatItsPageShows(t *testing.T) {
+	s := newSite(t)
+	s.ran()
+	s.Clock.Advance(24 * time.Hour)
+	s.Deny(second, s.PartnerBot.Call("payments", "quote", small).ID, "")
+	s.Bot.Call("files", "write_file", `{}`)
+	v := s.signedIn(viewer)
+	held, approved, denied := audit.ToolHeld, audit.Approved, audit.Denied
+	for query, want := range map[string][]string{
+		"event=+MCP.tool.held": {held, held, held}, "result=Succeeded&tool=refund": {audit.ToolExecuted}, "risk=Medium": {held, denied},
+		"person=Controller%40example.com": {approved}, "person=+treasurer": {denied}, "person=" + s.As(second).User.ID: {denied},
+		"agent=Partner-Bot": {held, denied}, "server=+Files": {held}, "tool=QUOTE+&event=approval.denied": {denied},
+		"to=2026-12-01&event=mcp.tool.held": {held}, "from=2026-12-02&server=payments": {held, denied},
+		"from=2026-12-02+08:59&to=2026-12-02T11:01:00%2B02:00&tool=quote": {held, denied}, "tool=refund&risk=low": nil,
+	} {
+		page := v.get("/audit?" + query).shows(200)
+		shown := page.all(`href="/audit/(\d+)"`)
+		slices.Reverse(shown)
+		export := v.get(page.find(`href="(/audit\.csv[^"]*)"`))
+		equal(t, query, export.column("event"), want...)
+		equal(t, query, export.column("seq"), shown...)
+	}
+	equal(t, "the ledger of an approver", v.get("/ledger.csv?person=controller").column("toolName"), "refund")
+	equal(t, "the ledger of somebody who denied", v.get("/ledger.csv?person=treasurer").column("toolName"))
+	v.get("/audit?server=+Files&risk=HIGH&event=MCP.tool.held").
+		shows(200, `value="files" selected`, `value="high" selected`, `value="mcp.tool.held" selected`)
+}
+
+func TestAMistypedFilterIsNamedAndExportsNothing(t *testing.T) {
+	s := newSite(t)
+	v := s.signedIn(viewer)
+	for query, want := range map[string]string{
+		"from=yesterday": `"yesterday" is not a time`, "risk=scary": `"scary" is not a risk level`,
+		"from=2026-12-02&to=2026-11-01": "The end must be after the start",
+	} {
+		v.get("/audit?tool=refund&"+query).shows(422, want, `value="refund"`, `aria-invalid="true"`).lacks("Nothing matches", "/audit.csv")
+		v.get("/ledger.csv?"+query).shows(422, want)
+	}
+	v.get("/audit/999").shows(404, "no record 999")
+	v.get("/audit?before=x").shows(404, "not the number of a record")
+	equal(t, "exports recorded", []int{len(s.Events(audit.Filter{Event: report.Exported}))}, 0)
+}
+
+func TestAFullExportNeedsARecentStepUp(t *testing.T) {
+	s := newSite(t)
+	s.ran()
+	v := s.signedIn(viewer)
+	s.Clock.Advance(6 * time.Minute)
+	for _, export := range []string{"/audit.csv", "/ledger.csv", "/audit.csv?from=2001-01-01", "/audit.csv?tool=+"} {
+		v.get(export).leadsTo("/step-up?next=" + url.QueryEscape(export))
+	}
+	v.get("/audit.csv?tool=refund").shows(200)
+	v.post("/step-up", "totp", v.code(), "next", "/ledger.csv").leadsTo("/ledger.csv")
+	v.get("/ledger.csv").shows(200, "Controller")
+	equal(t, "exports recorded", v.get("/audit.csv?event="+report.Exported).column("subject"), "part of the log", "the ledger", "part of the log")
+}
+
+func TestTheLogIsForItsTenantsAuditors(t *testing.T) {
+	s := newSite(t)
+	id, other := s.ran(), s.neighbour()
+	other.AddUser("ops@other.example", config.Admin)
+	employee, outsider, neighbour := s.signedIn(second), s.signedIn(client), other.signedIn("ops@other.example")
+	for _, page := range []string{"/audit", "/audit/1", "/audit/2", "/audit.csv", "/ledger", "/ledger/2", "/ledger.csv"} {
+		employee.get(page).shows(403)
+		outsider.get(page).shows(403)
+		neighbour.get(page).shows(200).lacks(id, "refund", "payments", "support-bot", "Controller")
+	}
+	equal(t, "a neighbour's search", neighbour.get("/audit.csv?request="+id).column("seq"))
+}
+
+func TestPagesOfTheLogLeaveNoRecordOut(t *testing.T) {
+	s := newSite(t)
+	for i := range 60 {
+		s.Deny(approver, s.Bot.Refund(fmt.Sprintf(`{"amount":%d}`, i)).ID, "")
+	}
+	v := s.signedIn(viewer)
+	var shown []string
+	for next := []string{"/audit?tool=refund"}; next != nil; {
+		page := v.get(next[0])
+		shown, next = append(shown, page.all(`href="/audit/(\d+)"`)...), page.all(`href="([^"]*)" rel="next"`)
+		if export := page.find(`href="(/audit\.csv[^"]*)"`); strings.Contains(export, "before") {
+			t.Errorf("the export is of one page: %s", export)
+		}
+	}
+	slices.Reverse(shown)
+	equal(t, "records", []int{len(shown)}, 120)
+	equal(t, "records", shown, v.get("/audit.csv?tool=refund").column("seq")...)
+}

@@ -1,0 +1,108 @@
+package handlers_test
+
+import (
+	"context"
+	"log/slog"
+	"net/http/httptest"
+	"net/url"
+	"strings"
+	"sync"
+	"testing"
+
+	"github.com/countersign-mcp/countersign/gateway/access"
+	"github.com/countersign-mcp/countersign/gateway/report/reporttest"
+	"github.com/countersign-mcp/countersign/handlers"
+	"github.com/countersign-mcp/countersign/web"
+)
+
+const (
+	local    = "http://localhost:8080"
+	password = "correct horse battery"
+
+	admin, approver, second, requester = reporttest.Admin, reporttest.Approver, reporttest.Second, reporttest.Requester
+	manager, bystander, viewer, client = reporttest.Manager, reporttest.Bystander, reporttest.Viewer, reporttest.Client
+)
+
+// A site is the console of an office, on a real store and a real socket, behind all of its middleware.
+// A test of a page signs somebody in, and reads like this:
+//
+//	s := newSite(t)
+//	s.signedIn(approver).get("/grants").shows(200, "No grant is live")
+type site struct {
+	*reporttest.Office
+	t         *testing.T
+	publicURL *url.URL
+	web       *web.Server
+	listener  *httptest.Server
+	draining  chan struct{}
+	logged    *logBook
+}
+
+func newSite(t *testing.T) *site {
+	t.Helper()
+	t.Parallel()
+	return serve(t, local, reporttest.New)
+}
+
+// serve starts the console, for visitors who find it at a public URL.
+func serve(t *testing.T, at string, open func(testing.TB, *url.URL) *reporttest.Office) *site {
+	t.Helper()
+	s := &site{t: t, publicURL: must(url.Parse(at)), draining: make(chan struct{}), logged: &logBook{}}
+	s.Office = open(t, s.publicURL)
+	log := slog.New(slog.NewTextHandler(s.logged, nil))
+	s.web = web.New(web.Options{PublicURL: s.publicURL, Ready: func(context.Context) error { return nil }, Log: log})
+	(&handlers.Handlers{
+		Identity: s.Identity, Approvals: s.Approvals, Report: s.Report,
+		Cookies:   web.NewCookies(s.DB.Keys.Derive("cookie"), s.publicURL),
+		PublicURL: s.publicURL, Log: log, Draining: s.draining,
+	}).Mount(s.web.Console)
+	s.listener = httptest.NewServer(s.web)
+	t.Cleanup(s.listener.Close)
+	return s
+}
+
+// neighbour returns the same console, for the people of another tenant.
+func (s *site) neighbour() *site {
+	other := *s
+	other.Office = s.Neighbour("neighbour")
+	return &other
+}
+
+func (s *site) invite(email string) string {
+	return must(s.Identity.Invite(s.t.Context(), access.Command(s.ID, "root"), email))
+}
+
+// signedIn enrols a person with a password and an app, which leaves them signed in.
+func (s *site) signedIn(email string) *visitor {
+	s.t.Helper()
+	v, link := s.visitor(), s.invite(email)
+	v.secret = v.post(link, "password", password).find(`href="otpauth://[^"]*secret=(\w+)`)
+	v.post(link, "totp", v.code()).leadsTo("/")
+	return v
+}
+
+// must is for steps that only set a test up.
+func must[T any](value T, err error) T {
+	if err != nil {
+		panic(err)
+	}
+	return value
+}
+
+// A logBook keeps what the server logs.
+type logBook struct {
+	mu    sync.Mutex
+	lines strings.Builder
+}
+
+func (b *logBook) Write(line []byte) (int, error) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	return b.lines.Write(line)
+}
+
+func (b *logBook) String() string {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	return b.lines.String()
+}
