@@ -1,0 +1,94 @@
+package e2e
+
+import (
+	"fmt"
+	"io/fs"
+	"net/http"
+	"os"
+	"path/filepath"
+	"runtime"
+	"testing"
+)
+
+func TestAClientNamedAsAFormulaIsInertInExports(t *testing.T) {
+	t.Parallel()
+	o := openOffice(t)
+	approver := o.enrol(controller)
+	request := o.connect(client{token: o.token("support-bot"), name: "=1+1"}).call("refund", small).is("pending")
+	approver.approve(request, "once").accepted()
+
+	for what, export := range map[string]records{
+		"audit export": o.log(), "/audit.csv": approver.download("/audit.csv"), "/ledger.csv": approver.download("/ledger.csv"),
+	} {
+		equal(t, "clientName in "+what, export.where("confirmationId", request)[0]["clientName"], "'=1+1")
+	}
+}
+
+func TestArgumentsAndSecretsAreKeptFromFilesLogsAndExports(t *testing.T) {
+	t.Parallel()
+	const value = "card-4929-1735-0086"
+	arguments := fmt.Sprintf(`{"amount":25,"note":%q}`, value)
+	o := openOffice(t)
+	token, approver := o.token("support-bot"), o.enrol(controller)
+	bot := o.connect(client{token: token})
+
+	bot.call("balance", arguments).is("")
+	bot.call("refund", fmt.Sprintf(`{"amount":%q}`, value)).refusal()
+	o.postCall(token, "refund", callBody("refund", `{"note":`+value+`}`)).is(http.StatusBadRequest)
+	request := bot.call("refund", arguments).is("pending")
+	contains(t, "the request's page", approver.get("/requests/"+request).text(), value)
+	approver.approve(request, "once").accepted()
+	contains(t, "the result", bot.call("refund", arguments).text(), value)
+	equal(t, "the credentials that the server saw", fmt.Sprint(o.bank.credentials()), fmt.Sprintf("[Bearer %s Bearer %[1]s]", bankSecret))
+
+	places := map[string]string{
+		"export":       o.run("export"),
+		"audit export": o.run("audit", "export", "--format", "jsonl"),
+		"/audit.csv":   approver.get("/audit.csv").is(http.StatusOK),
+		"/ledger.csv":  approver.get("/ledger.csv").is(http.StatusOK),
+	}
+	o.process.kill() // which leaves the write-ahead log as it is
+	places["the program's output"] = o.process.output.String()
+	check(t, filepath.WalkDir(o.data, func(path string, entry fs.DirEntry, err error) error {
+		check(t, err)
+		info, err := entry.Info()
+		check(t, err)
+		if runtime.GOOS != "windows" && info.Mode().Perm()&0o077 != 0 {
+			t.Errorf("%s has mode %v", path, info.Mode())
+		}
+		if !entry.IsDir() {
+			content, err := os.ReadFile(path)
+			check(t, err)
+			places[entry.Name()] = string(content)
+		}
+		return nil
+	}))
+	contains(t, "the database, in which plain text can be found,", places["countersign.db"]+places["countersign.db-wal"], request)
+	for place, content := range places {
+		omits(t, place, content, value, token, bankSecret, password, approver.secret)
+	}
+}
+
+func TestVerifyNamesTheFirstRecordThatWasTamperedWith(t *testing.T) {
+	t.Parallel()
+	for name, tampering := range map[string]string{
+		"altered": `DROP TRIGGER events_no_update; UPDATE events SET record = replace(record, 'close_account', 'balance') WHERE seq >= %s`,
+		"removed": `DROP TRIGGER events_no_delete; DELETE FROM events WHERE seq = %s`,
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			o := openOffice(t)
+			bot := o.agent("support-bot")
+			request := bot.call("close_account", small).is("pending")
+			bot.call("close_account", other).is("pending")
+			o.process.stop()
+			o.run("audit", "verify")
+
+			seq := o.log().where("confirmationId", request).column("seq")
+			o.sql(fmt.Sprintf(tampering, seq))
+			verified := o.try("audit", "verify")
+			equal(t, "exit code", verified.code, 1)
+			contains(t, "the report", verified.stdout+verified.stderr, "record "+seq+" ")
+		})
+	}
+}
