@@ -1,6 +1,7 @@
 package admin_test
 
 import (
+	"encoding/binary"
 	"fmt"
 	"strings"
 	"testing"
@@ -28,7 +29,7 @@ servers:
 policies:
   - {name: "~", destructive: true, min_risk: high, confirmation: step_up_auth_required, approvers: [ops@example.com, "group:no"],
      self_approval: false, step_up: [passkey, password], validity: 1h30m, decide_within: 2d, use_within: 5m}
-  - name: small
+  - name: "small 👩\u200D🎨 می\u200Cشود"
     server: payments
     tools: [refund]
     when: |
@@ -134,6 +135,9 @@ func TestASlipNeverWidensAPolicy(t *testing.T) {
 		{"validity: once", "confirmation: confirmation_required", "given twice: it is also on line 34"},
 		{"    confirmation: four_eyes_required\n", "", "c.yaml:30: policy \"large refunds\": it needs a confirmation"},
 		{"    validity", "\tvalidity", "indent with spaces, not tabs"},
+		{"server: payments", "server:\u00A0payments", "no-break space"},
+		{"name: large refunds", "name: large\u200Drefunds", "visible characters"},
+		{"tenant: default", "```yaml", "remove the ``` lines"},
 		{"policies:", "polices:", `c.yaml:29: there is no key "polices" here; did you mean "policies"?`},
 		{"policies:", "---\npolicies:", "a second document"},
 		{"      refund: {", "      refunds: {", `c.yaml:28: server "payments": payments has no tool named "refunds"`},
@@ -151,7 +155,7 @@ func TestAFileAsPeopleSaveAndTypeItMeansTheSame(t *testing.T) {
 	whole := strings.ReplaceAll(example, "PAYMENTS_URL", f.http.URL)
 	wide := []byte{0xFF, 0xFE}
 	for _, unit := range utf16.Encode([]rune(whole)) {
-		wide = append(wide, byte(unit), byte(unit>>8))
+		wide = binary.LittleEndian.AppendUint16(wide, unit)
 	}
 	f.env["PAYMENTS_TOKEN"] += "\r\n"
 	for _, file := range []string{
@@ -159,7 +163,7 @@ func TestAFileAsPeopleSaveAndTypeItMeansTheSame(t *testing.T) {
 		string(wide),
 		"---\n" + example + "---\n",
 		f.edited("user: support@example.com", "user: ' Support@Example.com'", "role: admin", "role: Admin", "group:finance", "Group: Finance"),
-		f.edited("tools: [refund]", "tools: refund", "10m", "10 M", "trust_annotations: true", "trust_annotations: Yes"),
+		f.edited("tools: [refund]", "tools: refund", "large refunds", "large\u00A0refunds", "10m", "10 M", "trust_annotations: true", "trust_annotations: Yes"),
 		f.edited("tenant: default", "x-boss: &boss {role: manager, groups: [finance]}", "role: manager, groups: [finance]", "<<: *boss"),
 	} {
 		equal(t, f.apply(file, flags{prune: true}), "")

@@ -41,7 +41,7 @@ func (p Problem) String() string {
 }
 
 // Problems are all that is wrong with a draft.
-type Problems []Problem
+type Problems []Problem //nolint:errname // also a plain list, for a form to mark its fields by
 
 func (problems Problems) Error() string {
 	lines := make([]string, len(problems))

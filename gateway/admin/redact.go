@@ -12,8 +12,8 @@ import (
 const Placeholder = "<stored>"
 
 const (
-	variable   = `\$\{\w+\}`
-	secretWord = `(?i:pass|pwd|secret|token|credential|auth|bearer|cookie|key|header|dsn|\bpat\b)`
+	variable    = `\$\{\w+\}`
+	tellingWord = `(?i:pass|pwd|secret|token|credential|auth|bearer|cookie|key|header|dsn|\bpat\b)`
 )
 
 var (
@@ -21,8 +21,8 @@ var (
 	fromEnvironment = regexp.MustCompile(`^(?i:bearer |basic |token )?` + variable + `([:/ ]?` + variable + `)*$`)
 	variables       = regexp.MustCompile(variable)
 
-	secretFlag  = regexp.MustCompile(`^(-[Hpkut]|--?user|-[\w-]*` + secretWord + `[\w-]*)$`)
-	secretNamed = regexp.MustCompile(secretWord + `[\w-]*["']?[=:\s]`)
+	secretFlag  = regexp.MustCompile(`^(-[Hpkut]|--?user|-[\w-]*` + tellingWord + `[\w-]*)$`)
+	secretNamed = regexp.MustCompile(tellingWord + `[\w-]*["']?[=:\s]`)
 	assignment  = regexp.MustCompile(`(?s)^([\w.-]+)(=|: )(.*)$`)
 	localPath   = regexp.MustCompile(`^([.~]{0,2}/|[A-Za-z]:\\)\S*$`)
 	longRun     = regexp.MustCompile(`[\w+=-]{16,}`)

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 	"unicode"
+	"unicode/utf8"
 
 	"github.com/countersign-mcp/countersign/gateway/config"
 )
@@ -15,6 +16,8 @@ var (
 	// A slug stands in URLs, scopes and, for a server, before "__" in the names of tools.
 	slug      = regexp.MustCompile(`^[a-z0-9]+([_.-][a-z0-9]+)*$`)
 	scopeForm = regexp.MustCompile(`^[a-z0-9*_./:-]+$`)
+	// A joiner is invisible, but Persian and Indian names and emoji are spelled with it.
+	joiner = regexp.MustCompile(`\B[\x{200C}\x{200D}]\B`)
 )
 
 const longestSlug, longestName = 48, 200
@@ -69,7 +72,8 @@ func (d *Draft) checkSlug(at Path, what, name string) {
 }
 
 func (d *Draft) checkName(at Path, name string) {
-	if name == "" || len(name) > longestName || strings.ContainsFunc(name, func(r rune) bool { return !unicode.IsGraphic(r) }) {
+	invisible := strings.ContainsFunc(joiner.ReplaceAllString(name, ""), func(r rune) bool { return !unicode.IsGraphic(r) })
+	if name == "" || utf8.RuneCountInString(name) > longestName || invisible {
 		d.Refuse(at, "the name %q must be one line of 1 to %d visible characters", name, longestName)
 	}
 }

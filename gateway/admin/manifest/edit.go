@@ -27,9 +27,9 @@ func (e editor) read(top value) {
 	e.settings(sections["settings"])
 	e.Groups = merge(e, sections["groups"], e.Groups, "name", value.word, readGroup)
 	e.Users = merge(e, sections["users"], e.Users, "email", value.word, e.user)
-	e.Agents = merge(e, sections["agents"], e.Agents, "name", value.text, e.agent)
+	e.Agents = merge(e, sections["agents"], e.Agents, "name", value.name, e.agent)
 	e.Servers = merge(e, sections["servers"], e.Servers, "name", value.word, e.server)
-	e.Policies = merge(e, sections["policies"], e.Policies, "name", value.text, readPolicy)
+	e.Policies = merge(e, sections["policies"], e.Policies, "name", value.name, readPolicy)
 }
 
 // An entry is one item of a section.

@@ -89,6 +89,10 @@ func (f *File) syntaxError(err error, text []byte) error {
 	}
 	if lines := strings.Split(string(text), "\n"); cause.Mark.Line <= len(lines) {
 		switch line := lines[cause.Mark.Line-1]; {
+		case strings.HasPrefix(line, "```"):
+			message += "; remove the ``` lines around it"
+		case strings.Contains(strings.Join(lines[max(cause.Mark.Line-2, 0):cause.Mark.Line], ""), "\u00A0"):
+			message += "; this line or the one before has a no-break space, as text from a web page does: type a plain space"
 		case strings.HasPrefix(strings.TrimLeft(line, " "), "\t"):
 			message += "; indent with spaces, not tabs"
 		case strings.ContainsAny(line, "*@!$") || strings.Count(line, ": ") > 1:

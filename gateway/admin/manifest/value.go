@@ -163,6 +163,9 @@ func (v value) text() string {
 	return text
 }
 
+// name is text in which all spaces are alike, so that one pasted from a web page names the same item.
+func (v value) name() string { return strings.Join(strings.Fields(v.text()), " ") }
+
 // word is text in which letter case means nothing, and nor do spaces around a colon.
 func (v value) word() string {
 	parts := strings.Split(strings.ToLower(v.text()), ":")
