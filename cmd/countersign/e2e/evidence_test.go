@@ -5,7 +5,6 @@ import (
 	"io/fs"
 	"net/http"
 	"os"
-	"path/filepath"
 	"runtime"
 	"testing"
 )
@@ -49,7 +48,8 @@ func TestArgumentsAndSecretsAreKeptFromFilesLogsAndExports(t *testing.T) {
 	}
 	o.process.kill() // which leaves the write-ahead log as it is
 	places["the program's output"] = o.process.output.String()
-	check(t, filepath.WalkDir(o.data, func(path string, entry fs.DirEntry, err error) error {
+	folder := os.DirFS(o.data)
+	check(t, fs.WalkDir(folder, ".", func(path string, entry fs.DirEntry, err error) error {
 		check(t, err)
 		info, err := entry.Info()
 		check(t, err)
@@ -57,7 +57,7 @@ func TestArgumentsAndSecretsAreKeptFromFilesLogsAndExports(t *testing.T) {
 			t.Errorf("%s has mode %v", path, info.Mode())
 		}
 		if !entry.IsDir() {
-			content, err := os.ReadFile(path)
+			content, err := fs.ReadFile(folder, path)
 			check(t, err)
 			places[entry.Name()] = string(content)
 		}

@@ -162,6 +162,7 @@ func npmPeer(t *testing.T, file string) (node, path string) {
 	peers, err := filepath.Abs("testdata/peers")
 	check(t, err)
 	if _, err := os.Stat(filepath.Join(peers, "node_modules")); err != nil {
+		lacking.Store("the npm peers", true)
 		t.Skip("needs the npm peers, which `make test` installs")
 	}
 	return node, filepath.Join(peers, file)

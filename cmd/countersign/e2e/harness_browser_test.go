@@ -23,10 +23,10 @@ type browser struct {
 
 // chromium is the one process that all tests share. The first that needs it starts it.
 var chromium struct {
-	once sync.Once
-	root context.Context
-	err  error
-	quit func()
+	once      sync.Once
+	newWindow func() (context.Context, context.CancelFunc)
+	err       error
+	quit      func()
 }
 
 func startChromium(path string) {
@@ -37,8 +37,11 @@ func startChromium(path string) {
 		chromedp.Flag("host-resolver-rules", "MAP * ~NOTFOUND, EXCLUDE localhost, EXCLUDE 127.0.0.1"),
 		chromedp.IgnoreCertErrors, // for the tests' own TLS proxies
 	)...)
-	chromium.root, _ = chromedp.NewContext(allocator)
-	chromium.quit, chromium.err = quit, chromedp.Do(chromium.root)
+	root, _ := chromedp.NewContext(allocator)
+	chromium.quit, chromium.err = quit, chromedp.Do(root)
+	chromium.newWindow = func() (context.Context, context.CancelFunc) {
+		return chromedp.NewContext(root, chromedp.WithNewBrowserContext())
+	}
 }
 
 // openBrowser opens a window with cookies and passkeys of its own.
@@ -48,7 +51,7 @@ func openBrowser(t *testing.T) *browser {
 		"/Applications/Google Chrome.app/Contents/MacOS/Google Chrome")
 	chromium.once.Do(func() { startChromium(path) })
 	check(t, chromium.err)
-	tab, quit := chromedp.NewContext(chromium.root, chromedp.WithNewBrowserContext())
+	tab, quit := chromium.newWindow()
 	context.AfterFunc(t.Context(), quit) // before the gateway stops, which the page would report
 
 	messages, watched := chromedp.Console(tab), make(chan struct{})

@@ -5,6 +5,7 @@ import (
 	"database/sql"
 	"encoding/csv"
 	"errors"
+	"net/url"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -112,8 +113,9 @@ func (in *installation) token(agent string, flags ...string) string {
 // invite returns the path of a person's invitation.
 func (in *installation) invite(email string) string {
 	in.t.Helper()
-	link := in.run("user", "invite", email)
-	return link[strings.Index(link, "/invite/"):]
+	link, err := url.Parse(in.run("user", "invite", email))
+	check(in.t, err)
+	return link.Path
 }
 
 // serve starts the gateway on a free port, which differs from one start to the next.

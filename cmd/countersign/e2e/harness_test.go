@@ -54,7 +54,7 @@ func TestMain(m *testing.M) {
 		chromium.quit()
 	}
 	for program := range lacking.Range {
-		fmt.Printf("SKIPPED: the tests that need %s, which is not installed.\n", program)
+		fmt.Printf("SKIPPED: the tests that need %s.\n", program)
 	}
 	if err := os.RemoveAll(buildDir); err != nil {
 		panic(err)
