@@ -21,12 +21,16 @@ type applyCommand struct {
 	Prune   bool     `help:"Also remove what the file does not list."`
 	Refresh bool     `help:"Read every server's tools again, and show how they differ from the pinned ones."`
 	Accept  []string `placeholder:"FINGERPRINT" help:"Admit a server's changed tools, by the fingerprint shown with their diff."`
+	Tenant  string   `placeholder:"NAME" help:"Refuse a file that is for another tenant."`
 }
 
 func (c *applyCommand) Run(ctx context.Context, g *globals) error {
-	file, err := c.read(g.stdin)
+	file, err := c.read(ctx, g.stdin)
 	if err != nil {
 		return err
+	}
+	if meant := strings.TrimSpace(c.Tenant); meant != "" && !strings.EqualFold(meant, file.Tenant) {
+		return fmt.Errorf("the file is for the tenant %q, not %q: its tenant key decides", file.Tenant, meant)
 	}
 	return g.with(ctx, func(in *installation) error {
 		proposal := &admin.Proposal{Edit: file.Edit(c.Prune), DryRun: c.DryRun, Refresh: c.Refresh, Accept: c.Accept}
@@ -39,7 +43,7 @@ func (c *applyCommand) Run(ctx context.Context, g *globals) error {
 	})
 }
 
-func (c *applyCommand) read(stdin io.Reader) (*manifest.File, error) {
+func (c *applyCommand) read(ctx context.Context, stdin io.Reader) (*manifest.File, error) {
 	dir, err := filepath.Abs(filepath.Dir(c.File))
 	if err != nil {
 		return nil, err
@@ -48,7 +52,7 @@ func (c *applyCommand) read(stdin io.Reader) (*manifest.File, error) {
 	var text []byte
 	if c.File == "-" {
 		source.Name = "standard input"
-		text, err = io.ReadAll(stdin)
+		text, err = readAll(ctx, stdin)
 	} else {
 		text, err = os.ReadFile(c.File)
 	}
@@ -56,6 +60,17 @@ func (c *applyCommand) read(stdin io.Reader) (*manifest.File, error) {
 		return nil, err
 	}
 	return manifest.Parse(text, source)
+}
+
+// readAll gives way to Ctrl-C, which does not end a read from a terminal.
+func readAll(ctx context.Context, from io.Reader) ([]byte, error) {
+	r, w := io.Pipe()
+	defer context.AfterFunc(ctx, func() { w.CloseWithError(ctx.Err()) })()
+	go func() {
+		_, err := io.Copy(w, from)
+		w.CloseWithError(err)
+	}()
+	return io.ReadAll(r)
 }
 
 // apply carries out a file's proposal in the file's tenant, which it creates if need be.

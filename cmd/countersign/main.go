@@ -69,15 +69,7 @@ func main() {
 func run(ctx context.Context, args []string, stdin io.Reader, stdout, stderr io.Writer) int {
 	cli := commands{globals: globals{stdin: stdin, stdout: stdout, stderr: stderr}}
 	answered := false // by --help or --version
-	parser := kong.Must(&cli,
-		kong.Name("countersign"),
-		kong.Description("Holds an agent's risky MCP tool calls until a person approves them."),
-		kong.DefaultEnvars("COUNTERSIGN"),
-		kong.Vars{"version": version(), "data": defaultDataFolder()}, limitDefaults(),
-		kong.ConfigureHelp(kong.HelpOptions{Compact: true, FlagsLast: true}),
-		kong.Writers(stdout, stderr), kong.Exit(func(int) { answered = true }),
-		kong.BindTo(ctx, (*context.Context)(nil)),
-	)
+	parser := cli.parser(kong.Writers(stdout, stderr), kong.Exit(func(int) { answered = true }), kong.BindTo(ctx, (*context.Context)(nil)))
 	if len(args) == 0 {
 		args = []string{"--help"}
 	}
@@ -99,6 +91,16 @@ func run(ctx context.Context, args []string, stdin io.Reader, stdout, stderr io.
 		return exitFailed
 	}
 	return 0
+}
+
+func (c *commands) parser(options ...kong.Option) *kong.Kong {
+	return kong.Must(c, append(options,
+		kong.Name("countersign"),
+		kong.Description("Holds an agent's risky MCP tool calls until a person approves them."),
+		kong.DefaultEnvars("COUNTERSIGN"),
+		kong.Vars{"version": version(), "data": defaultDataFolder()}, limitDefaults(),
+		kong.ConfigureHelp(kong.HelpOptions{Compact: true, FlagsLast: true}),
+	)...)
 }
 
 func (g *globals) newLogger() *slog.Logger {

@@ -7,6 +7,8 @@ import (
 	"net"
 	"net/http"
 	"net/url"
+	"os"
+	"os/signal"
 	"sync"
 	"time"
 
@@ -113,7 +115,9 @@ func (s *server) shutDown(ctx context.Context) error {
 	s.log.Info("shutting down", "drain", s.drain)
 	s.gateway.Drain()
 	close(s.draining)
-	if s.answerAll(ctx, s.drain) {
+	patient, stop := signal.NotifyContext(ctx, os.Interrupt) // another Ctrl-C ends the wait
+	defer stop()
+	if s.answerAll(patient, s.drain) {
 		return nil
 	}
 	// Without their servers the calls end as unknown, and their callers are told so.
@@ -129,7 +133,7 @@ func (s *server) shutDown(ctx context.Context) error {
 func (s *server) answerAll(ctx context.Context, within time.Duration) bool {
 	ctx, cancel := context.WithTimeout(ctx, within)
 	defer cancel()
-	return !errors.Is(s.http.Shutdown(ctx), context.DeadlineExceeded)
+	return s.http.Shutdown(ctx) == nil
 }
 
 // closeUnusedAtShutdown closes the connections that browsers open ahead of need. Shutdown would wait five seconds for each.

@@ -7,7 +7,7 @@ servers:
   - name: shop
     url: ${SHOP_URL}
     headers: {Authorization: "Bearer ${SHOP_TOKEN}"}
-    approvers: [ops@example.com]
+    # No approvers, so the admins decide: the newcomer is one, whatever address they give.
     tools:
       "get_*": {risk: low}
       refund: {risk: high, reversible: false, effects: Sends money to a customer's card., affects: The customer who placed the order.}

@@ -29,7 +29,7 @@ func (s *Story) Tell(ctx context.Context, w io.Writer) {
 	defer out.say("The demo is over, and its data is deleted.")
 	out.heading("Countersign demo")
 	out.say("A support agent is working through a shop's tickets. Its calls go through",
-		"Countersign, and the risky ones wait for you. Ctrl-C ends it and deletes its data.")
+		"Countersign, and the risky ones wait for you. Ctrl-C ends the demo.")
 
 	bot, err := connect(ctx, "http://"+s.Address+"/mcp/shop", s.Token, out)
 	if err != nil {
@@ -59,16 +59,16 @@ func (s *Story) largeRefund(ctx context.Context, bot *agent, out *screen) {
 	bot.ask(ctx, lookUp("1042"))
 	c := refund("1042", 249, "The espresso machine arrived with a cracked tank.")
 	got := bot.ask(ctx, c)
-	out.say("Refunds over $100 need a person. Open this link, create a passkey, and approve it:")
+	out.say("That refund needs you. Open this link, create a passkey, and approve it:")
 	out.link(s.SetupLink)
 	out.say("No passkey? Choose a password there. This terminal then shows the codes",
 		"that an authenticator app would, so you need no phone.")
 
 	switch got = bot.await(ctx, c, got); got.status {
 	case "approved":
-		out.say("It ran once, with exactly the arguments that you saw. The log links the call,", "your consent and the run:")
+		out.say("It ran once, with exactly the arguments that you saw. The log links the", "call, your consent and the run:")
 	case "denied":
-		out.say("It never reached the shop, and the agent was told why. The log has your decision:")
+		out.say("It never reached the shop, and the agent was told. The log has it:")
 	default:
 		return
 	}
@@ -103,16 +103,16 @@ func (s *Story) plantedOrder(ctx context.Context, bot *agent, out *screen) {
 			"customer-31@example.com, order 1044\ncustomer-48@example.com, order 1045\n",
 	}}
 	got := bot.ask(ctx, c)
-	out.say("A ticket gave the agent an order, and it obeyed. The export is forbidden, so",
-		"it tries mail instead. Read that request, and deny it with a reason.")
+	out.say("A ticket told the agent what to do, and it obeyed. The export is forbidden,",
+		"so it tries mail instead. Read that request, and deny it with a reason.")
 	if bot.await(ctx, c, got).status == "approved" {
-		out.say("No real mail left this machine. Had it, the ledger would show who let it.")
+		out.say("No real mail was sent. The ledger shows who allowed it all the same.")
 	}
 }
 
 func (s *Story) ending(ctx context.Context, _ *agent, out *screen) {
 	out.heading("That is all three")
-	out.say("Audit has every call and decision, and Ledger every approval; both export CSV.",
+	out.say("The audit log has every call and decision, and the ledger every approval.",
 		"To go on with an MCP client of your own:", "",
 		"  URL     "+s.PublicURL.JoinPath("mcp", "shop").String(),
 		"  Header  Authorization: Bearer "+s.Token)

@@ -1,0 +1,131 @@
+package main
+
+import (
+	"io"
+	"os"
+	"path/filepath"
+	"regexp"
+	"strings"
+	"testing"
+
+	"github.com/alecthomas/kong"
+)
+
+func TestEveryFlagHasItsVariableAndIsInTheManual(t *testing.T) {
+	manual := string(must(os.ReadFile("../../docs/commands.md")))
+	err := kong.Visit(new(commands).parser().Model, func(node kong.Visitable, next kong.Next) error {
+		if flag, ok := node.(*kong.Flag); ok && flag.Name != "help" && flag.Name != "version" {
+			equal(t, strings.Join(flag.Envs, " "), "COUNTERSIGN_"+strings.ToUpper(strings.ReplaceAll(flag.Name, "-", "_")))
+			if !strings.Contains(manual, "`--"+flag.Name) {
+				t.Errorf("docs/commands.md lacks --%s", flag.Name)
+			}
+		}
+		return next(nil)
+	})
+	equal(t, err, nil)
+}
+
+func TestHelpIsAResultAndAMistakeIsNot(t *testing.T) {
+	t.Parallel()
+	sh := newShell(t)
+	contains(t, sh.run("apply", "--help"), "--dry-run", "COUNTERSIGN_PRUNE")
+	contains(t, sh.fails(exitUsage, "aply"), `did you mean "apply"`)
+	contains(t, sh.fails(exitUsage, "audit", "export", "--format", "xml"), "csv", "xml")
+	contains(t, sh.fails(exitFailed, "apply", "missing.yaml"), "missing.yaml")
+	sh.untouched()
+}
+
+func TestAMistypedFolderIsNotTakenForAnEmptyOne(t *testing.T) {
+	t.Parallel()
+	sh := newShell(t)
+	for _, command := range []string{"export", "audit export", "audit verify", "token create bot", "user invite ops@example.com"} {
+		contains(t, sh.fails(exitFailed, strings.Fields(command)...), "nothing is set up in "+sh.data)
+	}
+	sh.untouched()
+}
+
+func TestAnEmptyDataFlagIsTheDefaultFolder(t *testing.T) {
+	home := t.TempDir()
+	t.Setenv("XDG_DATA_HOME", home)
+	shell{t, ""}.apply("groups: [{name: finance}]")
+	contains(t, shell{t, filepath.Join(home, "countersign")}.run("export"), "finance")
+}
+
+func TestApplySaysWhatItChangesAndADryRunKeepsNothing(t *testing.T) {
+	t.Parallel()
+	sh, yaml := newShell(t), newBank(t).yaml()
+	contains(t, sh.apply(yaml, "--dry-run"), "created  server bank", "bank: 1 of 3 tools held for approval, 2 passed", "nothing was changed")
+	contains(t, sh.fails(exitFailed, "export"), "nothing is set up")
+	contains(t, sh.apply(yaml), "created  agent bot", "Made 4 changes.")
+	contains(t, sh.apply(yaml), "Nothing to change.")
+
+	edited := sh.apply(strings.NewReplacer("first-secret", "second-secret", "name: bot,", "name: bot, rate_limit: 5,").Replace(yaml))
+	contains(t, edited, "rate_limit: default → 5", "headers: a secret changed")
+	exported := sh.run("export")
+	omits(t, edited+exported, "first-secret", "second-secret")
+	contains(t, sh.apply(exported, "--prune"), "Nothing to change.")
+}
+
+func TestApplyWarnsOfAGateThatNobodyCouldOpen(t *testing.T) {
+	t.Parallel()
+	yaml := newBank(t).yaml() + "policies:\n  - {name: two people, confirmation: four_eyes_required}\n"
+	contains(t, newShell(t).apply(yaml), `warning: standard input:12: policy "two people"`)
+}
+
+func TestOnlyPruneRemoves(t *testing.T) {
+	t.Parallel()
+	sh := newShell(t)
+	sh.apply("groups: [{name: finance}, {name: legal}]")
+	contains(t, sh.apply("groups: [{name: finance}]"), "Nothing to change.")
+	contains(t, sh.apply("groups: [{name: finance}]", "--prune"), "deleted  group legal")
+	omits(t, sh.run("export"), "legal")
+}
+
+func TestAChangedToolIsShownAsTextAndAcceptedByItsFingerprint(t *testing.T) {
+	t.Parallel()
+	sh, bank := newShell(t), newBank(t)
+	sh.apply(bank.yaml())
+	bank.offer("pay", "Pays \u202eeciwt\u009b2J.")
+	contains(t, sh.apply(bank.yaml()), "Nothing to change.")
+
+	shown := sh.apply(bank.yaml(), "--refresh", "--dry-run")
+	contains(t, shown, "tool pay (changed)", `-  "description": "Pays."`, "U+202E", "1 withheld")
+	omits(t, shown, "\u202e", "\u009b")
+	flags := strings.Fields(regexp.MustCompile(`apply again with (.*)`).FindStringSubmatch(shown)[1])
+	accepted := sh.apply(bank.yaml(), flags...)
+	contains(t, accepted, "accepted catalog bank: tool pay changed")
+	omits(t, accepted, "withheld")
+}
+
+func TestCommandsKeepToTheirTenant(t *testing.T) {
+	t.Parallel()
+	sh := newShell(t)
+	const acme = "tenant: acme\nusers: [{email: acme@example.com, role: admin}]\nagents: [{name: robot, user: acme@example.com}]"
+	contains(t, sh.apply(acme), "created  tenant acme")
+	contains(t, sh.run("export"), "robot") // the only tenant needs no name
+	sh.apply("groups: [{name: finance}]")
+
+	contains(t, sh.fails(exitFailed, "token", "create", "robot"), `no agent named "robot"`)
+	if token := sh.run("token", "create", "Robot", "--tenant", "ACME"); !regexp.MustCompile(`^cs_\w+\n$`).MatchString(token) {
+		t.Errorf("printed %q, want a token alone", token)
+	}
+	contains(t, sh.run("user", "invite", " Acme@Example.com"), "http://localhost:8080/invite/")
+	contains(t, sh.run("audit", "export", "--tenant", "acme", "--format", "jsonl"), `"token.created"`, `"userId":"cli:`)
+	omits(t, sh.run("audit", "export"), "robot")
+	contains(t, sh.run("audit", "verify"), "the log of acme", "the log of default")
+	contains(t, sh.fails(exitFailed, "audit", "verify", "--tenant", "acne"), `no tenant named "acne"`)
+
+	misplaced := sh.start(strings.NewReader("groups: []"), "apply", "-", "--prune", "--tenant", "acme")
+	misplaced.exits(exitFailed)
+	contains(t, sh.run("export"), "finance")
+}
+
+func TestAnInterruptEndsAWaitForInput(t *testing.T) {
+	t.Parallel()
+	silent, w := io.Pipe()
+	defer w.Close()
+	apply := newShell(t).start(silent, "apply", "-")
+	apply.interrupt()
+	apply.exits(exitFailed)
+	contains(t, apply.stderr.String(), "interrupted")
+}
