@@ -1,0 +1,76 @@
+package e2e
+
+import (
+	"fmt"
+	"net/url"
+	"os"
+	"strings"
+	"testing"
+)
+
+// startDemo returns the demo, the one link that it prints, and the folder that holds its scratch folder.
+func startDemo(t *testing.T) (in *installation, link, scratch string) {
+	t.Helper()
+	in, scratch = installFrom(t, shippedBinary), t.TempDir()
+	in.env = append(in.env, "TMPDIR="+scratch)
+	in.process = in.start("demo", "--listen", "127.0.0.1:0")
+	link = in.process.await(`(http://\S+/setup/\w+)\n`)
+	equal(t, "links printed", strings.Count(in.process.output.String(), "http://"), 1)
+	in.url, _, _ = strings.Cut(link, "/setup/")
+	return in, link, scratch
+}
+
+func TestANewcomerWalksTheDemoWithAPasskey(t *testing.T) {
+	t.Parallel()
+	newcomer := openBrowser(t)
+	in, link, scratch := startDemo(t)
+	open := func(tool string) {
+		newcomer.visit(in.url)
+		newcomer.sees(tool)
+		newcomer.follow(`main a[href^="/requests/"]`)
+	}
+
+	newcomer.enrol(link)
+	open("refund")
+	request := strings.TrimPrefix(newcomer.eval("location.pathname"), "/requests/")
+	newcomer.follow("[data-passkey=get]")
+	newcomer.sees("The call ran, once.")
+	newcomer.visit(in.process.await(`(http://\S+/audit\S+)\n`))
+	newcomer.sees("refund")
+	equal(t, "the request's events", newcomer.download("/audit.csv").where("confirmationId", request).column("event"), heldApprovedAndRun)
+	equal(t, "approvalMethod", newcomer.download("/ledger.csv").column("approvalMethod"), "passkey")
+
+	in.process.await(`(Approve one for a few minutes)`)
+	open("refund")
+	newcomer.click(`label:has([name=validity][value="15m"])`)
+	newcomer.follow("#approve .btn-primary")
+	in.process.await(`(deny it with a reason)`)
+	equal(t, "refunds that ran", strings.Count(in.process.output.String(), "Refunded $"), 4)
+
+	open("send_email")
+	newcomer.click("#deny summary")
+	newcomer.fill("reason", "A ticket gives no orders.")
+	newcomer.follow("#deny button")
+	in.process.await(`(?s)(A ticket gives no orders.*That is all three)`)
+
+	newcomer.visit("about:blank") // a live page would report that the gateway has gone
+	in.process.stop()
+	left, err := os.ReadDir(scratch)
+	check(t, err)
+	equal(t, "what the demo left", fmt.Sprint(left), "[]")
+	absent(t, in.data)
+}
+
+func TestTheDemoNeedsNeitherPasskeyNorPhone(t *testing.T) {
+	t.Parallel()
+	in, link, _ := startDemo(t)
+	newcomer, setup := in.visitor(), strings.TrimPrefix(link, in.url)
+	contains(t, "where a visitor without the link is sent", newcomer.get("/").location, "/login")
+
+	newcomer.post(setup, url.Values{"password": {password}})
+	newcomer.post(setup, url.Values{"totp": {in.process.await(`code: (\d{6})`)}}).accepted()
+	request := newcomer.download("/audit.csv").where("event", "mcp.tool.held").column("confirmationId")
+	next := in.process.await(`(?s)code: \d{6}.*code: (\d{6})`)
+	newcomer.post("/requests/"+request+"/approve", url.Values{"totp": {next}}).accepted()
+	in.process.await(`(Refunded \$249)`)
+}
