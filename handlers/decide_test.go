@@ -49,7 +49,7 @@ func TestARejectedApprovalKeepsItsChoiceAndMarksTheField(t *testing.T) {
 	v.post(approve, "validity", "soon", "totp", code).shows(422, "soon")
 	s.stands(id, approval.Pending)
 	v.post(approve, "validity", " 15M ", "totp", code[:3]+" "+code[3:]).leadsTo("/requests/" + id)
-	v.get("/requests/"+id).shows(200, "Approved for 15 min, with an authenticator code")
+	v.get("/requests/"+id).shows(200, "Approved for 15 min with an app's code")
 }
 
 func TestACodeApprovesOneRequest(t *testing.T) {

@@ -112,7 +112,8 @@ func (h *Handlers) pageOf(c echo.Context) string {
 		return localPath(current.RequestURI())
 	}
 	if r.Method == get {
-		return localPath(r.URL.RequestURI())
+		// A download is no page to come back to: the browser would stay on the form that led to it.
+		return localPath(new(url.URL{Path: strings.TrimSuffix(r.URL.Path, ".csv"), RawQuery: r.URL.RawQuery}).RequestURI())
 	}
 	for pattern, page := c.Path(), r.URL.EscapedPath(); len(pattern) > 1; pattern, page = path.Dir(pattern), path.Dir(page) {
 		for _, route := range h.routes() {

@@ -70,16 +70,18 @@ func TestANewAdminsStepsTickThemselvesOff(t *testing.T) {
 	v.get("/").shows(200, "Nothing waits for you").lacks("Add a server")
 }
 
-// listen opens the stream of a visitor's pages. Next returns its next message, or "" once it has ended.
+// listen opens the stream of a visitor's pages. Next returns its next message that differs from the last, or "" once it has ended.
 func (v *visitor) listen() (next func() string) {
 	stream := v.open(http.MethodGet, "/events", nil) //nolint:bodyclose // when the test ends
 	v.site.t.Cleanup(func() { _ = stream.Body.Close() })
 	lines := bufio.NewScanner(stream.Body)
 	return func() string {
-		for lines.Scan() && lines.Text() == "" {
-			continue
+		for last := lines.Text(); lines.Scan(); {
+			if line := lines.Text(); line != "" && line != last {
+				return line
+			}
 		}
-		return lines.Text()
+		return ""
 	}
 }
 
@@ -89,11 +91,11 @@ func TestTheStreamCountsWhatWaitsUntilTheSessionOrServerEnds(t *testing.T) {
 	mine, theirs := v.listen(), s.signedIn(bystander).listen()
 	equal(t, "at first", []string{mine(), theirs()}, "data: 0", "data: 0")
 	s.Bot.Refund(small)
-	equal(t, "after a call", []string{mine(), theirs()}, "data: 1", "data: 0")
+	equal(t, "after a call", []string{mine()}, "data: 1")
 
 	v.post("/logout").leadsTo("/login")
-	s.Bot.Refund(large)
-	equal(t, "after signing out", []string{mine(), theirs()}, "", "data: 0")
+	s.Bot.Call("files", "write_file", `{}`)
+	equal(t, "after signing out", []string{mine()}, "")
 	close(s.draining)
-	equal(t, "at shutdown", []string{theirs()}, "")
+	equal(t, "what a bystander hears until shutdown", []string{theirs()}, "")
 }

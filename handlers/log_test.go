@@ -91,10 +91,10 @@ func TestAFullExportNeedsARecentStepUp(t *testing.T) {
 	v := s.signedIn(viewer)
 	s.Clock.Advance(6 * time.Minute)
 	for _, export := range []string{"/audit.csv", "/ledger.csv", "/audit.csv?from=2001-01-01", "/audit.csv?tool=+"} {
-		v.get(export).leadsTo("/step-up?next=" + url.QueryEscape(export))
+		v.get(export).leadsTo("/step-up?next=" + url.QueryEscape(strings.Replace(export, ".csv", "", 1)))
 	}
 	v.get("/audit.csv?tool=refund").shows(200)
-	v.post("/step-up", "totp", v.code(), "next", "/ledger.csv").leadsTo("/ledger.csv")
+	v.post("/step-up", "totp", v.code(), "next", "/ledger").leadsTo("/ledger")
 	v.get("/ledger.csv").shows(200, "Controller")
 	equal(t, "exports recorded", v.get("/audit.csv?event="+report.Exported).column("subject"), "part of the log", "the ledger", "part of the log")
 }

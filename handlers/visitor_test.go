@@ -50,8 +50,14 @@ func (v *visitor) send(method, path string, form io.Reader) reply {
 	response := v.open(method, path, form)
 	defer response.Body.Close()
 	r := reply{v.site.t, response.StatusCode, response.Header, string(must(io.ReadAll(response.Body)))}
-	return r.lacks(string(templ.FailedSanitizationURL)) // what templ quietly puts for a link or image that it distrusts
+	if slip := templSlip.FindString(r.body); slip != "" {
+		r.t.Fatalf("%s has %q", path, slip)
+	}
+	return r
 }
+
+// templSlip finds what templ does to a page without a word: it replaces a URL that it distrusts, and drops the space beside a component.
+var templSlip = regexp.MustCompile(string(templ.FailedSanitizationURL) + `|[\w,·]<time|</time>[\w·]`)
 
 // open sends a request to the site's socket, whatever address the visitor believes it to have.
 func (v *visitor) open(method, path string, form io.Reader) *http.Response {

@@ -225,7 +225,7 @@ func argumentFields(fields []legible.Field, omitted int, whole string) templ.Com
 				if templ_7745c5c3_Err != nil {
 					return templ_7745c5c3_Err
 				}
-				var templ_7745c5c3_Var7 = []any{templ.KV("nested", len(field.Fields) > 0)}
+				var templ_7745c5c3_Var7 = []any{templ.KV("brief", isBrief(field))}
 				templ_7745c5c3_Err = templ.RenderCSSItems(ctx, templ_7745c5c3_ElementWriter, templ_7745c5c3_Var7...)
 				if templ_7745c5c3_Err != nil {
 					return templ_7745c5c3_Err
@@ -343,6 +343,11 @@ func argumentFields(fields []legible.Field, omitted int, whole string) templ.Com
 		}
 		return nil
 	})
+}
+
+// isBrief reports whether a field's value fits beside its name.
+func isBrief(field legible.Field) bool {
+	return len(field.Fields)+field.Omitted == 0 && field.Value.Characters <= 120 && !strings.Contains(field.Value.Start.String(), "\n")
 }
 
 // foldedFrom is the number of values beyond which a list or object starts folded.

@@ -24,7 +24,7 @@ var confirmationWords = map[config.Confirmation]string{
 
 var methodWords = map[config.Method]string{
 	config.Passkey:  "with a passkey",
-	config.TOTP:     "with an authenticator code",
+	config.TOTP:     "with an app's code",
 	config.Password: "with a password",
 	config.Manual:   "while signed in",
 }

@@ -1,0 +1,103 @@
+package e2e
+
+import (
+	"strings"
+	"testing"
+
+	"github.com/chromedp/cdproto/input"
+	"github.com/chromedp/cdproto/page"
+	"github.com/chromedp/chromedp"
+)
+
+// plugInMouse tells pages that there is one, which Chromium denies on a machine without.
+func (b *browser) plugInMouse() {
+	b.t.Helper()
+	_, err := chromedp.Call(b.tab, page.AddScriptToEvaluateOnNewDocument, page.AddScriptToEvaluateOnNewDocumentParams{
+		Source: `{ const real = matchMedia; matchMedia = query => real(query.replace("(hover: hover)", "all")) }`,
+	})
+	check(b.t, err)
+}
+
+// press types as a keyboard does. chromedp.KeyEvent would insert a character even if the page prevented it.
+func (b *browser) press(keys string) {
+	b.t.Helper()
+	for _, key := range strings.Split(keys, "") {
+		_, err := chromedp.Call(b.tab, input.DispatchKeyEvent, input.DispatchKeyEventParams{Type: input.DispatchKeyEventTypeKeyDown, Key: key, Text: key})
+		check(b.t, err)
+	}
+}
+
+func (b *browser) pointAt(x, y float64) {
+	b.t.Helper()
+	b.do("move the pointer", chromedp.MouseEvent(input.DispatchMouseEventTypeMouseMoved, x, y))
+}
+
+// lists waits until the inbox's rows are these requests, in this order.
+func (b *browser) lists(requests ...string) {
+	b.t.Helper()
+	want := strings.Join(requests, " ")
+	eventually(b.t, "the rows "+want, func() bool {
+		return b.eval(`[...document.querySelectorAll("li:has(> [data-row])")].map(row => row.id).join(" ")`) == want
+	})
+}
+
+func TestTheInboxIsLiveAndHoldsStillUnderThePointer(t *testing.T) {
+	t.Parallel()
+	approver, o := openBrowser(t), openOffice(t)
+	approver.plugInMouse()
+	approver.enrol(o.url + o.invite(controller))
+	colleague, bot := o.enrol(treasurer), o.agent("support-bot")
+	focused := func() string { return approver.eval("document.activeElement.parentElement.id") }
+	place := func(request string) string {
+		return approver.eval("String(" + request + ".getBoundingClientRect().top)")
+	}
+
+	approver.pointAt(5, 5)
+	first := bot.call("refund", small).is("pending")
+	approver.lists(first)
+	equal(t, "the title", approver.eval("document.title"), "(1) Inbox · Countersign")
+	approver.press("j")
+	second := o.agent("night-bot").call("refund", small).is("pending")
+	approver.lists(second, first)
+	equal(t, "the row in focus after an update", focused(), first)
+	approver.press("k")
+	equal(t, "the row in focus after k", focused(), second)
+
+	approver.pointAt(640, 240)
+	before := place(first)
+	colleague.deny(second, "").accepted()
+	sibling := bot.call("refund", other).is("pending")
+	approver.lists(second, first, sibling)
+	equal(t, "the place of a row while the pointer is on the list", place(first), before)
+	equal(t, "the rows that have faded", approver.eval(`[...document.querySelectorAll(".gone")].map(row => row.id).join()`), second)
+	approver.pointAt(5, 5)
+	approver.lists(sibling, first)
+	equal(t, "the title", approver.eval("document.title"), "(2) Inbox · Countersign")
+
+	approver.press("/night")
+	equal(t, "the search", approver.eval("document.activeElement.value"), "night")
+	approver.sees("Nothing matches")
+	again := o.agent("night-bot").call("refund", other).is("pending")
+	approver.lists(again)
+	equal(t, "the search, in its field and in the URL", approver.eval("document.activeElement.value + location.search"), "night?tab=waiting&q=night")
+}
+
+func TestAnUpdateLeavesAHalfFilledDecisionAlone(t *testing.T) {
+	t.Parallel()
+	approver, o := openBrowser(t), openOffice(t)
+	approver.enrol(o.url + o.invite(controller))
+	bot := o.agent("support-bot")
+	request := bot.call("refund", small).is("pending")
+	approver.visit(o.url + "/requests/" + request)
+	approver.click(`label:has([value="15m"])`)
+	approver.click("#deny summary")
+	approver.fill("reason", "Half a thought")
+
+	bot.call("refund", other).is("pending")
+	approver.sees("That includes 1 other request waiting now")
+	equal(t, "the forms", approver.eval("approve.validity.value + ', ' + document.activeElement.value"), "15m, Half a thought")
+
+	o.enrol(treasurer).deny(request, "Wrong order.").accepted()
+	approver.sees("Denied by Treasurer")
+	equal(t, "the forms left", approver.eval("String(document.querySelectorAll('#decision form').length)"), "0")
+}
