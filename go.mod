@@ -26,6 +26,8 @@ require (
 
 require golang.org/x/sync v0.25.0
 
+require go.uber.org/goleak v1.3.0
+
 require (
 	cel.dev/expr v0.25.1 // indirect
 	github.com/antlr4-go/antlr/v4 v4.13.1 // indirect

@@ -6,6 +6,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"regexp"
 	"strings"
 	"time"
 
@@ -21,27 +22,15 @@ const (
 	readTimeout = time.Minute
 )
 
-// Read returns all that a server lists, less the tools that run only as tasks.
-// The error for a child that fails includes its last lines of output, which are
-// for an admin and not for an agent.
-func Read(ctx context.Context, pool *upstream.Pool, server *config.Server) (config.Listing, error) {
-	inspection, err := pool.Inspect(ctx, server)
-	if err != nil {
-		return config.Listing{}, withOutput(err, pool.Health(server))
-	}
-	defer inspection.Close()
-	listing, err := read(ctx, inspection)
-	if err != nil {
-		return config.Listing{}, withOutput(err, pool.Health(server))
-	}
-	return listing, nil
-}
-
-func withOutput(err error, health upstream.Health) error {
-	if len(health.Stderr) == 0 {
+// Read returns all that a server lists, less the tools that the gateway cannot call.
+// The server need not be configured yet. The error for a child that fails includes
+// its last lines of output, which are for an admin and not for an agent.
+func Read(ctx context.Context, pool *upstream.Pool, server *config.Server) (listing config.Listing, err error) {
+	err = pool.Try(ctx, server, func(inspection *upstream.Inspection) (err error) {
+		listing, err = read(ctx, inspection)
 		return err
-	}
-	return fmt.Errorf("%w; it last wrote %q", err, strings.Join(health.Stderr[max(len(health.Stderr)-8, 0):], "\n"))
+	})
+	return listing, err
 }
 
 func read(ctx context.Context, server *upstream.Inspection) (config.Listing, error) {
@@ -91,8 +80,7 @@ func readTools(ctx context.Context, server *upstream.Inspection) (tools []config
 				return nil, fmt.Errorf("the catalogue is past the limit of %d tools or %d MiB", maxTools, maxBytes>>20)
 			}
 			names[name] = true
-			// A task's result would be fetched around the call path.
-			if definition.Object("execution").Text("taskSupport") != "required" {
+			if callable(definition) {
 				tools = append(tools, config.Definition{Name: name, JSON: item.Clone()})
 			}
 		}
@@ -106,4 +94,19 @@ func readTools(ctx context.Context, server *upstream.Inspection) (tools []config
 		cursors[cursor] = true
 		params = params.With("cursor", page.Get("nextCursor"))
 	}
+}
+
+var headerName = regexp.MustCompile("^[A-Za-z0-9!#$%&'*+.^_`|~-]+$")
+
+// callable reports whether a tool needs no task, whose result would be fetched
+// around the call path, and no argument in a header that HTTP cannot carry.
+func callable(definition wire.Object) bool {
+	seen := map[string]bool{}
+	for _, mirrored := range wire.ParamHeaders(definition.Get("inputSchema")) {
+		if seen[mirrored.Header] || !headerName.MatchString(mirrored.Header) {
+			return false
+		}
+		seen[mirrored.Header] = true
+	}
+	return definition.Object("execution").Text("taskSupport") != "required"
 }

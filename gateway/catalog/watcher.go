@@ -98,10 +98,26 @@ func (w Watcher) follow(ctx context.Context, s Watched) {
 				w.Logger.Warn("cannot read a server's tools", "server", s.Server.Name, "error", err)
 			}
 		}
-		if !sleep(ctx, max(pause, w.Pace-time.Since(began))) {
+		if !w.backOff(ctx, s.Server, pause) || !sleep(ctx, w.Pace-time.Since(began)) {
 			return
 		}
 	}
+}
+
+// backOff is sleep, cut short when a server that was down answers somebody's
+// call: it may have come back with other definitions.
+func (w Watcher) backOff(ctx context.Context, server *config.Server, pause time.Duration) bool {
+	for wasDown := false; pause > 0; pause -= w.Pace {
+		down := w.Pool.Health(server).State == upstream.Down
+		if wasDown && !down {
+			break
+		}
+		wasDown = down
+		if !sleep(ctx, min(pause, w.Pace)) {
+			return false
+		}
+	}
+	return true
 }
 
 // readAndWait reports the server's listing, and returns when it is time to read it again.
@@ -117,6 +133,9 @@ func (w Watcher) readAndWait(ctx context.Context, s Watched) error {
 	}
 	listing, err := read(ctx, inspection)
 	if err != nil {
+		if ctx.Err() == nil {
+			inspection.Unreadable(err)
+		}
 		return err
 	}
 	if err := w.Observe(ctx, s.Tenant, s.Server.ID, listing); err != nil {

@@ -19,6 +19,8 @@ import (
 // abandonedFor is how long a shared child is presumed to work on a cancelled call.
 const abandonedFor = 30 * time.Second
 
+var errHung = errors.New("the server's process stopped answering, and was ended")
+
 // child is the stdio transport. All its calls share one pair of pipes.
 type child struct {
 	link    *link
@@ -39,6 +41,7 @@ type write struct {
 type call struct {
 	box      *mailbox // nil for a request of the gateway's own
 	listens  bool
+	left     bool // its caller has stopped waiting
 	outcomes chan outcome
 }
 
@@ -100,12 +103,38 @@ func (c *child) abandon(request *wire.Message, pending *call, cause error) {
 	if atWork {
 		c.link.post(cancellation(request.ID))
 	}
+	if _, timedOut := errors.AsType[timeoutError](cause); timedOut && c.link.established.Load() && !isPing(request) {
+		defer func() { go c.endIfHung() }()
+	}
 	if atWork && pending.box != nil && c.link.server.shared() {
 		// While it counts as in flight, nothing that it sends is taken for another requester's.
+		c.mu.Lock()
+		pending.left = true
+		c.mu.Unlock()
 		time.AfterFunc(abandonedFor, func() { c.take(id) })
 		return
 	}
 	c.take(id)
+}
+
+// endIfHung ends a child that does not even answer a ping, so that the next call gets
+// a new one. A child that does one thing at a time is spared while a caller waits for it.
+func (c *child) endIfHung() {
+	ctx, cancel := withTimeout(c.link.life, min(choreTimeout, c.link.server.config.CallTimeout()))
+	defer cancel()
+	_, err := c.exchange(ctx, c.link.ping(), nil, nil)
+	if _, timedOut := errors.AsType[timeoutError](err); !timedOut {
+		return
+	}
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	for _, pending := range c.calls {
+		if pending.box != nil && !pending.listens && !pending.left {
+			return
+		}
+	}
+	c.link.end(errHung)
+	c.link.server.failed(errHung)
 }
 
 func (c *child) take(id string) *call {
@@ -118,15 +147,15 @@ func (c *child) take(id string) *call {
 
 func (c *child) send(ctx context.Context, m *wire.Message) error {
 	if ctx.Err() != nil {
-		return notSent{context.Cause(ctx)}
+		return notSentError{context.Cause(ctx)}
 	}
 	done := make(chan error, 1)
 	select {
 	case c.writes <- write{append(m.Encode(), '\n'), done}:
 	case <-ctx.Done():
-		return notSent{context.Cause(ctx)}
+		return notSentError{context.Cause(ctx)}
 	case <-c.link.life.Done():
-		return notSent{context.Cause(c.link.life)}
+		return notSentError{context.Cause(c.link.life)}
 	}
 	select {
 	case err := <-done:
@@ -145,7 +174,7 @@ func (c *child) write() {
 			if err != nil {
 				c.died()
 				if err = context.Cause(c.link.life); n == 0 {
-					err = notSent{err}
+					err = notSentError{err}
 				}
 			}
 			w.done <- err
@@ -217,6 +246,12 @@ func (c *child) route(m *wire.Message) {
 	}
 	c.mu.Lock()
 	defer c.mu.Unlock()
+	// With no stream to close, this is how a stateless child ends a subscription.
+	if id := string(m.Params.Get("requestId")); m.Method == wire.NotifyCancelled && c.calls[id] != nil && c.calls[id].listens {
+		c.calls[id].outcomes <- outcome{err: errStreamEnded}
+		delete(c.calls, id)
+		return
+	}
 	id := m.Params.Object(wire.Meta).Get(wire.MetaSubscriptionID)
 	if m.Method == wire.NotifyProgress {
 		id = m.Params.Get(wire.MetaProgressToken)

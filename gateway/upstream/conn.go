@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"context"
 	"errors"
+	"time"
 
 	"github.com/countersign-mcp/countersign/gateway/config"
 	"github.com/countersign-mcp/countersign/gateway/wire"
@@ -19,7 +20,8 @@ type Conn struct {
 	config   *config.Server
 	caller   Caller
 	key      slotKey
-	inspects bool // it reads the catalogue, for no client
+	inspects bool    // it reads the catalogue, for no client
+	apart    *server // if set, it is used in place of the pool's
 }
 
 // Connect returns a connection for caller, opening a session or starting a
@@ -53,21 +55,29 @@ func (p *Pool) conn(server *config.Server, caller Caller) *Conn {
 // Check reports whether the server is there right now. Connect alone may return
 // a connection that was opened long ago. Every error matches ErrNotSent.
 func (c *Conn) Check(ctx context.Context) error {
-	timeout := min(httpOpenTimeout, c.config.CallTimeout())
-	err := c.withLink(ctx, func(l lease) error {
-		// A busy child may not answer, and one that has exited is noticed at once.
-		if l.fresh || l.server.runsCommand() {
-			return nil
-		}
-		ctx, cancel := context.WithTimeoutCause(ctx, timeout, timeoutError(timeout))
-		defer cancel()
-		_, err := l.exchange(ctx, l.ping(), nil, nil)
-		return err
-	})
+	return c.withLink(ctx, func(l lease) error { return c.check(ctx, l) })
+}
+
+func (c *Conn) check(ctx context.Context, l lease) error {
+	// A busy child may not answer, and one that has exited is noticed at once.
+	if l.fresh || l.server.runsCommand() {
+		return nil
+	}
+	ctx, cancel := c.within(ctx, httpOpenTimeout)
+	defer cancel()
+	_, err := l.exchange(ctx, l.ping(), nil, nil)
+	if err == nil && l.lost() {
+		err = context.Cause(l.life)
+	}
 	if err != nil {
-		return notSent{err}
+		return notSentError{err}
 	}
 	return nil
+}
+
+// within bounds ctx by limit, or by the server's timeout if that is shorter.
+func (c *Conn) within(ctx context.Context, limit time.Duration) (context.Context, context.CancelFunc) {
+	return withTimeout(ctx, min(limit, c.config.CallTimeout()))
 }
 
 // Call sends a request and returns the server's response, which may be a
@@ -111,13 +121,13 @@ func (c *Conn) withLink(ctx context.Context, use func(lease) error) error {
 }
 
 func (c *Conn) call(ctx context.Context, l *link, request *wire.Message, sink Sink) (*wire.Message, error) {
-	ctx, cancel := context.WithTimeoutCause(ctx, c.config.CallTimeout(), timeoutError(c.config.CallTimeout()))
+	ctx, cancel := withTimeout(ctx, c.config.CallTimeout())
 	defer cancel()
 
 	meta := request.Params.Object(wire.Meta)
 	level, err := c.prepare(ctx, l, meta)
 	if err != nil {
-		return nil, notSent{err}
+		return nil, notSentError{err}
 	}
 	r := relay{conn: c, link: l, sink: sink, level: level, token: meta.Get(wire.MetaProgressToken)}
 	if sink != nil && !l.version.Stateless() {

@@ -11,6 +11,12 @@ import (
 	"github.com/countersign-mcp/countersign/gateway/config"
 )
 
+// A shell is given a whole command line as one argument.
+var (
+	shells   = []string{"sh", "bash", "dash", "zsh"}
+	unquoted = strings.NewReplacer(`"`, "", "'", "", "${HOME}", "~", "$HOME", "~")
+)
+
 // refuseDataFolder keeps a server from being handed the gateway's keys and
 // database, with which an agent could approve its own calls.
 func refuseDataFolder(cfg *config.Server, dataDir string) error {
@@ -22,6 +28,9 @@ func refuseDataFolder(cfg *config.Server, dataDir string) error {
 		return fmt.Errorf("cannot check the command against the data folder: %w", err)
 	}
 	given := cfg.Argv()[1:]
+	if slices.Contains(shells, filepath.Base(cfg.Command[0].Value)) {
+		given = append(given, strings.Fields(unquoted.Replace(strings.Join(given, " ")))...)
+	}
 	for name, value := range config.Values(cfg.Env) {
 		if !slices.Contains(inherited, name) {
 			given = append(given, value)

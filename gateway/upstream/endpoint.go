@@ -12,6 +12,7 @@ import (
 	"net/http/httptrace"
 	"net/url"
 	"strings"
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -19,14 +20,18 @@ import (
 	"github.com/countersign-mcp/countersign/gateway/wire"
 )
 
+// partingTimeout bounds a message that ends a call or a session.
+const partingTimeout = 2 * time.Second
+
 // endpoint is the Streamable HTTP transport.
 type endpoint struct {
 	link    *link
 	client  *http.Transport
 	url     atomic.Pointer[url.URL]
 	header  http.Header // the same for every request, and never changed
-	host    string
-	session string // set by the handshake
+	session string      // set by the handshake
+
+	cancelling sync.RWMutex // read-locked for each cancellation on its way
 }
 
 // unreachableError reports a server to which no connection could be made.
@@ -51,7 +56,7 @@ func newEndpoint(l *link) error {
 	base.Header.Set("Content-Type", "application/json")
 	base.Header.Set("Accept", "application/json, text/event-stream")
 
-	e := &endpoint{link: l, client: pool.public, header: base.Header, host: base.Header.Get("Host")}
+	e := &endpoint{link: l, client: pool.public, header: base.Header}
 	if cfg.AllowPrivate {
 		e.client = pool.private
 	}
@@ -73,11 +78,15 @@ func (e *endpoint) headers() http.Header {
 }
 
 func (e *endpoint) exchange(ctx context.Context, request *wire.Message, mirrored []wire.ParamHeader, sink Sink) (*wire.Message, error) {
+	ctx, cancel := context.WithCancelCause(ctx)
+	defer cancel(nil)
+	defer context.AfterFunc(e.link.server.pool.life, func() { cancel(errClosed) })()
+
 	header := e.headers()
 	if e.link.version.Stateless() {
 		wire.SetHeaders(header, request, mirrored)
 	}
-	reply, err := e.do(ctx, http.MethodPost, header, request.Encode())
+	reply, err := e.do(ctx, http.MethodPost, header, request.Encode()) //nolint:bodyclose // readReply closes it
 	var response *wire.Message
 	if err == nil {
 		if request.Method == wire.MethodInitialize {
@@ -90,13 +99,24 @@ func (e *endpoint) exchange(ctx context.Context, request *wire.Message, mirrored
 	}
 	// In the stateless era, closing the stream was the cancellation.
 	if !e.link.version.Stateless() && request.Method != wire.MethodInitialize {
-		e.link.post(cancellation(request.ID))
+		e.cancel(request.ID)
 	}
 	return nil, context.Cause(ctx)
 }
 
+// cancel tells the server in the background, but ahead of the session's end: some servers let a call outlive that.
+func (e *endpoint) cancel(id wire.Raw) {
+	e.cancelling.RLock()
+	go func() {
+		defer e.cancelling.RUnlock()
+		ctx, cancel := context.WithTimeout(context.Background(), partingTimeout)
+		defer cancel()
+		_ = e.send(ctx, cancellation(id)) // the outcome is unknown either way
+	}()
+}
+
 func (e *endpoint) send(ctx context.Context, m *wire.Message) error {
-	reply, err := e.do(ctx, http.MethodPost, e.headers(), m.Encode())
+	reply, err := e.do(ctx, http.MethodPost, e.headers(), m.Encode()) //nolint:bodyclose // refusal or finish closes it
 	if err != nil {
 		return err
 	}
@@ -108,13 +128,15 @@ func (e *endpoint) send(ctx context.Context, m *wire.Message) error {
 }
 
 func (e *endpoint) close() {
+	e.cancelling.Lock()
+	e.cancelling.Unlock() //nolint:gocritic,staticcheck // it only waits
 	if e.session == "" || errors.Is(context.Cause(e.link.life), errForgotten) {
 		return
 	}
-	ctx, cancel := context.WithTimeout(context.Background(), 2*time.Second)
+	ctx, cancel := context.WithTimeout(context.Background(), partingTimeout)
 	defer cancel()
 	// A server that misses this expires the session by itself.
-	if reply, err := e.do(ctx, http.MethodDelete, e.headers(), nil); err == nil {
+	if reply, err := e.do(ctx, http.MethodDelete, e.headers(), nil); err == nil { //nolint:bodyclose // finish closes it
 		finish(reply.Body)
 	}
 }
@@ -143,7 +165,7 @@ func (e *endpoint) roundTrip(ctx context.Context, method string, target *url.URL
 		GetConn: func(string) { connected.Store(false) },
 		GotConn: func(httptrace.GotConnInfo) { connected.Store(true) },
 	}
-	request := (&http.Request{Method: method, URL: target, Host: e.host, Header: header}).WithContext(httptrace.WithClientTrace(ctx, trace))
+	request := (&http.Request{Method: method, URL: target, Header: header}).WithContext(httptrace.WithClientTrace(ctx, trace))
 	if body != nil {
 		request.Body, request.ContentLength = io.NopCloser(bytes.NewReader(body)), int64(len(body))
 		// With either header, net/http would also repeat a request that it has written.
@@ -158,9 +180,9 @@ func (e *endpoint) roundTrip(ctx context.Context, method string, target *url.URL
 	case connected.Load():
 		return nil, e.broken(err)
 	case ctx.Err() != nil:
-		return nil, notSent{context.Cause(ctx)}
+		return nil, notSentError{context.Cause(ctx)}
 	}
-	return nil, notSent{unreachableError{fmt.Errorf("cannot connect to %s: %w", target.Host, rootCause(err))}}
+	return nil, notSentError{unreachableError{fmt.Errorf("cannot connect to %s: %w", target.Host, rootCause(err))}}
 }
 
 // broken describes a connection that failed after a request may have been written to it.

@@ -2,6 +2,10 @@ package upstream
 
 import (
 	"context"
+	"fmt"
+	"log/slog"
+	"strings"
+	"time"
 
 	"github.com/countersign-mcp/countersign/gateway/config"
 	"github.com/countersign-mcp/countersign/gateway/wire"
@@ -15,27 +19,58 @@ type Inspection struct {
 	watching bool
 }
 
-// Inspect connects to a server on behalf of no client. The result must be closed.
+// listTimeout bounds one request for a part of the catalogue.
+const listTimeout = 30 * time.Second
+
+// Inspect connects to a configured server on behalf of no client. The result must be closed.
 func (p *Pool) Inspect(ctx context.Context, server *config.Server) (*Inspection, error) {
+	return p.inspect(ctx, server, nil)
+}
+
+// Try lends use an Inspection of a server that need not be configured yet. It shares nothing
+// with the pool's other connections and leaves nothing behind. The error for a child
+// includes its last lines of output, which are for an admin and not for an agent.
+func (p *Pool) Try(ctx context.Context, cfg *config.Server, use func(*Inspection) error) error {
+	apart := newServer(p, cfg)
+	apart.log = slog.New(slog.DiscardHandler)
+	defer func() {
+		p.mu.Lock()
+		defer p.mu.Unlock()
+		for _, s := range apart.slots {
+			s.retire()
+		}
+	}()
+	inspection, err := p.inspect(ctx, cfg, apart)
+	if err == nil {
+		defer inspection.Close()
+		err = use(inspection)
+	}
+	if lines := apart.report().Stderr; err != nil && len(lines) > 0 {
+		return fmt.Errorf("%w; it last wrote %q", err, strings.Join(lines[max(len(lines)-8, 0):], "\n"))
+	}
+	return err
+}
+
+func (p *Pool) inspect(ctx context.Context, cfg *config.Server, apart *server) (inspection *Inspection, err error) {
 	// An HTTP server that keeps no sessions tells of changes only in the stateless era.
-	c := &Conn{pool: p, config: server, inspects: true, caller: Caller{Version: wire.V20260728, Capabilities: inspectorCapabilities}}
-	if len(server.Command) > 0 {
+	c := &Conn{pool: p, config: cfg, inspects: true, apart: apart, caller: Caller{Version: wire.V20260728, Capabilities: inspectorCapabilities}}
+	if len(cfg.Command) > 0 {
 		c.caller.Version = wire.LatestHandshake
 	}
-	// The first lease may be of a session that the server has since forgotten.
-	if err := c.Check(ctx); err != nil {
-		return nil, err
-	}
-	l, err := p.lease(ctx, c)
-	if err != nil {
-		return nil, err
-	}
-	return &Inspection{conn: c, lease: l}, nil
+	err = c.withLink(ctx, func(l lease) error {
+		// The lease may be of a session that the server has since forgotten.
+		if err := c.check(ctx, l); err != nil {
+			return err
+		}
+		inspection = &Inspection{conn: c, lease: l.extend()}
+		return nil
+	})
+	return inspection, err
 }
 
 // Greeting returns what the server now says of itself.
 func (i *Inspection) Greeting() (Greeting, error) {
-	if e, overHTTP := i.lease.transport.(*endpoint); !overHTTP || e.session != "" {
+	if i.lease.fresh || i.lease.server.runsCommand() || i.lease.hasSession() {
 		return i.lease.greeting, nil
 	}
 	// With no session to lose, a link outlives the deployment that greeted it.
@@ -49,6 +84,8 @@ func (i *Inspection) Greeting() (Greeting, error) {
 
 // Call sends a request and returns its result. A refusal by the server is a *wire.Error.
 func (i *Inspection) Call(ctx context.Context, method string, params wire.Object) (wire.Object, error) {
+	ctx, cancel := i.conn.within(ctx, listTimeout)
+	defer cancel()
 	response, err := i.conn.call(ctx, i.lease.link, &wire.Message{ID: wire.Int(0), Method: method, Params: params}, nil)
 	if err != nil {
 		return nil, err
@@ -57,6 +94,14 @@ func (i *Inspection) Call(ctx context.Context, method string, params wire.Object
 		return nil, &wire.Error{Code: response.Error.Code, Message: i.lease.server.clean(response.Error.Message)}
 	}
 	return response.Result, nil
+}
+
+// Unreadable notes in the server's health why its catalogue could not be read.
+func (i *Inspection) Unreadable(err error) {
+	s := i.lease.server
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.health.LastError = s.clean(err.Error())
 }
 
 // Watch starts to listen for changes. Wait reports those that come after it has returned.

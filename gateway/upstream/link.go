@@ -99,12 +99,17 @@ func (l *link) exchange(ctx context.Context, request *wire.Message, mirrored []w
 	}
 	refused, _ := errors.AsType[*statusError](err)
 	_, tooLarge := errors.AsType[tooLargeError](err)
+	_, timedOut := errors.AsType[timeoutError](err)
 	switch {
-	case refused != nil && l.suspects(refused) && l.forgotten(ctx):
-		return nil, notSent{errForgotten}
+	case refused != nil && l.forgotten(ctx, refused) && l.turnedAway(refused):
+		return nil, notSentError{errForgotten}
 	case refused != nil && refused.response != nil:
 		return refused.response, nil
-	case refused != nil && refused.blamesRequest(), tooLarge, ctx.Err() != nil, l.lost():
+	case timedOut && isQuick(request):
+	case timedOut:
+		l.server.mayHaveChanged() // the catalogue's reader finds out whether it hangs for all
+		return nil, err
+	case refused != nil && refused.blamesRequest(), tooLarge, ctx.Err() != nil, l.lost(), errors.Is(err, errClosed):
 		return nil, err
 	}
 	l.server.failed(err)
@@ -127,17 +132,39 @@ func (l *link) suspects(refused *statusError) bool {
 }
 
 // forgotten tells a server that refuses one request from one that refuses the
-// whole link, and ends the link in the second case.
-func (l *link) forgotten(ctx context.Context) bool {
-	response, err := l.transport.exchange(ctx, l.ping(), nil, nil)
-	refused, _ := errors.AsType[*statusError](err)
-	gone := refused != nil && l.suspects(refused) ||
-		err == nil && l.version.Stateless() && !listsVersion(response.Result, l.version)
-	if gone {
-		l.end(errForgotten)
-		l.server.mayHaveChanged()
+// whole link, by whether a ping fares the same. It ends the link in the second case.
+func (l *link) forgotten(ctx context.Context, refused *statusError) bool {
+	if !l.suspects(refused) {
+		return false
 	}
-	return gone
+	_, err := l.transport.exchange(ctx, l.ping(), nil, nil)
+	again, _ := errors.AsType[*statusError](err)
+	if again == nil || again.status != refused.status || again.detail != refused.detail {
+		return false
+	}
+	l.end(errForgotten)
+	l.server.mayHaveChanged()
+	return true
+}
+
+// turnedAway reports whether a server that has forgotten l must have refused the
+// request unread, for the session or the version that it named.
+func (l *link) turnedAway(refused *statusError) bool {
+	return l.hasSession() || refused.response != nil && refused.response.Error.Code == wire.CodeUnsupportedVersion
+}
+
+func (l *link) hasSession() bool {
+	e, overHTTP := l.transport.(*endpoint)
+	return overHTTP && e.session != ""
+}
+
+// isQuick reports whether a request is one that any server in good health answers at once.
+func isQuick(request *wire.Message) bool {
+	return isPing(request) || request.Method == wire.MethodListTools
+}
+
+func isPing(request *wire.Message) bool {
+	return request.Method == wire.MethodPing || request.Method == wire.MethodDiscover
 }
 
 func (l *link) ping() *wire.Message {
@@ -149,7 +176,7 @@ func (l *link) ping() *wire.Message {
 
 // chore sends a request of the gateway's own. A refusal is a *wire.Error.
 func (l *link) chore(ctx context.Context, method string, params wire.Object) error {
-	ctx, cancel := context.WithTimeoutCause(ctx, choreTimeout, timeoutError(choreTimeout))
+	ctx, cancel := withTimeout(ctx, choreTimeout)
 	defer cancel()
 	response, err := l.exchange(ctx, l.request(method, params), nil, nil)
 	if err == nil && response.Error != nil {

@@ -90,7 +90,7 @@ func (c *Conn) listen(ctx context.Context, request *wire.Message, sink Sink) (*w
 		}
 		defer func() { go l.unsubscribeAll(topics) }()
 		if l.lost() {
-			return notSent{context.Cause(l.life)}
+			return notSentError{context.Cause(l.life)}
 		}
 
 		agreed, methods := l.agree(filter, topics[1:])

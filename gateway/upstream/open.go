@@ -37,7 +37,7 @@ func (c *Conn) open(srv *server) (*link, error) {
 			return nil, err
 		}
 	}
-	ctx, cancel := context.WithTimeoutCause(context.Background(), timeout, timeoutError(timeout))
+	ctx, cancel := withTimeout(context.Background(), timeout)
 	defer cancel()
 	l, err := c.negotiate(ctx, srv)
 	if err != nil {
@@ -85,8 +85,7 @@ func (c *Conn) negotiate(ctx context.Context, srv *server) (l *link, err error) 
 }
 
 func (c *Conn) probe(ctx context.Context, l *link) error {
-	timeout := min(probeTimeout, c.config.CallTimeout()/2)
-	ctx, cancel := context.WithTimeoutCause(ctx, timeout, timeoutError(timeout))
+	ctx, cancel := withTimeout(ctx, min(probeTimeout, c.config.CallTimeout()/2))
 	defer cancel()
 	return c.discover(ctx, l)
 }
@@ -131,7 +130,14 @@ func (c *Conn) initialize(ctx context.Context, l *link) error {
 		return fmt.Errorf("the server speaks MCP %.20q, which the gateway does not", l.version)
 	}
 	l.greeting = Greeting{result.Get("serverInfo"), result.Get("capabilities"), result.Text("instructions")}
-	return l.transport.send(ctx, &wire.Message{Method: wire.NotifyInitialized})
+	if err := l.transport.send(ctx, &wire.Message{Method: wire.NotifyInitialized}); err != nil {
+		return err
+	}
+	// Without a session, the handshake era has no cancellation, subscriptions or log level, and the other has.
+	if agreed := l.version; !l.server.runsCommand() && !l.hasSession() && !c.caller.Version.Stateless() && c.probe(ctx, l) != nil {
+		l.version = agreed
+	}
+	return nil
 }
 
 func (l *link) greet(ctx context.Context, request *wire.Message) (wire.Object, error) {
@@ -148,17 +154,21 @@ func (l *link) greet(ctx context.Context, request *wire.Message) (wire.Object, e
 // limitError refuses a child that the pool has no room for. It is no fault of the server's.
 type limitError struct{ error }
 
+// capped reports whether l is a requester's own child. Each server's one child for
+// its catalogue is not counted, or busy agents could keep a changed tool from being noticed.
+func (l *link) capped() bool { return l.server.runsCommand() && l.key != (slotKey{}) }
+
 // admit counts l among the pool's links, if there is room.
 func (p *Pool) admit(l *link) error {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if p.closed {
+	if p.life.Err() != nil {
 		return errClosed
 	}
-	if l.server.runsCommand() {
+	if l.capped() {
 		var all, own int
 		for other := range p.links {
-			if other.server.runsCommand() && !other.lost() {
+			if other.capped() && !other.lost() {
 				all++
 				if other.server == l.server && other.key.requester == l.key.requester {
 					own++
@@ -182,6 +192,10 @@ type timeoutError time.Duration
 func (timeoutError) Is(target error) bool { return target == context.DeadlineExceeded }
 func (d timeoutError) Error() string {
 	return fmt.Sprintf("the server did not answer within %s", time.Duration(d))
+}
+
+func withTimeout(ctx context.Context, d time.Duration) (context.Context, context.CancelFunc) {
+	return context.WithTimeoutCause(ctx, d, timeoutError(d))
 }
 
 // texts returns the strings of a JSON array.

@@ -19,9 +19,10 @@ type Pool struct {
 	options         Options
 	info            wire.Raw
 	public, private *http.Transport
+	life            context.Context
+	end             context.CancelFunc // called with mu held
 
-	mu       sync.Mutex // never held while waiting for a server
-	closed   bool
+	mu       sync.Mutex           // never held while waiting for a server
 	servers  map[string][]*server // by id; several while a change takes effect
 	links    map[*link]struct{}   // all that have not finished closing
 	sessions map[string]*session
@@ -61,14 +62,18 @@ type lease struct {
 
 // NewPool returns a Pool with no connections.
 func NewPool(o Options) *Pool {
-	o.MaxResult = cmp.Or(o.MaxResult, DefaultMaxResult)
-	o.MaxChildren = cmp.Or(o.MaxChildren, DefaultMaxChildren)
-	o.Idle = cmp.Or(o.Idle, DefaultIdle)
+	defaults := config.DefaultLimits()
+	o.MaxResult = cmp.Or(o.MaxResult, int(defaults.ResultBytes))
+	o.MaxChildren = cmp.Or(o.MaxChildren, defaults.Children)
+	o.Idle = cmp.Or(o.Idle, defaults.Idle)
 	o.Logger = cmp.Or(o.Logger, slog.New(slog.DiscardHandler))
 	if o.Now == nil {
 		o.Now = time.Now
 	}
+	life, end := context.WithCancel(context.Background())
 	return &Pool{
+		life:     life,
+		end:      end,
 		options:  o,
 		info:     member("name", wire.String("countersign")).With("version", wire.String(cmp.Or(o.Version, "dev"))).Raw(),
 		public:   newHTTPTransport(refusePrivate),
@@ -82,11 +87,14 @@ func NewPool(o Options) *Pool {
 // lease returns the link for c, opening one if its slot has none that lives.
 func (p *Pool) lease(ctx context.Context, c *Conn) (lease, error) {
 	p.mu.Lock()
-	if p.closed {
+	if p.life.Err() != nil {
 		p.mu.Unlock()
-		return lease{}, notSent{errClosed}
+		return lease{}, notSentError{errClosed}
 	}
-	srv := p.serverFor(c.config)
+	srv := c.apart
+	if srv == nil {
+		srv = p.serverFor(c.config)
+	}
 	s := srv.slots[c.key]
 	if s == nil {
 		s = &slot{server: srv, key: c.key, retired: make(chan struct{})}
@@ -108,19 +116,19 @@ func (p *Pool) lease(ctx context.Context, c *Conn) (lease, error) {
 		case <-a.done:
 		case <-ctx.Done():
 			p.release(s)
-			return lease{}, notSent{context.Cause(ctx)}
+			return lease{}, notSentError{context.Cause(ctx)}
 		}
 	}
 	if a.err != nil {
 		p.release(s)
-		return lease{}, notSent{a.err}
+		return lease{}, notSentError{a.err}
 	}
 	return lease{a.link, s, fresh}, nil
 }
 
 func (p *Pool) fill(s *slot, a *attempt, c *Conn) {
 	a.link, a.err = c.open(s.server)
-	if a.err == nil && s.server.runsCommand() && s.key != (slotKey{}) {
+	if a.err == nil && a.link.capped() {
 		// The program on disk may have changed since the catalogue's child started.
 		p.mu.Lock()
 		if inspector := s.server.slots[slotKey{}]; inspector != nil {
@@ -130,6 +138,14 @@ func (p *Pool) fill(s *slot, a *attempt, c *Conn) {
 	}
 	close(a.done)
 	p.release(s)
+}
+
+// extend returns a second lease of the same link.
+func (l lease) extend() lease {
+	l.server.pool.mu.Lock()
+	defer l.server.pool.mu.Unlock()
+	l.slot.leases++
+	return l
 }
 
 func (l lease) release() { l.server.pool.release(l.slot) }
@@ -251,19 +267,19 @@ func (p *Pool) Reap(ctx context.Context) {
 	}
 }
 
-// Close ends every session and child, whether in use or not, and waits until they are gone.
+// Close ends every call, session and child, and waits until they are gone.
 func (p *Pool) Close() {
 	p.mu.Lock()
-	p.closed = true
+	p.end()
 	links := slices.Collect(maps.Keys(p.links))
+	for _, l := range links {
+		l.end(errClosed)
+	}
 	for s := range p.slots {
 		s.retire()
 	}
 	p.mu.Unlock()
 
-	for _, l := range links {
-		l.end(errClosed)
-	}
 	for _, l := range links {
 		<-l.closed
 	}

@@ -66,7 +66,7 @@ func startProcess(cfg *config.Server, dataDir string, keepLine func([]byte)) (_ 
 		p.state = cmd.ProcessState
 		p.group.kill()
 		// A process that has left the group may still hold the pipes.
-		awaits(logged, exitGrace)
+		awaits(logged)
 		time.AfterFunc(exitGrace, func() { closeAll(p.stdout) })
 		closeAll(p.stdin, p.stderr)
 		close(p.exited)
@@ -101,7 +101,7 @@ func startError(cfg *config.Server, err error) error {
 
 // fate says what became of a process that has closed a pipe.
 func (p *process) fate() string {
-	if !awaits(p.exited, exitGrace) {
+	if !awaits(p.exited) {
 		return "closed its input or output"
 	}
 	return fmt.Sprintf("ended (%s)", p.state)
@@ -110,21 +110,21 @@ func (p *process) fate() string {
 // stop asks the group to exit, ever less politely, and returns when it has.
 func (p *process) stop() {
 	closeAll(p.stdin)
-	if !awaits(p.exited, exitGrace) {
+	if !awaits(p.exited) {
 		p.group.terminate()
-		if !awaits(p.exited, exitGrace) {
+		if !awaits(p.exited) {
 			p.group.kill()
 		}
 	}
 	<-p.exited
 }
 
-// awaits reports whether done is closed within timeout.
-func awaits(done <-chan struct{}, timeout time.Duration) bool {
+// awaits reports whether done is closed within exitGrace.
+func awaits(done <-chan struct{}) bool {
 	select {
 	case <-done:
 		return true
-	case <-time.After(timeout):
+	case <-time.After(exitGrace):
 		return false
 	}
 }

@@ -23,7 +23,8 @@ const (
 
 var errStreamEnded = errors.New("the server closed the connection before it answered")
 
-// statusError is an HTTP reply that is not a success.
+// statusError is an HTTP reply that is not a success. No status proves that a
+// call did not run: a tool may pass on what its own backend said halfway through.
 type statusError struct {
 	status   int
 	detail   string
@@ -32,18 +33,6 @@ type statusError struct {
 
 func (e *statusError) Error() string {
 	return strings.TrimSuffix(fmt.Sprintf("the server answered HTTP %d %s: %s", e.status, http.StatusText(e.status), e.detail), ": ")
-}
-
-// Is matches ErrNotSent for the statuses that turn a request away before it runs.
-func (e *statusError) Is(target error) bool {
-	switch e.status {
-	case http.StatusMovedPermanently, http.StatusTemporaryRedirect, http.StatusPermanentRedirect,
-		http.StatusBadRequest, http.StatusUnauthorized, http.StatusForbidden, http.StatusNotFound,
-		http.StatusMethodNotAllowed, http.StatusNotAcceptable, http.StatusRequestEntityTooLarge,
-		http.StatusUnsupportedMediaType, http.StatusTooManyRequests, http.StatusRequestHeaderFieldsTooLarge:
-		return target == ErrNotSent
-	}
-	return false
 }
 
 // blamesRequest reports whether the server may well serve other requests.
@@ -137,28 +126,34 @@ func (e *endpoint) readBody(reply *http.Response) (body []byte, err error) {
 // readStream reads a call's events up to its response. A handshake server that
 // numbers them may close the stream early and have the rest fetched, which sends nothing again.
 func (e *endpoint) readStream(ctx context.Context, body io.ReadCloser, id wire.Raw, sink Sink) (*wire.Message, error) {
-	response, lastID, err := e.readEvents(body, id, sink)
-	for fruitless := 0; err != nil && lastID != "" && !e.link.version.Stateless(); {
+	var at position
+	response, err := e.readEvents(body, &at, id, sink)
+	for fruitless := 0; err != nil && at.lastID != "" && !e.link.version.Stateless(); {
 		if _, tooLarge := errors.AsType[tooLargeError](err); tooLarge {
 			break
 		}
-		if fruitless++; fruitless > maxResumes || !sleep(ctx, Backoff(fruitless)) {
+		if fruitless++; fruitless > maxResumes || !sleep(ctx, cmp.Or(at.retry, Backoff(fruitless))) {
 			break
 		}
-		rest, failure := e.get(ctx, lastID)
-		if failure != nil {
-			continue
+		from := at.lastID
+		if rest, failure := e.get(ctx, from); failure == nil {
+			response, err = e.readEvents(rest, &at, id, sink)
 		}
-		var newID string
-		if response, newID, err = e.readEvents(rest, id, sink); newID != "" && newID != lastID {
-			lastID, fruitless = newID, 0
+		if at.lastID != from {
+			fruitless = 0
 		}
 	}
 	return response, err
 }
 
+// position is where a stream is resumed from, and how long its server asked to be left before that.
+type position struct {
+	lastID string
+	retry  time.Duration
+}
+
 // readEvents gives sink a stream's messages until the response with the given id, and closes it.
-func (e *endpoint) readEvents(body io.ReadCloser, id wire.Raw, sink Sink) (response *wire.Message, lastID string, err error) {
+func (e *endpoint) readEvents(body io.ReadCloser, at *position, id wire.Raw, sink Sink) (*wire.Message, error) {
 	limit := e.link.server.pool.options.MaxResult
 	events := wire.NewEventReader(body, limit)
 	var malformed error
@@ -166,22 +161,18 @@ func (e *endpoint) readEvents(body io.ReadCloser, id wire.Raw, sink Sink) (respo
 		data, err := events.Next()
 		if err != nil {
 			_ = body.Close()
+			*at = position{cmp.Or(events.LastID, at.lastID), cmp.Or(events.Retry, at.retry)}
 			if errors.Is(err, wire.ErrTooLarge) {
-				return nil, lastID, tooLargeError(limit)
+				return nil, tooLargeError(limit)
 			}
-			// The id of an event that was cut short must not be resumed from.
-			if errors.Is(err, io.EOF) {
-				lastID = events.LastID
-			}
-			return nil, lastID, cmp.Or(malformed, e.broken(err))
+			return nil, cmp.Or(malformed, e.broken(err))
 		}
-		lastID = events.LastID
 		switch m, err := wire.Parse(data); {
 		case err != nil:
 			malformed = e.link.malformed(err) // it may have been the response, or only a notification
 		case answers(m, id):
 			finish(body)
-			return m, lastID, nil
+			return m, nil
 		case m.IsResponse():
 		case sink != nil:
 			sink(m)
@@ -225,7 +216,7 @@ func (e *endpoint) listen(ctx context.Context, open func()) error {
 	body, err := e.get(ctx, "")
 	if refused, ok := errors.AsType[*statusError](err); ok {
 		// A server without the route says 404 too.
-		if refused.status == http.StatusMethodNotAllowed || e.link.suspects(refused) && !e.link.forgotten(ctx) {
+		if refused.status == http.StatusMethodNotAllowed || e.link.suspects(refused) && !e.link.forgotten(ctx, refused) {
 			return errNoStream
 		}
 	}
@@ -233,6 +224,6 @@ func (e *endpoint) listen(ctx context.Context, open func()) error {
 		return err
 	}
 	open()
-	_, _, err = e.readEvents(body, nil, nil)
+	_, err = e.readEvents(body, new(position), nil, nil)
 	return err
 }

@@ -3,6 +3,7 @@ package upstream
 import (
 	"cmp"
 	"fmt"
+	"log/slog"
 	"net/url"
 	"slices"
 	"strings"
@@ -42,6 +43,7 @@ const (
 type server struct {
 	pool    *Pool
 	config  *config.Server
+	log     *slog.Logger
 	secrets *strings.Replacer
 	slots   map[slotKey]*slot // guarded by Pool.mu
 	changed chan struct{}     // holds a token when the tools may have changed
@@ -57,6 +59,7 @@ func newServer(p *Pool, cfg *config.Server) *server {
 	return &server{
 		pool:    p,
 		config:  cfg,
+		log:     p.options.Logger.With("server", cfg.Name),
 		secrets: redactor(cfg),
 		slots:   map[slotKey]*slot{},
 		changed: make(chan struct{}, 1),
@@ -75,6 +78,10 @@ func (p *Pool) Health(cfg *config.Server) Health {
 	if s == nil {
 		return Health{State: Untried}
 	}
+	return s.report()
+}
+
+func (s *server) report() Health {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	health := s.health
@@ -96,7 +103,7 @@ func (s *server) answered() {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.health.State == Down {
-		s.pool.options.Logger.Info("server is up again", "server", s.config.Name)
+		s.log.Info("server is up again")
 		s.mayHaveChanged()
 	}
 	s.failures = 0
@@ -107,7 +114,7 @@ func (s *server) failed(err error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.health.State != Down {
-		s.pool.options.Logger.Warn("server is down", "server", s.config.Name, "error", err)
+		s.log.Warn("server is down", "error", err)
 		s.mayHaveChanged()
 	}
 	s.failures++

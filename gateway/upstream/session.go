@@ -85,7 +85,7 @@ func (p *Pool) Answer(ctx context.Context, caller Caller, response *wire.Message
 	if !ok {
 		return ErrNoQuestion
 	}
-	ctx, cancel := context.WithTimeoutCause(ctx, choreTimeout, timeoutError(choreTimeout))
+	ctx, cancel := withTimeout(ctx, choreTimeout)
 	defer cancel()
 	return q.link.transport.send(ctx, response.WithID(q.serverID))
 }

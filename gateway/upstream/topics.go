@@ -205,8 +205,8 @@ func (l *link) listenFor(filter wire.Object) stream {
 				end(errNoStream)
 			}
 		})
-		if refused, ok := errors.AsType[*statusError](err); ok && l.suspects(refused) && l.forgotten(ctx) {
-			return notSent{errForgotten}
+		if refused, ok := errors.AsType[*statusError](err); ok && l.forgotten(ctx, refused) {
+			return notSentError{errForgotten}
 		} else if ok && refused.response != nil {
 			return refused.response.Error
 		}

@@ -21,11 +21,11 @@ import (
 // other error the outcome is unknown, and the request must not be sent again.
 var ErrNotSent = errors.New("the request was not sent")
 
-// notSent is an error that matches ErrNotSent, and reads as its cause.
-type notSent struct{ error }
+// notSentError is an error that matches ErrNotSent, and reads as its cause.
+type notSentError struct{ error }
 
-func (notSent) Is(target error) bool { return target == ErrNotSent }
-func (e notSent) Unwrap() error      { return e.error }
+func (notSentError) Is(target error) bool { return target == ErrNotSent }
+func (e notSentError) Unwrap() error      { return e.error }
 
 // tooLargeError holds the limit that a server's message passed.
 type tooLargeError int
@@ -40,23 +40,16 @@ var (
 	errForgotten = errors.New("the server has forgotten its session")
 )
 
-// Defaults for the zero values of Options.
-const (
-	DefaultMaxResult   = 64 << 20
-	DefaultMaxChildren = 128
-	DefaultIdle        = 30 * time.Minute
-)
-
 // choreTimeout bounds a message that the gateway sends for its own purposes.
 const choreTimeout = 10 * time.Second
 
-// Options configure a Pool.
+// Options configure a Pool. A limit of zero stands for the default one.
 type Options struct {
 	DataDir     string           // no command may be given a folder that contains it
 	Version     string           // the gateway's own, as told to servers
 	Now         func() time.Time // the clock for idleness and health
 	MaxResult   int              // bytes in one message from a server
-	MaxChildren int              // stdio processes, over all servers
+	MaxChildren int              // requesters' own stdio children, over all servers
 	Idle        time.Duration    // how long an unused session or child is kept
 	Logger      *slog.Logger
 

@@ -20,7 +20,7 @@ type EventReader struct {
 	afterCR bool
 	scanned int // how much of the unfinished line is known to hold no line end
 
-	// LastID is the id of the latest event that had one.
+	// LastID is the id of the latest whole event that had one.
 	LastID string
 	// Retry is how long the stream last asked its reader to wait before reconnecting.
 	Retry time.Duration
@@ -39,13 +39,14 @@ func NewEventReader(r io.Reader, limit int) *EventReader {
 // end of the stream it returns io.EOF, dropping an event that was cut short.
 func (e *EventReader) Next() ([]byte, error) {
 	var data []byte
-	isMessage := true
+	isMessage, id := true, e.LastID
 	for e.lines.Scan() {
 		line := e.lines.Bytes()
 		if !e.started {
 			line, e.started = bytes.TrimPrefix(line, []byte("\uFEFF")), true
 		}
 		if len(line) == 0 {
+			e.LastID = id
 			if data = bytes.TrimSpace(data); isMessage && len(data) > 0 {
 				return data, nil
 			}
@@ -63,7 +64,7 @@ func (e *EventReader) Next() ([]byte, error) {
 		case "event":
 			isMessage = len(value) == 0 || string(value) == "message"
 		case "id":
-			e.LastID = string(value)
+			id = string(value)
 		case "retry":
 			if ms, err := strconv.ParseUint(string(value), 10, 32); err == nil {
 				e.Retry = time.Duration(ms) * time.Millisecond

@@ -1,0 +1,38 @@
+package catalog
+
+import (
+	"context"
+	"net/http"
+	"testing"
+	"time"
+
+	"github.com/countersign-mcp/countersign/gateway/upstream"
+	peers "github.com/countersign-mcp/countersign/gateway/upstream/upstreamtest"
+	"github.com/countersign-mcp/countersign/gateway/wire"
+)
+
+func TestAPauseEndsWhenAnAgentFindsTheServerBack(t *testing.T) {
+	site, pool := peers.ServeRaw(t, wire.LatestHandshake), upstream.NewPool(upstream.Options{})
+	defer pool.Close()
+	down := true
+	connect := func() {
+		site.Script(nil)
+		if down {
+			site.On(wire.MethodInitialize, func(w http.ResponseWriter, _ peers.Request) { w.WriteHeader(http.StatusBadGateway) })
+		}
+		pool.EndSession("agent")
+		_, _ = pool.Connect(t.Context(), site.Config, upstream.Caller{Session: "agent", Version: wire.LatestHandshake})
+	}
+	connect()
+
+	ctx, cancel := context.WithCancel(t.Context())
+	defer cancel()
+	ended := make(chan bool, 1)
+	go func() { ended <- Watcher{Pool: pool, Pace: time.Millisecond}.backOff(ctx, site.Config, time.Hour) }()
+	// The server flaps, since the pause gives no sign that it has begun.
+	peers.Eventually(t, "the pause ended", func() bool {
+		down = !down
+		connect()
+		return len(ended) > 0
+	})
+}

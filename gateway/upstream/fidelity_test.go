@@ -1,0 +1,231 @@
+package upstream_test
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net/http"
+	"strings"
+	"testing"
+
+	"github.com/countersign-mcp/countersign/gateway/config"
+	"github.com/countersign-mcp/countersign/gateway/upstream"
+	peers "github.com/countersign-mcp/countersign/gateway/upstream/upstreamtest"
+	"github.com/countersign-mcp/countersign/gateway/wire"
+)
+
+func TestResultsComeInTheCallersEra(t *testing.T) {
+	inEachPairing(t, func(t *testing.T, p pairing) {
+		c := connect(t, p.sdk(t), p.client)
+		expect(t, "the server's era", c.about().Version, p.server)
+
+		read := c.ask(wire.MethodReadResource, `{"uri":"`+peers.Resource+`"}`).Result
+		expect(t, "has contents", strings.Contains(string(read.Get("contents")), "none"), true)
+		expect(t, "has a resultType", read.Text(wire.ResultType) == wire.ResultComplete, p.client.Stateless())
+		expect(t, "names its server", read.Object(wire.Meta).Object(wire.MetaServerInfo).Text("name") == "peer", p.client.Stateless())
+		if p.client != p.server {
+			expect(t, "has a ttlMs", read.Get("ttlMs") != nil, p.client.Stateless())
+		}
+	})
+}
+
+func TestAServerOfBothErasIsReachedInTheCallers(t *testing.T) {
+	server := peers.Child(peers.SDK, stateless, "2025-11-25", "2025-06-18", "2025-03-26")
+	for _, version := range wire.Versions() {
+		expect(t, "the version", connect(t, server, version).about().Version, version)
+	}
+}
+
+func TestAServerThatKeepsNoSessionsIsReachedStatelesslyIfItCanBe(t *testing.T) {
+	expect(t, "the version", connect(t, peers.Serve(t, wire.Versions()...).Config, handshake).about().Version, stateless)
+
+	site := peers.ServeRaw(t, handshake)
+	site.On(wire.MethodInitialize, func(w http.ResponseWriter, r peers.Request) {
+		peers.Reply(w, http.StatusOK, r.Result(`{"protocolVersion":"2025-06-18"}`))
+	})
+	connect(t, site.Config, handshake).about()
+	expect(t, "the version", site.Received(wire.MethodCallTool)[0].HTTP.Header.Get(wire.HeaderVersion), "2025-06-18")
+}
+
+func TestUnknownFieldsAndNumbersSurvive(t *testing.T) {
+	const arguments = `{"z":9007199254740993,"a":1.10,"e":1E400,"text":"<\u2028é>"}`
+	inEachPairing(t, func(t *testing.T, p pairing) {
+		result := connect(t, p.raw(t), p.client).ask(wire.MethodCallTool,
+			`{"name":"echo","arguments":`+arguments+`,"later":[0.10],"_meta":{"vendor/key":-0},"task":{}}`).Result
+		got := result.Object("got")
+		expect(t, "arguments", string(got.Get("arguments")), arguments)
+		expect(t, "an unknown param", string(got.Get("later")), "[0.10]")
+		expect(t, "unknown metadata", string(got.Object(wire.Meta).Get("vendor/key")), "-0")
+		expect(t, "asks for a task", got.Get("task") != nil, false)
+		expect(t, "has a version", got.Object(wire.Meta).Get(wire.MetaVersion) != nil, p.server.Stateless())
+		expect(t, "an unknown result", string(result.Get("novel")), peers.Novel)
+	})
+}
+
+// The server takes each step only after the client has heard of the one before.
+func TestProgressArrivesAsItIsSent(t *testing.T) {
+	inEachPairing(t, func(t *testing.T, p pairing) {
+		c := connect(t, p.sdk(t), p.client)
+		f := c.start(t.Context(), c.toolCall("wait", `{"Text":"done"}`))
+		for step := 1; step <= 3; step++ {
+			progress := f.next(wire.NotifyProgress).Params
+			expect(t, "progress", string(progress.Get("progress")), fmt.Sprint(step))
+			expect(t, "token", progress.Text(wire.MetaProgressToken), "mine")
+			c.call("step", fmt.Sprintf(`{"More":%v}`, step < 3))
+		}
+		expect(t, "result", valueOf[string](f.result()), "done")
+	})
+}
+
+func TestCancellationReachesTheServer(t *testing.T) {
+	inEachPairing(t, func(t *testing.T, p pairing) {
+		c := connect(t, p.sdk(t), p.client)
+		ctx, cancel := context.WithCancel(t.Context())
+		f := c.start(ctx, c.toolCall("wait", "{}"))
+		f.next(wire.NotifyProgress)
+		cancel()
+		expectUnknown(t, receive(t, f.done), "canceled")
+		peers.Eventually(t, "the tool was cancelled", func() bool { return c.about().Cancelled == 1 })
+	})
+}
+
+func TestAResultPastTheLimitFailsOnlyItsCall(t *testing.T) {
+	inEachPairing(t, func(t *testing.T, p pairing) {
+		r, server := newRig(t, upstream.Options{MaxResult: 100_000}), p.sdk(t)
+		c := r.connect(server, callerOf("bot", p.client))
+		_, err := c.try("repeat", `{"Text":"x","Size":200000}`)
+		expectUnknown(t, err, "limit of 100000 bytes")
+		expect(t, "health", r.Health(server).State, upstream.Up)
+		expect(t, "a result within it", len(valueOf[string](c.call("repeat", `{"Text":"x","Size":99000}`))), 99000)
+	})
+}
+
+func TestTheLogLevelIsTranslated(t *testing.T) {
+	inEachPairing(t, func(t *testing.T, p pairing) {
+		c := connect(t, p.sdk(t), p.client)
+		for _, level := range []string{"debug", "error"} {
+			meta := `{"` + wire.MetaLogLevel + `":"` + level + `"}`
+			if !p.client.Stateless() {
+				meta = "{}"
+				c.ask(wire.MethodSetLevel, `{"level":"`+level+`"}`)
+			}
+			f := c.start(t.Context(), c.request(wire.MethodCallTool, `{"name":"log","arguments":{},"_meta":`+meta+`}`))
+			f.result()
+			expect(t, "the first message", f.next(wire.NotifyLog).Params.Text("level"), level)
+		}
+	})
+}
+
+// subscribe follows the peer's resource and its tools, as the client's era does.
+func (c client) subscribe(ctx context.Context) *flight {
+	if c.caller.Version.Stateless() {
+		f := c.start(ctx, c.request(wire.MethodListen, `{"notifications":{"toolsListChanged":true,"resourceSubscriptions":["`+peers.Resource+`"]}}`))
+		f.next(wire.NotifyAcknowledged)
+		return f
+	}
+	c.ask(wire.MethodSubscribe, `{"uri":"`+peers.Resource+`"}`)
+	return c.run(func(sink upstream.Sink) (*wire.Message, error) { return nil, c.Listen(ctx, sink) })
+}
+
+// provoke calls a tool until a stream, which gives no sign that it has opened, carries its notification.
+func (c client) provoke(f *flight, tool, method string) (heard *wire.Message) {
+	peers.Eventually(c.t, method+" arrived", func() bool {
+		_, _ = c.try(tool, "{}")
+		for len(f.heard) > 0 {
+			if heard = <-f.heard; heard.Method == method {
+				return true
+			}
+		}
+		return false
+	})
+	return heard
+}
+
+func TestSubscriptionsAreTranslated(t *testing.T) {
+	inEachPairing(t, func(t *testing.T, p pairing) {
+		r := newRig(t, upstream.Options{})
+		c := r.connect(p.sdk(t), callerOf("bot", p.client))
+		ctx, cancel := context.WithCancel(t.Context())
+		f := c.subscribe(ctx)
+		updated := c.provoke(f, "touch", wire.NotifyResourceUpdated).Params
+		expect(t, "uri", updated.Text("uri"), peers.Resource)
+		expect(t, "is tagged", updated.Object(wire.Meta).Text(wire.MetaSubscriptionID) == "one", p.client.Stateless())
+		c.call("describe", `{"Text":"new"}`)
+		f.next(wire.NotifyToolsChanged)
+
+		cancel()
+		if !p.client.Stateless() {
+			c.ask(wire.MethodUnsubscribe, `{"uri":"`+peers.Resource+`"}`)
+		}
+		peers.Eventually(t, "the subscription ended", func() bool { return c.about().Subscribed == 0 })
+	})
+}
+
+func TestOnlyCapabilitiesThatCanBeServedAreDeclared(t *testing.T) {
+	inEachPairing(t, func(t *testing.T, p pairing) {
+		caller := callerOf("bot", p.client)
+		caller.Capabilities = wire.Raw(`{"sampling":{},"elicitation":{},"tasks":{},"extensions":{"io.modelcontextprotocol/tasks":{}}}`)
+		declared := newRig(t, upstream.Options{}).connect(p.sdk(t), caller).about().Capabilities
+		expect(t, "elicitation", declared.Elicitation != nil, p.client == p.server)
+		expect(t, "extensions", len(declared.Extensions), 0)
+	})
+}
+
+func TestAServersRequestIsAnsweredOnlyByItsClient(t *testing.T) {
+	r, caller := newRig(t, upstream.Options{}), callerOf("bot", handshake)
+	caller.Capabilities = wire.Raw(`{"roots":{}}`)
+	c := r.connect(peers.Serve(t, handshake).Config, caller)
+	f := c.start(t.Context(), c.toolCall("roots", "{}"))
+	answer := rootsAnswer(f.next(wire.MethodListRoots))
+	if err := r.Answer(t.Context(), callerOf("other", handshake), answer); !errors.Is(err, upstream.ErrNoQuestion) {
+		t.Errorf("another client's answer: %v", err)
+	}
+	expect(t, "answering", r.Answer(t.Context(), caller, answer), nil)
+	expect(t, "the tool got the roots", strings.Contains(string(f.result().Encode()), "file:///work"), true)
+}
+
+func rootsAnswer(question *wire.Message) *wire.Message {
+	return &wire.Message{ID: question.ID, Result: must(wire.ParseObject([]byte(`{"roots":[{"uri":"file:///work"}]}`)))}
+}
+
+func TestWhatOnlyAStatelessClientUnderstands(t *testing.T) {
+	const asks = `{"resultType":"input_required","inputRequests":{"a":{"method":"elicitation/create"}}}`
+	for _, c := range []struct {
+		client       wire.Version
+		result, want string
+	}{
+		{stateless, asks, `"result":` + asks},
+		{handshake, asks, "only a client of MCP 2026-07-28 can continue"},
+		{handshake, `{"resultType":"input_required","requestState":"later"}`, `"result":{"state":"later"}`},
+		{handshake, `{"resultType":"complete","content":[],"structuredContent":[1]}`, `"result":{"content":[]}`},
+	} {
+		site := peers.ServeRaw(t, stateless)
+		site.On(wire.MethodCallTool, func(w http.ResponseWriter, r peers.Request) {
+			if state := r.Params.Get("requestState"); state != nil {
+				peers.Reply(w, http.StatusOK, r.Result(`{"state":`+string(state)+`}`))
+				return
+			}
+			peers.Reply(w, http.StatusOK, r.Result(c.result))
+		})
+		if got := string(must(connect(t, site.Config, c.client).try("any", "{}")).Encode()); !strings.Contains(got, c.want) {
+			t.Errorf("%s to a client of %s: got %s, want %s", c.result, c.client, got, c.want)
+		}
+	}
+}
+
+func TestHeadersAreTheConfiguredOnesAndThoseOfTheBody(t *testing.T) {
+	site := peers.ServeRaw(t, stateless)
+	site.Config.Headers = map[string]config.Secret{"authorization": {Value: "Bearer the-servers-own"}}
+	site.Config.Catalog.Pinned.Tools = []config.Definition{
+		{Name: "ship", JSON: wire.Raw(`{"inputSchema":{"properties":{"to":{"type":"string","x-mcp-header":"To"}}}}`)},
+	}
+	connect(t, site.Config, handshake).call("ship", `{"to":"Zürich\r\n"}`)
+	header := site.Received(wire.MethodCallTool)[0].HTTP.Header.Clone()
+	header.Del("Content-Length")
+	expect(t, "headers", fmt.Sprint(header), fmt.Sprint(http.Header{
+		"Authorization": {"Bearer the-servers-own"}, "User-Agent": {"countersign"},
+		"Accept": {"application/json, text/event-stream"}, "Content-Type": {"application/json"},
+		wire.HeaderVersion: {"2026-07-28"}, wire.HeaderMethod: {"tools/call"}, wire.HeaderName: {"ship"},
+		"Mcp-Param-To": {"=?base64?WsO8cmljaA0K?="},
+	}))
+}
