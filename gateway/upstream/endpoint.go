@@ -129,7 +129,7 @@ func (e *endpoint) send(ctx context.Context, m *wire.Message) error {
 
 func (e *endpoint) close() {
 	e.cancelling.Lock()
-	e.cancelling.Unlock() //nolint:gocritic,staticcheck // it only waits
+	e.cancelling.Unlock() //nolint:staticcheck // it only waits
 	if e.session == "" || errors.Is(context.Cause(e.link.life), errForgotten) {
 		return
 	}
