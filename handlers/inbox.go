@@ -43,7 +43,7 @@ func (h *Handlers) streamEvents(c echo.Context) error {
 			return err
 		}
 		if _, err := fmt.Fprintf(w, "data: %d\n\n", waiting); err != nil {
-			return nil //nolint:nilerr // the browser has gone
+			return nil // the browser has gone
 		}
 		w.Flush()
 

@@ -72,7 +72,7 @@ func TestANewAdminsStepsTickThemselvesOff(t *testing.T) {
 
 // listen opens the stream of a visitor's pages. Next returns its next message that differs from the last, or "" once it has ended.
 func (v *visitor) listen() (next func() string) {
-	stream := v.open(http.MethodGet, "/events", nil) //nolint:bodyclose // when the test ends
+	stream := v.open(http.MethodGet, "/events", nil)
 	v.site.t.Cleanup(func() { _ = stream.Body.Close() })
 	lines := bufio.NewScanner(stream.Body)
 	return func() string {

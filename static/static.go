@@ -56,6 +56,6 @@ func Handler() http.Handler {
 			caching = "public, max-age=31536000, immutable"
 		}
 		w.Header().Set("Cache-Control", caching)
-		http.ServeFileFS(w, r, files, name)
+		http.ServeFileFS(w, r, files, name) //nolint:gosec // only embedded files can be reached
 	})
 }

@@ -54,7 +54,7 @@ func (s *Service) ChoosePassword(ctx context.Context, invitation Invitation, a A
 		}
 	}
 	d.Applicant = Applicant{Email: who.User.Email, Name: a.Name}
-	plain, err := json.Marshal(d)
+	plain, err := json.Marshal(d) //nolint:gosec // it is sealed before it is stored
 	if err != nil {
 		return AppSetup{}, err
 	}

@@ -19,7 +19,6 @@ import (
 	"github.com/countersign-mcp/countersign/gateway/fault"
 	"github.com/countersign-mcp/countersign/gateway/gatewaytest"
 	"github.com/countersign-mcp/countersign/gateway/identity"
-	"github.com/countersign-mcp/countersign/store"
 )
 
 const (
@@ -177,7 +176,7 @@ func (f *fixture) decide(p *person, proof identity.Proof) error {
 }
 
 func (f *fixture) spend(up identity.StepUp) error {
-	return f.DB.Write(f.t.Context(), func(tx *store.Tx) error { return up.Spend(tx) })
+	return f.DB.Write(f.t.Context(), up.Spend)
 }
 
 // A device holds one passkey.

@@ -35,7 +35,7 @@ func newTOTPSecret() totpSecret {
 }
 
 func (s totpSecret) code(step int64) (string, error) {
-	return hotp.GenerateCode(base32.StdEncoding.EncodeToString(s), uint64(step))
+	return hotp.GenerateCode(base32.StdEncoding.EncodeToString(s), uint64(step)) //nolint:gosec // steps count from 1970
 }
 
 // match returns the step that code belongs to, or 0. Clocks may differ by one

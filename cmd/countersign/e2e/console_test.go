@@ -21,7 +21,7 @@ func (b *browser) plugInMouse() {
 // press types as a keyboard does. chromedp.KeyEvent would insert a character even if the page prevented it.
 func (b *browser) press(keys string) {
 	b.t.Helper()
-	for _, key := range strings.Split(keys, "") {
+	for key := range strings.SplitSeq(keys, "") {
 		_, err := chromedp.Call(b.tab, input.DispatchKeyEvent, input.DispatchKeyEventParams{Type: input.DispatchKeyEventTypeKeyDown, Key: key, Text: key})
 		check(b.t, err)
 	}
