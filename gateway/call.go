@@ -25,6 +25,9 @@ type call struct {
 
 // callTool is the gate. By now the caller is authenticated and the message parsed.
 func (x *exchange) callTool(ctx context.Context) (*wire.Message, error) {
+	if x.message.Params.Text("name") == outcome.ResumeTool {
+		return x.resume(ctx)
+	}
 	c, err := x.readCall()
 	if err != nil {
 		return nil, err
@@ -56,7 +59,11 @@ func (x *exchange) readCall() (*call, error) {
 		arguments = wire.Raw("{}")
 	}
 	canonical, err := wire.Canonical(arguments)
-	return &call{tool: x.server.Tool(name), arguments: arguments, canonical: canonical}, err
+	c := &call{tool: x.view().Tool(name), arguments: arguments, canonical: canonical}
+	if c.tool != nil {
+		x.server = c.tool.Server
+	}
+	return c, err
 }
 
 // checkArguments refuses arguments that the server might read otherwise than the policies did.
@@ -95,7 +102,11 @@ func (g *Gateway) schemaOf(tool *snapshot.Tool) *schema.Schema {
 
 // pass runs a call that needs nobody.
 func (x *exchange) pass(ctx context.Context, c *call) (*wire.Message, error) {
-	response, err := x.forward(ctx, x.callEvent(c))
+	request := &x.message.Message
+	if x.endpoint == "" {
+		request = request.WithParams(request.Params.With("name", wire.String(c.tool.Name)))
+	}
+	response, err := x.forward(ctx, x.callEvent(c), request)
 	if failed, ok := errors.AsType[serverError](err); ok {
 		if errors.Is(err, upstream.ErrNotSent) {
 			return x.result(outcome.Unreachable(x.server.Name, failed.Error())), nil
@@ -127,7 +138,7 @@ func (x *exchange) callEvent(c *call) audit.Event {
 	e := x.event()
 	e.Tool, e.InputHash = x.message.Params.Text("name"), x.snap.Hash(c.canonical)
 	if c.tool != nil {
-		e.RiskLevel, e.InputSummary = c.tool.Risk, audit.Summarize(c.canonical, c.tool.Declares)
+		e.Tool, e.RiskLevel, e.InputSummary = c.tool.Name, c.tool.Risk, audit.Summarize(c.canonical, c.tool.Declares)
 		e.SetVerdict(c.Verdict)
 	}
 	return e

@@ -133,7 +133,7 @@ func TestStatelessErrorsComeInOrder(t *testing.T) {
 		t.Errorf("got %s", got.body)
 	}
 	c.version = stateless
-	for _, method := range []string{"ping", "initialize", "logging/setLevel", "resources/subscribe", "tasks/get", "shop/secret"} {
+	for _, method := range []string{"ping", "initialize", "logging/setLevel", "resources/subscribe", "tasks/list", "shop/secret"} {
 		c.ask(method, `{}`).expectError(t, http.StatusNotFound, wire.CodeMethodNotFound, method)
 	}
 

@@ -6,6 +6,7 @@ import (
 	"net/http"
 
 	"github.com/countersign-mcp/countersign/gateway/access"
+	"github.com/countersign-mcp/countersign/gateway/listing"
 	"github.com/countersign-mcp/countersign/gateway/outcome"
 	"github.com/countersign-mcp/countersign/gateway/reply"
 	"github.com/countersign-mcp/countersign/gateway/session"
@@ -19,9 +20,10 @@ type exchange struct {
 	*Gateway
 	request  *http.Request
 	reply    *reply.Writer
-	endpoint string // the server's name in the URL
+	endpoint string // the server's name in the URL; empty on the endpoint of all servers
 
-	// Set by authenticate, and again by refresh. The server is nil if the endpoint names none.
+	// Set by authenticate, and again by refresh. The server is nil if the endpoint names none,
+	// until a call names its tool.
 	snap      *snapshot.Snapshot
 	principal access.Principal
 	server    *snapshot.Server
@@ -71,7 +73,7 @@ func (x *exchange) serve(ctx context.Context) (*wire.Message, error) {
 // that is refused finds it out here. Either is then judged again.
 func (x *exchange) judge(ctx context.Context) (response *wire.Message, err error) {
 	for {
-		if x.server == nil {
+		if x.server == nil && x.endpoint != "" {
 			err = x.unknownServer()
 		} else if response, err = x.method.serve(x, ctx); err == nil {
 			return response, nil
@@ -156,6 +158,11 @@ func (x *exchange) failure(err *wire.Error) *wire.Message {
 		return &wire.Message{Error: err} // the id of a client's response is none that the client waits on
 	}
 	return &wire.Message{ID: x.message.ID, Error: err}
+}
+
+// view is what the caller may know of its endpoint.
+func (x *exchange) view() listing.View {
+	return listing.View{Principal: x.principal, Snapshot: x.snap, Server: x.snap.Server(x.endpoint), Version: x.client.Version}
 }
 
 // caller is who a connection to the server is for.

@@ -11,7 +11,6 @@ import (
 
 	"github.com/countersign-mcp/countersign/gateway/approval"
 	"github.com/countersign-mcp/countersign/gateway/audit"
-	"github.com/countersign-mcp/countersign/gateway/listing"
 	"github.com/countersign-mcp/countersign/gateway/outcome"
 	"github.com/countersign-mcp/countersign/gateway/upstream"
 	"github.com/countersign-mcp/countersign/gateway/wire"
@@ -25,7 +24,7 @@ func (e serverError) Unwrap() error { return e.error }
 
 // forward records the request, sends it, and records how it ended. Nothing is
 // sent, and no server is started, before the first record is durable.
-func (x *exchange) forward(ctx context.Context, e audit.Event) (*wire.Message, error) {
+func (x *exchange) forward(ctx context.Context, e audit.Event, request *wire.Message) (*wire.Message, error) {
 	e.Event, e.Result, e.Authority, e.CallID = x.method.events.started, "running", audit.NoneNeeded, store.NewID("call")
 	if err := x.record(ctx, e); err != nil {
 		return nil, err
@@ -35,7 +34,7 @@ func (x *exchange) forward(ctx context.Context, e audit.Event) (*wire.Message, e
 	var response *wire.Message
 	conn, err := x.opts.Pool.Connect(ctx, x.server.Server, x.caller())
 	if err == nil {
-		response, err = conn.Call(ctx, &x.message.Message, func(m *wire.Message) { x.tellClient(ctx, m) })
+		response, err = conn.Call(ctx, request, func(m *wire.Message) { x.tellClient(ctx, m) })
 	}
 
 	e.Event, e.DurationMS = x.method.events.executed, x.opts.DB.Now().Sub(began).Milliseconds()
@@ -82,10 +81,13 @@ func resultOf(response *wire.Message, err error) (result, reason string) {
 
 // read serves prompts, resources and their completion. To a caller who may not read them, the server has none.
 func (x *exchange) read(ctx context.Context) (*wire.Message, error) {
-	if listing.MayRead(x.principal, x.server) {
+	if x.view().MayRead() {
 		return x.relay(ctx)
 	}
-	refused := &refusal{event: x.method.events.refused, cause: "the caller lacks the scope " + x.server.ReadScope(), status: http.StatusOK}
+	refused := &refusal{event: x.method.events.refused, cause: "only tools are served on /mcp", status: http.StatusOK}
+	if x.server != nil {
+		refused.cause = "the caller lacks the scope " + x.server.ReadScope()
+	}
 	switch {
 	case x.method.lists != "":
 		refused.result = x.listed(wire.Object{{Name: x.method.lists, Value: wire.Array()}}).Result
@@ -98,7 +100,7 @@ func (x *exchange) read(ctx context.Context) (*wire.Message, error) {
 }
 
 func (x *exchange) setLevel(ctx context.Context) (*wire.Message, error) {
-	if listing.Shared(x.principal, x.server) {
+	if x.view().Shared() {
 		return x.relay(ctx)
 	}
 	return nil, &refusal{event: x.method.events.refused, cause: notShared, result: wire.Object{}}
@@ -114,7 +116,7 @@ func (x *exchange) relay(ctx context.Context) (*wire.Message, error) {
 	}
 	e := x.event()
 	e.Subject, e.InputHash = x.subject(), x.snap.Hash(canonical)
-	response, err := x.forward(ctx, e)
+	response, err := x.forward(ctx, e, &x.message.Message)
 	if failed, ok := errors.AsType[serverError](err); ok {
 		return x.unanswered(failed), nil
 	}
@@ -131,7 +133,7 @@ func (x *exchange) subject() string {
 	if ref := params.Object("ref"); x.message.Method == wire.MethodComplete {
 		params = ref
 	}
-	name := params.Text("name")
+	name := cmp.Or(params.Text("name"), params.Text("taskId"))
 	if uri := params.Text("uri"); uri != "" && x.message.Method != wire.MethodGetPrompt {
 		name = secretsInURI.ReplaceAllString(uri, "$1")
 	}
@@ -152,7 +154,7 @@ func (x *exchange) tellClient(ctx context.Context, m *wire.Message) {
 			declined := &wire.Message{ID: m.ID, Error: wire.Errorf(wire.CodeInternal, "the client cannot be reached")}
 			_ = x.opts.Pool.Answer(context.WithoutCancel(ctx), x.caller(), declined) // then it does time out
 		}
-	case aboutReading(m.Method) && !listing.MayRead(x.principal, x.server):
+	case aboutReading(m.Method) && !x.view().MayRead():
 	default:
 		x.reply.Send(m)
 	}
@@ -164,7 +166,7 @@ func aboutReading(notification string) bool {
 
 // tellServer passes on a client's response to a server's request, or its news of changed roots.
 func (x *exchange) tellServer(ctx context.Context) (*wire.Message, error) {
-	if !listing.Shared(x.principal, x.server) {
+	if x.endpoint != "" && !x.view().Shared() {
 		return nil, &refusal{event: eventRequestRefused, cause: notShared, status: http.StatusForbidden, rpc: wire.Errorf(wire.CodeInvalidRequest, notShared)}
 	}
 	e := x.event()

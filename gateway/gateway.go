@@ -51,6 +51,8 @@ type Gateway struct {
 	schemas  sync.Map // a tool's target → *schema.Schema
 	draining chan struct{}
 	drain    sync.Once
+	// tasks counts the calls that run on after the poll that started them was answered.
+	tasks sync.WaitGroup
 }
 
 // New returns a Gateway. Call Run for as long as it serves.
@@ -63,7 +65,7 @@ func New(o Options) *Gateway {
 	}
 }
 
-// Serve answers one HTTP request to the endpoint of the named server.
+// Serve answers one HTTP request to the endpoint of the named server, or to that of all servers if the name is empty.
 func (g *Gateway) Serve(w http.ResponseWriter, r *http.Request, serverName string) {
 	x := &exchange{Gateway: g, request: r, reply: reply.To(w, r), endpoint: serverName}
 	response, err := x.serve(r.Context())
@@ -79,6 +81,16 @@ func (g *Gateway) Serve(w http.ResponseWriter, r *http.Request, serverName strin
 func (g *Gateway) Drain() {
 	g.opts.Approvals.Drain()
 	g.drain.Do(func() { close(g.draining) })
+}
+
+// Settled returns a channel that is closed once no task's call is running. Ask after the last HTTP request has been answered.
+func (g *Gateway) Settled() <-chan struct{} {
+	settled := make(chan struct{})
+	go func() {
+		g.tasks.Wait()
+		close(settled)
+	}()
+	return settled
 }
 
 // Run sweeps until ctx ends, and then records the floods that were still being counted.

@@ -7,6 +7,7 @@ import (
 
 	"github.com/countersign-mcp/countersign/gateway/approval"
 	"github.com/countersign-mcp/countersign/gateway/fault"
+	"github.com/countersign-mcp/countersign/gateway/listing"
 	"github.com/countersign-mcp/countersign/gateway/outcome"
 	"github.com/countersign-mcp/countersign/gateway/snapshot"
 	"github.com/countersign-mcp/countersign/gateway/upstream"
@@ -15,12 +16,45 @@ import (
 
 // hold takes a call that needs a person to its request. Approval records it, and runs it through connect when it may.
 func (x *exchange) hold(ctx context.Context, c *call) (*wire.Message, error) {
-	answer, err := x.opts.Approvals.Ask(ctx, approval.Caller{
+	caller := x.asker()
+	caller.Polls = x.takesTasks()
+	answer, err := x.opts.Approvals.Ask(ctx, caller, approval.Call{Snapshot: x.snap, Tool: c.tool, Verdict: c.Verdict, Arguments: c.canonical})
+	if err == nil && caller.Polls && !answer.State.Ended() && answer.Reply == nil {
+		return x.result(outcome.NewTask(answer, x.reader())), nil
+	}
+	return x.tell(ctx, c, answer, err)
+}
+
+// resume serves the tool that takes up a request by its id.
+func (x *exchange) resume(ctx context.Context) (*wire.Message, error) {
+	id, cancel, err := listing.ResumeArguments(x.message.Params.Get("arguments"))
+	if err != nil {
+		return nil, x.refuseCall(nil, "the arguments do not fit the tool's schema", outcome.Invalid(err))
+	}
+	act := x.opts.Approvals.Resume
+	if cancel {
+		act = x.opts.Approvals.Withdraw
+	}
+	answer, err := act(ctx, x.asker(), id)
+	return x.tell(ctx, nil, answer, err)
+}
+
+// asker is this caller as approval knows it, with its line open for what the server says while the call runs.
+func (x *exchange) asker() approval.Caller {
+	return approval.Caller{
 		Principal: x.principal, ClientName: x.client.Name, SessionID: x.caller().Session,
-		Continues: x.message.Params.Text("requestState"), Connect: x.connect,
-	}, approval.Call{Snapshot: x.snap, Tool: c.tool, Verdict: c.Verdict, Arguments: c.canonical})
+		Continues: x.message.Params.Text("requestState"), Connect: x.connect(x.message, x.tellClient),
+	}
+}
+
+func (x *exchange) reader() outcome.Reader {
+	return outcome.Reader{Version: x.client.Version, PendingAsError: x.principal.Agent.PendingAsError, PublicURL: x.opts.PublicURL}
+}
+
+// tell turns approval's answer into a tool result. The call is nil if the caller named a request instead.
+func (x *exchange) tell(ctx context.Context, c *call, answer approval.Answer, err error) (*wire.Message, error) {
 	if err == nil {
-		x.undelivered = func(ctx context.Context) { x.opts.Approvals.Unheard(ctx, answer) }
+		x.owe(answer)
 	}
 	switch {
 	case ctx.Err() != nil:
@@ -30,9 +64,12 @@ func (x *exchange) hold(ctx context.Context, c *call) (*wire.Message, error) {
 	case answer.Reply != nil && answer.Reply.Error != nil:
 		return x.failure(answer.Reply.Error), nil
 	}
-	return x.result(outcome.Of(answer, outcome.Reader{
-		Version: x.client.Version, PendingAsError: x.principal.Agent.PendingAsError, PublicURL: x.opts.PublicURL,
-	})), nil
+	return x.result(outcome.Of(answer, x.reader())), nil
+}
+
+// owe keeps an outcome for the next caller, should this one miss it.
+func (x *exchange) owe(answer approval.Answer) {
+	x.undelivered = func(ctx context.Context) { x.opts.Approvals.Unheard(ctx, answer) }
 }
 
 func (x *exchange) refuseHeld(c *call, err error) error {
@@ -41,8 +78,10 @@ func (x *exchange) refuseHeld(c *call, err error) error {
 		return err
 	case fault.Unauthenticated:
 		return x.unauthenticated(cause)
+	case fault.NotFound:
+		return x.refuseCall(c, "the agent has no such request", outcome.NoRequest())
 	case fault.Unavailable:
-		return x.refuseCall(c, "the server cannot be reached", outcome.ApprovedButUnreachable(x.server.Name, cause))
+		return x.refuseCall(c, "the server cannot be reached", outcome.ApprovedButUnreachable(cause))
 	case fault.Throttled:
 		return x.refuseCall(c, cause, outcome.Crowded(cause))
 	default:
@@ -50,41 +89,47 @@ func (x *exchange) refuseHeld(c *call, err error) error {
 	}
 }
 
-// connect makes sure that the server is there before an approval is spent on it.
-func (x *exchange) connect(ctx context.Context, tool *snapshot.Tool) (approval.Send, error) {
-	caller := x.caller()
+// connect returns the step that makes sure that the server is there before an approval is spent on it.
+// The step may outlive the exchange, so it takes now what it needs of it.
+func (x *exchange) connect(asked wire.FromClient, tell func(context.Context, *wire.Message)) func(context.Context, *snapshot.Tool) (approval.Send, error) {
+	caller, pool := x.caller(), x.opts.Pool
 	caller.Info = nil // the approver did not see it
-	conn, err := x.opts.Pool.Connect(ctx, tool.Server.Server, caller)
-	if err == nil {
-		err = conn.Check(ctx)
-	}
-	if err != nil {
-		return nil, fault.New(fault.Unavailable, "%v", err)
-	}
-	return func(ctx context.Context, d approval.Dispatch) (*wire.Message, error) {
-		response, err := conn.Call(ctx, x.rebuild(tool, d), func(m *wire.Message) { x.tellClient(ctx, m) })
-		if errors.Is(err, upstream.ErrNotSent) {
-			return nil, fault.New(fault.Unavailable, "%v", err)
+	return func(ctx context.Context, tool *snapshot.Tool) (approval.Send, error) {
+		unreachable := func(cause error) error {
+			return fault.New(fault.Unavailable, "the gateway could not reach the server %q: %v", tool.Server.Name, cause)
 		}
-		return response, err
-	}, nil
+		conn, err := pool.Connect(ctx, tool.Server.Server, caller)
+		if err == nil {
+			err = conn.Check(ctx)
+		}
+		if err != nil {
+			return nil, unreachable(err)
+		}
+		return func(ctx context.Context, d approval.Dispatch) (*wire.Message, error) {
+			response, err := conn.Call(ctx, rebuild(asked, caller.Version, tool, d), func(m *wire.Message) { tell(ctx, m) })
+			if errors.Is(err, upstream.ErrNotSent) {
+				return nil, unreachable(err)
+			}
+			return response, err
+		}, nil
+	}
 }
 
 // rebuild makes the outgoing call from what was approved. Of the message that
 // asked for it, only what the protocol needs goes along.
-func (x *exchange) rebuild(tool *snapshot.Tool, d approval.Dispatch) *wire.Message {
+func rebuild(asked wire.FromClient, version wire.Version, tool *snapshot.Tool, d approval.Dispatch) *wire.Message {
 	params := wire.Object{{Name: "name", Value: wire.String(tool.Name)}, {Name: "arguments", Value: d.Arguments}}
 	if d.Continued {
-		params = append(params, x.message.Params.Only("inputResponses")...)
+		params = append(params, asked.Params.Only("inputResponses")...)
 	}
 	if d.State != nil {
 		params = params.With("requestState", d.State)
 	}
-	sent := x.message.Meta
+	sent := asked.Meta
 	meta := sent.Filter(func(key string) bool {
 		switch key {
 		case wire.MetaVersion, wire.MetaCapabilities:
-			return x.client.Version.Stateless()
+			return version.Stateless()
 		case wire.MetaLogLevel:
 			return logLevel.MatchString(sent.Text(key))
 		case wire.MetaProgressToken:
@@ -98,7 +143,7 @@ func (x *exchange) rebuild(tool *snapshot.Tool, d approval.Dispatch) *wire.Messa
 	if len(meta) > 0 {
 		params = params.With(wire.Meta, meta.Raw())
 	}
-	return x.message.WithParams(params)
+	return &wire.Message{ID: asked.ID, Method: wire.MethodCallTool, Params: params}
 }
 
 var (

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"net/http"
 
-	"github.com/countersign-mcp/countersign/gateway/listing"
 	"github.com/countersign-mcp/countersign/gateway/session"
 	"github.com/countersign-mcp/countersign/gateway/wire"
 )
@@ -36,16 +35,16 @@ func (x *exchange) initialize(ctx context.Context) (*wire.Message, error) {
 		return nil, refused
 	}
 	x.reply.Header().Set(wire.HeaderSession, opened.ID)
-	return x.result(listing.Greeting(x.principal, x.server).
+	return x.result(x.view().Greeting().
 		With("protocolVersion", wire.String(string(x.client.Version))).
-		With("serverInfo", listing.Info(x.principal, x.server, x.opts.Version))), nil
+		With("serverInfo", x.view().Info(x.opts.Version))), nil
 }
 
 func (x *exchange) discover(ctx context.Context) (*wire.Message, error) {
 	if err := x.note(ctx, eventConnected); err != nil {
 		return nil, err
 	}
-	return x.listed(listing.Greeting(x.principal, x.server).With("supportedVersions", supportedVersions())), nil
+	return x.listed(x.view().Greeting().With("supportedVersions", supportedVersions())), nil
 }
 
 func (x *exchange) listTools(ctx context.Context) (*wire.Message, error) {
@@ -55,17 +54,13 @@ func (x *exchange) listTools(ctx context.Context) (*wire.Message, error) {
 	if err := x.note(ctx, eventListed); err != nil {
 		return nil, err
 	}
-	return x.listed(wire.Object{{Name: "tools", Value: x.tools()}}), nil
-}
-
-func (x *exchange) tools() wire.Raw {
-	return wire.Array(listing.Tools(x.principal, x.server, x.client.Version)...)
+	return x.listed(wire.Object{{Name: "tools", Value: x.view().Tools()}}), nil
 }
 
 // listed answers with something that depends on who asks, and that an admin may change at any time.
 func (x *exchange) listed(result wire.Object) *wire.Message {
 	if x.client.Version.Stateless() {
-		meta := wire.Object{{Name: wire.MetaServerInfo, Value: listing.Info(x.principal, x.server, x.opts.Version)}}
+		meta := wire.Object{{Name: wire.MetaServerInfo, Value: x.view().Info(x.opts.Version)}}
 		result = private(result).With(wire.Meta, meta.Raw())
 	}
 	return x.result(result)

@@ -46,6 +46,10 @@ var methods = map[string]method{
 	wire.MethodListTools: {serve: (*exchange).listTools, cacheable: true},
 	wire.MethodCallTool:  {serve: (*exchange).callTool, events: &events{audit.ToolStarted, audit.ToolExecuted, audit.ToolRefused}},
 
+	wire.MethodGetTask:    {serve: (*exchange).getTask, events: eventsOf("task"), only: statelessEra},
+	wire.MethodUpdateTask: {serve: (*exchange).updateTask, events: eventsOf("task"), only: statelessEra},
+	wire.MethodCancelTask: {serve: (*exchange).cancelTask, events: eventsOf("task"), only: statelessEra},
+
 	wire.MethodListPrompts:   {serve: (*exchange).read, events: eventsOf("prompt"), cacheable: true, lists: "prompts"},
 	wire.MethodGetPrompt:     {serve: (*exchange).read, events: eventsOf("prompt")},
 	wire.MethodListResources: {serve: (*exchange).read, events: eventsOf("resource"), cacheable: true, lists: "resources"},
@@ -83,6 +87,6 @@ func (x *exchange) findMethod() error {
 }
 
 func (x *exchange) unknownServer() error {
-	bad := wire.Errorf(wire.CodeInvalidRequest, "there is no server named %.100q: the URL must end in /mcp/<server>", x.endpoint)
+	bad := wire.Errorf(wire.CodeInvalidRequest, "there is no server named %.100q: the URL must end in /mcp/<server>, or in /mcp for all servers", x.endpoint)
 	return &refusal{event: eventRequestRefused, cause: "there is no such server", status: http.StatusNotFound, rpc: bad}
 }

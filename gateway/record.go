@@ -15,6 +15,7 @@ const (
 	eventConnected      = "mcp.client.connected"
 	eventListed         = "mcp.tools.listed"
 	eventStreamOpened   = "mcp.stream.opened"
+	eventTaskPolled     = "mcp.task.polled"
 	eventServerAsked    = "mcp.server.asked"
 	eventClientTold     = "mcp.client.told"
 	eventAuthRefused    = "mcp.auth.refused"
@@ -53,6 +54,9 @@ func (x *exchange) event() audit.Event {
 	if x.snap != nil {
 		e = audit.ByAgent("", x.principal)
 		e.Server, e.ClientName = x.endpoint, x.client.Name
+		if x.server != nil {
+			e.Server = x.server.Name
+		}
 	}
 	return e
 }

@@ -30,7 +30,7 @@ func TestListingsComeFromThePinnedCatalogue(t *testing.T) {
 			t.Errorf("got %+v", greeting)
 		}
 		tools := toolsOf(t, client)
-		if len(tools) != 5 || tools["burn"] != nil || tools["unpinned"] != nil {
+		if len(tools) != 6 || tools["burn"] != nil || tools["unpinned"] != nil {
 			t.Errorf("listed %v", tools)
 		}
 		if want := (mcp.Meta{"risk_level": "high", "confirmation": "confirmation_required", "shop/aisle": "7"}); !reflect.DeepEqual(tools["pay"].Meta, want) {
@@ -104,7 +104,7 @@ func TestAServerIsClosedUntilShared(t *testing.T) {
 		eventually(t, "the client listens", func() bool { return len(w.events("mcp.stream.opened")) == 1 })
 		w.editAgent(func(a *config.Agent) { a.Scopes = []string{"shop:write"} })
 		receive(t, changed)
-		if tools := toolsOf(t, client); len(tools) != 1 || tools["pay"] == nil {
+		if tools := toolsOf(t, client); len(tools) != 2 || tools["pay"] == nil || tools["countersign_resume"] == nil {
 			t.Errorf("listed %v", tools)
 		}
 	})

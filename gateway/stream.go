@@ -8,7 +8,6 @@ import (
 	"sync"
 	"time"
 
-	"github.com/countersign-mcp/countersign/gateway/listing"
 	"github.com/countersign-mcp/countersign/gateway/upstream"
 	"github.com/countersign-mcp/countersign/gateway/wire"
 	"github.com/countersign-mcp/countersign/store"
@@ -54,7 +53,7 @@ func (x *exchange) follow(ctx context.Context) (*wire.Message, error) {
 	x.reply.KeepAlive()
 
 	for failures := 0; ; failures++ {
-		server, caller, shared := x.server.Server, x.caller(), s.grounds().shared
+		server, caller, shared := x.server, x.caller(), s.grounds().shared
 		err := s.attend(ctx, func(ctx context.Context, sink upstream.Sink) error {
 			if !shared {
 				<-ctx.Done()
@@ -67,7 +66,7 @@ func (x *exchange) follow(ctx context.Context) (*wire.Message, error) {
 					return nil
 				}
 			}
-			conn, err := x.opts.Pool.Connect(ctx, server, caller)
+			conn, err := x.opts.Pool.Connect(ctx, server.Server, caller)
 			if err != nil {
 				return err
 			}
@@ -88,6 +87,10 @@ func (x *exchange) listen(ctx context.Context) (*wire.Message, error) {
 	if filter == nil {
 		return nil, malformed(wire.Errorf(wire.CodeInvalidParams, `%s needs the object "notifications"`, wire.MethodListen))
 	}
+	if filter.Get(tasksFilter) != nil && !x.takesTasks() {
+		return nil, tasksUndeclared()
+	}
+	filter = filter.Without(tasksFilter) // the acknowledgment then tells the client to poll
 	s, stop, err := x.openStream(ctx)
 	if err != nil {
 		return nil, err
@@ -97,7 +100,7 @@ func (x *exchange) listen(ctx context.Context) (*wire.Message, error) {
 	if filter.True(toolsFilter) {
 		s.toolsChanged = &wire.Message{Method: wire.NotifyToolsChanged, Params: tag}
 	}
-	server, caller, grounds := x.server.Server, x.caller(), s.grounds()
+	server, caller, grounds := x.server, x.caller(), s.grounds()
 	if !grounds.mayRead {
 		filter = filter.Only(toolsFilter)
 	}
@@ -110,7 +113,7 @@ func (x *exchange) listen(ctx context.Context) (*wire.Message, error) {
 			<-ctx.Done()
 			return nil
 		}
-		conn, err := x.opts.Pool.Connect(ctx, server, caller)
+		conn, err := x.opts.Pool.Connect(ctx, server.Server, caller)
 		if err == nil {
 			response, err = conn.Call(ctx, request, sink)
 		}
@@ -126,7 +129,7 @@ func (x *exchange) listen(ctx context.Context) (*wire.Message, error) {
 	}
 }
 
-const toolsFilter = "toolsListChanged"
+const toolsFilter, tasksFilter = "toolsListChanged", "taskIds"
 
 func (x *exchange) openStream(ctx context.Context) (s *stream, stop func(), err error) {
 	if !x.reply.CanStream() {
@@ -138,7 +141,7 @@ func (x *exchange) openStream(ctx context.Context) (s *stream, stop func(), err 
 		stop()
 		return nil, nil, err
 	}
-	return &stream{exchange: x, changed: changed, lastListed: x.tools()}, stop, nil
+	return &stream{exchange: x, changed: changed, lastListed: x.view().Tools()}, stop, nil
 }
 
 // attend passes on what source hears from the server, until source returns, the grounds move or the stream is over.
@@ -202,13 +205,13 @@ func (s *stream) acknowledge(m *wire.Message) *wire.Message {
 
 func (s *stream) rejudge(ctx context.Context, before grounds) error {
 	moved, err := s.refresh(ctx)
-	if err != nil || s.server == nil {
+	if err != nil || s.server == nil && s.endpoint != "" {
 		return errStreamOver
 	}
 	if !moved {
 		return nil
 	}
-	if tools := s.tools(); s.toolsChanged != nil && !bytes.Equal(tools, s.lastListed) {
+	if tools := s.view().Tools(); s.toolsChanged != nil && !bytes.Equal(tools, s.lastListed) {
 		s.lastListed = tools
 		s.reply.Send(s.toolsChanged)
 	}
@@ -219,5 +222,8 @@ func (s *stream) rejudge(ctx context.Context, before grounds) error {
 }
 
 func (s *stream) grounds() grounds {
-	return grounds{s.server.ID, s.server.Target(), listing.Shared(s.principal, s.server), listing.MayRead(s.principal, s.server)}
+	if s.server == nil {
+		return grounds{} // on the endpoint of all servers, a stream tells only of changes to the listing
+	}
+	return grounds{s.server.ID, s.server.Target(), s.view().Shared(), s.view().MayRead()}
 }

@@ -151,13 +151,15 @@ type rawClient struct {
 	url     string
 	header  http.Header
 	version wire.Version
+	// capabilities are declared on each stateless request.
+	capabilities string
 }
 
 const initialize = `{"jsonrpc":"2.0","id":0,"method":"initialize","params":{"protocolVersion":"2025-11-25","capabilities":{},"clientInfo":{"name":"raw","version":"1"}}}`
 
 // raw returns a client that has shaken hands, if its era does.
 func (w *world) raw() rawClient {
-	c := rawClient{w.t, w.url, http.Header{"Authorization": {"Bearer " + w.token}, wire.HeaderVersion: {string(w.version)}}, w.version}
+	c := rawClient{w.t, w.url, http.Header{"Authorization": {"Bearer " + w.token}, wire.HeaderVersion: {string(w.version)}}, w.version, "{}"}
 	if w.version.Stateless() {
 		return c
 	}
@@ -174,7 +176,7 @@ func (c rawClient) with(header string, values ...string) rawClient {
 func (c rawClient) prepare(method, params string) (rawClient, string) {
 	m := &wire.Message{ID: wire.Raw("1"), Method: method, Params: must(wire.ParseObject([]byte(params)))}
 	if c.version.Stateless() {
-		meta := m.Params.Object(wire.Meta).With(wire.MetaVersion, wire.String(string(c.version))).With(wire.MetaCapabilities, wire.Raw("{}"))
+		meta := m.Params.Object(wire.Meta).With(wire.MetaVersion, wire.String(string(c.version))).With(wire.MetaCapabilities, wire.Raw(c.capabilities))
 		m.Params, c.header = m.Params.With(wire.Meta, meta.Raw()), c.header.Clone()
 		wire.SetHeaders(c.header, m, nil)
 	}

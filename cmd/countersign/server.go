@@ -129,11 +129,19 @@ func (s *server) shutDown(ctx context.Context) error {
 	return s.http.Close()
 }
 
-// answerAll stops listening, and reports whether every request was answered in time.
+// answerAll stops listening, and reports whether every request was answered, and every task's call ended, in time.
 func (s *server) answerAll(ctx context.Context, within time.Duration) bool {
 	ctx, cancel := context.WithTimeout(ctx, within)
 	defer cancel()
-	return s.http.Shutdown(ctx) == nil
+	if s.http.Shutdown(ctx) != nil {
+		return false
+	}
+	select {
+	case <-s.gateway.Settled():
+		return true
+	case <-ctx.Done():
+		return false
+	}
 }
 
 // closeUnusedAtShutdown closes the connections that browsers open ahead of need. Shutdown would wait five seconds for each.

@@ -18,6 +18,8 @@ type Caller struct {
 	SessionID  string
 	// Continues is the requestState that came with the call, if any.
 	Continues string
+	// Polls is whether it follows the request as a task, and so waits for no decision.
+	Polls bool
 	// Connect reaches the tool's server. It is called only when the call is about to run.
 	Connect func(context.Context, *snapshot.Tool) (Send, error)
 }
@@ -91,6 +93,52 @@ func (s *Service) Resume(ctx context.Context, caller Caller, requestID string) (
 		return Answer{}, err
 	}
 	return v.follow(ctx)
+}
+
+// pollCovers is how long after a poll its agent still counts as waiting.
+const pollCovers = 20 * time.Second
+
+// Poll tells a requester where its request stands. It runs nothing, and records only an outcome.
+func (s *Service) Poll(ctx context.Context, caller Caller, requestID string) (a Answer, err error) {
+	v := &visit{Service: s, caller: caller, joined: true}
+	var db records
+	err = s.write(ctx, caller.Principal.TenantID, func(c change) (err error) {
+		db = records{Queries: s.db.Read, keys: c.keys, snap: c.snap}
+		v.request, err = c.own(ctx, caller.Principal, requestID)
+		if err != nil || v.request.State != Pending || v.request.WaitingUntil.After(c.now.Add(pollCovers/2)) {
+			return err
+		}
+		return c.setWaiting(ctx, v.request, c.now.Add(pollCovers))
+	})
+	switch {
+	case err != nil:
+		return Answer{}, err
+	case v.request.State.Ended():
+		return v.answer(ctx, db)
+	case v.request.State == AwaitingInput:
+		a.Reply, err = db.reply(ctx, v.request)
+	}
+	a.Request = v.request
+	return a, err
+}
+
+// Withdraw ends a request at its requester's wish, unless it is running or has ended, and answers with where it then stands.
+func (s *Service) Withdraw(ctx context.Context, caller Caller, requestID string) (Answer, error) {
+	var a Answer
+	err := s.write(ctx, caller.Principal.TenantID, func(c change) (err error) {
+		if a.Request, err = c.own(ctx, caller.Principal, requestID); err != nil || a.State.Ended() || a.State == Running {
+			return err
+		}
+		if err := c.as(caller.Principal.User).end(ctx, a.Request, Withdrawn, "its agent withdrew it"); err != nil {
+			return err
+		}
+		a.firstHeard, err = c.hear(ctx, a.Request)
+		return err
+	})
+	if err != nil || a.firstHeard {
+		return a, err
+	}
+	return s.Poll(ctx, caller, requestID)
 }
 
 // own returns a settled request to its requester, and to nobody else.

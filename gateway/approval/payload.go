@@ -8,6 +8,7 @@ import (
 	"errors"
 	"time"
 
+	"github.com/countersign-mcp/countersign/gateway/wire"
 	"github.com/countersign-mcp/countersign/store"
 )
 
@@ -18,10 +19,10 @@ const (
 	roundPayload     = "round"     // what continues a call that awaits input
 )
 
-const (
-	saltSize  = 32
-	replyKept = 24 * time.Hour
-)
+const saltSize = 32
+
+// ReplyKept is how long a call's result is kept for its requester.
+const ReplyKept = 24 * time.Hour
 
 // salted returns the arguments payload, and the digest of it that approvers sign.
 func salted(arguments []byte) (payload []byte, digest string) {
@@ -58,4 +59,13 @@ func (db records) arguments(ctx context.Context, r *Request) ([]byte, error) {
 		return nil, err
 	}
 	return payload[saltSize:], nil
+}
+
+// reply returns nil for one that has been erased.
+func (db records) reply(ctx context.Context, r *Request) (*wire.Message, error) {
+	kept, err := db.payload(ctx, r, replyPayload)
+	if kept == nil {
+		return nil, err
+	}
+	return wire.Parse(kept)
 }

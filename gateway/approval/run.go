@@ -153,7 +153,7 @@ func (v *visit) finish(caller context.Context, reply *wire.Message, sendErr erro
 
 func (c change) conclude(ctx context.Context, r *Request, outcome State, reply *wire.Message, next *round) error {
 	if reply != nil {
-		if err := c.keep(ctx, r, replyPayload, reply.Encode(), c.now.Add(replyKept)); err != nil {
+		if err := c.keep(ctx, r, replyPayload, reply.Encode(), c.now.Add(ReplyKept)); err != nil {
 			return err
 		}
 	}

@@ -5,7 +5,6 @@ import (
 	"time"
 
 	"github.com/countersign-mcp/countersign/gateway/audit"
-	"github.com/countersign-mcp/countersign/gateway/wire"
 	"github.com/countersign-mcp/countersign/store"
 )
 
@@ -23,9 +22,12 @@ func (v *visit) opensUnderGrant() bool { return !v.joined && !v.request.Held }
 
 // arrive notes, in the transaction that found the request, how long this caller will stay.
 func (v *visit) arrive(ctx context.Context, c change, timeout time.Duration) error {
-	v.wait = time.Duration(v.caller.Principal.Agent.Wait.First)
-	if v.joined {
-		v.wait = time.Duration(v.caller.Principal.Agent.Wait.Repeat)
+	switch wait := v.caller.Principal.Agent.Wait; {
+	case v.caller.Polls:
+	case v.joined:
+		v.wait = time.Duration(wait.Repeat)
+	default:
+		v.wait = time.Duration(wait.First)
 	}
 	switch until := c.now.Add(v.wait); {
 	case v.opensUnderGrant():
@@ -114,12 +116,9 @@ func (v *visit) answer(ctx context.Context, db records) (Answer, error) {
 		}
 		name = audit.ToolHeld
 	case Succeeded, Failed, AwaitingInput:
-		name, a.Replayed = audit.ToolReplayed, true
-		kept, err := db.payload(ctx, a.Request, replyPayload)
-		if kept != nil {
-			a.Reply, err = wire.Parse(kept)
-		}
-		if err != nil {
+		name, a.Replayed = audit.ToolReplayed, !v.caller.Polls
+		var err error
+		if a.Reply, err = db.reply(ctx, a.Request); err != nil {
 			return Answer{}, err
 		}
 	default:

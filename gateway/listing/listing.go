@@ -1,9 +1,8 @@
-// Package listing describes a server to one caller, from its pinned catalogue.
-// It never asks the server, so an agent reads only what an admin has admitted.
+// Package listing describes servers to one caller, from their pinned catalogues.
+// It never asks a server, so an agent reads only what an admin has admitted.
 package listing
 
 import (
-	"fmt"
 	"slices"
 	"strings"
 
@@ -21,35 +20,75 @@ const (
 	metaConditional  = "confirmation_conditional"
 )
 
+// A View is one endpoint, as one caller sees it.
+type View struct {
+	Principal access.Principal
+	Snapshot  *snapshot.Snapshot
+	// Server is nil on the endpoint of all servers, which has only tools.
+	Server  *snapshot.Server
+	Version wire.Version
+}
+
 // MayRead reports whether the caller may use the server's prompts and resources.
-func MayRead(p access.Principal, server *snapshot.Server) bool {
-	return p.Reach(config.Low, server.ReadScope()) == nil
+func (v View) MayRead() bool {
+	return v.Server != nil && v.Principal.Reach(config.Low, v.Server.ReadScope()) == nil
 }
 
 // Shared reports whether the caller may use anything of the server's.
-func Shared(p access.Principal, server *snapshot.Server) bool {
-	return MayRead(p, server) || slices.ContainsFunc(server.Pinned(), func(tool *snapshot.Tool) bool {
-		return snapshot.Judge(p, tool, nil).Outcome != snapshot.Hidden
+func (v View) Shared() bool {
+	return v.MayRead() || v.Server != nil && slices.ContainsFunc(v.Server.Pinned(), func(tool *snapshot.Tool) bool {
+		return snapshot.Judge(v.Principal, tool, nil).Outcome != snapshot.Hidden
 	})
 }
 
-// Tools returns the definitions of the tools that the caller may know of, in the server's order.
-func Tools(p access.Principal, server *snapshot.Server, version wire.Version) []wire.Raw {
-	var listed []wire.Raw
-	for _, tool := range server.Pinned() {
-		if judgement := snapshot.Judge(p, tool, nil); judgement.Listed() {
-			listed = append(listed, describe(p, tool, judgement, version).Raw())
-		}
+// Tool returns the tool that has a name here, or nil. Whether the caller may know of it is for Judge to say.
+func (v View) Tool(name string) *snapshot.Tool {
+	if v.Server == nil {
+		return v.Snapshot.QualifiedTool(name)
 	}
-	return listed
+	return v.Server.Tool(name)
 }
 
-func describe(p access.Principal, tool *snapshot.Tool, judgement snapshot.Judgement, version wire.Version) wire.Object {
+func (v View) servers() []*snapshot.Server {
+	if v.Server != nil {
+		return []*snapshot.Server{v.Server}
+	}
+	servers := make([]*snapshot.Server, len(v.Snapshot.Servers))
+	for i, server := range v.Snapshot.Servers {
+		servers[i] = v.Snapshot.Server(server.Name)
+	}
+	return servers
+}
+
+// Tools returns the array of the tools that the caller may know of, each server's in its own order.
+func (v View) Tools() wire.Raw {
+	var listed []wire.Raw
+	mayHold := false
+	for _, server := range v.servers() {
+		for _, tool := range server.Pinned() {
+			name := tool.Name
+			if v.Server == nil {
+				name = tool.Qualified()
+			}
+			// A tool whose name here leads elsewhere could not be called.
+			if judgement := snapshot.Judge(v.Principal, tool, nil); judgement.Listed() && name != outcome.ResumeTool && v.Tool(name) == tool {
+				listed = append(listed, v.describe(tool, judgement).With("name", wire.String(name)).Raw())
+				mayHold = mayHold || tool.Rules().MayHold()
+			}
+		}
+	}
+	if mayHold {
+		listed = append(listed, resumeDefinition)
+	}
+	return wire.Array(listed...)
+}
+
+func (v View) describe(tool *snapshot.Tool, judgement snapshot.Judgement) wire.Object {
 	definition, _ := wire.ParseObject(tool.JSON) // it was parsed when it was pinned
 	// Most clients throw on a success without structured content if the tool has an output
 	// schema, and "pending" is such a success. Handshake clients take only an object's schema.
-	if tool.Rules().MayHold() && !p.Agent.PendingAsError ||
-		!version.Stateless() && definition.Object("outputSchema").Text("type") != "object" {
+	if tool.Rules().MayHold() && !v.Principal.Agent.PendingAsError ||
+		!v.Version.Stateless() && definition.Object("outputSchema").Text("type") != "object" {
 		definition = definition.Without("outputSchema")
 	}
 	definition = outcome.Clean(definition)
@@ -62,34 +101,4 @@ func describe(p access.Principal, tool *snapshot.Tool, judgement snapshot.Judgem
 		meta = meta.With(metaConditional, wire.Bool(true))
 	}
 	return definition.With(wire.Meta, meta.Raw())
-}
-
-// Greeting returns the capabilities and instructions that answer initialize and server/discover.
-func Greeting(p access.Principal, server *snapshot.Server) wire.Object {
-	pinned := server.Catalog.Pinned
-	offered, _ := wire.ParseObject(pinned.Capabilities) // none is an answer too
-	// An admin can change the listing at any time, whatever the server does.
-	capabilities := wire.Object{{Name: "tools", Value: wire.Raw(`{"listChanged":true}`)}}
-	instructions := pinned.Instructions
-	switch {
-	case MayRead(p, server):
-		capabilities = append(capabilities, offered.Only("prompts", "resources", "completions", "logging")...)
-	case Shared(p, server):
-		capabilities = append(capabilities, offered.Only("logging")...)
-	default:
-		instructions = fmt.Sprintf("The agent %q may use nothing on the server %q. An admin of the gateway can share it.", p.Agent.Name, server.Name)
-	}
-	greeting := wire.Object{{Name: "capabilities", Value: capabilities.Raw()}}
-	if instructions != "" {
-		greeting = greeting.With("instructions", wire.String(instructions))
-	}
-	return greeting
-}
-
-// Info returns the server's account of itself, or the gateway's where the caller may not have that.
-func Info(p access.Principal, server *snapshot.Server, gatewayVersion string) wire.Raw {
-	if info := server.Catalog.Pinned.Info; len(info) > 0 && Shared(p, server) {
-		return info
-	}
-	return wire.Object{{Name: "name", Value: wire.String("countersign")}, {Name: "version", Value: wire.String(gatewayVersion)}}.Raw()
 }

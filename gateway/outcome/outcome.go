@@ -52,9 +52,15 @@ func Unreachable(server, cause string) wire.Object {
 }
 
 // ApprovedButUnreachable is for an approved call that certainly did not reach its server.
-func ApprovedButUnreachable(server, cause string) wire.Object {
-	return failure("NOT RUN. This call is approved, but the gateway could not reach the server %q: %s.\n"+
-		"The approval is not spent: call again later with exactly the same arguments.", server, cause)
+func ApprovedButUnreachable(cause string) wire.Object {
+	return failure("NOT RUN. This call is approved, but %s.\n"+
+		"The approval is not spent: call again later with exactly the same arguments.", cause)
+}
+
+// NoRequest is for an id that names no request of the caller's.
+func NoRequest() wire.Object {
+	return failure("NOT RUN. You have no request with this id.\n" +
+		"Copy the id, which begins with req_, from the result that said that approval was needed.")
 }
 
 // Lost is for a call that was sent and not answered.

@@ -25,6 +25,9 @@ const (
 	metaReplayed   = metaPrefix + "replayed"
 )
 
+// ResumeTool is the gateway's own tool, which takes up a request by its id.
+const ResumeTool = "countersign_resume"
+
 // retryAfter can be short, because a repeat does its waiting at the gateway.
 const retryAfter = time.Second
 
@@ -46,14 +49,22 @@ func Of(a approval.Answer, to Reader) wire.Object {
 		return ran(a, to)
 	}
 
-	link := to.PublicURL.JoinPath("requests", a.ID).String()
-	meta := stamp(nil, status, a).With(metaURL, wire.String(link))
+	// An agent with pending_as_error has the output schemas, so for it no success may lack structured content.
+	isError := to.PendingAsError || a.State.Ended() && a.State != approval.Succeeded
+	return result(isError, text(a.Request, to.link(a))).With(wire.Meta, standing(a, status, to))
+}
+
+func (to Reader) link(a approval.Answer) string {
+	return to.PublicURL.JoinPath("requests", a.ID).String()
+}
+
+// standing is the _meta of an answer that the gateway words itself.
+func standing(a approval.Answer, status string, to Reader) wire.Raw {
+	meta := stamp(nil, status, a).With(metaURL, wire.String(to.link(a)))
 	if !a.State.Ended() {
 		meta = meta.With(metaExpiresAt, wire.String(moment(a.ExpiresAt))).With(metaRetryAfter, wire.Int(retryAfter.Milliseconds()))
 	}
-	// An agent with pending_as_error has the output schemas, so for it no success may lack structured content.
-	isError := to.PendingAsError || a.State.Ended() && a.State != approval.Succeeded
-	return result(isError, text(a.Request, link)).With(wire.Meta, meta.Raw())
+	return meta.Raw()
 }
 
 // ran returns the server's own result. It was kept in the era of the caller who ran it, which may not be the reader's.
@@ -77,7 +88,7 @@ func stamp(meta wire.Object, status string, a approval.Answer) wire.Object {
 }
 
 func text(r *approval.Request, link string) string {
-	const repeat = "call this tool again with exactly the same arguments"
+	repeat := fmt.Sprintf("call %s with the request_id %q, or repeat the original call with exactly the same arguments", ResumeTool, r.ID)
 	reason := strings.TrimSuffix(r.Reason, ".")
 	switch r.State {
 	case approval.Pending:

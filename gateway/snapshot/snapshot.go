@@ -6,6 +6,7 @@ import (
 	"crypto/sha256"
 	"encoding/hex"
 	"slices"
+	"sync"
 
 	"github.com/countersign-mcp/countersign/gateway/access"
 	"github.com/countersign-mcp/countersign/gateway/config"
@@ -22,6 +23,7 @@ type Snapshot struct {
 	servers    map[string]*Server       // by name
 	principals map[string]access.Principal
 	tokens     map[string]*config.Token // by hash
+	shortNames func() map[string]*Tool
 }
 
 func build(tenant *config.Tenant, version int64, secret []byte) *Snapshot {
@@ -30,6 +32,7 @@ func build(tenant *config.Tenant, version int64, secret []byte) *Snapshot {
 		users: map[string]*config.User{}, agents: map[string]*config.Agent{}, servers: map[string]*Server{},
 		principals: map[string]access.Principal{}, tokens: map[string]*config.Token{},
 	}
+	s.shortNames = sync.OnceValue(s.shorten)
 	for _, user := range tenant.Users {
 		s.users[user.ID] = user
 	}

@@ -77,13 +77,15 @@ func decimal(number string) string {
 	return number
 }
 
-// Subject returns the tool, prompt or resource that a request is about, if its method has one.
+// Subject returns the tool, prompt, resource or task that a request is about, if its method has one.
 func (m *Message) Subject() (string, bool) {
 	switch m.Method {
 	case MethodCallTool, MethodGetPrompt:
 		return m.Params.Text("name"), true
 	case MethodReadResource:
 		return m.Params.Text("uri"), true
+	case MethodGetTask, MethodUpdateTask, MethodCancelTask:
+		return m.Params.Text("taskId"), true
 	}
 	return "", false
 }

@@ -82,6 +82,9 @@ func Errorf(code int, format string, args ...any) *Error {
 
 func (e *Error) Error() string { return fmt.Sprintf("%s (JSON-RPC error %d)", e.Message, e.Code) }
 
+// Raw encodes e.
+func (e *Error) Raw() Raw { return e.object().Raw() }
+
 func (e *Error) object() Object {
 	o := Object{{"code", Int(int64(e.Code))}, {"message", String(e.Message)}}
 	if e.Data != nil {

@@ -48,6 +48,9 @@ const (
 	MethodListRoots     = "roots/list"
 	MethodSample        = "sampling/createMessage"
 	MethodElicit        = "elicitation/create"
+	MethodGetTask       = "tasks/get"
+	MethodUpdateTask    = "tasks/update"
+	MethodCancelTask    = "tasks/cancel"
 )
 
 // Methods of notifications.
@@ -82,7 +85,11 @@ const (
 	ResultType          = "resultType"
 	ResultComplete      = "complete"
 	ResultInputRequired = "input_required"
+	ResultTask          = "task"
 )
+
+// TasksExtension is the key of the Tasks extension among capabilities.
+const TasksExtension = "io.modelcontextprotocol/tasks"
 
 // HTTP headers, spelled as net/http keys them.
 const (
@@ -117,6 +124,8 @@ func Describe(code int) string {
 		return "the params are missing or invalid"
 	case CodeHeaderMismatch:
 		return "a header is missing or differs from the body"
+	case CodeMissingCapability:
+		return "the client did not declare a capability that the request needs"
 	case CodeUnsupportedVersion:
 		return "the protocol version is not supported"
 	default:

@@ -10,7 +10,7 @@ import (
 // The keys that a server reads, by where they stand.
 var (
 	paramFields = []string{
-		Meta, "name", "arguments", "uri", "cursor", "ref", "argument", "context", "level", "task",
+		Meta, "name", "arguments", "uri", "cursor", "ref", "argument", "context", "level", "task", "taskId",
 		"inputResponses", "requestState", "requestId", "notifications", "protocolVersion", "capabilities", "clientInfo",
 	}
 	metaFields   = []string{MetaVersion, MetaClientInfo, MetaCapabilities, MetaLogLevel, MetaProgressToken, MetaTraceparent}
