@@ -99,3 +99,19 @@ func TestShutdownAnswersWaitersAndLetsRunningCallsFinish(t *testing.T) {
 	gateway.exits(0)
 	contains(t, sh.run("audit", "export"), "mcp.tool.executed,succeeded")
 }
+
+func TestACallThatOutlastsTheDrainEndsAsUnknown(t *testing.T) {
+	t.Parallel()
+	sh, bank := newShell(t), newBank(t)
+	sh.apply(bank.yaml())
+	token := sh.run("token", "create", "bot")
+	gateway, url := sh.serve("--drain", "0s")
+	running := make(chan string, 1)
+	go func() { running <- callTool(t.Context(), url, token, "audit", `{}`) }()
+	<-bank.started
+
+	gateway.interrupt()
+	contains(t, <-running, `"unknown"`)
+	gateway.exits(0)
+	contains(t, sh.run("audit", "export"), "mcp.tool.executed,unknown")
+}
