@@ -26,8 +26,8 @@ var (
 	appendOnly string
 )
 
-// prepareFolder makes the folder and its database file readable by their owner alone.
-// SQLite gives its journal files the mode of the database.
+// prepareFolder makes the folder and its database file readable by their owner alone. A folder that
+// has other uses keeps its mode. SQLite gives its journal files the mode of the database.
 func prepareFolder(dir string) (string, error) {
 	dir, err := filepath.Abs(dir)
 	if err != nil {
@@ -36,7 +36,7 @@ func prepareFolder(dir string) (string, error) {
 	if err := os.MkdirAll(dir, 0o700); err != nil {
 		return "", err
 	}
-	if err := os.Chmod(dir, 0o700); err != nil { //nolint:gosec // a folder needs its search bit
+	if err := closeToOthers(dir); err != nil {
 		return "", err
 	}
 	// Only a new file is opened here: closing an existing one would drop this process's locks on it.
@@ -48,6 +48,21 @@ func prepareFolder(dir string) (string, error) {
 		return "", err
 	}
 	return dir, file.Close()
+}
+
+func closeToOthers(dir string) error {
+	entries, err := os.ReadDir(dir)
+	if err != nil {
+		return err
+	}
+	if len(entries) == 0 {
+		return os.Chmod(dir, 0o700) //nolint:gosec // a folder needs its search bit
+	}
+	info, err := os.Stat(dir)
+	if err == nil && runtime.GOOS != "windows" && info.Mode().Perm()&0o002 != 0 {
+		return fmt.Errorf("every user may write to %s: give Countersign a folder of its own", dir)
+	}
+	return err
 }
 
 // openSQLite returns a pool of one writing connection, and a pool of readers.

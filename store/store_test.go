@@ -112,8 +112,23 @@ func TestOnlyTheOwnerCanReadTheFolder(t *testing.T) {
 	}
 }
 
+func TestAFolderWithOtherUsesIsNotClosedToThem(t *testing.T) {
+	dir := t.TempDir()
+	must(t, os.Chmod(dir, 0o755))
+	must(t, os.WriteFile(filepath.Join(dir, "index.html"), nil, 0o644))
+	storetest.OpenAt(t, dir, &storetest.Clock{})
+	for name, want := range map[string]os.FileMode{".": 0o755, store.DatabaseFile: 0o600, store.KeyFile: 0o600} {
+		info, err := os.Stat(filepath.Join(dir, name))
+		must(t, err)
+		if runtime.GOOS != "windows" && info.Mode().Perm() != want {
+			t.Errorf("%s has mode %v", name, info.Mode())
+		}
+	}
+}
+
 func TestAFolderThatDoesNotFitIsRefused(t *testing.T) {
 	for cause, spoil := range map[string]func(t *testing.T, dir string) error{
+		"every user may write": func(_ *testing.T, dir string) error { return os.Chmod(dir, 0o777) },
 		"without its key": func(_ *testing.T, dir string) error { return os.Remove(filepath.Join(dir, store.KeyFile)) },
 		"is not a key": func(_ *testing.T, dir string) error {
 			return os.WriteFile(filepath.Join(dir, store.KeyFile), []byte("hello"), 0o600)

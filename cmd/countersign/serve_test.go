@@ -111,7 +111,7 @@ func TestACallThatOutlastsTheDrainEndsAsUnknown(t *testing.T) {
 	<-bank.started
 
 	gateway.interrupt()
-	contains(t, <-running, `"unknown"`)
+	contains(t, <-running, "OUTCOME UNKNOWN")
 	gateway.exits(0)
 	contains(t, sh.run("audit", "export"), "mcp.tool.executed,unknown")
 }
