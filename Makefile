@@ -12,7 +12,7 @@ PEERS := $(E2E)/testdata/peers
 # The race detector needs cgo, and so a C compiler.
 RACE = $(if $(and $(filter 1,$(shell go env CGO_ENABLED)),$(shell command -v $$(go env CC))),-race)
 
-.PHONY: build demo test lint generate bench vendor clean
+.PHONY: build demo test fuzz lint generate bench vendor clean
 
 build:
 	CGO_ENABLED=0 go build -trimpath -o bin/ ./cmd/countersign
@@ -25,6 +25,14 @@ test: $(if $(shell command -v npm),$(PEERS)/node_modules)
 	go test $(RACE) $(TESTFLAGS) $$(go list ./... | grep -v /$(E2E))
 	go test -C $(E2E) $(RACE) $(TESTFLAGS)
 	@$(if $(RACE),,echo "SKIPPED: the race detector, which needs cgo and a C compiler.")
+
+# Go fuzzes one target at a time. It saves a failing input under testdata/fuzz, where `make test` runs it.
+FUZZTIME ?= 30s
+fuzz:
+	@grep -rHo --include=fuzz_test.go '^func Fuzz[A-Za-z]*' gateway | while read -r file target; do \
+		echo "$$target in $${file%/*}"; \
+		go test ./$${file%/*} -run '^$$' -fuzz "^$$target\$$" -fuzztime $(FUZZTIME) -fuzzminimizetime 5s $(FUZZFLAGS) || exit; \
+	done
 
 lint: $(GOLANGCI) $(SQLC) $(TEMPL)
 	go mod tidy -diff

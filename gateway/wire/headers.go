@@ -69,6 +69,10 @@ func decimal(number string) string {
 		return number
 	}
 	if f == 0 {
+		// A number too small for a float also reads as zero.
+		if digits, _, _ := strings.Cut(strings.ToLower(number), "e"); strings.ContainsAny(digits, "123456789") {
+			return number
+		}
 		return "0"
 	}
 	if exact, ok := new(big.Rat).SetString(number); ok && exact.IsInt() {
