@@ -130,9 +130,15 @@ func (c change) approve(ctx context.Context, v View, consent *audit.Consent) err
 	if err := c.note(ctx, r, decision); err != nil {
 		return err
 	}
-	usableUntil := r.Verdict.Terms.UsableUntil(c.now, r.ExpiresAt)
+	decisions := append(slices.Clone(v.Decisions), decision)
+	met := r.Quorum().Met(approvals(decisions))
+	decided := c.now
+	if !met {
+		decided = r.ExpiresAt // the last approver may come as late as that
+	}
+	consent.RunBy = r.Verdict.Terms.UsableUntil(decided, r.ExpiresAt)
 	consent.RequesterUserID, consent.RequesterUserName = r.UserID, c.snap.User(r.UserID).DisplayName()
-	if consent.ExpiresAt = usableUntil; consent.Validity != config.Once {
+	if consent.ExpiresAt = consent.RunBy; consent.Validity != config.Once {
 		consent.ExpiresAt = c.now.Add(time.Duration(consent.Validity))
 	}
 	e := c.event(audit.Approved, r)
@@ -141,20 +147,20 @@ func (c change) approve(ctx context.Context, v View, consent *audit.Consent) err
 		return err
 	}
 
-	if !r.Quorum().Met(approvals(append(v.Decisions, decision))) {
+	if !met {
 		c.announce(r)
 		return nil
 	}
-	r.DecidedAt, r.ExpiresAt = c.now, usableUntil
+	r.DecidedAt, r.ExpiresAt = c.now, consent.RunBy
 	if err := c.move(ctx, r, Approved); err != nil {
 		return err
 	}
-	// Nobody's consent is stretched: the shortest validity that any approver chose is the one that holds.
+	// Nobody's consent is stretched: each time box counts from its own decision, and the first to end holds.
 	validity := consent.Validity
 	for _, earlier := range v.Decisions {
-		validity = min(validity, earlier.Validity)
+		validity = min(validity, earlier.Validity-config.Validity(max(0, c.now.Sub(earlier.CreatedAt))))
 	}
-	if validity == config.Once {
+	if validity <= config.Once {
 		return nil
 	}
 	return c.grant(ctx, r, validity)

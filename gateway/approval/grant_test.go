@@ -7,7 +7,9 @@ import (
 	"time"
 
 	"github.com/countersign-mcp/countersign/gateway/approval"
+	"github.com/countersign-mcp/countersign/gateway/audit"
 	"github.com/countersign-mcp/countersign/gateway/config"
+	"github.com/countersign-mcp/countersign/gateway/identity"
 )
 
 func TestAGrantCoversOneAgentForItsTime(t *testing.T) {
@@ -104,4 +106,52 @@ func TestAGrantNeverCoversTheTwinOfAnUnknownCall(t *testing.T) {
 	g.approved(other, 0)
 	g.call(other, approval.Succeeded)
 	g.call(other, approval.Succeeded)
+}
+
+// twoDemands makes every call need one approver from finance and one from legal, whom it returns.
+func (g *gate) twoDemands(useWithin time.Duration) *config.User {
+	lawyer := g.AddUser("counsel@example.com", config.Manager, "legal")
+	g.AddPolicy(&config.Policy{
+		Confirmation: config.Confirm, When: "true", Approvers: []config.Approver{"group:legal"}, UseWithin: config.Duration(useWithin),
+	})
+	return lawyer
+}
+
+func TestAGrantOutlastsNobodysTimeBox(t *testing.T) {
+	for name, delay := range map[string]time.Duration{"partly used": 20 * time.Minute, "over": 2 * time.Hour} {
+		t.Run(name, func(t *testing.T) {
+			g := newGate(t)
+			lawyer := g.twoDemands(0)
+			id := g.approved(small, 30*time.Minute)
+			g.Clock.Advance(delay)
+			g.must(g.Approve(t.Context(), g.Actor(lawyer), id, config.Validity(time.Hour), identity.Proof{}))
+			if left := 30*time.Minute - delay; left > 0 {
+				g.Clock.Advance(left - time.Second)
+				g.call(large, approval.Succeeded)
+				g.Clock.Advance(time.Second)
+			}
+			g.call(other, approval.Pending)
+			g.call(small, approval.Succeeded)
+		})
+	}
+}
+
+func TestNoCallStartsLaterThanTheLedgerAllows(t *testing.T) {
+	g := newGate(t)
+	lawyer := g.twoDemands(10 * time.Minute)
+	id := g.approved(small, 0)
+	g.Clock.Advance(5 * time.Hour)
+	g.must(g.Approve(t.Context(), g.Actor(lawyer), id, config.Validity(time.Minute), identity.Proof{}))
+	g.Clock.Advance(9 * time.Minute)
+	started := g.call(small, approval.Succeeded).ClaimedAt
+
+	ledger := g.Events(audit.Filter{Event: audit.Approved})
+	if len(ledger) != 2 {
+		t.Fatalf("the ledger has %d entries, want 2", len(ledger))
+	}
+	for _, entry := range ledger {
+		if c := entry.Consent; !started.Before(c.RunBy) || c.Validity == config.Once && !c.ExpiresAt.Equal(c.RunBy) {
+			t.Errorf("the call started at %v under %+v", started, c)
+		}
+	}
 }

@@ -103,7 +103,9 @@ type Consent struct {
 	RequesterUserName string          `json:"requesterUserName"`
 	Method            config.Method   `json:"approvalMethod"`
 	Validity          config.Validity `json:"validity"`
-	ExpiresAt         time.Time       `json:"expiresAt"`
+	// ExpiresAt ends a time box. RunBy is the latest that the request itself may start, which for Once is the same.
+	ExpiresAt time.Time `json:"expiresAt"`
+	RunBy     time.Time `json:"runBy"`
 	// Statement is the exact text that the person agreed to.
 	Statement string     `json:"statement"`
 	Passkey   *Assertion `json:"passkey,omitzero"`

@@ -61,6 +61,7 @@ var LogTable = Table{
 var LedgerTable = Table{
 	logged("consentId"), logged("confirmationId"), logged("createdAt").as("approvedAt"),
 	{"expiresAt", ofConsent(func(c *Consent) string { return timestamp(c.ExpiresAt) })},
+	{"runBy", ofConsent(func(c *Consent) string { return timestamp(c.RunBy) })},
 	{"validity", ofConsent(func(c *Consent) string { return c.Validity.String() })},
 	logged("approvalMethod"), logged("userId"), logged("userName"),
 	logged("server"), logged("tool").as("toolName"), logged("riskLevel"), logged("tenantId"),
