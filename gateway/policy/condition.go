@@ -67,7 +67,7 @@ func compile(source string) (cel.Program, error) {
 	if result := ast.OutputType(); !result.IsExactType(cel.BoolType) && !result.IsExactType(cel.DynType) {
 		return nil, fmt.Errorf("it gives a value of type %s, not true or false", result)
 	}
-	return env.Program(ast, cel.CostLimit(costLimit), cel.EvalOptions(cel.OptOptimize))
+	return env.Program(ast, cel.CostLimit(costLimit), strictCosts(), cel.EvalOptions(cel.OptOptimize))
 }
 
 func (c *Condition) holds(facts map[string]any) (bool, error) {
@@ -95,8 +95,10 @@ func (c *Condition) explain(err error) error {
 	if _, cancelled := errors.AsType[interpreter.EvalCancelledError](err); cancelled {
 		return errors.New("the arguments are too large for the condition to be evaluated")
 	}
-	if errors.Is(err, errInexact) {
-		return errInexact
+	for _, own := range []error{errInexact, errTwinKeys} {
+		if errors.Is(err, own) {
+			return own
+		}
 	}
 	if key := missingKey.FindStringSubmatch(err.Error()); key != nil && strings.Contains(c.source, key[1]) {
 		return fmt.Errorf("the argument %s is missing", key[1])

@@ -8,6 +8,7 @@ import (
 	"cel.dev/cel-go/common/types"
 	"cel.dev/cel-go/common/types/ref"
 	"cel.dev/cel-go/common/types/traits"
+	"cel.dev/cel-go/interpreter"
 )
 
 // strictEquality makes ==, != and in fail on values of different types. Plain CEL calls them
@@ -17,7 +18,7 @@ func strictEquality() []cel.EnvOption {
 	for operator, evaluate := range map[string]func(a, b ref.Val) ref.Val{
 		operators.Equals: equal, operators.NotEquals: unequal, operators.In: member,
 	} {
-		strict := "strict" + operator
+		strict := strictName(operator)
 		rewrite := func(build cel.MacroExprFactory, _ ast.Expr, sides []ast.Expr) (ast.Expr, *common.Error) {
 			if isNull(sides[0]) || isNull(sides[1]) {
 				return nil, nil // asking whether something is null stays as it is
@@ -30,6 +31,32 @@ func strictEquality() []cel.EnvOption {
 		)
 	}
 	return options
+}
+
+func strictName(operator string) string { return "strict" + operator }
+
+// strictCosts charges the strict operators by the size of their right side. CEL counts a
+// function that it does not know as one step, so a search inside a loop would escape the limit.
+func strictCosts() cel.ProgramOption {
+	cost := func(sides []ref.Val, _ ref.Val) *uint64 {
+		steps := uint64(1)
+		if items, ok := sides[1].(traits.Lister); ok {
+			steps += size(items)
+		} else if members, ok := sides[1].(traits.Mapper); ok {
+			steps += size(members)
+		}
+		return &steps
+	}
+	return cel.CostTrackerOptions(
+		interpreter.OverloadCostTracker(strictName(operators.Equals), cost),
+		interpreter.OverloadCostTracker(strictName(operators.NotEquals), cost),
+		interpreter.OverloadCostTracker(strictName(operators.In), cost),
+	)
+}
+
+func size(collection traits.Sizer) uint64 {
+	count, _ := collection.Size().(types.Int)
+	return uint64(max(0, count))
 }
 
 func isNull(e ast.Expr) bool { return e.Kind() == ast.LiteralKind && e.AsLiteral() == types.NullValue }

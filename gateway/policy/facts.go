@@ -5,6 +5,7 @@ import (
 	"errors"
 	"math/big"
 	"strconv"
+	"strings"
 
 	"cel.dev/cel-go/common/types"
 	"github.com/go-json-experiment/json/jsontext"
@@ -13,7 +14,10 @@ import (
 	"github.com/countersign-mcp/countersign/gateway/config"
 )
 
-var errInexact = errors.New("a number has too many digits to be compared exactly")
+var (
+	errInexact  = errors.New("a number has too many digits to be compared exactly")
+	errTwinKeys = errors.New("two arguments have names that differ only in case")
+)
 
 // newFacts returns the variables that conditions see.
 func newFacts(requester access.Principal, arguments []byte) map[string]any {
@@ -38,7 +42,7 @@ func decode(in *jsontext.Decoder) (any, error) {
 	}
 	switch token.Kind() {
 	case '{':
-		object := map[string]any{}
+		object, spellings := map[string]any{}, map[string]string{}
 		for in.PeekKind() != '}' {
 			key, err := in.ReadToken()
 			if err != nil {
@@ -48,6 +52,12 @@ func decode(in *jsontext.Decoder) (any, error) {
 			if object[name], err = decode(in); err != nil {
 				return nil, err
 			}
+			// A server that ignores case may read either of two such keys, so neither value is known.
+			folded := strings.ToLower(strings.ToUpper(name))
+			if twin, seen := spellings[folded]; seen {
+				object[name], object[twin] = types.WrapErr(errTwinKeys), types.WrapErr(errTwinKeys)
+			}
+			spellings[folded] = name
 		}
 		_, err = in.ReadToken()
 		return object, err
