@@ -61,6 +61,7 @@ func Review(tenant *snapshot.Snapshot, now time.Time) []Problem {
 	r.gates()
 	for _, p := range tenant.Policies {
 		r.arguments(p)
+		r.requester(p)
 	}
 	for _, p := range r.requesters {
 		r.reach(p)
