@@ -164,7 +164,7 @@ func aboutReading(notification string) bool {
 	return notification == wire.NotifyResourceUpdated || notification == wire.NotifyResourcesChanged || notification == wire.NotifyPromptsChanged
 }
 
-// tellServer passes on a client's response to a server's request, or its news of changed roots.
+// tellServer passes on a client's response to a server's request, its progress towards one, or its news of changed roots.
 func (x *exchange) tellServer(ctx context.Context) (*wire.Message, error) {
 	if x.endpoint != "" && !x.view().Shared() {
 		return nil, &refusal{event: eventRequestRefused, cause: notShared, status: http.StatusForbidden, rpc: wire.Errorf(wire.CodeInvalidRequest, notShared)}
@@ -175,7 +175,7 @@ func (x *exchange) tellServer(ctx context.Context) (*wire.Message, error) {
 		return nil, err
 	}
 	// Such a message has no answer, and one that comes too late must not break the client's session.
-	if x.message.IsNotification() {
+	if x.message.Method == wire.NotifyRootsChanged {
 		x.opts.Pool.Notify(x.caller(), &x.message.Message)
 	} else if err := x.opts.Pool.Answer(ctx, x.caller(), &x.message.Message); err != nil {
 		x.opts.Log.WarnContext(ctx, "a client's response did not reach its server", "server", x.endpoint, "error", err)

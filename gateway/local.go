@@ -80,6 +80,14 @@ func (x *exchange) ping(ctx context.Context) (*wire.Message, error) {
 
 func (x *exchange) accept(context.Context) (*wire.Message, error) { return nil, nil }
 
+// progress concerns a request of a server's, and a server can make one only within a session.
+func (x *exchange) progress(ctx context.Context) (*wire.Message, error) {
+	if x.session == nil {
+		return nil, nil
+	}
+	return x.tellServer(ctx)
+}
+
 // cancel has nothing to do in the stateless era, where a client cancels by closing its connection.
 func (x *exchange) cancel(context.Context) (*wire.Message, error) {
 	if x.session != nil {

@@ -61,7 +61,7 @@ var methods = map[string]method{
 	wire.MethodSetLevel:      {serve: (*exchange).setLevel, events: eventsOf("logging"), only: handshakeEra},
 
 	wire.NotifyInitialized:  {serve: (*exchange).accept},
-	wire.NotifyProgress:     {serve: (*exchange).accept},
+	wire.NotifyProgress:     {serve: (*exchange).progress},
 	wire.NotifyCancelled:    {serve: (*exchange).cancel},
 	wire.NotifyRootsChanged: {serve: (*exchange).tellServer, only: handshakeEra},
 	"":                      {serve: (*exchange).tellServer, only: handshakeEra}, // a response

@@ -29,8 +29,8 @@ type shop struct {
 	working   chan struct{}
 	proceed   chan bool
 	cancelled chan struct{}
-	// subscribed receives when somebody subscribes to a resource.
-	subscribed chan struct{}
+	// These receive when somebody subscribes to a resource, and when they stop.
+	subscribed, unsubscribed chan struct{}
 
 	mu     sync.Mutex
 	calls  []*mcp.CallToolRequest
@@ -38,11 +38,12 @@ type shop struct {
 }
 
 func openShop(t testing.TB, version wire.Version) *shop {
-	s := &shop{working: make(chan struct{}, 10), proceed: make(chan bool, 10), cancelled: make(chan struct{}, 10), subscribed: make(chan struct{}, 10)}
+	s := &shop{working: make(chan struct{}, 10), proceed: make(chan bool, 10), cancelled: make(chan struct{}, 10)}
+	s.subscribed, s.unsubscribed = make(chan struct{}, 10), make(chan struct{}, 10)
 	s.Server = mcp.NewServer(&mcp.Implementation{Name: "the shop", Version: "1"}, &mcp.ServerOptions{
 		Instructions:       "Mind the prices.",
 		SubscribeHandler:   func(context.Context, *mcp.SubscribeRequest) error { s.subscribed <- struct{}{}; return nil },
-		UnsubscribeHandler: func(context.Context, *mcp.UnsubscribeRequest) error { return nil },
+		UnsubscribeHandler: func(context.Context, *mcp.UnsubscribeRequest) error { s.unsubscribed <- struct{}{}; return nil },
 		CompletionHandler: func(context.Context, *mcp.CompleteRequest) (*mcp.CompleteResult, error) {
 			return &mcp.CompleteResult{Completion: mcp.CompletionResultDetails{Values: []string{"apples"}}}, nil
 		},

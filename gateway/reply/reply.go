@@ -1,6 +1,6 @@
 // Package reply answers one HTTP request of an MCP client: with a JSON body
 // when the response is all there is to say, and with an event stream as soon as
-// anything has to go ahead of it.
+// anything has to go ahead of it, or if the client prefers one.
 package reply
 
 import (
@@ -40,6 +40,15 @@ func (w *Writer) CanStream() bool {
 	return accept == "" || strings.Contains(accept, "text/event-stream") || strings.Contains(accept, "/*")
 }
 
+// prefersStream reports whether an event stream is the first thing that the client accepts, with no weight on it.
+func (w *Writer) prefersStream() bool {
+	if len(w.accept) == 0 {
+		return false
+	}
+	first, _, _ := strings.Cut(w.accept[0], ",")
+	return strings.EqualFold(strings.TrimSpace(first), "text/event-stream")
+}
+
 // Send passes m to the client at once, ahead of the response, and reports whether it could.
 func (w *Writer) Send(m *wire.Message) bool {
 	return w.stream(func() error { return wire.WriteEvent(w.w, m) })
@@ -57,7 +66,7 @@ func (w *Writer) KeepAlive() {
 // if a stream has begun. It reports false if the client is known to have missed m.
 func (w *Writer) Finish(status int, m *wire.Message) bool {
 	switch {
-	case w.streaming:
+	case w.streaming, m != nil && status == http.StatusOK && w.prefersStream():
 		return m == nil || w.stream(func() error { return wire.WriteEvent(w.w, m) })
 	case m == nil:
 		w.w.WriteHeader(status)

@@ -200,7 +200,8 @@ func (l *link) decline(request *wire.Message, why string) {
 		l.post(&wire.Message{ID: request.ID, Result: wire.Object{}})
 		return
 	}
-	l.post(&wire.Message{ID: request.ID, Error: wire.Errorf(wire.CodeMethodNotFound, "%.100s is not available: %s", request.Method, why)})
+	// Not "method not found": a server may pass the code on as its own, and the client would take its call for unknown.
+	l.post(&wire.Message{ID: request.ID, Error: wire.Errorf(wire.CodeInternal, "%.100s is not available: %s", request.Method, why)})
 }
 
 // broadcast delivers a message that belongs to no call.

@@ -27,6 +27,7 @@ type question struct {
 	link     *link
 	serverID wire.Raw
 	clientID wire.Raw // unique over all servers, and not to be guessed
+	token    wire.Raw // the server's progress token, for which the client is given clientID
 }
 
 func (c Caller) sessionKey() string {
@@ -48,6 +49,10 @@ func (p *Pool) sessionFor(caller Caller) *session {
 // remember notes a server's request, and returns it under the id that the client will answer.
 func (c *Conn) remember(l *link, request *wire.Message) *wire.Message {
 	q := question{link: l, serverID: request.ID.Clone(), clientID: wire.String(rand.Text())}
+	if meta := request.Params.Object(wire.Meta); meta.Get(wire.MetaProgressToken) != nil {
+		q.token = meta.Get(wire.MetaProgressToken).Clone()
+		request = request.WithParams(withMeta(request.Params, meta.With(wire.MetaProgressToken, q.clientID)))
+	}
 	c.pool.mu.Lock()
 	defer c.pool.mu.Unlock()
 	s := c.pool.sessionFor(c.caller)
@@ -79,15 +84,31 @@ func (p *Pool) takeQuestion(caller Caller, match func(question) bool) (question,
 	return question{}, false
 }
 
-// Answer takes a client's response to the server that asked for it.
-func (p *Pool) Answer(ctx context.Context, caller Caller, response *wire.Message) error {
-	q, ok := p.takeQuestion(caller, func(q question) bool { return bytes.Equal(q.clientID, response.ID) })
-	if !ok {
-		return ErrNoQuestion
-	}
+// Answer takes a client's response, or its progress towards one, to the server that asked for it.
+func (p *Pool) Answer(ctx context.Context, caller Caller, m *wire.Message) error {
 	ctx, cancel := withTimeout(ctx, choreTimeout)
 	defer cancel()
-	return q.link.transport.send(ctx, response.WithID(q.serverID))
+	if m.Method == wire.NotifyProgress {
+		if q, ok := p.questionWithToken(caller, m.Params.Get(wire.MetaProgressToken)); ok {
+			return q.link.transport.send(ctx, m.WithParams(m.Params.With(wire.MetaProgressToken, q.token)))
+		}
+	} else if q, ok := p.takeQuestion(caller, func(q question) bool { return bytes.Equal(q.clientID, m.ID) }); ok {
+		return q.link.transport.send(ctx, m.WithID(q.serverID))
+	}
+	return ErrNoQuestion
+}
+
+func (p *Pool) questionWithToken(caller Caller, token wire.Raw) (question, bool) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if s := p.sessions[caller.sessionKey()]; s != nil {
+		for _, q := range s.questions {
+			if q.token != nil && bytes.Equal(q.clientID, token) {
+				return q, true
+			}
+		}
+	}
+	return question{}, false
 }
 
 // Notify tells the servers that a client is connected to, and that may know its
