@@ -14,6 +14,7 @@ import (
 	"strings"
 	"sync"
 	"testing"
+	"time"
 
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 )
@@ -145,11 +146,17 @@ func callBody(tool, arguments string) string {
 // postCall sends bytes to the server "payments", under the headers of a call to a tool.
 func (in *installation) postCall(token, tool, body string) reply {
 	in.t.Helper()
+	return in.postMessage(token, "tools/call", tool, body)
+}
+
+// postMessage is postCall for any method that names a tool or a task.
+func (in *installation) postMessage(token, method, name, body string) reply {
+	in.t.Helper()
 	r, err := http.NewRequestWithContext(in.t.Context(), http.MethodPost, in.url+"/mcp/payments", strings.NewReader(body))
 	check(in.t, err)
 	r.Header = http.Header{
 		"Content-Type": {"application/json"}, "Accept": {"application/json, text/event-stream"},
-		"Mcp-Protocol-Version": {stateless}, "Mcp-Method": {"tools/call"}, "Mcp-Name": {tool},
+		"Mcp-Protocol-Version": {stateless}, "Mcp-Method": {method}, "Mcp-Name": {name},
 	}
 	return send(in.t, &http.Client{Transport: bearer(token), Timeout: patience}, r)
 }
@@ -168,34 +175,59 @@ func npmPeer(t *testing.T, file string) (node, path string) {
 	return node, filepath.Join(peers, file)
 }
 
-// A typeScriptAgent is the official TypeScript client, in a Node process.
-type typeScriptAgent struct {
+// A programAgent is a client in a process of its own. It finds the endpoint and the token in URL and TOKEN,
+// makes a call for each line of its input, and prints each result as a line. Whatever the client throws ends it.
+type programAgent struct {
 	t       *testing.T
 	calls   io.Writer
 	answers *json.Decoder
+	stderr  transcript
 }
 
-func (in *installation) connectTypeScript(token, server string) *typeScriptAgent {
+func (in *installation) connectProgram(token, path string, command ...string) *programAgent {
 	in.t.Helper()
-	node, script := npmPeer(in.t, "client.js")
-	cmd := exec.CommandContext(in.t.Context(), node, script, in.url+"/mcp/"+server)
-	cmd.Env, cmd.Stderr = append(os.Environ(), "TOKEN="+token), in.t.Output()
+	a := &programAgent{t: in.t}
+	ctx, cancel := context.WithTimeout(in.t.Context(), 2*patience)
+	cmd := exec.CommandContext(ctx, command[0], command[1:]...)
+	cmd.Env, cmd.Stderr = append(os.Environ(), "URL="+in.url+path, "TOKEN="+token), io.MultiWriter(in.t.Output(), &a.stderr)
+	cmd.WaitDelay = time.Second
 	calls, err := cmd.StdinPipe()
 	check(in.t, err)
 	answers, err := cmd.StdoutPipe()
 	check(in.t, err)
+	in.t.Cleanup(func() {
+		cancel()
+		_ = cmd.Wait() // it has just been killed
+	})
 	check(in.t, cmd.Start())
-	in.t.Cleanup(func() { _ = cmd.Wait() }) // the end of the test kills it
-	return &typeScriptAgent{in.t, calls, json.NewDecoder(answers)}
+	a.calls, a.answers = calls, json.NewDecoder(answers)
+	return a
+}
+
+// connectTypeScript connects the official TypeScript client.
+func (in *installation) connectTypeScript(token, server string) *programAgent {
+	in.t.Helper()
+	node, script := npmPeer(in.t, "client.js")
+	return in.connectProgram(token, "/mcp/"+server, node, script)
 }
 
 // call calls a tool, and fails the test if the client throws.
-func (a *typeScriptAgent) call(tool string, arguments any) answer {
+func (a *programAgent) call(tool string, arguments any) answer {
+	a.t.Helper()
+	a.begin(tool, arguments)
+	return a.finish()
+}
+
+func (a *programAgent) begin(tool string, arguments any) {
 	a.t.Helper()
 	check(a.t, json.NewEncoder(a.calls).Encode(map[string]any{"name": tool, "arguments": arguments}))
+}
+
+func (a *programAgent) finish() answer {
+	a.t.Helper()
 	got := answer{t: a.t}
 	if err := a.answers.Decode(&got.CallToolResult); err != nil {
-		a.t.Fatalf("the TypeScript client threw: %v", err)
+		a.t.Fatalf("the client threw: %v", err)
 	}
 	return got
 }

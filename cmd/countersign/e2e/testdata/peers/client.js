@@ -1,4 +1,4 @@
-// Connects the official client to the URL in the first argument, then makes one call for each
+// Connects the official client to the endpoint in URL, then makes one call for each
 // line of standard input and prints each result as a line. Whatever the client throws ends it.
 import { createInterface } from "node:readline";
 import { Client } from "@modelcontextprotocol/sdk/client/index.js";
@@ -6,7 +6,7 @@ import { StreamableHTTPClientTransport } from "@modelcontextprotocol/sdk/client/
 
 const client = new Client({ name: "typescript-sdk", version: "1" });
 await client.connect(
-  new StreamableHTTPClientTransport(new URL(process.argv[2]), {
+  new StreamableHTTPClientTransport(new URL(process.env.URL), {
     requestInit: { headers: { Authorization: `Bearer ${process.env.TOKEN}` } },
   }),
 );
