@@ -12,6 +12,7 @@ import (
 	"github.com/labstack/echo/v4"
 
 	"github.com/countersign-mcp/countersign/gateway/access"
+	"github.com/countersign-mcp/countersign/gateway/admin"
 	"github.com/countersign-mcp/countersign/gateway/approval"
 	"github.com/countersign-mcp/countersign/gateway/identity"
 	"github.com/countersign-mcp/countersign/gateway/report"
@@ -23,6 +24,7 @@ type Handlers struct {
 	Identity  *identity.Service
 	Approvals *approval.Service
 	Report    *report.Service
+	Admin     *admin.Service
 	Cookies   *web.Cookies
 	PublicURL *url.URL
 	Log       *slog.Logger

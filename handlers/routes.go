@@ -47,6 +47,14 @@ func (h *Handlers) routes() []route {
 		{get, "/ledger/:seq", access.ReadAudit, h.showRecord},
 		{get, "/ledger.csv", access.ReadAudit, h.exportLog},
 
+		// Servers. No server's name starts with _.
+		{get, "/servers", access.Administer, h.showServers},
+		{get, "/servers/:name", access.Administer, h.showServer},
+		{get, "/servers/:name/tool", access.Administer, h.classifyTool},
+		{post, "/servers/:name/tool", access.Administer, h.classifyTool},
+		{get, "/servers/:name/changes", access.Administer, h.reviewChanges},
+		{post, "/servers/:name/changes", access.Administer, h.reviewChanges},
+
 		// Signing in. A link's token is its own credential.
 		{get, "/login", public, h.showSignIn},
 		{post, "/login", public, h.signIn},

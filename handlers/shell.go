@@ -20,6 +20,13 @@ var navigation = []struct {
 	{views.Link{Label: "Consent ledger", Path: "/ledger", Icon: "book-2"}, []access.Permission{access.ReadAudit}},
 }
 
+// administration lists the admins' own sections, which the navigation sets apart.
+func administration(changedServers int) []views.Link {
+	return []views.Link{
+		{Label: "Servers", Path: "/servers", Icon: "server", Count: changedServers, Counted: "with changes to review"},
+	}
+}
+
 // frame gives the request's context the shell that a signed-in page is drawn in.
 func (h *Handlers) frame(c echo.Context) error {
 	r, actor := c.Request(), actorOf(c)
@@ -32,6 +39,13 @@ func (h *Handlers) frame(c echo.Context) error {
 		if slices.ContainsFunc(section.anyOf, actor.Can) {
 			shell.Links = append(shell.Links, section.link)
 		}
+	}
+	if actor.Can(access.Administer) {
+		changed, err := h.Report.ChangedServers(r.Context(), actor)
+		if err != nil {
+			return err
+		}
+		shell.Administration, shell.Done = administration(changed), views.Done(c.QueryParam("done"))
 	}
 	c.SetRequest(r.WithContext(views.WithShell(r.Context(), shell)))
 	return nil

@@ -9,6 +9,7 @@ package views
 
 import (
 	"context"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -22,10 +23,23 @@ type Shell struct {
 	Waiting int    // requests that wait for this person
 	Now     time.Time
 	Links   []Link
+	// Administration is empty for anybody but an admin.
+	Administration []Link
+	Done           Done
 }
 
 // Link is one entry of the navigation.
-type Link struct{ Label, Path, Icon string }
+type Link struct {
+	Label, Path, Icon string
+	// Count is how many things there need attention, and Counted says what they are.
+	Count   int
+	Counted string
+}
+
+// needsAdmin reports whether the closed menu of a phone hides a count.
+func (s Shell) needsAdmin() bool {
+	return slices.ContainsFunc(s.Administration, func(link Link) bool { return link.Count > 0 })
+}
 
 type shellKey struct{}
 

@@ -78,7 +78,8 @@ func (s *server) wire(ctx context.Context) (err error) {
 	pages := &handlers.Handlers{
 		Identity:  s.identity,
 		Approvals: s.approvals,
-		Report:    report.New(s.db, s.cache, s.approvals),
+		Report:    report.New(s.db, s.cache, s.approvals, s.pool),
+		Admin:     s.admin,
 		Cookies:   web.NewCookies(s.db.Keys.Derive("cookies"), s.publicURL),
 		PublicURL: s.publicURL,
 		Log:       s.log,

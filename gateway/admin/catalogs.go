@@ -63,14 +63,14 @@ func fingerprint(listing config.Listing) string {
 	return config.Fingerprint(listing.Instructions, config.Definition{JSON: listing.Capabilities}.Fingerprint(), tools)
 }
 
-// offerFingerprint stands for what one server offers, so that what is accepted is what was shown.
-func offerFingerprint(server *config.Server) string {
+// OfferFingerprint stands for what one server offers, so that what is accepted is what was shown.
+func OfferFingerprint(server *config.Server) string {
 	return config.Fingerprint(server.Name, fingerprint(latest(server.Catalog)))[:24]
 }
 
 func accept(draft *config.Tenant, fingerprints []string) error {
 	for _, shown := range fingerprints {
-		i := slices.IndexFunc(draft.Servers, func(s *config.Server) bool { return strings.EqualFold(offerFingerprint(s), strings.TrimSpace(shown)) })
+		i := slices.IndexFunc(draft.Servers, func(s *config.Server) bool { return strings.EqualFold(OfferFingerprint(s), strings.TrimSpace(shown)) })
 		if i < 0 {
 			return fault.New(fault.Conflict, "no server offers the catalogue %q: it is mistyped, or the server has changed again and needs another look", shown)
 		}

@@ -33,7 +33,7 @@ func Offers(tenant *config.Tenant) []Offer {
 	for _, server := range tenant.Servers {
 		if offered := server.Catalog.Offered; offered != nil {
 			offers = append(offers, Offer{
-				Server: server.Name, Fingerprint: offerFingerprint(server), Differences: differences(server.Catalog.Pinned, *offered),
+				Server: server.Name, Fingerprint: OfferFingerprint(server), Differences: differences(server.Catalog.Pinned, *offered),
 			})
 		}
 	}

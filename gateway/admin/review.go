@@ -24,24 +24,29 @@ type Tally struct {
 func Tallies(tenant *snapshot.Snapshot) []Tally {
 	tallies := make([]Tally, len(tenant.Servers))
 	for i, server := range tenant.Servers {
-		t := &tallies[i]
-		t.Server = server.Name
-		for _, tool := range tenant.Server(server.Name).Pinned() {
-			switch rules := tool.Rules(); {
-			case rules.Usual().Refuses():
-				t.NotAllowed++
-			case tool.Withheld:
-				t.Withheld++
-			case rules.Usual().Holds():
-				t.Held++
-			case rules.MayHold():
-				t.Conditional++
-			default:
-				t.Passed++
-			}
-		}
+		tallies[i] = TallyOf(tenant.Server(server.Name))
 	}
 	return tallies
+}
+
+// TallyOf counts one server's tools.
+func TallyOf(server *snapshot.Server) Tally {
+	t := Tally{Server: server.Name}
+	for _, tool := range server.Pinned() {
+		switch rules := tool.Rules(); {
+		case rules.Usual().Refuses():
+			t.NotAllowed++
+		case tool.Withheld:
+			t.Withheld++
+		case rules.Usual().Holds():
+			t.Held++
+		case rules.MayHold():
+			t.Conditional++
+		default:
+			t.Passed++
+		}
+	}
+	return t
 }
 
 // Review returns what is valid, and yet unlikely to be what an admin meant.

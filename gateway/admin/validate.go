@@ -130,11 +130,11 @@ func (d *Draft) checkApprovers(at Path, approvers []config.Approver) {
 		switch group, isGroup := approver.Group(); {
 		case approver == config.Requester:
 		case isGroup:
-			if groups := groupNames(d.Tenant); !slices.Contains(groups, group) {
+			if groups := GroupNames(d.Tenant); !slices.Contains(groups, group) {
 				d.Refuse(at, "there is no group %q to approve%s", group, Suggest(group, groups))
 			}
 		case config.Find(d.Users, string(approver)) != nil:
-		case slices.Contains(groupNames(d.Tenant), string(approver)):
+		case slices.Contains(GroupNames(d.Tenant), string(approver)):
 			d.Refuse(at, "the approver %q is no user; did you mean %q?", approver, "group:"+approver)
 		default:
 			d.Refuse(at, "the approver %q is no user, group:<name> or requester%s",
@@ -143,8 +143,8 @@ func (d *Draft) checkApprovers(at Path, approvers []config.Approver) {
 	}
 }
 
-// groupNames returns the groups that have an entry or a member.
-func groupNames(t *config.Tenant) []string {
+// GroupNames returns the groups that have an entry or a member.
+func GroupNames(t *config.Tenant) []string {
 	names := map[string]bool{config.Everyone: true}
 	for _, group := range t.Groups {
 		names[group.Name] = true

@@ -11,6 +11,7 @@ import (
 	"github.com/countersign-mcp/countersign/gateway/approval"
 	"github.com/countersign-mcp/countersign/gateway/config"
 	"github.com/countersign-mcp/countersign/gateway/snapshot"
+	"github.com/countersign-mcp/countersign/gateway/upstream"
 	"github.com/countersign-mcp/countersign/store"
 )
 
@@ -19,12 +20,13 @@ type Service struct {
 	db        *store.Store
 	cache     *snapshot.Cache
 	approvals *approval.Service
+	pool      *upstream.Pool
 	passes    sync.Map // tenant id → *pass
 }
 
-// New returns the service.
-func New(db *store.Store, cache *snapshot.Cache, approvals *approval.Service) *Service {
-	return &Service{db: db, cache: cache, approvals: approvals}
+// New returns the service. The pool is asked for the health of servers.
+func New(db *store.Store, cache *snapshot.Cache, approvals *approval.Service, pool *upstream.Pool) *Service {
+	return &Service{db: db, cache: cache, approvals: approvals, pool: pool}
 }
 
 // Now reads the product's clock, which pages give their times against.

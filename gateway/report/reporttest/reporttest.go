@@ -9,12 +9,14 @@ import (
 	"time"
 
 	"github.com/countersign-mcp/countersign/gateway/access"
+	"github.com/countersign-mcp/countersign/gateway/admin"
 	"github.com/countersign-mcp/countersign/gateway/approval"
 	"github.com/countersign-mcp/countersign/gateway/config"
 	"github.com/countersign-mcp/countersign/gateway/gatewaytest"
 	"github.com/countersign-mcp/countersign/gateway/identity"
 	"github.com/countersign-mcp/countersign/gateway/report"
 	"github.com/countersign-mcp/countersign/gateway/snapshot"
+	"github.com/countersign-mcp/countersign/gateway/upstream"
 	"github.com/countersign-mcp/countersign/gateway/wire"
 )
 
@@ -41,6 +43,8 @@ type Office struct {
 	Identity  *identity.Service
 	Approvals *approval.Service
 	Report    *report.Service
+	Admin     *admin.Service
+	Pool      *upstream.Pool
 	// Bot is support-bot, and PartnerBot is partner-bot.
 	Bot, PartnerBot Agent
 
@@ -63,14 +67,18 @@ func Empty(t testing.TB, publicURL *url.URL) *Office {
 	o.Identity, err = identity.New(o.DB, o.Cache, publicURL)
 	o.check(err)
 	o.Approvals = approval.New(o.DB, o.Cache, o.Identity, config.DefaultLimits(), slog.New(slog.DiscardHandler))
-	o.Report = report.New(o.DB, o.Cache, o.Approvals)
+	o.Pool = upstream.NewPool(upstream.Options{Now: o.DB.Now})
+	t.Cleanup(o.Pool.Close)
+	o.Report, o.Admin = report.New(o.DB, o.Cache, o.Approvals, o.Pool), admin.New(o.DB, o.Cache, o.Pool)
 	return o
 }
 
 // Neighbour returns another tenant of the installation. It has no people, agents or servers.
 func (o *Office) Neighbour(name string) *Office {
 	o.t.Helper()
-	return &Office{Tenant: o.Tenant.Neighbour(name), Identity: o.Identity, Approvals: o.Approvals, Report: o.Report, t: o.t}
+	other := *o
+	other.Tenant, other.Bot, other.PartnerBot = o.Tenant.Neighbour(name), Agent{}, Agent{}
+	return &other
 }
 
 func (o *Office) furnish() {
@@ -92,6 +100,9 @@ func (o *Office) furnish() {
 				"quote":  {Risk: config.Medium},
 			},
 		}}
+		for _, server := range t.Servers {
+			server.URL.Value = "https://" + server.Name + ".invalid/mcp" // nothing here connects to it
+		}
 		t.Policies = []*config.Policy{
 			{Name: "quotes", Server: "payments", Tools: []string{"quote"}, Confirmation: config.Confirm},
 			{

@@ -1,0 +1,170 @@
+package report
+
+import (
+	"context"
+	"maps"
+	"slices"
+
+	"github.com/countersign-mcp/countersign/gateway/access"
+	"github.com/countersign-mcp/countersign/gateway/admin"
+	"github.com/countersign-mcp/countersign/gateway/config"
+	"github.com/countersign-mcp/countersign/gateway/fault"
+	"github.com/countersign-mcp/countersign/gateway/snapshot"
+	"github.com/countersign-mcp/countersign/gateway/upstream"
+)
+
+// Configuration returns an admin's tenant, for forms and their pickers.
+func (s *Service) Configuration(ctx context.Context, actor access.Actor) (*snapshot.Snapshot, error) {
+	if err := actor.Need(access.Administer); err != nil {
+		return nil, err
+	}
+	return s.cache.Current(ctx, actor.TenantID)
+}
+
+// ChangedServers counts the servers whose definitions await an admin.
+func (s *Service) ChangedServers(ctx context.Context, actor access.Actor) (n int, err error) {
+	tenant, err := s.Configuration(ctx, actor)
+	if err != nil {
+		return 0, err
+	}
+	for _, server := range tenant.Servers {
+		if server.Catalog.Offered != nil {
+			n++
+		}
+	}
+	return n, nil
+}
+
+// A ServerRow is a server at a glance. It holds no secret.
+type ServerRow struct {
+	Name string
+	// URL or Command says where it is.
+	URL     string
+	Command []string
+	Health  upstream.Health
+	Tally   admin.Tally
+	// Changed is whether its definitions await an admin.
+	Changed bool
+}
+
+// A Server is all that a server's page shows.
+type Server struct {
+	ServerRow
+	Approvers []string
+	Tools     []*snapshot.Tool
+	// Patterns are the rules that are not those of one of Tools.
+	Patterns []string
+	// Agents are those that can list any of its tools.
+	Agents []Reach
+	// Warnings are about what is valid, and unlikely to be meant.
+	Warnings []admin.Problem
+}
+
+// A Reach is how many of a server's tools an agent can list.
+type Reach struct {
+	Agent, User string
+	Tools       int
+}
+
+// Servers returns the tenant's servers by name.
+func (s *Service) Servers(ctx context.Context, actor access.Actor) ([]ServerRow, error) {
+	tenant, err := s.Configuration(ctx, actor)
+	if err != nil {
+		return nil, err
+	}
+	rows := make([]ServerRow, len(tenant.Servers))
+	for i, server := range tenant.Servers {
+		rows[i] = s.serverRow(tenant.Server(server.Name))
+	}
+	return rows, nil
+}
+
+func (s *Service) serverRow(server *snapshot.Server) ServerRow {
+	row := ServerRow{
+		Name: server.Name, Command: admin.ShownCommand(server.Command),
+		Health: s.pool.Health(server.Server), Tally: admin.TallyOf(server), Changed: server.Catalog.Offered != nil,
+	}
+	if len(server.Command) == 0 {
+		row.URL = admin.ShownURL(server.URL)
+	}
+	return row
+}
+
+// FindServer returns one of an admin's servers, with its tenant.
+func (s *Service) FindServer(ctx context.Context, actor access.Actor, name string) (*snapshot.Snapshot, *snapshot.Server, error) {
+	tenant, err := s.Configuration(ctx, actor)
+	if err != nil {
+		return nil, nil, err
+	}
+	server := tenant.Server(name)
+	if server == nil {
+		return nil, nil, fault.New(fault.NotFound, "There is no server of this name.")
+	}
+	return tenant, server, nil
+}
+
+// Server returns one server.
+func (s *Service) Server(ctx context.Context, actor access.Actor, name string) (Server, error) {
+	tenant, server, err := s.FindServer(ctx, actor, name)
+	if err != nil {
+		return Server{}, err
+	}
+	page := Server{ServerRow: s.serverRow(server), Tools: server.Pinned(), Approvers: ApproverNames(tenant, server.Approvers)}
+	page.Patterns = slices.DeleteFunc(slices.Sorted(maps.Keys(server.Tools)), func(pattern string) bool { return server.Tool(pattern) != nil })
+	for _, agent := range tenant.Agents {
+		p, ok := tenant.Requester(agent.ID)
+		reach := Reach{Agent: agent.Name, User: personName(p.User)}
+		for _, tool := range page.Tools {
+			if ok && snapshot.Judge(p, tool, nil).Listed() {
+				reach.Tools++
+			}
+		}
+		if reach.Tools > 0 {
+			page.Agents = append(page.Agents, reach)
+		}
+	}
+	page.Warnings = slices.DeleteFunc(admin.Review(tenant, s.Now()), func(p admin.Problem) bool { return p.At[0] != "servers" || p.At[1] != name })
+	return page, nil
+}
+
+// ApproverNames words approvers for a sentence.
+func ApproverNames(tenant *snapshot.Snapshot, approvers []config.Approver) []string {
+	names := make([]string, len(approvers))
+	for i, approver := range approvers {
+		switch group, isGroup := approver.Group(); {
+		case approver == config.Requester:
+			names[i] = "the agent's own user"
+		case group == config.Everyone:
+			names[i] = "anybody who can decide"
+		case isGroup:
+			names[i] = "anybody in " + group
+		default:
+			names[i] = personName(tenant.UserByEmail(string(approver)))
+		}
+	}
+	return names
+}
+
+// An Offer is how a server's definitions differ from the pinned ones.
+type Offer struct {
+	admin.Offer
+	// Was and WillBe are the risks of tools, by their Difference's Part, before and after accepting.
+	Was, WillBe map[string]config.Risk
+}
+
+// Offer returns what a server has changed. It has no Differences if nothing awaits an admin.
+func (s *Service) Offer(ctx context.Context, actor access.Actor, name string) (Offer, error) {
+	_, server, err := s.FindServer(ctx, actor, name)
+	if err != nil || server.Catalog.Offered == nil {
+		return Offer{Offer: admin.Offer{Server: name}}, err
+	}
+	risks := func(listing config.Listing) map[string]config.Risk {
+		byPart := map[string]config.Risk{}
+		for _, tool := range listing.Tools {
+			byPart["tool "+tool.Name] = server.Classify(tool).Risk
+		}
+		return byPart
+	}
+	offers := admin.Offers(&config.Tenant{Servers: []*config.Server{server.Server}})
+	return Offer{Offer: offers[0], Was: risks(server.Catalog.Pinned), WillBe: risks(*server.Catalog.Offered)}, nil
+}

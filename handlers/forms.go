@@ -1,0 +1,91 @@
+package handlers
+
+import (
+	"errors"
+	"net/http"
+
+	"github.com/a-h/templ"
+	"github.com/labstack/echo/v4"
+
+	"github.com/countersign-mcp/countersign/gateway/access"
+	"github.com/countersign-mcp/countersign/gateway/admin"
+	"github.com/countersign-mcp/countersign/gateway/admin/form"
+	"github.com/countersign-mcp/countersign/gateway/config"
+	"github.com/countersign-mcp/countersign/gateway/fault"
+	"github.com/countersign-mcp/countersign/views"
+)
+
+// A formPage draws an admin's form, fresh or rejected.
+type formPage func(views.Form) templ.Component
+
+// serveForm is the whole of a handler for both routes of an admin's form.
+// It shows the form, or saves it and goes on to another page.
+func (h *Handlers) serveForm(c echo.Context, f form.Form, page formPage, then string) error {
+	if c.Request().Method != post {
+		return h.openForm(c, f, page)
+	}
+	if _, err := h.submit(c, f); err != nil {
+		return h.rejectForm(c, err, page)
+	}
+	return seeOther(c, then)
+}
+
+func (h *Handlers) openForm(c echo.Context, f form.Form, page formPage) error {
+	tenant, err := h.Report.Configuration(c.Request().Context(), actorOf(c))
+	if err != nil {
+		return err
+	}
+	values, err := f.Open(tenant)
+	if err != nil {
+		return err
+	}
+	return h.renderForm(c, http.StatusOK, views.Form{Values: values}, page)
+}
+
+// submit applies a posted form, after the step-up that it carries, if it carries one.
+func (h *Handlers) submit(c echo.Context, f form.Form) (*admin.Result, error) {
+	if err := h.stepUpInForm(c); err != nil {
+		return nil, err
+	}
+	return f.Submit(c.Request().Context(), h.Admin, actorOf(c), c.Request().PostForm)
+}
+
+// stepUpInForm takes the proof that views.Submit asks for. One that is no longer needed is not spent.
+func (h *Handlers) stepUpInForm(c echo.Context) error {
+	if proofOf(c).Method() == config.Manual || h.fresh(c) {
+		return nil
+	}
+	if err := h.Identity.StepUpSession(c.Request().Context(), sessionOf(c), proofOf(c)); err != nil {
+		return form.Reject(c.Request().PostForm, err)
+	}
+	return h.authenticate(c)
+}
+
+func (h *Handlers) fresh(c echo.Context) bool {
+	return actorOf(c).NeedFresh(access.SignedIn, h.Report.Now()) == nil
+}
+
+// rejectForm shows a form again with its faults. Any other error is returned.
+func (h *Handlers) rejectForm(c echo.Context, err error, page formPage) error {
+	rejection, ok := errors.AsType[*form.Rejection](err)
+	if !ok {
+		return err
+	}
+	shown := views.Form{Values: rejection.Values, Faults: rejection.Faults}
+	if rejection.Code == fault.StepUp {
+		shown.Faults = []*fault.Error{fault.New(fault.StepUp, "Nothing is saved yet. Confirm that it is you, at the end of the form.").On("totp")}
+	}
+	return h.renderForm(c, statuses[rejection.Code], shown, page)
+}
+
+// renderForm asks for a step-up inside the form when one is due, so that nothing typed is lost to a detour.
+func (h *Handlers) renderForm(c echo.Context, status int, shown views.Form, page formPage) error {
+	if !h.fresh(c) {
+		factors, err := h.Identity.Factors(c.Request().Context(), actorOf(c))
+		if err != nil {
+			return err
+		}
+		shown.StepUp = &views.Proofs{Factors: factors, Reach: h.passkeyReach(c)}
+	}
+	return render(c, status, page(shown))
+}

@@ -1,0 +1,54 @@
+package handlers_test
+
+import (
+	"testing"
+
+	"github.com/countersign-mcp/countersign/gateway/config"
+	"github.com/countersign-mcp/countersign/gateway/gatewaytest"
+)
+
+func TestServersAreForTheirTenantsAdmins(t *testing.T) {
+	s := newSite(t)
+	v := s.signedIn(admin)
+	v.get("/servers").shows(200, "Administration", "payments", "Not tried yet", "3 tools: 3 held")
+	v.get("/servers/payments").shows(200, "anybody in finance", "support-bot for Support · 3 tools", "cannot be undone", local+"/mcp/payments")
+	v.get("/servers/files").shows(200, "Admin fallback")
+
+	other := s.signedIn(manager)
+	other.get("/").lacks("/servers")
+	other.get("/servers/payments").shows(403)
+	other.post(refundForm, "risk", "low").shows(403)
+	next := s.neighbour()
+	next.AddUser("ops@example.org", config.Admin)
+	stranger := next.signedIn("ops@example.org")
+	stranger.get("/servers").shows(200, "No server yet")
+	stranger.get("/servers/payments").shows(404)
+	stranger.post(refundForm, "risk", "low").shows(404)
+}
+
+func TestChangedDefinitionsAreAcceptedExactlyAsShown(t *testing.T) {
+	s := newSite(t)
+	v := s.signedIn(admin)
+	offer := func(description string) {
+		listing := gatewaytest.Catalog("payout", "refund", "wire").Pinned
+		listing.Tools[1].JSON = []byte(`{"name":"refund","description":"` + description + `","inputSchema":{"type":"object"}}`)
+		if err := s.Admin.Observe(t.Context(), s.ID, s.Snapshot().Server("payments").ID, listing); err != nil {
+			t.Fatal(err)
+		}
+	}
+	const changes, badge = "/servers/payments/changes", "1 with changes to review"
+	v.get(changes).shows(200, "Nothing awaits you").lacks(badge)
+
+	offer("Pays <script>back\u202e")
+	v.get("/").shows(200, badge)
+	v.get("/servers/payments").shows(200, "review the changes", "Withheld until")
+	shown := v.get(changes).shows(200, "Pays <script>backU+202E", "tool wireNew", "tool quoteRemoved").lacks("<script>back", "\u202e")
+
+	offer("Sends everything")
+	shown = v.form(shown).send().shows(422, "changed again", "Sends everything")
+	if !s.Snapshot().Server("payments").Tool("refund").Withheld {
+		t.Fatal("a definition that was not shown was accepted")
+	}
+	v.form(shown).send().leadsTo(paymentsSaved)
+	v.get("/servers/payments").shows(200, "wire").lacks(badge, "Withheld")
+}
