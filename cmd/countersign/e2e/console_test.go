@@ -51,11 +51,15 @@ func TestTheInboxIsLiveAndHoldsStillUnderThePointer(t *testing.T) {
 	place := func(request string) string {
 		return approver.eval("String(" + request + ".getBoundingClientRect().top)")
 	}
+	// A reading of the list may be ahead of the count, which comes by the stream.
+	counts := func(waiting string) {
+		eventually(t, waiting+" in the title", func() bool { return approver.eval("document.title") == waiting+" Inbox · Countersign" })
+	}
 
 	approver.pointAt(5, 5)
 	first := bot.call("refund", small).is("pending")
 	approver.lists(first)
-	equal(t, "the title", approver.eval("document.title"), "(1) Inbox · Countersign")
+	counts("(1)")
 	approver.press("j")
 	second := o.agent("night-bot").call("refund", small).is("pending")
 	approver.lists(second, first)
@@ -72,7 +76,7 @@ func TestTheInboxIsLiveAndHoldsStillUnderThePointer(t *testing.T) {
 	equal(t, "the rows that have faded", approver.eval(`[...document.querySelectorAll(".gone")].map(row => row.id).join()`), second)
 	approver.pointAt(5, 5)
 	approver.lists(sibling, first)
-	equal(t, "the title", approver.eval("document.title"), "(2) Inbox · Countersign")
+	counts("(2)")
 
 	approver.press("/night")
 	equal(t, "the search", approver.eval("document.activeElement.value"), "night")
