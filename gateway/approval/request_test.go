@@ -228,7 +228,7 @@ func TestRefusalsOpenNothing(t *testing.T) {
 
 func TestInputRoundsContinueUnderOneApproval(t *testing.T) {
 	g := newGate(t)
-	g.serve = func(d approval.Dispatch) (string, error) {
+	g.serve = func(_ approval.Dispatch) (string, error) {
 		if len(g.sent) < 3 {
 			return `{"resultType":"input_required","requestState":"the server's"}`, nil
 		}

@@ -116,7 +116,8 @@ func TestSearchFindsWhatAScanWould(t *testing.T) {
 
 func TestNoCellRunsAsAFormula(t *testing.T) {
 	for name, want := range map[string]string{
-		"=1+1": "'=1+1", "+1": "'+1", "-1": "'-1", "@SUM(A1)": "'@SUM(A1)", " \t=1": " \t'=1",
+		"=1+1": "'=1+1", "+1": "'+1", "-1": "'-1", "@SUM(A1)": "'@SUM(A1)",
+		" \t=1":  " \t'=1", //nolint:gocritic // the leading space is the case
 		"a;=1+1": "a;'=1+1", "a\n=1": "a\n'=1", "support-bot": "support-bot", "a@example.com": "a@example.com",
 	} {
 		var out bytes.Buffer

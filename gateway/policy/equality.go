@@ -4,11 +4,11 @@ import (
 	"cel.dev/cel-go/cel"
 	"cel.dev/cel-go/common"
 	"cel.dev/cel-go/common/ast"
+	"cel.dev/cel-go/common/cost"
 	"cel.dev/cel-go/common/operators"
 	"cel.dev/cel-go/common/types"
 	"cel.dev/cel-go/common/types/ref"
 	"cel.dev/cel-go/common/types/traits"
-	"cel.dev/cel-go/interpreter"
 )
 
 // strictEquality makes ==, != and in fail on values of different types. Plain CEL calls them
@@ -38,7 +38,7 @@ func strictName(operator string) string { return "strict" + operator }
 // strictCosts charges the strict operators by the size of their right side. CEL counts a
 // function that it does not know as one step, so a search inside a loop would escape the limit.
 func strictCosts() cel.ProgramOption {
-	cost := func(sides []ref.Val, _ ref.Val) *uint64 {
+	bySize := func(sides []ref.Val, _ ref.Val) *uint64 {
 		steps := uint64(1)
 		if items, ok := sides[1].(traits.Lister); ok {
 			steps += size(items)
@@ -48,9 +48,9 @@ func strictCosts() cel.ProgramOption {
 		return &steps
 	}
 	return cel.CostTrackerOptions(
-		interpreter.OverloadCostTracker(strictName(operators.Equals), cost),
-		interpreter.OverloadCostTracker(strictName(operators.NotEquals), cost),
-		interpreter.OverloadCostTracker(strictName(operators.In), cost),
+		cost.OverloadTracker(strictName(operators.Equals), bySize),
+		cost.OverloadTracker(strictName(operators.NotEquals), bySize),
+		cost.OverloadTracker(strictName(operators.In), bySize),
 	)
 }
 
