@@ -8,6 +8,7 @@ import (
 	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/countersign-mcp/countersign/gateway/audit"
+	"github.com/countersign-mcp/countersign/gateway/guard"
 	"github.com/countersign-mcp/countersign/gateway/outcome"
 	"github.com/countersign-mcp/countersign/gateway/schema"
 	"github.com/countersign-mcp/countersign/gateway/snapshot"
@@ -18,8 +19,11 @@ import (
 // A call is a tools/call as the gateway understands it.
 type call struct {
 	tool      *snapshot.Tool // nil if there is none of that name
-	arguments wire.Raw       // an object, as sent
+	arguments wire.Raw       // an object
 	canonical wire.Raw
+	// sent is the canonical form that the arguments had before the named guardrails changed them, or nil.
+	sent       wire.Raw
+	guardrails string
 	snapshot.Judgement
 }
 
@@ -32,16 +36,24 @@ func (x *exchange) callTool(ctx context.Context) (*wire.Message, error) {
 	if err != nil {
 		return nil, err
 	}
-	c.Judgement = snapshot.Judge(x.principal, c.tool, c.arguments) // access, then policy
-	if !c.Listed() {
+	if c.Judgement = snapshot.Judge(x.principal, c.tool, nil); !c.Listed() { // access
 		return nil, x.refuseByJudgement(c)
 	}
-	if err := x.checkArguments(c); err != nil {
+	if err := x.checkForm(c); err != nil {
+		return nil, err
+	}
+	if err := x.guardArguments(ctx, c); err != nil {
+		return nil, err
+	}
+	if c.tool.ReadsArguments() {
+		c.Judgement = snapshot.Judge(x.principal, c.tool, c.arguments) // bound arguments, then policy
+	}
+	if err := x.checkSchema(c); err != nil {
 		return nil, err
 	}
 	switch c.Outcome {
 	case snapshot.Passed:
-		return x.pass(ctx, c) // record, server, record
+		return x.pass(ctx, c) // record, server, guardrails, record
 	case snapshot.Held:
 		return x.hold(ctx, c) // approval, then the same
 	default:
@@ -66,10 +78,8 @@ func (x *exchange) readCall() (*call, error) {
 	return c, err
 }
 
-// checkArguments refuses arguments that the server might read otherwise than the policies did.
-// The server validates the rest, except where people would be asked about a call that cannot work,
-// or a condition has let through a value that the server might coerce.
-func (x *exchange) checkArguments(c *call) error {
+// checkForm refuses arguments that the server might read otherwise than the gateway does.
+func (x *exchange) checkForm(c *call) error {
 	input := x.schemaOf(c.tool)
 	if bad := wire.CheckParamHeaders(x.request.Header, &x.message.Message, input.Headers, x.client.Version.Stateless()); bad != nil {
 		// The message quotes the argument, so it stays out of the log.
@@ -83,8 +93,14 @@ func (x *exchange) checkArguments(c *call) error {
 	if err := input.CheckNames(c.arguments); err != nil {
 		return x.refuseCall(c, "an argument's name differs only in case from one of the tool's", outcome.Invalid(err))
 	}
-	if c.Outcome == snapshot.Held || c.Outcome == snapshot.Passed && c.tool.Rules().Conditional() {
-		if err := input.Validate(c.arguments); err != nil {
+	return nil
+}
+
+// checkSchema leaves validation to the server, except where people would be asked about a call that
+// cannot work, or where the judgement has let through a value that the server might coerce.
+func (x *exchange) checkSchema(c *call) error {
+	if c.Outcome == snapshot.Held || c.Outcome == snapshot.Passed && c.tool.ReadsArguments() {
+		if err := x.schemaOf(c.tool).Validate(c.arguments); err != nil {
 			return x.refuseCall(c, "the arguments do not fit the tool's schema", outcome.Invalid(err))
 		}
 	}
@@ -106,7 +122,10 @@ func (x *exchange) pass(ctx context.Context, c *call) (*wire.Message, error) {
 	if x.endpoint == "" {
 		request = request.WithParams(request.Params.With("name", wire.String(c.tool.Name)))
 	}
-	response, err := x.forward(ctx, x.callEvent(c), request)
+	if c.sent != nil {
+		request = request.WithParams(request.Params.With("arguments", c.arguments))
+	}
+	response, err := x.forward(ctx, x.callEvent(c), request, screenOf(guard.Call{Principal: x.principal, Arguments: c.arguments}, c.tool))
 	if failed, ok := errors.AsType[serverError](err); ok {
 		if errors.Is(err, upstream.ErrNotSent) {
 			return x.result(outcome.Unreachable(x.server.Name, failed.Error())), nil
@@ -139,6 +158,7 @@ func (x *exchange) callEvent(c *call) audit.Event {
 	e.Tool, e.InputHash = x.message.Params.Text("name"), x.snap.Hash(c.canonical)
 	if c.tool != nil {
 		e.Tool, e.RiskLevel, e.InputSummary = c.tool.Name, c.tool.Risk, audit.Summarize(c.canonical, c.tool.Declares)
+		e.Guardrails = c.guardrails
 		e.SetVerdict(c.Verdict)
 	}
 	return e

@@ -11,7 +11,10 @@ import (
 
 	"github.com/countersign-mcp/countersign/gateway/approval"
 	"github.com/countersign-mcp/countersign/gateway/audit"
+	"github.com/countersign-mcp/countersign/gateway/guard"
+	"github.com/countersign-mcp/countersign/gateway/listing"
 	"github.com/countersign-mcp/countersign/gateway/outcome"
+	"github.com/countersign-mcp/countersign/gateway/snapshot"
 	"github.com/countersign-mcp/countersign/gateway/upstream"
 	"github.com/countersign-mcp/countersign/gateway/wire"
 	"github.com/countersign-mcp/countersign/store"
@@ -24,7 +27,7 @@ func (e serverError) Unwrap() error { return e.error }
 
 // forward records the request, sends it, and records how it ended. Nothing is
 // sent, and no server is started, before the first record is durable.
-func (x *exchange) forward(ctx context.Context, e audit.Event, request *wire.Message) (*wire.Message, error) {
+func (x *exchange) forward(ctx context.Context, e audit.Event, request *wire.Message, guards screen) (*wire.Message, error) {
 	e.Event, e.Result, e.Authority, e.CallID = x.method.events.started, "running", audit.NoneNeeded, store.NewID("call")
 	if err := x.record(ctx, e); err != nil {
 		return nil, err
@@ -34,11 +37,17 @@ func (x *exchange) forward(ctx context.Context, e audit.Event, request *wire.Mes
 	var response *wire.Message
 	conn, err := x.opts.Pool.Connect(ctx, x.server.Server, x.caller())
 	if err == nil {
-		response, err = conn.Call(ctx, request, func(m *wire.Message) { x.tellClient(ctx, m) })
+		response, err = conn.Call(ctx, request, func(m *wire.Message) { x.tellClient(ctx, x.server, m) })
 	}
 
 	e.Event, e.DurationMS = x.method.events.executed, x.opts.DB.Now().Sub(began).Milliseconds()
 	e.Result, e.Reason = resultOf(response, err)
+	if err == nil {
+		if response.Result != nil {
+			response.Result = listing.View{Principal: x.principal, Server: x.server}.Filter(request, response.Result)
+		}
+		response, e.Guardrails = guards.check(ctx, response)
+	}
 	// The call has run, so its caller gets the result even if this record fails.
 	x.recordFact(ctx, e)
 	switch {
@@ -47,7 +56,7 @@ func (x *exchange) forward(ctx context.Context, e audit.Event, request *wire.Mes
 	case err != nil:
 		return nil, serverError{err}
 	case response.Result != nil:
-		response.Result = outcome.Clean(response.Result)
+		response = x.result(outcome.Clean(response.Result))
 		if x.client.Version.Stateless() && (x.method.cacheable && !awaitsInput(response) || response.Result.Get("cacheScope") != nil) {
 			response.Result = private(response.Result)
 		}
@@ -79,15 +88,17 @@ func resultOf(response *wire.Message, err error) (result, reason string) {
 	}
 }
 
-// read serves prompts, resources and their completion. To a caller who may not read them, the server has none.
+// read serves prompts, resources and their completion. Those that a caller may not use do not exist for it.
 func (x *exchange) read(ctx context.Context) (*wire.Message, error) {
-	if x.view().MayRead() {
-		return x.relay(ctx)
+	denied := x.view().Reading(&x.message.Message)
+	if denied == nil {
+		var guards screen
+		if x.message.Method == wire.MethodReadResource || x.message.Method == wire.MethodGetPrompt {
+			guards = screen{x.server.ReadGuards(), guard.Call{Principal: x.principal, Server: x.server.Name}}
+		}
+		return x.relay(ctx, guards)
 	}
-	refused := &refusal{event: x.method.events.refused, cause: "only tools are served on /mcp", status: http.StatusOK}
-	if x.server != nil {
-		refused.cause = "the caller lacks the scope " + x.server.ReadScope()
-	}
+	refused := &refusal{event: x.method.events.refused, cause: denied.Reason, status: http.StatusOK}
 	switch {
 	case x.method.lists != "":
 		refused.result = x.listed(wire.Object{{Name: x.method.lists, Value: wire.Array()}}).Result
@@ -101,7 +112,7 @@ func (x *exchange) read(ctx context.Context) (*wire.Message, error) {
 
 func (x *exchange) setLevel(ctx context.Context) (*wire.Message, error) {
 	if x.view().Shared() {
-		return x.relay(ctx)
+		return x.relay(ctx, screen{})
 	}
 	return nil, &refusal{event: x.method.events.refused, cause: notShared, result: wire.Object{}}
 }
@@ -109,14 +120,14 @@ func (x *exchange) setLevel(ctx context.Context) (*wire.Message, error) {
 const notShared = "the caller may use nothing on this server"
 
 // relay forwards a request other than a tool call.
-func (x *exchange) relay(ctx context.Context) (*wire.Message, error) {
+func (x *exchange) relay(ctx context.Context, guards screen) (*wire.Message, error) {
 	canonical, err := wire.Canonical(x.message.Params.Without(wire.Meta).Raw())
 	if err != nil {
 		return nil, err
 	}
 	e := x.event()
 	e.Subject, e.InputHash = x.subject(), x.snap.Hash(canonical)
-	response, err := x.forward(ctx, e, &x.message.Message)
+	response, err := x.forward(ctx, e, &x.message.Message, guards)
 	if failed, ok := errors.AsType[serverError](err); ok {
 		return x.unanswered(failed), nil
 	}
@@ -143,8 +154,9 @@ func (x *exchange) subject() string {
 var secretsInURI = regexp.MustCompile(`(?s)(//)[^/?#]*@|[?#].*`)
 
 // tellClient passes on what a server sends ahead of its response.
-func (x *exchange) tellClient(ctx context.Context, m *wire.Message) {
-	switch {
+func (x *exchange) tellClient(ctx context.Context, from *snapshot.Server, m *wire.Message) {
+	switch m = hush(from, m); {
+	case m == nil:
 	case m.IsRequest():
 		e := x.event()
 		e.Event, e.Subject = eventServerAsked, m.Method
@@ -154,7 +166,7 @@ func (x *exchange) tellClient(ctx context.Context, m *wire.Message) {
 			declined := &wire.Message{ID: m.ID, Error: wire.Errorf(wire.CodeInternal, "the client cannot be reached")}
 			_ = x.opts.Pool.Answer(context.WithoutCancel(ctx), x.caller(), declined) // then it does time out
 		}
-	case aboutReading(m.Method) && !x.view().MayRead():
+	case aboutReading(m.Method) && x.view().Reading(m) != nil:
 	default:
 		x.reply.Send(m)
 	}

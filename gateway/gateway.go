@@ -1,7 +1,7 @@
 // Package gateway is the call path: it takes an MCP client's message and sees it
 // through to its answer. The path goes one way:
 //
-//	authenticate → parse → access → policy → approval → record → server → record
+//	authenticate → parse → access → guardrails → policy → approval → record → server → guardrails → record
 //
 // Every other job of the product is a package below this one.
 package gateway

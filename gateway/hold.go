@@ -7,6 +7,7 @@ import (
 
 	"github.com/countersign-mcp/countersign/gateway/approval"
 	"github.com/countersign-mcp/countersign/gateway/fault"
+	"github.com/countersign-mcp/countersign/gateway/guard"
 	"github.com/countersign-mcp/countersign/gateway/listing"
 	"github.com/countersign-mcp/countersign/gateway/outcome"
 	"github.com/countersign-mcp/countersign/gateway/snapshot"
@@ -18,7 +19,9 @@ import (
 func (x *exchange) hold(ctx context.Context, c *call) (*wire.Message, error) {
 	caller := x.asker()
 	caller.Polls = x.takesTasks()
-	answer, err := x.opts.Approvals.Ask(ctx, caller, approval.Call{Snapshot: x.snap, Tool: c.tool, Verdict: c.Verdict, Arguments: c.canonical})
+	answer, err := x.opts.Approvals.Ask(ctx, caller, approval.Call{
+		Snapshot: x.snap, Tool: c.tool, Verdict: c.Verdict, Arguments: c.canonical, Sent: c.sent, Guardrails: c.guardrails,
+	})
 	if err == nil && caller.Polls && !answer.State.Ended() && answer.Reply == nil {
 		return x.result(outcome.NewTask(answer, x.reader())), nil
 	}
@@ -91,8 +94,8 @@ func (x *exchange) refuseHeld(c *call, err error) error {
 
 // connect returns the step that makes sure that the server is there before an approval is spent on it.
 // The step may outlive the exchange, so it takes now what it needs of it.
-func (x *exchange) connect(asked wire.FromClient, tell func(context.Context, *wire.Message)) func(context.Context, *snapshot.Tool) (approval.Send, error) {
-	caller, pool := x.caller(), x.opts.Pool
+func (x *exchange) connect(asked wire.FromClient, tell func(context.Context, *snapshot.Server, *wire.Message)) func(context.Context, *snapshot.Tool) (approval.Send, error) {
+	caller, principal, pool := x.caller(), x.principal, x.opts.Pool
 	caller.Info = nil // the approver did not see it
 	return func(ctx context.Context, tool *snapshot.Tool) (approval.Send, error) {
 		unreachable := func(cause error) error {
@@ -105,12 +108,17 @@ func (x *exchange) connect(asked wire.FromClient, tell func(context.Context, *wi
 		if err != nil {
 			return nil, unreachable(err)
 		}
-		return func(ctx context.Context, d approval.Dispatch) (*wire.Message, error) {
-			response, err := conn.Call(ctx, rebuild(asked, caller.Version, tool, d), func(m *wire.Message) { tell(ctx, m) })
+		return func(ctx context.Context, d approval.Dispatch) (r approval.Response, err error) {
+			response, err := conn.Call(ctx, rebuild(asked, caller.Version, tool, d), func(m *wire.Message) { tell(ctx, tool.Server, m) })
 			if errors.Is(err, upstream.ErrNotSent) {
-				return nil, unreachable(err)
+				return r, unreachable(err)
+			} else if err != nil {
+				return r, err
 			}
-			return response, err
+			r.Failed = response.Error != nil || response.Result.True("isError")
+			r.Message, r.Guardrails = screenOf(guard.Call{Principal: principal, Arguments: d.Arguments}, tool).check(ctx, response)
+			r.Failed = r.Failed || awaitsInput(response) && !awaitsInput(r.Message) // it can never be finished
+			return r, nil
 		}, nil
 	}
 }

@@ -1,13 +1,13 @@
 package gateway
 
 import (
-	"bytes"
 	"context"
 	"errors"
 	"net/http"
 	"sync"
 	"time"
 
+	"github.com/countersign-mcp/countersign/gateway/config"
 	"github.com/countersign-mcp/countersign/gateway/upstream"
 	"github.com/countersign-mcp/countersign/gateway/wire"
 	"github.com/countersign-mcp/countersign/store"
@@ -22,15 +22,39 @@ type stream struct {
 	changed <-chan struct{}
 	// open is whether the gateway may send messages of its own yet.
 	open bool
-	// toolsChanged is sent when the caller's listing comes to differ from lastListed. It is nil if unwanted.
-	toolsChanged *wire.Message
-	lastListed   wire.Raw
+	// watched are the lists that the client wants to hear of, with a fingerprint of each as it last was.
+	watched map[list]string
+	// tag is the params of the gateway's own notifications.
+	tag wire.Object
+}
+
+// A list is something that a change of configuration can change for a caller.
+type list string
+
+var lists = []list{"tools", "prompts", "resources"}
+
+// filter is the list's key in what a listener asks for.
+func (l list) filter() string { return string(l) + "ListChanged" }
+
+func (s *stream) fingerprint(l list) string {
+	if l == "tools" {
+		return config.Fingerprint([]byte(s.view().Tools()))
+	}
+	return s.view().Reach(string(l))
+}
+
+func (s *stream) watch(wanted func(list) bool) {
+	for _, l := range lists {
+		if wanted(l) {
+			s.watched[l] = s.fingerprint(l)
+		}
+	}
 }
 
 // grounds are what a stream's connection to the server rests on.
 type grounds struct {
-	serverID, target string
-	shared, mayRead  bool
+	serverID, target, prompts, resources string
+	shared                               bool
 }
 
 // Why a stream stopped attending to its server.
@@ -49,7 +73,8 @@ func (x *exchange) follow(ctx context.Context) (*wire.Message, error) {
 	defer stop()
 	ctx, done := x.session.Listen(ctx)
 	defer done()
-	s.open, s.toolsChanged = true, &wire.Message{Method: wire.NotifyToolsChanged}
+	s.open = true
+	s.watch(func(list) bool { return true })
 	x.reply.KeepAlive()
 
 	for failures := 0; ; failures++ {
@@ -96,20 +121,20 @@ func (x *exchange) listen(ctx context.Context) (*wire.Message, error) {
 		return nil, err
 	}
 	defer stop()
-	tag := wire.Object{{Name: wire.Meta, Value: wire.Object{{Name: wire.MetaSubscriptionID, Value: x.message.ID}}.Raw()}}
-	if filter.True(toolsFilter) {
-		s.toolsChanged = &wire.Message{Method: wire.NotifyToolsChanged, Params: tag}
-	}
+	s.tag = wire.Object{{Name: wire.Meta, Value: wire.Object{{Name: wire.MetaSubscriptionID, Value: x.message.ID}}.Raw()}}
+	s.watch(func(l list) bool { return filter.True(l.filter()) })
 	server, caller, grounds := x.server, x.caller(), s.grounds()
-	if !grounds.mayRead {
-		filter = filter.Only(toolsFilter)
+	if x.view().MayRead() {
+		filter = x.view().Subscribable(filter)
+	} else {
+		filter = filter.Only(list("tools").filter())
 	}
 	request := x.message.WithParams(x.message.Params.With("notifications", filter.Raw()))
 
 	var response *wire.Message
 	err = s.attend(ctx, func(ctx context.Context, sink upstream.Sink) error {
 		if !grounds.shared {
-			sink(&wire.Message{Method: wire.NotifyAcknowledged, Params: tag})
+			sink(&wire.Message{Method: wire.NotifyAcknowledged, Params: s.tag})
 			<-ctx.Done()
 			return nil
 		}
@@ -121,7 +146,7 @@ func (x *exchange) listen(ctx context.Context) (*wire.Message, error) {
 	})
 	switch {
 	case s.open:
-		return x.result(tag), nil
+		return x.result(s.tag), nil
 	case response != nil:
 		return response, nil
 	default:
@@ -129,7 +154,7 @@ func (x *exchange) listen(ctx context.Context) (*wire.Message, error) {
 	}
 }
 
-const toolsFilter, tasksFilter = "toolsListChanged", "taskIds"
+const tasksFilter = "taskIds"
 
 func (x *exchange) openStream(ctx context.Context) (s *stream, stop func(), err error) {
 	if !x.reply.CanStream() {
@@ -141,7 +166,7 @@ func (x *exchange) openStream(ctx context.Context) (s *stream, stop func(), err 
 		stop()
 		return nil, nil, err
 	}
-	return &stream{exchange: x, changed: changed, lastListed: x.view().Tools()}, stop, nil
+	return &stream{exchange: x, changed: changed, watched: map[list]string{}}, stop, nil
 }
 
 // attend passes on what source hears from the server, until source returns, the grounds move or the stream is over.
@@ -172,7 +197,7 @@ func (s *stream) attend(ctx context.Context, source func(context.Context, upstre
 		}
 		select {
 		case m := <-heard:
-			s.tellClient(ctx, s.acknowledge(m))
+			s.tellClient(ctx, s.server, s.acknowledge(m))
 		case <-quiet:
 			s.reply.KeepAlive()
 		case <-changed:
@@ -197,8 +222,10 @@ func (s *stream) acknowledge(m *wire.Message) *wire.Message {
 	}
 	s.open = true
 	agreed := m.Params.Object("notifications")
-	if s.toolsChanged != nil {
-		agreed = agreed.With(toolsFilter, wire.Bool(true))
+	for _, l := range lists {
+		if s.watched[l] != "" {
+			agreed = agreed.With(l.filter(), wire.Bool(true))
+		}
 	}
 	return m.WithParams(m.Params.With("notifications", agreed.Raw()))
 }
@@ -211,9 +238,10 @@ func (s *stream) rejudge(ctx context.Context, before grounds) error {
 	if !moved {
 		return nil
 	}
-	if tools := s.view().Tools(); s.toolsChanged != nil && !bytes.Equal(tools, s.lastListed) {
-		s.lastListed = tools
-		s.reply.Send(s.toolsChanged)
+	for l, last := range s.watched {
+		if s.watched[l] = s.fingerprint(l); s.watched[l] != last {
+			s.reply.Send(&wire.Message{Method: "notifications/" + string(l) + "/list_changed", Params: s.tag})
+		}
 	}
 	if s.grounds() != before {
 		return errGroundsMoved
@@ -225,5 +253,5 @@ func (s *stream) grounds() grounds {
 	if s.server == nil {
 		return grounds{} // on the endpoint of all servers, a stream tells only of changes to the listing
 	}
-	return grounds{s.server.ID, s.server.Target(), s.view().Shared(), s.view().MayRead()}
+	return grounds{s.server.ID, s.server.Target(), s.fingerprint("prompts"), s.fingerprint("resources"), s.view().Shared()}
 }

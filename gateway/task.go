@@ -9,6 +9,7 @@ import (
 	"github.com/countersign-mcp/countersign/gateway/fault"
 	"github.com/countersign-mcp/countersign/gateway/listing"
 	"github.com/countersign-mcp/countersign/gateway/outcome"
+	"github.com/countersign-mcp/countersign/gateway/snapshot"
 	"github.com/countersign-mcp/countersign/gateway/wire"
 )
 
@@ -115,7 +116,7 @@ func (x *exchange) runTask(ctx context.Context, before approval.Answer, ticket s
 		asked.Params = wire.Object{{Name: "inputResponses", Value: responses.Raw()}}
 	}
 	caller := x.asker()
-	caller.Polls, caller.Continues, caller.Connect = true, ticket, x.connect(asked, func(context.Context, *wire.Message) {})
+	caller.Polls, caller.Continues, caller.Connect = true, ticket, x.connect(asked, func(context.Context, *snapshot.Server, *wire.Message) {})
 
 	type ending struct {
 		approval.Answer

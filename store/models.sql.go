@@ -121,6 +121,7 @@ type Request struct {
 	InputSummary  string
 	InputSize     int64
 	InputDigest   string
+	Guardrails    string
 	Verdict       string
 	Target        string
 	AdminFallback bool

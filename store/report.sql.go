@@ -19,7 +19,7 @@ func (q *Queries) HasDecisions(ctx context.Context, tenantID string) (bool, erro
 }
 
 const listAgentRequests = `-- name: ListAgentRequests :many
-SELECT tenant_id, id, state, user_id, agent_id, client_id, client_name, session_id, server_id, server_name, tool, risk, call_hash, attempt, input_hash, input_summary, input_size, input_digest, verdict, target, admin_fallback, held, grant_id, twin_id, asked_again, reason, created_at, expires_at, decided_at, claimed_at, ended_at, heard_at, waiting_until FROM requests WHERE tenant_id = $1 AND agent_id = $2 AND created_at <= $3 ORDER BY created_at DESC LIMIT 200
+SELECT tenant_id, id, state, user_id, agent_id, client_id, client_name, session_id, server_id, server_name, tool, risk, call_hash, attempt, input_hash, input_summary, input_size, input_digest, guardrails, verdict, target, admin_fallback, held, grant_id, twin_id, asked_again, reason, created_at, expires_at, decided_at, claimed_at, ended_at, heard_at, waiting_until FROM requests WHERE tenant_id = $1 AND agent_id = $2 AND created_at <= $3 ORDER BY created_at DESC LIMIT 200
 `
 
 func (q *Queries) ListAgentRequests(ctx context.Context, tenantID string, agentID string, createdAt int64) ([]Request, error) {
@@ -50,6 +50,7 @@ func (q *Queries) ListAgentRequests(ctx context.Context, tenantID string, agentI
 			&i.InputSummary,
 			&i.InputSize,
 			&i.InputDigest,
+			&i.Guardrails,
 			&i.Verdict,
 			&i.Target,
 			&i.AdminFallback,
@@ -80,7 +81,7 @@ func (q *Queries) ListAgentRequests(ctx context.Context, tenantID string, agentI
 }
 
 const listRequestsBefore = `-- name: ListRequestsBefore :many
-SELECT tenant_id, id, state, user_id, agent_id, client_id, client_name, session_id, server_id, server_name, tool, risk, call_hash, attempt, input_hash, input_summary, input_size, input_digest, verdict, target, admin_fallback, held, grant_id, twin_id, asked_again, reason, created_at, expires_at, decided_at, claimed_at, ended_at, heard_at, waiting_until FROM requests
+SELECT tenant_id, id, state, user_id, agent_id, client_id, client_name, session_id, server_id, server_name, tool, risk, call_hash, attempt, input_hash, input_summary, input_size, input_digest, guardrails, verdict, target, admin_fallback, held, grant_id, twin_id, asked_again, reason, created_at, expires_at, decided_at, claimed_at, ended_at, heard_at, waiting_until FROM requests
 WHERE tenant_id = $1 AND created_at <= $2 AND (created_at < $2 OR id < $3)
 ORDER BY created_at DESC, id DESC LIMIT 200
 `
@@ -113,6 +114,7 @@ func (q *Queries) ListRequestsBefore(ctx context.Context, tenantID string, creat
 			&i.InputSummary,
 			&i.InputSize,
 			&i.InputDigest,
+			&i.Guardrails,
 			&i.Verdict,
 			&i.Target,
 			&i.AdminFallback,
@@ -143,7 +145,7 @@ func (q *Queries) ListRequestsBefore(ctx context.Context, tenantID string, creat
 }
 
 const listUserRequestsBefore = `-- name: ListUserRequestsBefore :many
-SELECT tenant_id, id, state, user_id, agent_id, client_id, client_name, session_id, server_id, server_name, tool, risk, call_hash, attempt, input_hash, input_summary, input_size, input_digest, verdict, target, admin_fallback, held, grant_id, twin_id, asked_again, reason, created_at, expires_at, decided_at, claimed_at, ended_at, heard_at, waiting_until FROM requests
+SELECT tenant_id, id, state, user_id, agent_id, client_id, client_name, session_id, server_id, server_name, tool, risk, call_hash, attempt, input_hash, input_summary, input_size, input_digest, guardrails, verdict, target, admin_fallback, held, grant_id, twin_id, asked_again, reason, created_at, expires_at, decided_at, claimed_at, ended_at, heard_at, waiting_until FROM requests
 WHERE tenant_id = $1 AND user_id = $2
     AND created_at <= $3 AND (created_at < $3 OR id < $4)
 ORDER BY created_at DESC, id DESC LIMIT 200
@@ -182,6 +184,7 @@ func (q *Queries) ListUserRequestsBefore(ctx context.Context, tenantID string, u
 			&i.InputSummary,
 			&i.InputSize,
 			&i.InputDigest,
+			&i.Guardrails,
 			&i.Verdict,
 			&i.Target,
 			&i.AdminFallback,

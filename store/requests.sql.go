@@ -50,7 +50,7 @@ func (q *Queries) GetPayload(ctx context.Context, tenantID string, requestID str
 }
 
 const getRequest = `-- name: GetRequest :one
-SELECT tenant_id, id, state, user_id, agent_id, client_id, client_name, session_id, server_id, server_name, tool, risk, call_hash, attempt, input_hash, input_summary, input_size, input_digest, verdict, target, admin_fallback, held, grant_id, twin_id, asked_again, reason, created_at, expires_at, decided_at, claimed_at, ended_at, heard_at, waiting_until FROM requests WHERE tenant_id = $1 AND id = $2
+SELECT tenant_id, id, state, user_id, agent_id, client_id, client_name, session_id, server_id, server_name, tool, risk, call_hash, attempt, input_hash, input_summary, input_size, input_digest, guardrails, verdict, target, admin_fallback, held, grant_id, twin_id, asked_again, reason, created_at, expires_at, decided_at, claimed_at, ended_at, heard_at, waiting_until FROM requests WHERE tenant_id = $1 AND id = $2
 `
 
 func (q *Queries) GetRequest(ctx context.Context, tenantID string, iD string) (Request, error) {
@@ -75,6 +75,7 @@ func (q *Queries) GetRequest(ctx context.Context, tenantID string, iD string) (R
 		&i.InputSummary,
 		&i.InputSize,
 		&i.InputDigest,
+		&i.Guardrails,
 		&i.Verdict,
 		&i.Target,
 		&i.AdminFallback,
@@ -136,11 +137,11 @@ func (q *Queries) InsertDecision(ctx context.Context, arg InsertDecisionParams) 
 const insertRequest = `-- name: InsertRequest :exec
 INSERT INTO requests (
     tenant_id, id, state, user_id, agent_id, client_id, client_name, session_id, server_id, server_name, tool, risk,
-    call_hash, attempt, input_hash, input_summary, input_size, input_digest, verdict, target, admin_fallback, held,
+    call_hash, attempt, input_hash, input_summary, input_size, input_digest, guardrails, verdict, target, admin_fallback, held,
     grant_id, twin_id, asked_again, reason, created_at, expires_at, decided_at, claimed_at, ended_at, heard_at, waiting_until
 ) VALUES (
     $1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14, $15, $16, $17, $18, $19, $20, $21, $22,
-    $23, $24, $25, $26, $27, $28, $29, $30, $31, $32, $33
+    $23, $24, $25, $26, $27, $28, $29, $30, $31, $32, $33, $34
 )
 `
 
@@ -163,6 +164,7 @@ type InsertRequestParams struct {
 	InputSummary  string
 	InputSize     int64
 	InputDigest   string
+	Guardrails    string
 	Verdict       string
 	Target        string
 	AdminFallback bool
@@ -200,6 +202,7 @@ func (q *Queries) InsertRequest(ctx context.Context, arg InsertRequestParams) er
 		arg.InputSummary,
 		arg.InputSize,
 		arg.InputDigest,
+		arg.Guardrails,
 		arg.Verdict,
 		arg.Target,
 		arg.AdminFallback,
@@ -234,7 +237,7 @@ func (q *Queries) LastReviewedTwinState(ctx context.Context, tenantID string, ca
 }
 
 const latestTwin = `-- name: LatestTwin :one
-SELECT tenant_id, id, state, user_id, agent_id, client_id, client_name, session_id, server_id, server_name, tool, risk, call_hash, attempt, input_hash, input_summary, input_size, input_digest, verdict, target, admin_fallback, held, grant_id, twin_id, asked_again, reason, created_at, expires_at, decided_at, claimed_at, ended_at, heard_at, waiting_until FROM requests WHERE tenant_id = $1 AND call_hash = $2 ORDER BY attempt DESC LIMIT 1
+SELECT tenant_id, id, state, user_id, agent_id, client_id, client_name, session_id, server_id, server_name, tool, risk, call_hash, attempt, input_hash, input_summary, input_size, input_digest, guardrails, verdict, target, admin_fallback, held, grant_id, twin_id, asked_again, reason, created_at, expires_at, decided_at, claimed_at, ended_at, heard_at, waiting_until FROM requests WHERE tenant_id = $1 AND call_hash = $2 ORDER BY attempt DESC LIMIT 1
 `
 
 func (q *Queries) LatestTwin(ctx context.Context, tenantID string, callHash string) (Request, error) {
@@ -259,6 +262,7 @@ func (q *Queries) LatestTwin(ctx context.Context, tenantID string, callHash stri
 		&i.InputSummary,
 		&i.InputSize,
 		&i.InputDigest,
+		&i.Guardrails,
 		&i.Verdict,
 		&i.Target,
 		&i.AdminFallback,
@@ -314,7 +318,7 @@ func (q *Queries) ListDecisions(ctx context.Context, tenantID string, requestID 
 }
 
 const listDueRequests = `-- name: ListDueRequests :many
-SELECT tenant_id, id, state, user_id, agent_id, client_id, client_name, session_id, server_id, server_name, tool, risk, call_hash, attempt, input_hash, input_summary, input_size, input_digest, verdict, target, admin_fallback, held, grant_id, twin_id, asked_again, reason, created_at, expires_at, decided_at, claimed_at, ended_at, heard_at, waiting_until FROM requests WHERE ended_at = 0 AND expires_at <= $1 LIMIT 200
+SELECT tenant_id, id, state, user_id, agent_id, client_id, client_name, session_id, server_id, server_name, tool, risk, call_hash, attempt, input_hash, input_summary, input_size, input_digest, guardrails, verdict, target, admin_fallback, held, grant_id, twin_id, asked_again, reason, created_at, expires_at, decided_at, claimed_at, ended_at, heard_at, waiting_until FROM requests WHERE ended_at = 0 AND expires_at <= $1 LIMIT 200
 `
 
 func (q *Queries) ListDueRequests(ctx context.Context, expiresAt int64) ([]Request, error) {
@@ -345,6 +349,7 @@ func (q *Queries) ListDueRequests(ctx context.Context, expiresAt int64) ([]Reque
 			&i.InputSummary,
 			&i.InputSize,
 			&i.InputDigest,
+			&i.Guardrails,
 			&i.Verdict,
 			&i.Target,
 			&i.AdminFallback,
@@ -375,7 +380,7 @@ func (q *Queries) ListDueRequests(ctx context.Context, expiresAt int64) ([]Reque
 }
 
 const listOpenRequests = `-- name: ListOpenRequests :many
-SELECT tenant_id, id, state, user_id, agent_id, client_id, client_name, session_id, server_id, server_name, tool, risk, call_hash, attempt, input_hash, input_summary, input_size, input_digest, verdict, target, admin_fallback, held, grant_id, twin_id, asked_again, reason, created_at, expires_at, decided_at, claimed_at, ended_at, heard_at, waiting_until FROM requests WHERE tenant_id = $1 AND ended_at = 0
+SELECT tenant_id, id, state, user_id, agent_id, client_id, client_name, session_id, server_id, server_name, tool, risk, call_hash, attempt, input_hash, input_summary, input_size, input_digest, guardrails, verdict, target, admin_fallback, held, grant_id, twin_id, asked_again, reason, created_at, expires_at, decided_at, claimed_at, ended_at, heard_at, waiting_until FROM requests WHERE tenant_id = $1 AND ended_at = 0
 `
 
 func (q *Queries) ListOpenRequests(ctx context.Context, tenantID string) ([]Request, error) {
@@ -406,6 +411,7 @@ func (q *Queries) ListOpenRequests(ctx context.Context, tenantID string) ([]Requ
 			&i.InputSummary,
 			&i.InputSize,
 			&i.InputDigest,
+			&i.Guardrails,
 			&i.Verdict,
 			&i.Target,
 			&i.AdminFallback,
@@ -436,7 +442,7 @@ func (q *Queries) ListOpenRequests(ctx context.Context, tenantID string) ([]Requ
 }
 
 const listOpenSiblings = `-- name: ListOpenSiblings :many
-SELECT tenant_id, id, state, user_id, agent_id, client_id, client_name, session_id, server_id, server_name, tool, risk, call_hash, attempt, input_hash, input_summary, input_size, input_digest, verdict, target, admin_fallback, held, grant_id, twin_id, asked_again, reason, created_at, expires_at, decided_at, claimed_at, ended_at, heard_at, waiting_until FROM requests WHERE tenant_id = $1 AND agent_id = $2 AND server_id = $3 AND tool = $4 AND ended_at = 0
+SELECT tenant_id, id, state, user_id, agent_id, client_id, client_name, session_id, server_id, server_name, tool, risk, call_hash, attempt, input_hash, input_summary, input_size, input_digest, guardrails, verdict, target, admin_fallback, held, grant_id, twin_id, asked_again, reason, created_at, expires_at, decided_at, claimed_at, ended_at, heard_at, waiting_until FROM requests WHERE tenant_id = $1 AND agent_id = $2 AND server_id = $3 AND tool = $4 AND ended_at = 0
 `
 
 func (q *Queries) ListOpenSiblings(ctx context.Context, tenantID string, agentID string, serverID string, tool string) ([]Request, error) {
@@ -472,6 +478,7 @@ func (q *Queries) ListOpenSiblings(ctx context.Context, tenantID string, agentID
 			&i.InputSummary,
 			&i.InputSize,
 			&i.InputDigest,
+			&i.Guardrails,
 			&i.Verdict,
 			&i.Target,
 			&i.AdminFallback,
@@ -502,7 +509,7 @@ func (q *Queries) ListOpenSiblings(ctx context.Context, tenantID string, agentID
 }
 
 const listRunningRequests = `-- name: ListRunningRequests :many
-SELECT tenant_id, id, state, user_id, agent_id, client_id, client_name, session_id, server_id, server_name, tool, risk, call_hash, attempt, input_hash, input_summary, input_size, input_digest, verdict, target, admin_fallback, held, grant_id, twin_id, asked_again, reason, created_at, expires_at, decided_at, claimed_at, ended_at, heard_at, waiting_until FROM requests WHERE ended_at = 0 AND state = 'running'
+SELECT tenant_id, id, state, user_id, agent_id, client_id, client_name, session_id, server_id, server_name, tool, risk, call_hash, attempt, input_hash, input_summary, input_size, input_digest, guardrails, verdict, target, admin_fallback, held, grant_id, twin_id, asked_again, reason, created_at, expires_at, decided_at, claimed_at, ended_at, heard_at, waiting_until FROM requests WHERE ended_at = 0 AND state = 'running'
 `
 
 func (q *Queries) ListRunningRequests(ctx context.Context) ([]Request, error) {
@@ -533,6 +540,7 @@ func (q *Queries) ListRunningRequests(ctx context.Context) ([]Request, error) {
 			&i.InputSummary,
 			&i.InputSize,
 			&i.InputDigest,
+			&i.Guardrails,
 			&i.Verdict,
 			&i.Target,
 			&i.AdminFallback,
@@ -563,7 +571,7 @@ func (q *Queries) ListRunningRequests(ctx context.Context) ([]Request, error) {
 }
 
 const listUnheardTwins = `-- name: ListUnheardTwins :many
-SELECT tenant_id, id, state, user_id, agent_id, client_id, client_name, session_id, server_id, server_name, tool, risk, call_hash, attempt, input_hash, input_summary, input_size, input_digest, verdict, target, admin_fallback, held, grant_id, twin_id, asked_again, reason, created_at, expires_at, decided_at, claimed_at, ended_at, heard_at, waiting_until FROM requests WHERE tenant_id = $1 AND call_hash = $2 AND heard_at = 0 ORDER BY attempt
+SELECT tenant_id, id, state, user_id, agent_id, client_id, client_name, session_id, server_id, server_name, tool, risk, call_hash, attempt, input_hash, input_summary, input_size, input_digest, guardrails, verdict, target, admin_fallback, held, grant_id, twin_id, asked_again, reason, created_at, expires_at, decided_at, claimed_at, ended_at, heard_at, waiting_until FROM requests WHERE tenant_id = $1 AND call_hash = $2 AND heard_at = 0 ORDER BY attempt
 `
 
 func (q *Queries) ListUnheardTwins(ctx context.Context, tenantID string, callHash string) ([]Request, error) {
@@ -594,6 +602,7 @@ func (q *Queries) ListUnheardTwins(ctx context.Context, tenantID string, callHas
 			&i.InputSummary,
 			&i.InputSize,
 			&i.InputDigest,
+			&i.Guardrails,
 			&i.Verdict,
 			&i.Target,
 			&i.AdminFallback,

@@ -10,9 +10,10 @@ import (
 
 // A Principal is who a call comes from, resolved from its credential alone.
 type Principal struct {
-	TenantID string
-	User     *config.User
-	Agent    *config.Agent
+	TenantID   string
+	TenantName string
+	User       *config.User
+	Agent      *config.Agent
 	// ClientID names the credential: the token's id.
 	ClientID string
 	// UserScopes are those given to the user and to their groups.
@@ -37,10 +38,11 @@ type Level string
 
 // The levels that can refuse a call.
 const (
-	RoleLevel   Level = "role"
-	ScopeLevel  Level = "tool scope"
-	RiskLevel   Level = "risk level"
-	PolicyLevel Level = "confirmation policy"
+	RoleLevel     Level = "role"
+	ScopeLevel    Level = "tool scope"
+	ResourceLevel Level = "resource scope"
+	RiskLevel     Level = "risk level"
+	PolicyLevel   Level = "confirmation policy"
 )
 
 // A Refusal is the level that stopped a call, and why.
@@ -67,19 +69,38 @@ func (p Principal) Reach(risk config.Risk, scopes ...string) *Refusal {
 		return refuse(RoleLevel, "the role %s reaches tools up to %s risk, and this one is %s", role, ceilings[role], risk)
 	}
 	for _, scope := range scopes {
-		switch {
-		case role != config.Admin && strings.HasPrefix(scope, "admin:"):
-			return refuse(RoleLevel, "only admins may hold the scope %s", scope)
-		case !Holds(p.Agent.Scopes, scope):
-			return refuse(ScopeLevel, "the agent %s lacks the scope %s", p.Agent.Name, scope)
-		case p.Agent.Role == "" && role != config.Admin && !Holds(p.UserScopes, scope):
-			return refuse(ScopeLevel, "the agent's user lacks the scope %s", scope)
+		if refusal := p.needs(ScopeLevel, scope); refusal != nil {
+			return refusal
 		}
 	}
 	return nil
 }
 
-// Holds reports whether any of the held scopes covers the needed one. In a held scope, * matches any part.
+func (p Principal) needs(level Level, scope string) *Refusal {
+	switch {
+	case p.Role() != config.Admin && strings.HasPrefix(scope, "admin:"):
+		return refuse(RoleLevel, "only admins may hold the scope %s", scope)
+	case !Holds(p.Agent.Scopes, scope):
+		return refuse(level, "the agent %s lacks the scope %s", p.Agent.Name, scope)
+	case !Holds(p.backing(), scope):
+		return refuse(level, "the agent's user lacks the scope %s", scope)
+	default:
+		return nil
+	}
+}
+
+var everything = []string{"*"}
+
+// backing returns the scopes that the agent's own must be within. An admin holds all, and a service agent answers for itself.
+func (p Principal) backing() []string {
+	if p.Agent.Role != "" || p.User.Role == config.Admin {
+		return everything
+	}
+	return p.UserScopes
+}
+
+// Holds reports whether any of the held scopes covers the needed one, letter case aside. In a held scope, * matches any part.
 func Holds(held []string, needed string) bool {
-	return slices.ContainsFunc(held, func(pattern string) bool { return config.Match(pattern, needed) })
+	needed = strings.ToLower(needed)
+	return slices.ContainsFunc(held, func(pattern string) bool { return config.Match(strings.ToLower(pattern), needed) })
 }

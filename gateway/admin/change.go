@@ -29,7 +29,7 @@ const (
 
 // A Change is one thing that was done to the configuration. It holds no secret.
 type Change struct {
-	// Kind is settings, group, user, agent, token, server, catalog or policy.
+	// Kind is settings, group, user, agent, token, server, catalog, policy or guardrail.
 	Kind          string
 	Name          string
 	Verb          Verb

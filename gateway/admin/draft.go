@@ -89,7 +89,24 @@ func (d *Draft) authorize() error {
 			return fault.New(fault.Forbidden, "Only an operator can point a server at a private, loopback or link-local address.").On("url")
 		}
 	}
+	known := privateServices(&d.Stored.Tenant)
+	for service := range privateServices(d.Tenant) {
+		if !known[service] {
+			return fault.New(fault.Forbidden, "Only an operator can point anything at a private, loopback or link-local address.").On("url")
+		}
+	}
 	return nil
+}
+
+// privateServices returns the fingerprints of the services that may be reached at a private address.
+func privateServices(t *config.Tenant) map[string]bool {
+	private := map[string]bool{}
+	for _, g := range t.Guardrails {
+		if g.AllowPrivate {
+			private[config.Fingerprint(g.ID, g.Service)] = true
+		}
+	}
+	return private
 }
 
 func isAdmin(user *config.User) bool { return access.Can(user, access.Administer) }

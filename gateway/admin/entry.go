@@ -98,22 +98,32 @@ func EntryOf(tenant *snapshot.Snapshot, item config.Item) Entry {
 			with("confirmation", it.Confirmation).with("approvers", it.Approvers).with("self_approval", it.SelfApproval).
 			with("step_up", it.StepUp).with("validity", it.Validity).
 			with("decide_within", unless(0, it.DecideWithin)).with("use_within", unless(0, it.UseWithin))
+	case *config.Guardrail:
+		e = e.with("name", it.Name).with("server", it.Server).with("tools", it.Tools).with("stage", it.Stage).with("action", it.Action).
+			with("fields", it.Fields).with("detect", it.Detect).with("pattern", it.Pattern)
+		if it.Value != nil { // even an empty one
+			e = append(e, Setting{Key: "value", Value: it.Value, exact: string(it.Value)})
+		}
+		return e.withService(it.Service).with("timeout", unless(0, it.Timeout))
 	default:
 		return nil
 	}
 }
 
-func serverEntry(s *config.Server) Entry {
-	e := Entry{}.with("name", s.Name)
-	if len(s.Command) == 0 {
+func (e Entry) withService(s config.Service) Entry {
+	if s.URL != (config.Secret{}) {
 		e = e.with("url", ShownURL(s.URL), s.URL).with("allow_private", unless(true, s.AllowPrivate))
 	}
-	return e.with("headers", shownValues(s.Headers), s.Headers).
+	return e.with("headers", shownValues(s.Headers), s.Headers)
+}
+
+func serverEntry(s *config.Server) Entry {
+	return Entry{}.with("name", s.Name).withService(config.Service{URL: s.URL, Headers: s.Headers, AllowPrivate: s.AllowPrivate}).
 		with("command", ShownCommand(s.Command), s.Command).with("env", shownValues(s.Env), s.Env).
 		with("cwd", written(config.Secret{Value: s.Dir})).
 		with("shared", unless(false, s.Shared)).with("allow_roots", unless(false, s.AllowRoots)).
 		with("trust_annotations", unless(false, s.TrustAnnotations)).with("approvers", s.Approvers).
-		with("timeout", unless(0, s.Timeout)).with("tools", s.Tools)
+		with("timeout", unless(0, s.Timeout)).with("tools", s.Tools).with("resources", s.Resources).with("prompts", s.Prompts)
 }
 
 func shownValues(secrets map[string]config.Secret) map[string]string {

@@ -15,7 +15,7 @@ import (
 var (
 	// A slug stands in URLs, scopes and, for a server, before "__" in the names of tools.
 	slug      = regexp.MustCompile(`^[a-z0-9]+([_.-][a-z0-9]+)*$`)
-	scopeForm = regexp.MustCompile(`^[a-z0-9*_./:-]+$`)
+	scopeForm = regexp.MustCompile(`^[A-Za-z0-9*_./:@+-]+$`)
 	// A joiner is invisible, but Persian and Indian names and emoji are spelled with it.
 	joiner = regexp.MustCompile(`\B[\x{200C}\x{200D}]\B`)
 )
@@ -34,6 +34,7 @@ func (d *Draft) validate(unread []*config.Server) Problems {
 	checkEach(d, "agents", d.Agents, func(at Path, agent *config.Agent) { d.checkAgent(at, agent, users) })
 	checkEach(d, "servers", d.Servers, d.checkServer)
 	checkEach(d, "policies", d.Policies, d.checkPolicy)
+	checkEach(d, "guardrails", d.Guardrails, d.checkGuardrail)
 	d.checkToolNames(unread)
 	if i := slices.IndexFunc(d.Stored.Users, isAdmin); i >= 0 && !slices.ContainsFunc(d.Users, isAdmin) {
 		d.Refuse(Path{"users", d.Stored.Users[i].Email, "role"}, "the last admin cannot be removed, disabled or given another role")
@@ -80,9 +81,13 @@ func (d *Draft) checkName(at Path, name string) {
 
 func (d *Draft) checkScopes(at Path, scopes []string) {
 	for _, scope := range scopes {
-		if !scopeForm.MatchString(scope) {
-			d.Refuse(at.To("scopes", scope), "%q is not a scope: write each by itself, such as files:read or files:*", scope)
-		}
+		d.checkScope(at.To("scopes", scope), scope)
+	}
+}
+
+func (d *Draft) checkScope(at Path, scope string) {
+	if !scopeForm.MatchString(scope) {
+		d.Refuse(at, "%q is not a scope: write each by itself, such as files:read or files:*", scope)
 	}
 }
 

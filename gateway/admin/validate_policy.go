@@ -11,9 +11,7 @@ import (
 
 func (d *Draft) checkPolicy(at Path, p *config.Policy) {
 	d.checkName(at.To("name"), p.Name)
-	if p.Server != "" && config.Find(d.Servers, p.Server) == nil {
-		d.Refuse(at.To("server"), "there is no server %q%s", p.Server, Suggest(p.Server, Names(d.Servers)))
-	}
+	d.checkServerName(at, p.Server)
 	if p.MinRisk != "" {
 		checkOneOf(d, at.To("min_risk"), "risk level", p.MinRisk, config.Risks)
 	}
@@ -34,6 +32,13 @@ func (d *Draft) checkPolicy(at Path, p *config.Policy) {
 	}
 	if checkOneOf(d, at.To("confirmation"), "confirmation", p.Confirmation, config.Confirmations) {
 		d.checkTerms(at, p)
+	}
+}
+
+// checkServerName checks the server that an item selects. None means any.
+func (d *Draft) checkServerName(at Path, name string) {
+	if name != "" && config.Find(d.Servers, name) == nil {
+		d.Refuse(at.To("server"), "there is no server %q%s", name, Suggest(name, Names(d.Servers)))
 	}
 }
 
@@ -116,6 +121,9 @@ func strayPatterns(t *config.Tenant, unread []*config.Server, toolsOf func(confi
 	}
 	for _, p := range t.Policies {
 		check(Path{"policies", p.Name}, p.Server, p.Tools)
+	}
+	for _, g := range t.Guardrails {
+		check(Path{"guardrails", g.Name}, g.Server, g.Tools)
 	}
 	return strays
 }

@@ -25,7 +25,7 @@ func (d *Draft) checkServer(at Path, server *config.Server) {
 	case hasURL && hasCommand:
 		d.Refuse(at.To("command"), "it has both a url and a command: keep one")
 	case hasURL:
-		d.checkEndpoint(at, server)
+		d.checkEndpoint(at, config.Service{URL: server.URL, Headers: server.Headers})
 		d.refuseIdle(at, "on a server that has a url", map[string]bool{
 			"env": len(server.Env) > 0, "cwd": server.Dir != "", "shared": server.Shared, "allow_roots": server.AllowRoots,
 		})
@@ -39,6 +39,12 @@ func (d *Draft) checkServer(at Path, server *config.Server) {
 	for _, pattern := range slices.Sorted(maps.Keys(server.Tools)) {
 		d.checkToolRule(at.To("tools", pattern), pattern, server.Tools[pattern])
 	}
+	for _, pattern := range slices.Sorted(maps.Keys(server.Resources)) {
+		d.checkNeeded(at.To("resources", pattern), pattern, server.Resources[pattern])
+	}
+	for _, pattern := range slices.Sorted(maps.Keys(server.Prompts)) {
+		d.checkNeeded(at.To("prompts", pattern), pattern, server.Prompts[pattern])
+	}
 }
 
 // refuseIdle refuses the settings that are set, since somebody who wrote one expects something of it.
@@ -51,12 +57,12 @@ func (d *Draft) refuseIdle(at Path, where string, set map[string]bool) {
 }
 
 // checkEndpoint quotes no value, since any may hold a credential.
-func (d *Draft) checkEndpoint(at Path, server *config.Server) {
-	if u, err := url.Parse(server.URL.Value); err != nil || u.Hostname() == "" || u.Scheme != "http" && u.Scheme != "https" {
+func (d *Draft) checkEndpoint(at Path, service config.Service) {
+	if u, err := url.Parse(service.URL.Value); err != nil || u.Hostname() == "" || u.Scheme != "http" && u.Scheme != "https" {
 		d.Refuse(at.To("url"), "the url must be a whole http or https address, such as https://mcp.example.com/mcp")
 	}
 	seen := map[string]bool{}
-	for _, name := range slices.Sorted(maps.Keys(server.Headers)) {
+	for _, name := range slices.Sorted(maps.Keys(service.Headers)) {
 		at, folded := at.To("headers", name), strings.ToLower(name)
 		switch {
 		case !headerName.MatchString(name):
@@ -65,7 +71,7 @@ func (d *Draft) checkEndpoint(at Path, server *config.Server) {
 			d.Refuse(at, "the header %s is set by the gateway itself", name)
 		case seen[folded]:
 			d.Refuse(at, "the header %s is given twice", name)
-		case strings.ContainsFunc(server.Headers[name].Value, unicode.IsControl):
+		case strings.ContainsFunc(service.Headers[name].Value, unicode.IsControl):
 			d.Refuse(at, "the header %s has a line break or another control character in its value", name)
 		}
 		seen[folded] = true
@@ -87,8 +93,20 @@ func (d *Draft) checkToolRule(at Path, pattern string, rule config.ToolRule) {
 	if rule.Risk != "" {
 		checkOneOf(d, at.To("risk"), "risk level", rule.Risk, config.Risks)
 	}
-	d.checkScopes(at, rule.Scopes)
-	if i := slices.IndexFunc(rule.Scopes, config.IsGlob); i >= 0 {
-		d.Refuse(at.To("scopes"), "%s needs the scope %q, but * works only in the scopes that people and agents hold", pattern, rule.Scopes[i])
+	d.checkNeeded(at.To("scopes"), pattern, rule.Scopes)
+	d.checkNeeded(at.To("resources"), pattern, rule.Resources)
+	for _, kind := range slices.Sorted(maps.Keys(rule.Bind)) {
+		if !slug.MatchString(kind) || len(rule.Bind[kind]) == 0 || slices.ContainsFunc(rule.Bind[kind], badField) {
+			d.Refuse(at.To("bind", kind), "bind takes a type of resource and the argument that holds its id, as in project: project_id")
+		}
+	}
+}
+
+// checkNeeded checks the scopes that something needs.
+func (d *Draft) checkNeeded(at Path, what string, scopes []string) {
+	for _, scope := range scopes {
+		if d.checkScope(at.To(scope), scope); config.IsGlob(scope) {
+			d.Refuse(at, "%s needs the scope %q, but * works only in the scopes that people and agents hold", what, scope)
+		}
 	}
 }

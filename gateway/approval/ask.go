@@ -29,8 +29,11 @@ type Call struct {
 	Snapshot *snapshot.Snapshot
 	Tool     *snapshot.Tool
 	Verdict  policy.Verdict
-	// Arguments are in canonical form.
+	// Arguments are in canonical form, as they will run.
 	Arguments []byte
+	// Sent is what they were before the named Guardrails changed them, or nil if none did.
+	Sent       []byte
+	Guardrails string
 }
 
 // An Answer is what a caller learns of its request.

@@ -75,15 +75,16 @@ func (g *gate) reconfigure(change func(*config.Tenant)) {
 }
 
 func (g *gate) caller(bearer string) approval.Caller {
-	send := func(_ context.Context, d approval.Dispatch) (*wire.Message, error) {
+	send := func(_ context.Context, d approval.Dispatch) (approval.Response, error) {
 		g.mu.Lock()
 		g.sent = append(g.sent, d)
 		g.mu.Unlock()
 		result, err := g.serve(d)
 		if err != nil {
-			return nil, err
+			return approval.Response{}, err
 		}
-		return wire.Parse([]byte(`{"jsonrpc":"2.0","id":1,"result":` + result + `}`))
+		m, err := wire.Parse([]byte(`{"jsonrpc":"2.0","id":1,"result":` + result + `}`))
+		return approval.Response{Message: m, Failed: m.Result.True("isError")}, err
 	}
 	return approval.Caller{
 		Principal: g.Principal(bearer),

@@ -30,8 +30,11 @@ type opening struct {
 
 func prepare(caller Caller, call Call) opening {
 	o := opening{Call: call, caller: caller, inputHash: call.Snapshot.Hash(call.Arguments)}
-	p := caller.Principal
-	o.callHash = call.Snapshot.Hash([]byte(strings.Join([]string{p.User.ID, p.Agent.ID, call.Tool.Server.ID, o.inputHash, call.Tool.Name}, " ")))
+	p, sent := caller.Principal, o.inputHash
+	if call.Sent != nil {
+		sent = call.Snapshot.Hash(call.Sent)
+	}
+	o.callHash = call.Snapshot.Hash([]byte(strings.Join([]string{p.User.ID, p.Agent.ID, call.Tool.Server.ID, sent, call.Tool.Name}, " ")))
 	o.summary = audit.Summarize(call.Arguments, call.Tool.Declares)
 	o.payload, o.digest = salted(call.Arguments)
 	return o
@@ -133,7 +136,7 @@ func (c change) draft(o opening, row *store.InsertRequestParams) (*Request, erro
 	row.ClientName, row.SessionID = audit.Clip(o.caller.ClientName, 128), o.caller.SessionID
 	row.ServerID, row.ServerName, row.Tool, row.Risk = o.Tool.Server.ID, o.Tool.Server.Name, o.Tool.Name, string(o.Tool.Risk)
 	row.CallHash, row.InputHash, row.InputDigest = o.callHash, o.inputHash, o.digest
-	row.InputSummary, row.InputSize = o.summary, int64(len(o.Arguments))
+	row.InputSummary, row.InputSize, row.Guardrails = o.summary, int64(len(o.Arguments)), o.Guardrails
 	row.Verdict, row.Target, row.AdminFallback = string(verdict), o.Tool.Target(), o.Verdict.AdminFallback()
 	row.CreatedAt, row.ExpiresAt = store.Millis(c.now), store.Millis(c.now.Add(time.Duration(o.Verdict.Terms.DecideWithin)))
 	return FromRow(store.Request(*row))

@@ -58,6 +58,8 @@ type Request struct {
 	Verdict      policy.Verdict
 
 	InputHash, InputSummary string
+	// Guardrails names those that changed the arguments before anybody saw them.
+	Guardrails string
 	// Held is false if a grant approved it as it opened. GrantID is the grant that approved it, then or later.
 	Held    bool
 	GrantID string
@@ -79,7 +81,7 @@ func FromRow(row store.Request) (*Request, error) {
 		TenantID: row.TenantID, ID: row.ID, State: State(row.State), Reason: row.Reason,
 		UserID: row.UserID, AgentID: row.AgentID, ClientID: row.ClientID, ClientName: row.ClientName,
 		Server: row.ServerName, Tool: row.Tool, Risk: config.Risk(row.Risk),
-		InputHash: row.InputHash, InputSummary: row.InputSummary,
+		InputHash: row.InputHash, InputSummary: row.InputSummary, Guardrails: row.Guardrails,
 		Held: row.Held, GrantID: row.GrantID, TwinID: row.TwinID, AskedAgain: row.AskedAgain,
 		CreatedAt: store.Time(row.CreatedAt), ExpiresAt: store.Time(row.ExpiresAt), DecidedAt: store.Time(row.DecidedAt),
 		ClaimedAt: store.Time(row.ClaimedAt), EndedAt: store.Time(row.EndedAt),
@@ -130,7 +132,7 @@ func (db records) event(name string, r *Request) audit.Event {
 	e := audit.Event{
 		Event: name, TenantID: r.TenantID, AgentID: r.AgentID, ClientID: r.ClientID, ClientName: r.ClientName,
 		Server: r.Server, Tool: r.Tool, RiskLevel: r.Risk, ConfirmationID: r.ID, GrantID: r.GrantID,
-		InputHash: r.InputHash, InputSummary: r.InputSummary, Result: string(r.State), Reason: r.Reason,
+		InputHash: r.InputHash, InputSummary: r.InputSummary, Guardrails: r.Guardrails, Result: string(r.State), Reason: r.Reason,
 	}
 	if agent := db.snap.Agent(r.AgentID); agent != nil {
 		e.AgentName = agent.Name

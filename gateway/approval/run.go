@@ -14,7 +14,16 @@ import (
 // Send sends a stored call once, and returns the server's response. Its context outlives the caller.
 // A fault.Unavailable error means that the call certainly was not sent; after any other, its outcome is unknown.
 // Either error's text goes into the log and to the agent.
-type Send func(context.Context, Dispatch) (*wire.Message, error)
+type Send func(context.Context, Dispatch) (Response, error)
+
+// A Response is what a server answered, as the agent may see it.
+type Response struct {
+	*wire.Message
+	// Failed is whether the server reported an error. A guardrail that withholds a success does not make it one.
+	Failed bool
+	// Guardrails names those that changed or withheld it.
+	Guardrails string
+}
 
 // A Dispatch is what to send.
 type Dispatch struct {
@@ -113,14 +122,14 @@ func (v *visit) unclaim(ctx context.Context, c change, before Request, cause err
 
 // finish records how the call ended and keeps its reply. The caller gets the outcome even if that fails,
 // since the call has run; the request then becomes unknown at its deadline.
-func (v *visit) finish(caller context.Context, reply *wire.Message, sendErr error) Answer {
-	r := v.request
+func (v *visit) finish(caller context.Context, response Response, sendErr error) Answer {
+	r, reply := v.request, response.Message
 	outcome := Succeeded
 	var next *round
 	switch {
 	case sendErr != nil:
 		outcome, r.Reason = Unknown, sendErr.Error()
-	case reply.Error != nil || reply.Result.True("isError"):
+	case response.Failed:
 		outcome = Failed
 	case reply.Result.Text("resultType") == "input_required":
 		outcome = AwaitingInput
@@ -145,6 +154,7 @@ func (v *visit) finish(caller context.Context, reply *wire.Message, sendErr erro
 		}
 		e := v.event(c, audit.ToolExecuted)
 		e.Authority, e.Result, e.DurationMS = r.authority(), string(outcome), c.now.Sub(r.ClaimedAt).Milliseconds()
+		e.Guardrails = response.Guardrails
 		return audit.Append(c.tx, e)
 	})
 	r.State = outcome

@@ -65,7 +65,7 @@ func (db records) rejudge(ctx context.Context, r *Request) (string, error) {
 	}
 	tool := db.snap.Server(r.Server).Tool(r.Tool)
 	var arguments []byte
-	if tool != nil && tool.Rules().Conditional() {
+	if tool != nil && tool.ReadsArguments() {
 		var err error
 		if arguments, err = db.arguments(ctx, r); arguments == nil {
 			return argumentsErased, err
@@ -77,7 +77,7 @@ func (db records) rejudge(ctx context.Context, r *Request) (string, error) {
 	case judged.Refusal != nil:
 		return judged.Refusal.Reason, nil
 	case tool.Target() != r.target:
-		return "the tool's definition or its server's connection has changed", nil
+		return "the tool's definition, its guardrails or its server's connection has changed", nil
 	case !judged.Verdict.Same(r.Verdict):
 		return "the policy for this call has changed", nil
 	default:

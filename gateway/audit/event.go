@@ -79,6 +79,8 @@ type Event struct {
 	Authority     Authority `json:"authority,omitzero"`
 	GrantID       string    `json:"grantId,omitzero"`
 	AdminFallback bool      `json:"adminFallback,omitzero"`
+	// Guardrails names those that changed or stopped the arguments or the result.
+	Guardrails string `json:"guardrails,omitzero"`
 
 	// Result is one word. A call's is a request's state: pending, running, succeeded, failed, unknown; or refused.
 	Result     string `json:"result,omitzero"`

@@ -45,6 +45,7 @@ var LogTable = Table{
 	{"authority", func(e *Event) string { return string(e.Authority) }},
 	{"grantId", func(e *Event) string { return e.GrantID }},
 	{"adminFallback", func(e *Event) string { return strconv.FormatBool(e.AdminFallback) }},
+	{"guardrails", func(e *Event) string { return e.Guardrails }},
 	{"consentId", ofConsent(func(c *Consent) string { return c.ID })},
 	{"approvalMethod", ofConsent(func(c *Consent) string { return string(c.Method) })},
 	{"reason", func(e *Event) string { return e.Reason }},

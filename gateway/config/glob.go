@@ -1,6 +1,9 @@
 package config
 
-import "strings"
+import (
+	"slices"
+	"strings"
+)
 
 // IsGlob reports whether a pattern can match more than one name.
 func IsGlob(pattern string) bool { return strings.Contains(pattern, "*") }
@@ -21,4 +24,22 @@ func Match(pattern, name string) bool {
 		pattern = rest
 	}
 	return false
+}
+
+// Overlap reports whether some name fits all the patterns.
+func Overlap(patterns ...string) bool {
+	var prefix, suffix string
+	for _, pattern := range patterns {
+		if !IsGlob(pattern) {
+			return !slices.ContainsFunc(patterns, func(other string) bool { return !Match(other, pattern) })
+		}
+		if own := pattern[:strings.Index(pattern, "*")]; len(own) > len(prefix) {
+			prefix = own
+		}
+		if own := pattern[strings.LastIndex(pattern, "*")+1:]; len(own) > len(suffix) {
+			suffix = own
+		}
+	}
+	// Between the longest ends there is room for whatever each pattern needs in its middle.
+	return Overlap(append(patterns[:len(patterns):len(patterns)], prefix+strings.ReplaceAll(strings.Join(patterns, ""), "*", "")+suffix)...)
 }

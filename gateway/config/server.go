@@ -27,8 +27,11 @@ type Server struct {
 	Approvers        []Approver `json:"approvers,omitempty"`
 	Timeout          Duration   `json:"timeout,omitzero"`
 	// Tools is the admin's classification, by tool name or glob.
-	Tools   map[string]ToolRule `json:"tools,omitempty"`
-	Catalog Catalog             `json:"catalog"`
+	Tools map[string]ToolRule `json:"tools,omitempty"`
+	// Resources and Prompts give the scopes that URIs and names of some pattern need, beside <server>:read.
+	Resources map[string][]string `json:"resources,omitempty"`
+	Prompts   map[string][]string `json:"prompts,omitempty"`
+	Catalog   Catalog             `json:"catalog"`
 }
 
 // Key implements Item.
@@ -82,4 +85,8 @@ type ToolRule struct {
 	Affects string `json:"affects,omitempty"`
 	// Scopes are all needed to use the tool, in place of <server>:read or <server>:write.
 	Scopes []string `json:"scopes,omitempty"`
+	// Resources are the types of resource that it needs as well, such as resource.contact.visible.
+	Resources []string `json:"resources,omitempty"`
+	// Bind names, by type of resource, the arguments that hold an id. Sending 123 for a project needs the scope project:123.
+	Bind map[string][]string `json:"bind,omitempty"`
 }

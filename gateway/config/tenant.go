@@ -15,15 +15,16 @@ const DefaultTenant = "default"
 
 // Tenant is all that admins configure. Each list is sorted by name.
 type Tenant struct {
-	ID       string
-	Name     string
-	Settings Settings
-	Groups   []*Group
-	Users    []*User
-	Agents   []*Agent
-	Tokens   []*Token
-	Servers  []*Server
-	Policies []*Policy
+	ID         string
+	Name       string
+	Settings   Settings
+	Groups     []*Group
+	Users      []*User
+	Agents     []*Agent
+	Tokens     []*Token
+	Servers    []*Server
+	Policies   []*Policy
+	Guardrails []*Guardrail
 }
 
 // Meta is what every configured thing has. Both fields are set when it is first saved.

@@ -17,6 +17,8 @@ type Class struct {
 	Effects    string
 	Affects    string
 	Scopes     []string
+	Resources  []string
+	Bind       map[string][]string
 	// Classified is whether an admin set the risk.
 	Classified bool
 }
@@ -35,6 +37,7 @@ func (s *Server) Classify(tool Definition) Class {
 	class := Class{
 		Risk: High, Destructive: true, Classified: rule.Risk != "",
 		Reversible: rule.Reversible, Effects: rule.Effects, Affects: rule.Affects, Scopes: rule.Scopes,
+		Resources: rule.Resources, Bind: rule.Bind,
 	}
 	if s.TrustAnnotations {
 		class.Risk = tool.SuggestedRisk()
@@ -76,8 +79,16 @@ func (d Definition) SuggestedRisk() Risk {
 	}
 }
 
-// over fills the rule's unset fields from another.
+// over fills the rule's unset fields from another. Resource scopes add up, so that a rule for one tool cannot undo a glob's by accident.
 func (r ToolRule) over(base ToolRule) ToolRule {
+	r.Resources = slices.Concat(r.Resources, base.Resources)
+	if len(base.Bind) > 0 {
+		own := r.Bind
+		r.Bind = maps.Clone(base.Bind)
+		for kind, arguments := range own {
+			r.Bind[kind] = slices.Concat(r.Bind[kind], arguments)
+		}
+	}
 	if len(r.Scopes) == 0 {
 		r.Scopes = base.Scopes
 	}

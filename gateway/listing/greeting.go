@@ -21,7 +21,10 @@ func (v View) Greeting() wire.Object {
 		offered, _ := wire.ParseObject(v.Server.Catalog.Pinned.Capabilities) // none is an answer too
 		capabilities = append(capabilities, offered.Only("logging")...)
 		if v.MayRead() {
-			capabilities = append(capabilities, offered.Only("prompts", "resources", "completions")...)
+			capabilities = append(capabilities, offered.Only("completions")...)
+			for _, m := range offered.Only("prompts", "resources") {
+				capabilities = capabilities.With(m.Name, offered.Object(m.Name).With("listChanged", wire.Bool(true)).Raw())
+			}
 		}
 	}
 	greeting := wire.Object{{Name: "capabilities", Value: capabilities.Raw()}}

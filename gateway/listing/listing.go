@@ -87,7 +87,7 @@ func (v View) describe(tool *snapshot.Tool, judgement snapshot.Judgement) wire.O
 	definition, _ := wire.ParseObject(tool.JSON) // it was parsed when it was pinned
 	// Most clients throw on a success without structured content if the tool has an output
 	// schema, and "pending" is such a success. Handshake clients take only an object's schema.
-	if tool.Rules().MayHold() && !v.Principal.Agent.PendingAsError ||
+	if tool.Rules().MayHold() && !v.Principal.Agent.PendingAsError || tool.After().Reshapes() ||
 		!v.Version.Stateless() && definition.Object("outputSchema").Text("type") != "object" {
 		definition = definition.Without("outputSchema")
 	}

@@ -17,6 +17,18 @@ func Forbidden(reason string) wire.Object {
 		"Repeating it will not help. Tell your user, and do not try to get the same effect another way.", reason)
 }
 
+// Stopped is for a call that a guardrail refused.
+func Stopped(reason string) wire.Object {
+	return failure("NOT RUN. The gateway refused this call: %s.\n"+
+		"Tell your user. Do not disguise or split up the arguments to get them through.", reason)
+}
+
+// ResultWithheld is for a call whose result a guardrail refused.
+func ResultWithheld(reason string) wire.Object {
+	return failure("RESULT WITHHELD. The call ran, but the gateway withholds what it returned: %s.\n"+
+		"Tell your user. Calling again would run it a second time.", reason)
+}
+
 // Withheld is for a tool whose definition has changed.
 func Withheld() wire.Object {
 	return failure("NOT RUN. This tool's definition has changed, and it cannot be used until an admin of the gateway accepts the change.\n" +

@@ -14,7 +14,7 @@ type Outcome int
 const (
 	Hidden   Outcome = iota // not listed, and answered like a tool that does not exist
 	Withheld                // not listed, because its definition changed and awaits an admin
-	Refused                 // listed, but a condition forbids this call
+	Refused                 // listed, but a condition or a bound argument forbids this call
 	Held                    // it needs approval
 	Passed                  // it runs
 )
@@ -24,7 +24,7 @@ type Judgement struct {
 	Outcome Outcome
 	// Refusal is set unless the call is Held or Passed. A Hidden tool's is for the log and for admins only.
 	Refusal *access.Refusal
-	// Verdict is set if the call is Refused, Held or Passed.
+	// Verdict is set if the call is Held, Passed, or Refused by a policy.
 	Verdict policy.Verdict
 }
 
@@ -40,6 +40,9 @@ func Judge(p access.Principal, tool *Tool, arguments []byte) Judgement {
 	if refusal := p.Reach(tool.Risk, tool.Scopes...); refusal != nil {
 		return Judgement{Refusal: refusal}
 	}
+	if refusal := p.Bound(tool.Class, nil); refusal != nil {
+		return Judgement{Refusal: refusal}
+	}
 	verdict := tool.Rules().Usual()
 	if verdict.Refuses() {
 		return Judgement{Refusal: forbids(verdict)}
@@ -50,6 +53,9 @@ func Judge(p access.Principal, tool *Tool, arguments []byte) Judgement {
 		}}
 	}
 	if arguments != nil {
+		if refusal := p.Bound(tool.Class, arguments); refusal != nil {
+			return Judgement{Outcome: Refused, Refusal: refusal}
+		}
 		verdict = tool.Rules().Judge(p, arguments)
 	}
 	switch {

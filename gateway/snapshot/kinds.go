@@ -29,6 +29,7 @@ var kinds = []kind{
 	listKind("token", "tok", func(t *config.Tenant) *[]*config.Token { return &t.Tokens }),
 	listKind("server", "srv", func(t *config.Tenant) *[]*config.Server { return &t.Servers }),
 	listKind("policy", "pol", func(t *config.Tenant) *[]*config.Policy { return &t.Policies }),
+	listKind("guardrail", "grd", func(t *config.Tenant) *[]*config.Guardrail { return &t.Guardrails }),
 }
 
 func listKind[T any, P interface {

@@ -1,18 +1,25 @@
 package snapshot
 
 import (
+	"slices"
 	"sync"
 
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/countersign-mcp/countersign/gateway/config"
+	"github.com/countersign-mcp/countersign/gateway/guard"
 	"github.com/countersign-mcp/countersign/gateway/policy"
 )
 
 // A Server is a configured server with its pinned tools. They are worked out when first needed.
 type Server struct {
 	*config.Server
+	// Screened is whether any guardrail checks any of its results.
+	Screened bool
+	// ReadGuards returns the guardrails for what its prompts and resources say.
+	ReadGuards func() guard.Chain
+
 	tools func() toolIndex
 }
 
@@ -30,7 +37,9 @@ type Tool struct {
 	Withheld bool
 	// Rules returns the policies that select it.
 	Rules func() *policy.Rules
-	// Target fingerprints what an approval is for: this definition, on this server, at this address.
+	// Before and After return its guardrails.
+	Before, After func() guard.Chain
+	// Target fingerprints what an approval is for: this definition, on this server, at this address, behind these guardrails.
 	Target func() string
 	// Declares reports whether its input schema has a top-level property of this name.
 	Declares func(name string) bool
@@ -47,8 +56,14 @@ func (s *Server) Tool(name string) *Tool {
 	return s.tools().byName[name]
 }
 
-func newServer(server *config.Server, policies []*config.Policy) *Server {
-	s := &Server{Server: server}
+// ReadsArguments reports whether the judgement of a call can depend on its arguments.
+func (t *Tool) ReadsArguments() bool { return len(t.Bind) > 0 || t.Rules().Conditional() }
+
+func newServer(server *config.Server, tenant *config.Tenant) *Server {
+	s := &Server{Server: server, Screened: slices.ContainsFunc(tenant.Guardrails, func(g *config.Guardrail) bool {
+		return g.Stage == config.After && (g.Server == "" || g.Server == server.Name)
+	})}
+	s.ReadGuards = sync.OnceValue(func() guard.Chain { return guard.ForReading(server.Name, tenant.Guardrails) })
 	s.tools = sync.OnceValue(func() toolIndex {
 		index := toolIndex{byName: map[string]*Tool{}}
 		offered := map[string]config.Definition{}
@@ -58,7 +73,7 @@ func newServer(server *config.Server, policies []*config.Policy) *Server {
 			}
 		}
 		for _, definition := range server.Catalog.Pinned.Tools {
-			tool := newTool(s, definition, policies)
+			tool := newTool(s, definition, tenant)
 			if server.Catalog.Offered != nil {
 				latest, still := offered[tool.Name]
 				if !still {
@@ -73,10 +88,14 @@ func newServer(server *config.Server, policies []*config.Policy) *Server {
 	return s
 }
 
-func newTool(server *Server, definition config.Definition, policies []*config.Policy) *Tool {
+func newTool(server *Server, definition config.Definition, tenant *config.Tenant) *Tool {
 	t := &Tool{Definition: definition, Class: server.Classify(definition), Server: server}
-	t.Rules = sync.OnceValue(func() *policy.Rules { return policy.For(server.Server, t.Name, t.Class, policies) })
-	t.Target = sync.OnceValue(func() string { return config.Fingerprint(server.ID, server.Target(), definition.Fingerprint()) })
+	t.Rules = sync.OnceValue(func() *policy.Rules { return policy.For(server.Server, t.Name, t.Class, tenant.Policies) })
+	t.Before = sync.OnceValue(func() guard.Chain { return guard.For(config.Before, server.Name, t.Name, tenant.Guardrails) })
+	t.After = sync.OnceValue(func() guard.Chain { return guard.For(config.After, server.Name, t.Name, tenant.Guardrails) })
+	t.Target = sync.OnceValue(func() string {
+		return config.Fingerprint(server.ID, server.Target(), definition.Fingerprint(), t.Before().Fingerprint())
+	})
 	properties := sync.OnceValue(func() map[string]jsontext.Value {
 		var tool struct {
 			InputSchema struct {

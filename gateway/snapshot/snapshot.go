@@ -40,7 +40,7 @@ func build(tenant *config.Tenant, version int64, secret []byte) *Snapshot {
 		s.agents[agent.ID] = agent
 	}
 	for _, server := range tenant.Servers {
-		s.servers[server.Name] = newServer(server, tenant.Policies)
+		s.servers[server.Name] = newServer(server, tenant)
 	}
 	for _, token := range tenant.Tokens {
 		if p, ok := s.Requester(token.AgentID); ok {
@@ -78,7 +78,7 @@ func (s *Snapshot) Requester(agentID string) (access.Principal, bool) {
 			scopes = append(scopes, group.Scopes...)
 		}
 	}
-	return access.Principal{TenantID: s.ID, User: user, Agent: agent, UserScopes: scopes}, true
+	return access.Principal{TenantID: s.ID, TenantName: s.Name, User: user, Agent: agent, UserScopes: scopes}, true
 }
 
 // Principal returns who a client is under this version, if its credential still stands.

@@ -65,6 +65,8 @@ CREATE TABLE requests (
     input_size     BIGINT  NOT NULL,
     -- The digest that approvers sign. Its salt is erased with the arguments.
     input_digest   TEXT    NOT NULL,
+    -- The guardrails that changed the arguments.
+    guardrails     TEXT    NOT NULL,
     verdict        TEXT    NOT NULL,
     -- A fingerprint of the tool's definition and the server's target.
     target         TEXT    NOT NULL,

@@ -23,6 +23,7 @@ func (e editor) read(top value) {
 	top.dispatch(pairs, fields{
 		"tenant": func(v value) { v.word() }, "channels": refuseNotifications,
 		"settings": section, "groups": section, "users": section, "agents": section, "servers": section, "policies": section,
+		"guardrails": section,
 	})
 	e.settings(sections["settings"])
 	e.Groups = merge(e, sections["groups"], e.Groups, "name", value.word, readGroup)
@@ -30,6 +31,7 @@ func (e editor) read(top value) {
 	e.Agents = merge(e, sections["agents"], e.Agents, "name", value.name, e.agent)
 	e.Servers = merge(e, sections["servers"], e.Servers, "name", value.word, e.server)
 	e.Policies = merge(e, sections["policies"], e.Policies, "name", value.name, readPolicy)
+	e.Guardrails = merge(e, sections["guardrails"], e.Guardrails, "name", value.name, e.guardrail)
 }
 
 // An entry is one item of a section.
@@ -119,7 +121,7 @@ func (e editor) settings(section value) {
 
 func readGroup(it entry, _ *config.Group) *config.Group {
 	group := &config.Group{Name: it.name}
-	it.fields(fields{"name": named, "scopes": each(&group.Scopes, value.word)})
+	it.fields(fields{"name": named, "scopes": each(&group.Scopes, value.scope)})
 	return group
 }
 
@@ -133,7 +135,7 @@ func (e editor) user(it entry, old *config.User) *config.User {
 	var operator *bool
 	it.fields(fields{
 		"email": named, "name": into(&user.Name, value.text), "role": word(&user.Role),
-		"groups": each(&user.Groups, value.word), "scopes": each(&user.Scopes, value.word),
+		"groups": each(&user.Groups, value.word), "scopes": each(&user.Scopes, value.scope),
 		"operator": optional(&operator, value.boolean), "disabled": into(&user.Disabled, value.boolean),
 	})
 	user.Operator = old.Operator && user.Role == config.Admin
@@ -147,7 +149,7 @@ func (e editor) agent(it entry, old *config.Agent) *config.Agent {
 	agent := config.NewAgent(it.name, "")
 	agent.Disabled = old != nil && old.Disabled
 	it.fields(fields{
-		"name": named, "user": into(&agent.UserID, e.userID), "role": word(&agent.Role), "scopes": each(&agent.Scopes, value.word),
+		"name": named, "user": into(&agent.UserID, e.userID), "role": word(&agent.Role), "scopes": each(&agent.Scopes, value.scope),
 		"wait": func(v value) {
 			v.fields(fields{"first": into(&agent.Wait.First, value.duration), "repeat": into(&agent.Wait.Repeat, value.duration)})
 		},
@@ -173,12 +175,8 @@ func readPolicy(it entry, _ *config.Policy) *config.Policy {
 	p := &config.Policy{Name: it.name}
 	it.fields(fields{
 		"name": named, "server": word(&p.Server), "min_risk": word(&p.MinRisk),
-		// These two read as "no tool" and "harmless tools", and would select every tool.
-		"tools": func(v value) {
-			if each(&p.Tools, value.text)(v); len(v.oneOrMany()) == 0 {
-				v.refuse("tools is empty: name some, or leave the key out to select all")
-			}
-		},
+		"tools": selectedTools(&p.Tools),
+		// False reads as "harmless tools", and would select every tool.
 		"destructive": func(v value) {
 			if p.Destructive = v.boolean(); !p.Destructive {
 				v.refuse("destructive can only be true: leave the key out to select tools whether they are or not")
@@ -192,4 +190,13 @@ func readPolicy(it entry, _ *config.Policy) *config.Policy {
 		"notify": refuseNotifications,
 	})
 	return p
+}
+
+// selectedTools refuses an empty list, which reads as "no tool" and would select every tool.
+func selectedTools(tools *[]string) func(value) {
+	return func(v value) {
+		if each(tools, value.text)(v); len(v.oneOrMany()) == 0 {
+			v.refuse("tools is empty: name some, or leave the key out to select all")
+		}
+	}
 }

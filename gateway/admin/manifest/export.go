@@ -16,16 +16,18 @@ import (
 // Export returns a file that describes the tenant as it is, without its secrets.
 func Export(tenant *snapshot.Snapshot) ([]byte, error) {
 	document, err := json.Marshal(struct {
-		Tenant   string        `json:"tenant"`
-		Settings admin.Entry   `json:"settings,omitempty"`
-		Groups   []admin.Entry `json:"groups,omitempty"`
-		Users    []admin.Entry `json:"users,omitempty"`
-		Agents   []admin.Entry `json:"agents,omitempty"`
-		Servers  []admin.Entry `json:"servers,omitempty"`
-		Policies []admin.Entry `json:"policies,omitempty"`
+		Tenant     string        `json:"tenant"`
+		Settings   admin.Entry   `json:"settings,omitempty"`
+		Groups     []admin.Entry `json:"groups,omitempty"`
+		Users      []admin.Entry `json:"users,omitempty"`
+		Agents     []admin.Entry `json:"agents,omitempty"`
+		Servers    []admin.Entry `json:"servers,omitempty"`
+		Policies   []admin.Entry `json:"policies,omitempty"`
+		Guardrails []admin.Entry `json:"guardrails,omitempty"`
 	}{
 		tenant.Name, admin.EntryOf(tenant, &tenant.Settings), entriesOf(tenant, tenant.Groups), entriesOf(tenant, tenant.Users),
 		entriesOf(tenant, tenant.Agents), entriesOf(tenant, tenant.Servers), entriesOf(tenant, tenant.Policies),
+		entriesOf(tenant, tenant.Guardrails),
 	})
 	if err != nil {
 		return nil, err

@@ -31,20 +31,42 @@ func (e editor) server(it entry, old *config.Server) *config.Server {
 		"approvers":         each(&s.Approvers, value.word),
 		"timeout":           into(&s.Timeout, value.period),
 		"tools":             into(&s.Tools, value.toolRules),
+		"resources":         lists(&s.Resources, strings.TrimSpace, value.word),
+		"prompts":           lists(&s.Prompts, strings.TrimSpace, value.word),
 		"notify":            refuseNotifications,
 	})
 	if len(s.Command) > 0 && !filepath.IsAbs(s.Dir) {
 		s.Dir = filepath.Join(it.file.source.Dir, s.Dir)
 	}
-	switch {
-	case allowPrivate != nil:
-		s.AllowPrivate = *allowPrivate
-	case s.URL.Value == old.URL.Value:
-		s.AllowPrivate = old.AllowPrivate
-	default:
-		s.AllowPrivate = len(s.Command) == 0 && e.Actor.IsOperator()
-	}
+	s.AllowPrivate = e.allowsPrivate(allowPrivate, s.URL, config.Service{URL: old.URL, AllowPrivate: old.AllowPrivate})
 	return s
+}
+
+// allowsPrivate lets an operator's new URL be private, unless the file says otherwise.
+func (e editor) allowsPrivate(said *bool, url config.Secret, old config.Service) bool {
+	switch {
+	case said != nil:
+		return *said
+	case url.Value == old.URL.Value:
+		return old.AllowPrivate
+	default:
+		return url.Value != "" && e.Actor.IsOperator()
+	}
+}
+
+// lists stores a mapping whose values are lists.
+func lists(field *map[string][]string, key func(string) string, read func(value) string) func(value) {
+	return func(v value) {
+		*field = map[string][]string{}
+		for _, item := range v.pairs() {
+			name := key(item.key)
+			list := (*field)[name]
+			if each(&list, read)(item.under(name)); len(list) == 0 {
+				item.under(name).refuse("%s has no value: give it one, or leave the key out", item.key)
+			}
+			(*field)[name] = list
+		}
+	}
 }
 
 func (v value) toolRules() map[string]config.ToolRule {
@@ -53,6 +75,7 @@ func (v value) toolRules() map[string]config.ToolRule {
 		var rule config.ToolRule
 		item.under(item.key).fields(fields{
 			"risk": word(&rule.Risk), "scopes": each(&rule.Scopes, value.word),
+			"resources": each(&rule.Resources, value.word), "bind": lists(&rule.Bind, strings.ToLower, value.text),
 			"destructive": optional(&rule.Destructive, value.boolean), "reversible": optional(&rule.Reversible, value.boolean),
 			"effects": into(&rule.Effects, value.text), "affects": into(&rule.Affects, value.text),
 		})

@@ -175,6 +175,8 @@ func (v value) word() string {
 	return strings.Join(parts, ":")
 }
 
+func (v value) scope() string { return config.NormalScope(v.text()) }
+
 func (v value) boolean() bool {
 	switch word := v.word(); word {
 	case "true", "yes", "on":

@@ -6,6 +6,8 @@ import (
 	"io"
 
 	"github.com/go-json-experiment/json/jsontext"
+
+	"github.com/countersign-mcp/countersign/gateway/detect"
 )
 
 // A token is one name, scalar or bracket of the arguments. A number's text is its literal.
@@ -28,7 +30,7 @@ type scope struct {
 }
 
 func (s *scope) holdsSecret() bool {
-	return s.secret || s.member != "" && namesSecret(s.member) || s.labelled && s.member == "value"
+	return s.secret || s.member != "" && detect.NamesSecret(s.member) || s.labelled && s.member == "value"
 }
 
 // walk visits every token in order.
@@ -56,7 +58,7 @@ func walk(arguments []byte, revealed bool, visit func(token)) error {
 			t.name, in.member = true, t.text
 		case t.kind == '"' || t.kind == '0':
 			t.secret = in.holdsSecret()
-			in.labelled = in.labelled || (in.member == "name" || in.member == "key") && namesSecret(t.text)
+			in.labelled = in.labelled || (in.member == "name" || in.member == "key") && detect.NamesSecret(t.text)
 		}
 		visit(t)
 	}

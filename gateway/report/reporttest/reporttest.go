@@ -177,7 +177,7 @@ func (a Agent) Refund(arguments string) *approval.Request {
 }
 
 func connect(context.Context, *snapshot.Tool) (approval.Send, error) {
-	return func(context.Context, approval.Dispatch) (*wire.Message, error) {
-		return wire.Parse([]byte(`{"jsonrpc":"2.0","id":1,"result":{"content":[]}}`))
+	return func(context.Context, approval.Dispatch) (approval.Response, error) {
+		return approval.Response{Message: &wire.Message{ID: wire.Int(1), Result: wire.Object{{Name: "content", Value: wire.Array()}}}}, nil
 	}, nil
 }

@@ -1,4 +1,4 @@
-package upstream
+package egress
 
 import (
 	"errors"
@@ -9,7 +9,7 @@ import (
 func TestOnlyPublicAddressesPass(t *testing.T) {
 	for want, hosts := range map[error][]string{
 		nil: {"8.8.8.8", "172.32.0.1", "100.128.0.1", "[2606:4700::1]", "[::ffff:8.8.8.8]", "[64:ff9b::808:808]"},
-		errPrivate: {
+		ErrPrivate: {
 			"127.0.0.1", "127.9.9.9", "0.0.0.0", "0.1.2.3", "10.0.0.1", "172.16.0.1", "192.168.0.1", "169.254.0.1",
 			"100.64.0.1", "168.63.129.16", "198.18.0.1", "224.0.0.1", "255.255.255.255",
 			"[::]", "[::1]", "[fe80::1%eth0]", "[fd00::1]", "[fec0::1]", "[ff02::1]",

@@ -1,0 +1,66 @@
+package manifest
+
+import (
+	"cmp"
+	"maps"
+
+	"github.com/go-json-experiment/json/jsontext"
+	"go.yaml.in/yaml/v4"
+
+	"github.com/countersign-mcp/countersign/gateway/admin"
+	"github.com/countersign-mcp/countersign/gateway/config"
+	"github.com/countersign-mcp/countersign/gateway/wire"
+)
+
+func (e editor) guardrail(it entry, old *config.Guardrail) *config.Guardrail {
+	g := &config.Guardrail{Name: it.name}
+	g.Service = e.service(it, cmp.Or(old, g).Service, fields{
+		"name": named, "server": word(&g.Server), "tools": selectedTools(&g.Tools), "stage": word(&g.Stage), "action": word(&g.Action),
+		"fields": each(&g.Fields, value.text), "detect": each(&g.Detect, value.word), "pattern": into(&g.Pattern, value.verbatim),
+		"value": func(v value) { g.Value = v.json(0) }, "timeout": into(&g.Timeout, value.period),
+	})
+	return g
+}
+
+// service reads an entry that has the keys of a service beside its own.
+func (e editor) service(it entry, old config.Service, own fields) (s config.Service) {
+	var allowPrivate *bool
+	known := fields{
+		"url":           func(v value) { s.URL = trimmed(v.secret(v.text(), admin.ShownURL(old.URL), old.URL)) },
+		"headers":       func(v value) { s.Headers = v.secrets(old.Headers, trimmed) },
+		"allow_private": optional(&allowPrivate, value.boolean),
+	}
+	maps.Copy(known, own)
+	it.fields(known)
+	s.AllowPrivate = e.allowsPrivate(allowPrivate, s.URL, old)
+	return s
+}
+
+// json returns the value as JSON. A number keeps its digits, and one that JSON has no spelling for, such as 007, stays text.
+func (v value) json(depth int) jsontext.Value {
+	switch {
+	case depth > maxMergeDepth:
+		v.refuse("value nests more than %d deep", maxMergeDepth)
+		return jsontext.Value("null")
+	case v.node.Kind == yaml.MappingNode:
+		var object wire.Object
+		for _, item := range v.pairs() {
+			object = append(object, wire.Member{Name: item.key, Value: item.json(depth + 1)})
+		}
+		return object.Raw()
+	case v.node.Kind == yaml.SequenceNode:
+		var items []wire.Raw
+		for _, item := range v.list() {
+			items = append(items, item.json(depth+1))
+		}
+		return wire.Array(items...)
+	case isNull(v.node):
+		return jsontext.Value("null")
+	case v.node.Tag == "!!bool":
+		return wire.Bool(v.boolean())
+	case (v.node.Tag == "!!int" || v.node.Tag == "!!float") && jsontext.Value(v.node.Value).IsValid():
+		return jsontext.Value(v.node.Value)
+	default:
+		return wire.String(v.verbatim())
+	}
+}

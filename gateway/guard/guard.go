@@ -1,0 +1,203 @@
+// Package guard runs guardrails: on a call's arguments before it is judged, and on its result before the agent sees it.
+package guard
+
+import (
+	"context"
+	"fmt"
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/countersign-mcp/countersign/gateway/access"
+	"github.com/countersign-mcp/countersign/gateway/config"
+	"github.com/countersign-mcp/countersign/gateway/detect"
+	"github.com/countersign-mcp/countersign/gateway/wire"
+)
+
+// A Chain is the guardrails of one stage of one tool, in the order that they run.
+type Chain []*rail
+
+// A rail is a guardrail, ready to run.
+type rail struct {
+	*config.Guardrail
+	paths   [][]string
+	finders []finder
+	// labelled finds, in prose, what follows the name of one of its fields.
+	labelled *regexp.Regexp
+}
+
+type finder struct {
+	find detect.Finder
+	kind config.Detector
+}
+
+const byPattern config.Detector = "pattern"
+
+// For gathers a tool's guardrails.
+func For(stage config.Stage, server, tool string, all []*config.Guardrail) Chain {
+	return gather(all, func(g *config.Guardrail) bool { return g.Stage == stage && g.Selects(server, tool) })
+}
+
+// ForReading gathers those that hide things in all of a server's results. Its prompts and resources would give them away too.
+func ForReading(server string, all []*config.Guardrail) Chain {
+	return gather(all, func(g *config.Guardrail) bool {
+		return g.Stage == config.After && len(g.Tools) == 0 && g.Selects(server, "") && g.Action != config.Keep
+	})
+}
+
+func gather(all []*config.Guardrail, applies func(*config.Guardrail) bool) (chain Chain) {
+	for _, action := range config.Actions {
+		for _, g := range all {
+			if g.Action == action && applies(g) {
+				chain = append(chain, compile(g))
+			}
+		}
+	}
+	return chain
+}
+
+func compile(g *config.Guardrail) *rail {
+	r := &rail{Guardrail: g}
+	var names []string
+	for _, field := range g.Fields {
+		path := strings.Split(field, ".")
+		r.paths, names = append(r.paths, path), append(names, regexp.QuoteMeta(path[len(path)-1]))
+	}
+	if names != nil {
+		r.labelled = regexp.MustCompile(`(?im)(?:^|\W)(?:` + strings.Join(names, "|") + `)[\\"'*]*[ \t]*[:=][ \t*]*([^\r\n]+)`)
+	}
+	for _, kind := range detect.Expand(g.Detect) {
+		r.finders = append(r.finders, finder{detect.Finders[kind], kind})
+	}
+	if g.Pattern != "" {
+		pattern := regexp.MustCompile(g.Pattern) // it compiled when it was saved
+		r.finders = append(r.finders, finder{func(text string) [][]int { return pattern.FindAllStringIndex(text, -1) }, byPattern})
+	}
+	return r
+}
+
+// Fingerprint differs when the chain would do something else. A guardrail's name is no part of it.
+func (c Chain) Fingerprint() string {
+	var settings []config.Guardrail
+	for _, r := range c {
+		g := *r.Guardrail
+		g.Meta, g.Name, g.Server, g.Tools = config.Meta{}, "", "", nil
+		settings = append(settings, g)
+	}
+	return config.Fingerprint(settings)
+}
+
+// Reshapes reports whether a result may come out in another shape than its tool's output schema says.
+func (c Chain) Reshapes() bool {
+	return slices.ContainsFunc(c, func(r *rail) bool { return r.Action != config.Block })
+}
+
+// A Call is what a chain runs for.
+type Call struct {
+	Principal access.Principal
+	Server    string
+	// Tool is empty when a prompt or resource is read.
+	Tool      string
+	Arguments wire.Raw
+}
+
+// A Stop is a guardrail's refusal.
+type Stop struct {
+	Guardrail string
+	// Cause quotes nothing of the call, so it may go into the log.
+	Cause string
+	// Advice is what a service had to say. It is for the agent alone.
+	Advice string
+}
+
+// Reason is the stop in words for the log.
+func (s *Stop) Reason() string { return fmt.Sprintf("the guardrail %q %s", s.Guardrail, s.Cause) }
+
+// Explain is the stop in words for the agent.
+func (s *Stop) Explain() string {
+	if s.Advice == "" {
+		return s.Reason()
+	}
+	return fmt.Sprintf("%s, saying %.500q", s.Reason(), s.Advice)
+}
+
+// A Report is what a chain did.
+type Report struct {
+	acted []string
+	// Stop is nil unless a guardrail refused.
+	Stop *Stop
+}
+
+// Acted names the guardrails that changed or stopped something. It is empty if none did.
+func (r Report) Acted() string { return strings.Join(r.acted, ", ") }
+
+// Arguments returns a call's arguments as they are to run.
+func (c Chain) Arguments(ctx context.Context, call Call) (wire.Raw, Report) {
+	return c.run(ctx, call, call.Arguments, (*pass).arguments)
+}
+
+// Response returns a server's response as the agent may see it, or nil if it may not.
+func (c Chain) Response(ctx context.Context, call Call, response *wire.Message) (*wire.Message, Report) {
+	if len(c) == 0 {
+		return response, Report{}
+	}
+	subject := response.Result
+	if response.Error != nil {
+		subject = wire.Object{{Name: errorMember, Value: response.Error.Raw()}}
+	}
+	checked, report := c.run(ctx, call, subject.Raw(), (*pass).result)
+	switch {
+	case report.Stop != nil:
+		return nil, report
+	case report.acted == nil:
+		return response, report
+	}
+	out := &wire.Message{ID: response.ID}
+	subject, _ = wire.ParseObject(checked) // each guardrail returns an object
+	if response.Error == nil {
+		out.Result = subject
+	} else {
+		failure := subject.Object(errorMember)
+		out.Error = &wire.Error{Code: response.Error.Code, Message: failure.Text("message"), Data: failure.Get("data")}
+	}
+	return out, report
+}
+
+// errorMember holds a JSON-RPC error while it is checked like a result.
+const errorMember = "error"
+
+func (c Chain) run(ctx context.Context, call Call, subject wire.Raw, check func(*pass, *node)) (wire.Raw, Report) {
+	var report Report
+	for _, r := range c {
+		var changed wire.Raw
+		if r.Action == config.Ask {
+			changed, report.Stop = r.ask(ctx, call, subject)
+		} else {
+			changed, report.Stop = r.apply(subject, check)
+		}
+		if changed != nil || report.Stop != nil {
+			subject, report.acted = changed, append(report.acted, r.Name)
+		}
+		if report.Stop != nil {
+			break
+		}
+	}
+	return subject, report
+}
+
+// apply returns the subject as the rail changed it, or nil if it did not.
+func (r *rail) apply(subject wire.Raw, check func(*pass, *node)) (wire.Raw, *Stop) {
+	tree, err := parse(subject)
+	if err != nil {
+		return nil, &Stop{Guardrail: r.Name, Cause: "could not read the JSON"}
+	}
+	p := &pass{rail: r}
+	switch check(p, tree); {
+	case p.found == "":
+		return nil, nil
+	case r.Action == config.Block:
+		return nil, &Stop{Guardrail: r.Name, Cause: "found " + p.found}
+	default:
+		return tree.encode(nil), nil
+	}
+}

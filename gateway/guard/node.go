@@ -1,0 +1,97 @@
+package guard
+
+import (
+	"bytes"
+	"errors"
+	"io"
+	"strings"
+
+	"github.com/go-json-experiment/json/jsontext"
+
+	"github.com/countersign-mcp/countersign/gateway/wire"
+)
+
+// A node is a JSON value that can be edited in place. Members keep their order, and numbers their digits.
+type node struct {
+	kind jsontext.Kind
+	name string // as a member of an object
+	// text is a string's content, or any other scalar's literal.
+	text  string
+	items []*node
+}
+
+// parse keeps duplicate names, so that neither of the two values goes unchecked.
+func parse(data []byte) (*node, error) {
+	in := jsontext.NewDecoder(bytes.NewBuffer(data), jsontext.AllowDuplicateNames(true), jsontext.AllowInvalidUTF8(true))
+	n, err := read(in)
+	if err != nil {
+		return nil, err
+	}
+	if _, err := in.ReadToken(); !errors.Is(err, io.EOF) {
+		return nil, errors.New("more follows the value")
+	}
+	return n, nil
+}
+
+func read(in *jsontext.Decoder) (*node, error) {
+	token, err := in.ReadToken()
+	if err != nil {
+		return nil, err
+	}
+	n := &node{kind: token.Kind()}
+	if !n.container() {
+		n.text = token.String()
+		return n, nil
+	}
+	for in.PeekKind() != '}' && in.PeekKind() != ']' {
+		var name string
+		if n.kind == '{' {
+			if token, err = in.ReadToken(); err != nil {
+				return nil, err
+			}
+			name = token.String()
+		}
+		item, err := read(in)
+		if err != nil {
+			return nil, err
+		}
+		item.name, n.items = name, append(n.items, item)
+	}
+	_, err = in.ReadToken()
+	return n, err
+}
+
+func (n *node) container() bool { return n.kind == '{' || n.kind == '[' }
+
+// document returns the object or array that a string holds as JSON, or nil.
+func (n *node) document() *node {
+	text := strings.TrimLeft(n.text, " \t\r\n\uFEFF")
+	if n.kind != '"' || !strings.HasPrefix(text, "{") && !strings.HasPrefix(text, "[") {
+		return nil
+	}
+	inner, _ := parse([]byte(text)) // prose may begin with a bracket too
+	return inner
+}
+
+func (n *node) become(text string) { n.kind, n.text, n.items = '"', text, nil }
+
+func (n *node) encode(b []byte) []byte {
+	switch n.kind {
+	case '"':
+		return append(b, wire.String(n.text)...)
+	case '{', '[':
+		b = append(b, byte(n.kind))
+		for i, item := range n.items {
+			if i > 0 {
+				b = append(b, ',')
+			}
+			if n.kind == '{' {
+				b = append(append(b, wire.String(item.name)...), ':')
+			}
+			b = item.encode(b)
+		}
+		return append(b, byte(n.kind)+2) // the closing bracket
+	default:
+		return append(b, n.text...)
+	}
+}

@@ -1,0 +1,61 @@
+package gateway
+
+import (
+	"context"
+
+	"github.com/countersign-mcp/countersign/gateway/guard"
+	"github.com/countersign-mcp/countersign/gateway/outcome"
+	"github.com/countersign-mcp/countersign/gateway/snapshot"
+	"github.com/countersign-mcp/countersign/gateway/wire"
+)
+
+// guardArguments makes the call's arguments what they are to run as.
+func (x *exchange) guardArguments(ctx context.Context, c *call) (err error) {
+	arguments, report := c.tool.Before().Arguments(ctx, guard.Call{Principal: x.principal, Server: c.tool.Server.Name, Tool: c.tool.Name, Arguments: c.arguments})
+	switch c.guardrails = report.Acted(); {
+	case report.Stop != nil:
+		return x.refuseCall(c, report.Stop.Reason(), outcome.Stopped(report.Stop.Explain()))
+	case c.guardrails != "":
+		c.sent, c.arguments = c.canonical, arguments
+		c.canonical, err = wire.Canonical(arguments)
+	}
+	return err
+}
+
+// A screen is the guardrails that a server's response must pass.
+type screen struct {
+	guard.Chain
+	guard.Call
+}
+
+func screenOf(call guard.Call, tool *snapshot.Tool) screen {
+	call.Server, call.Tool = tool.Server.Name, tool.Name
+	return screen{tool.After(), call}
+}
+
+// check returns the response as the agent may see it, and names the guardrails that made it so.
+func (s screen) check(ctx context.Context, response *wire.Message) (_ *wire.Message, guardrails string) {
+	checked, report := s.Response(ctx, s.Call, response)
+	switch {
+	case report.Stop == nil:
+	case s.Tool == "":
+		checked = &wire.Message{ID: response.ID, Error: wire.Errorf(wire.CodeInternal, "the answer is withheld: %s", report.Stop.Explain())}
+	default:
+		checked = &wire.Message{ID: response.ID, Result: outcome.ResultWithheld(report.Stop.Explain())}
+	}
+	return checked, report.Acted()
+}
+
+// hush keeps a server whose results are guarded from saying the same in passing. It returns nil for a message to drop.
+func hush(server *snapshot.Server, m *wire.Message) *wire.Message {
+	switch {
+	case server == nil || !server.Screened:
+		return m
+	case m.Method == wire.NotifyLog:
+		return nil
+	case m.Method == wire.NotifyProgress:
+		return m.WithParams(m.Params.Only(wire.MetaProgressToken, "progress", "total"))
+	default:
+		return m
+	}
+}

@@ -1,0 +1,111 @@
+package listing
+
+import (
+	"maps"
+	"regexp"
+	"slices"
+
+	"github.com/countersign-mcp/countersign/gateway/access"
+	"github.com/countersign-mcp/countersign/gateway/config"
+	"github.com/countersign-mcp/countersign/gateway/wire"
+)
+
+// Prompts and resources are not pinned: the server is asked each time, and its answers are filtered.
+
+// Resource returns why the caller may not use a resource, or nil.
+func (v View) Resource(uri string) *access.Refusal {
+	return v.Principal.Read(v.Server.Server, v.Server.Resources, uri)
+}
+
+// Prompt returns why the caller may not use a prompt, or nil.
+func (v View) Prompt(name string) *access.Refusal {
+	return v.Principal.Read(v.Server.Server, v.Server.Prompts, name)
+}
+
+// Reading returns why the caller may not make a request about prompts or resources, or nil.
+func (v View) Reading(request *wire.Message) *access.Refusal {
+	if v.Server == nil {
+		return &access.Refusal{Level: access.ScopeLevel, Reason: "only tools are served on /mcp"}
+	}
+	subject := request.Params
+	if request.Method == wire.MethodComplete {
+		subject = subject.Object("ref")
+	}
+	// A server reads one of the two, and which is its own business.
+	if subject.Get("uri") != nil {
+		if refusal := v.Resource(subject.Text("uri")); refusal != nil {
+			return refusal
+		}
+	}
+	if subject.Get("name") != nil {
+		return v.Prompt(subject.Text("name"))
+	}
+	return v.Principal.Reach(config.Low, v.Server.ReadScope())
+}
+
+// Filter takes out of the result of such a request what the caller could not ask for.
+func (v View) Filter(request *wire.Message, result wire.Object) wire.Object {
+	if len(v.Server.Resources)+len(v.Server.Prompts) == 0 {
+		return result
+	}
+	byField := func(field string, judge func(string) *access.Refusal) func(wire.Raw) bool {
+		return func(item wire.Raw) bool {
+			object, _ := wire.ParseObject(item)
+			return judge(object.Text(field)) == nil
+		}
+	}
+	switch request.Method {
+	case wire.MethodListPrompts:
+		return keep(result, "prompts", byField("name", v.Prompt))
+	case wire.MethodListResources:
+		return keep(result, "resources", byField("uri", v.Resource))
+	case wire.MethodListTemplates:
+		return keep(result, "resourceTemplates", byField("uriTemplate", v.Resource))
+	case wire.MethodReadResource:
+		return keep(result, "contents", byField("uri", v.Resource))
+	case wire.MethodComplete:
+		template := request.Params.Object("ref").Text("uri")
+		if completion := result.Object("completion"); template != "" && completion != nil {
+			return result.With("completion", keep(completion.Without("total"), "values", func(item wire.Raw) bool {
+				value, _ := wire.Unquote(item)
+				return v.Resource(templateVariable.ReplaceAllLiteralString(template, value)) == nil
+			}).Raw())
+		}
+	}
+	return result
+}
+
+var templateVariable = regexp.MustCompile(`\{[^}]*\}`)
+
+// Subscribable takes out of a listener's filter what the caller may not hear of.
+func (v View) Subscribable(filter wire.Object) wire.Object {
+	return keep(filter, "resourceSubscriptions", func(item wire.Raw) bool {
+		uri, _ := wire.Unquote(item)
+		return v.Resource(uri) == nil
+	})
+}
+
+func keep(o wire.Object, list string, wanted func(wire.Raw) bool) wire.Object {
+	if o.Get(list) == nil {
+		return o
+	}
+	items, _ := wire.ParseArray(o.Get(list)) // anything else shows nothing
+	return o.With(list, wire.Array(slices.DeleteFunc(items, func(item wire.Raw) bool { return !wanted(item) })...))
+}
+
+// Reach fingerprints which of the server's "prompts" or "resources" the caller may use. It is empty if none.
+func (v View) Reach(capability string) string {
+	if !v.MayRead() {
+		return ""
+	}
+	if offered, _ := wire.ParseObject(v.Server.Catalog.Pinned.Capabilities); offered.Get(capability) == nil {
+		return ""
+	}
+	rules := v.Server.Resources
+	if capability == "prompts" {
+		rules = v.Server.Prompts
+	}
+	return config.Fingerprint(slices.DeleteFunc(slices.Sorted(maps.Keys(rules)), func(pattern string) bool {
+		return v.Principal.Reach(config.Low, rules[pattern]...) == nil
+	}))
+}
