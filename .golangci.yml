@@ -1,7 +1,7 @@
 version: "2"
 
 run:
-  build-tags: [testclock]
+  build-tags: [testclock, conformance]
   relative-path-mode: gomod
 
 linters:

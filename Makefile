@@ -1,4 +1,4 @@
-# Everything here needs only Go, except that `vendor` needs npm. See docs/development.md.
+# Everything here needs only Go, except that `conformance` and `vendor` need npm. See docs/development.md.
 
 # Tools are installed under their version, so that a new pin installs a new tool.
 TOOLS    := .tools
@@ -9,10 +9,13 @@ TEMPL    := $(TOOLS)/$(shell awk '$$1 == "github.com/a-h/templ" { print $$2 }' g
 E2E   := cmd/countersign/e2e
 PEERS := $(E2E)/testdata/peers
 
+SUITE     := $(E2E)/testdata/conformance
+REFERENCE := $(TOOLS)/v1.8.0/everything-server
+
 # The race detector needs cgo, and so a C compiler.
 RACE = $(if $(and $(filter 1,$(shell go env CGO_ENABLED)),$(shell command -v $$(go env CC))),-race)
 
-.PHONY: build demo test fuzz lint generate bench vendor clean
+.PHONY: build demo test conformance fuzz lint generate bench vendor clean
 
 build:
 	CGO_ENABLED=0 go build -trimpath -o bin/ ./cmd/countersign
@@ -25,6 +28,11 @@ test: $(if $(shell command -v npm),$(PEERS)/node_modules)
 	go test $(RACE) $(TESTFLAGS) $$(go list ./... | grep -v /$(E2E))
 	go test -C $(E2E) $(RACE) $(TESTFLAGS)
 	@$(if $(RACE),,echo "SKIPPED: the race detector, which needs cgo and a C compiler.")
+
+# The suite brings its own Node on Linux. Elsewhere the one on the path must be 24 or later.
+conformance: $(SUITE)/node_modules $(REFERENCE)
+	PATH="$(CURDIR)/$(SUITE)/node_modules/.bin:$(CURDIR)/$(dir $(REFERENCE)):$$PATH" \
+		go test -C $(E2E) -tags conformance -run TestConformance -v
 
 # Go fuzzes one target at a time. It saves a failing input under testdata/fuzz, where `make test` runs it.
 FUZZTIME ?= 30s
@@ -54,14 +62,15 @@ vendor:
 	sh static/refresh.sh
 
 clean:
-	rm -rf bin .tools $(PEERS)/node_modules
+	rm -rf bin .tools $(SUITE)/node_modules $(PEERS)/node_modules
 
-$(PEERS)/node_modules: $(PEERS)/package-lock.json
-	cd $(PEERS) && npm ci --ignore-scripts --no-audit --no-fund
+%/node_modules: %/package-lock.json
+	cd $* && npm ci --ignore-scripts --no-audit --no-fund
 	touch $@
 
 $(GOLANGCI): PACKAGE := github.com/golangci/golangci-lint/v2/cmd/golangci-lint
 $(SQLC):     PACKAGE := github.com/sqlc-dev/sqlc/cmd/sqlc
 $(TEMPL):    PACKAGE := github.com/a-h/templ/cmd/templ
-$(GOLANGCI) $(SQLC) $(TEMPL):
+$(REFERENCE): PACKAGE := github.com/modelcontextprotocol/go-sdk/conformance/everything-server
+$(GOLANGCI) $(SQLC) $(TEMPL) $(REFERENCE):
 	GOBIN="$(CURDIR)/$(@D)" go install $(PACKAGE)@$(notdir $(@D))
