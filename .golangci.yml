@@ -1,7 +1,7 @@
 version: "2"
 
 run:
-  build-tags: [testclock, conformance]
+  build-tags: [testclock, clients, conformance]
   relative-path-mode: gomod
 
 linters:

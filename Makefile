@@ -1,4 +1,5 @@
-# Everything here needs only Go, except that `conformance` and `vendor` need npm. See docs/development.md.
+# Everything here needs only Go, except that `conformance` and `vendor` need npm, and `clients` micromamba.
+# See docs/development.md.
 
 # Tools are installed under their version, so that a new pin installs a new tool.
 TOOLS    := .tools
@@ -12,10 +13,15 @@ PEERS := $(E2E)/testdata/peers
 SUITE     := $(E2E)/testdata/conformance
 REFERENCE := $(TOOLS)/v1.8.0/everything-server
 
+CLIENTS := $(E2E)/testdata/clients
+# The Python SDK with its Python, and a recent Node for the Inspector and for running TypeScript.
+CLIENTS_ENV := $(TOOLS)/mcp-1.28.1
+CLIENTS_PATH = PATH="$(CURDIR)/$(CLIENTS_ENV)/bin:$$PATH"
+
 # The race detector needs cgo, and so a C compiler.
 RACE = $(if $(and $(filter 1,$(shell go env CGO_ENABLED)),$(shell command -v $$(go env CC))),-race)
 
-.PHONY: build demo test conformance fuzz lint generate bench vendor clean
+.PHONY: build demo test clients conformance fuzz lint generate bench vendor clean
 
 build:
 	CGO_ENABLED=0 go build -trimpath -o bin/ ./cmd/countersign
@@ -33,6 +39,18 @@ test: $(if $(shell command -v npm),$(PEERS)/node_modules)
 conformance: $(SUITE)/node_modules $(REFERENCE)
 	PATH="$(CURDIR)/$(SUITE)/node_modules/.bin:$(CURDIR)/$(dir $(REFERENCE)):$$PATH" \
 		go test -C $(E2E) -tags conformance -run TestConformance -v
+
+clients: $(CLIENTS)/node_modules
+	$(CLIENTS_PATH) go test -C $(E2E) -tags clients -run TestClients $(TESTFLAGS)
+
+$(CLIENTS)/node_modules: $(CLIENTS)/package-lock.json | $(CLIENTS_ENV)
+	cd $(CLIENTS) && $(CLIENTS_PATH) npm ci --ignore-scripts --no-audit --no-fund --loglevel=error
+	touch $@
+
+$(CLIENTS_ENV):
+	@command -v micromamba >/dev/null || { \
+		echo "make clients needs micromamba on the PATH, to install the Python SDK and Node from conda-forge into $@." >&2; exit 1; }
+	micromamba create --quiet --yes --prefix "$(CURDIR)/$@" --channel conda-forge $(subst -,=,$(@F)) python=3.13 nodejs=26.10 || { rm -rf $@; exit 1; }
 
 # Go fuzzes one target at a time. It saves a failing input under testdata/fuzz, where `make test` runs it.
 FUZZTIME ?= 30s
@@ -62,7 +80,7 @@ vendor:
 	sh static/refresh.sh
 
 clean:
-	rm -rf bin .tools $(SUITE)/node_modules $(PEERS)/node_modules
+	rm -rf bin .tools $(CLIENTS)/node_modules $(SUITE)/node_modules $(PEERS)/node_modules
 
 %/node_modules: %/package-lock.json
 	cd $* && npm ci --ignore-scripts --no-audit --no-fund
