@@ -55,6 +55,10 @@ func (h *Handlers) routes() []route {
 		{get, "/servers/:name/changes", access.Administer, h.reviewChanges},
 		{post, "/servers/:name/changes", access.Administer, h.reviewChanges},
 
+		// Settings.
+		{get, "/settings", access.Administer, h.editSettings},
+		{post, "/settings", access.Administer, h.editSettings},
+
 		// Signing in. A link's token is its own credential.
 		{get, "/login", public, h.showSignIn},
 		{post, "/login", public, h.signIn},
