@@ -1,0 +1,76 @@
+package policy
+
+import (
+	"slices"
+)
+
+// A Case is one kind of call, with the verdicts that two sets of rules give it.
+type Case struct {
+	// When is the condition that sets it apart. It is empty for the calls for which none holds.
+	When     string
+	From, To Verdict
+}
+
+// truth is what became of a condition. A later one is nearer to holding.
+type truth int
+
+const (
+	fails truth = iota
+	doubted
+	holding
+)
+
+// Cases returns enough kinds of call to show every way in which two sets of rules differ, the simplest first.
+// Conditions only add demands and exceptions only take them away, so one of each at a time is enough.
+func Cases(from, to *Rules) []Case {
+	var conditions, exceptions []*Condition
+	for _, m := range slices.Concat(from.conditional, to.conditional) {
+		if !slices.Contains(conditions, m.condition) {
+			conditions = append(conditions, m.condition)
+		}
+		if m.Exception && !slices.Contains(exceptions, m.condition) {
+			exceptions = append(exceptions, m.condition)
+		}
+	}
+	cases := []Case{{From: from.usual, To: to.usual}}
+	for _, exception := range append([]*Condition{nil}, exceptions...) {
+		for _, outcome := range []truth{holding, doubted} {
+			for _, condition := range conditions {
+				suppose := func(c *Condition) truth {
+					switch {
+					case exception != nil && exception.implies(c):
+						return holding
+					case condition.implies(c):
+						return outcome
+					default:
+						return fails
+					}
+				}
+				cases = append(cases, Case{When: condition.source, From: from.supposing(suppose), To: to.supposing(suppose)})
+			}
+		}
+	}
+	return cases
+}
+
+func (r *Rules) supposing(outcome func(*Condition) truth) Verdict {
+	return r.verdict(slices.DeleteFunc(slices.Clone(r.conditional), func(m match) bool { return !m.counts(outcome(m.condition)) }))
+}
+
+// counts is closed in doubt: what tightens applies, and an exception does not.
+func (m match) counts(t truth) bool { return t == holding || t == doubted && !m.Exception }
+
+// Conditions returns the conditions that the rules have.
+func (r *Rules) Conditions() []string {
+	sources := make([]string, len(r.conditional))
+	for i, m := range r.conditional {
+		sources[i] = m.When
+	}
+	return sources
+}
+
+// implies reports whether the other condition is sure to be at least as near to holding as this one.
+func (c *Condition) implies(other *Condition) bool { return c == other }
+
+// Describe returns a condition in plain words.
+func Describe(source string) string { return source }
