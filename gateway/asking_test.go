@@ -110,7 +110,10 @@ func TestAServerHearsOfProgressOnItsRequestAndCanCancelIt(t *testing.T) {
 	c := w.raw()
 	c = c.with(wire.HeaderSession, c.post(strings.Replace(initialize, `{}`, `{"sampling":{}}`, 1)).header.Get(wire.HeaderSession))
 	_, body := c.prepare(wire.MethodCallTool, `{"name":"work"}`)
-	response := must(c.send(t.Context(), http.MethodPost, strings.NewReader(body)))
+	response, err := c.send(t.Context(), http.MethodPost, strings.NewReader(body))
+	if err != nil {
+		t.Fatal(err)
+	}
 	defer response.Body.Close()
 	events := wire.NewEventReader(response.Body, 1<<20)
 

@@ -181,7 +181,7 @@ func TestAClosedSocketCancelsTheCall(t *testing.T) {
 	inEachEra(t, func(t *testing.T, w *world) {
 		ctx, leave := context.WithCancel(t.Context())
 		c, body := w.raw().prepare(wire.MethodCallTool, `{"name":"work"}`)
-		go c.send(ctx, http.MethodPost, strings.NewReader(body)) //nolint:errcheck,bodyclose // it is never answered
+		go c.send(ctx, http.MethodPost, strings.NewReader(body)) //nolint:errcheck // it is never answered
 		receive(t, w.shop.working)
 		leave()
 		receive(t, w.shop.cancelled)
@@ -214,7 +214,7 @@ func TestADeadServerIsNamed(t *testing.T) {
 		c := w.raw()
 		cut := inBackground(func() answer { return c.call("work", `{}`) })
 		receive(t, w.shop.working)
-		w.shop.http.Listener.Close()
+		_ = w.shop.http.Listener.Close()
 		w.shop.http.CloseClientConnections()
 		receive(t, cut).expectResult(t, true, "OUTCOME UNKNOWN")
 		w.shop.proceed <- false

@@ -153,8 +153,11 @@ func TestTheClientsFirstChoiceOfReplyIsHonoured(t *testing.T) {
 			c, body := w.raw().prepare(test.method, `{}`)
 			r := must(http.NewRequestWithContext(t.Context(), http.MethodPost, c.url, strings.NewReader(body)))
 			r.Header = c.with("Accept", test.accept).header
-			response := must(http.DefaultClient.Do(r))
-			response.Body.Close()
+			response, err := http.DefaultClient.Do(r)
+			if err != nil {
+				t.Fatal(err)
+			}
+			_ = response.Body.Close()
 			if got := response.Header.Get("Content-Type"); got != test.want {
 				t.Errorf("%+v: got %s", test, got)
 			}

@@ -65,7 +65,7 @@ func (x *exchange) tell(ctx context.Context, c *call, answer approval.Answer, er
 	case err != nil:
 		return nil, x.refuseHeld(c, err)
 	case answer.Reply != nil && answer.Reply.Error != nil:
-		return x.failure(answer.Reply.Error), nil
+		return x.failure(answer.Reply.Error), nil //nolint:nilerr // the server's error is the answer
 	}
 	return x.result(outcome.Of(answer, x.reader())), nil
 }

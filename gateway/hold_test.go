@@ -212,7 +212,7 @@ func TestACallerWhoLeftFindsItsResultLater(t *testing.T) {
 		ctx, leave := context.WithCancel(t.Context())
 		defer leave()
 		asker, body := c.prepare(wire.MethodCallTool, `{"name":"work"}`)
-		go asker.send(ctx, http.MethodPost, strings.NewReader(body)) //nolint:errcheck,bodyclose // it is never answered
+		go asker.send(ctx, http.MethodPost, strings.NewReader(body)) //nolint:errcheck // it is never answered
 		receive(t, w.shop.working)
 		if w.version.Stateless() {
 			leave()

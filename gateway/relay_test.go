@@ -138,7 +138,7 @@ func (w *world) standingStream(t *testing.T) <-chan string {
 		method = http.MethodPost
 		c, body = c.prepare(wire.MethodListen, `{"notifications":{"toolsListChanged":true,"resourceSubscriptions":["shop://prices"]}}`)
 	}
-	response, err := c.send(t.Context(), method, strings.NewReader(body)) //nolint:bodyclose // the reader closes it
+	response, err := c.send(t.Context(), method, strings.NewReader(body))
 	if err != nil || response.Header.Get("Content-Type") != "text/event-stream" {
 		t.Fatalf("got %v, %v", response, err)
 	}

@@ -67,7 +67,7 @@ func TestPromptsAndResourcesCanNeedMore(t *testing.T) {
 		}
 		eventually(t, "the stream opens", func() bool { return len(w.events("mcp.stream.opened")) > 0 })
 		w.give("shop:*", "prices:read")
-		if receive(t, changed) == receive(t, changed) {
+		if first, second := receive(t, changed), receive(t, changed); first == second {
 			t.Error("one list's change went untold")
 		}
 		expect(1)

@@ -69,7 +69,7 @@ func openShop(t testing.TB, version wire.Version) *shop {
 }
 
 func (s *shop) close() {
-	s.http.Listener.Close()
+	_ = s.http.Listener.Close()
 	s.http.CloseClientConnections()
 	s.http.Close()
 }
