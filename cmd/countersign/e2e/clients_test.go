@@ -5,6 +5,7 @@
 package e2e
 
 import (
+	"context"
 	"encoding/json"
 	"fmt"
 	"os"
@@ -56,7 +57,7 @@ var goClients = sync.OnceValues(func() (string, error) {
 	if err := os.WriteFile(overlay, fmt.Appendf(nil, `{"Replace":{"loop.go":%q}}`, loop), 0o600); err != nil {
 		return "", err
 	}
-	cmd := exec.Command("go", "build", "-C", clientsDir+"go", "-overlay", overlay, "-o", program) //nolint:noctx // shared by all tests
+	cmd := exec.CommandContext(context.Background(), "go", "build", "-C", clientsDir+"go", "-overlay", overlay, "-o", program)
 	if output, err := cmd.CombinedOutput(); err != nil {
 		return "", fmt.Errorf("go build: %w\n%s", err, output)
 	}
