@@ -61,7 +61,7 @@ func TestANewAdminsStepsTickThemselvesOff(t *testing.T) {
 	s := serve(t, local, reporttest.Empty)
 	s.AddUser(admin, config.Admin)
 	v := s.signedIn(admin)
-	v.get("/").shows(200, "Add a server", "countersign apply").lacks("· done")
+	v.get("/").shows(200, "Add a server", "/servers/_new").lacks("· done")
 	s.AddServer(&config.Server{Name: "files", Catalog: gatewaytest.Catalog("write_file")})
 	v.get("/").shows(200, "Add a server · done", "countersign token create")
 	bot := s.NewAgent("bot", admin)

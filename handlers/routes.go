@@ -49,7 +49,16 @@ func (h *Handlers) routes() []route {
 
 		// Servers. No server's name starts with _.
 		{get, "/servers", access.Administer, h.showServers},
+		{get, "/servers/_new", access.Administer, h.showNewServer},
+		{post, "/servers/_new", access.Administer, h.addServer},
+		{post, "/servers/_new/try", access.Administer, h.tryServer},
+		{get, "/servers/_paste", access.Administer, h.showPaste},
+		{post, "/servers/_paste", access.Administer, h.pasteServers},
 		{get, "/servers/:name", access.Administer, h.showServer},
+		{get, "/servers/:name/edit", access.Administer, h.editServer},
+		{post, "/servers/:name/edit", access.Administer, h.editServer},
+		{get, "/servers/:name/remove", access.Administer, h.removeServer},
+		{post, "/servers/:name/remove", access.Administer, h.removeServer},
 		{get, "/servers/:name/tool", access.Administer, h.classifyTool},
 		{post, "/servers/:name/tool", access.Administer, h.classifyTool},
 		{get, "/servers/:name/changes", access.Administer, h.reviewChanges},

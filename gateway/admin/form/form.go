@@ -78,6 +78,9 @@ func (f Form) Submit(ctx context.Context, service *admin.Service, actor access.A
 	if problems, ok := errors.AsType[admin.Problems](err); ok {
 		return nil, &Rejection{Code: fault.Invalid, Values: posted, Faults: in.faults(problems)}
 	}
+	if e, ok := errors.AsType[*fault.Error](err); ok && e.Field == "catalog" {
+		err = fault.New(e.Code, "The server's name or tools are no longer those that were shown, so nothing was admitted. Test it again.")
+	}
 	return result, Reject(posted, err)
 }
 
@@ -98,13 +101,17 @@ func (f Form) compare(tenant *snapshot.Snapshot, posted url.Values) error {
 		return err
 	}
 	seen, _ := url.ParseQuery(posted.Get(Seen)) // what cannot be read counts as changed
-	r := &Rejection{Code: fault.Conflict, Values: maps.Clone(posted), Faults: []*fault.Error{fault.New(fault.Conflict,
-		"Somebody else changed this while you had it open, so nothing was saved. The form now has their changes and yours. Check it, and send it again.")}}
+	r := &Rejection{Code: fault.Conflict, Values: maps.Clone(posted), Faults: make([]*fault.Error, 1)}
+	var changed []string
 	r.Values[Seen] = now[Seen]
 	names := slices.AppendSeq(slices.Collect(maps.Keys(now)), maps.Keys(seen))
 	for _, name := range slices.Compact(slices.Sorted(slices.Values(names))) {
-		switch was, theirs, mine := said(seen[name]), said(now[name]), said(posted[name]); {
-		case name == Seen, theirs == was, theirs == mine:
+		was, theirs, mine := said(seen[name]), said(now[name]), said(posted[name])
+		if name == Seen || theirs == was {
+			continue
+		}
+		switch changed = append(changed, strings.ReplaceAll(name, "_", " ")); {
+		case theirs == mine:
 		case mine == was:
 			r.Values[name] = now[name]
 		case theirs == "":
@@ -113,6 +120,8 @@ func (f Form) compare(tenant *snapshot.Snapshot, posted url.Values) error {
 			r.Faults = append(r.Faults, fault.New(fault.Conflict, "They set this to “%s”. Saving replaces that with yours.", theirs).On(name))
 		}
 	}
+	r.Faults[0] = fault.New(fault.Conflict, "Somebody else changed this while you had it open (%s), so nothing was saved. "+
+		"The form now has their changes and yours. Check it, and send it again.", strings.Join(changed, ", "))
 	return r
 }
 

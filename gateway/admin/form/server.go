@@ -1,0 +1,173 @@
+package form
+
+import (
+	"cmp"
+	"maps"
+	"net/url"
+	"slices"
+	"strings"
+
+	"github.com/countersign-mcp/countersign/gateway/access"
+	"github.com/countersign-mcp/countersign/gateway/admin"
+	"github.com/countersign-mcp/countersign/gateway/config"
+	"github.com/countersign-mcp/countersign/gateway/snapshot"
+)
+
+// NewServer returns what a form for a new server suggests.
+func NewServer(actor access.Actor) url.Values {
+	return url.Values{"transport": {ByURL}, "allow_private": Box(actor.IsOperator()), "approvers": {string(config.Requester)}}
+}
+
+// TryServer connects to a new server and reads its tools, and keeps nothing.
+func TryServer() Form {
+	return Form{Proposal: admin.Proposal{DryRun: true}, Edit: func(in *Input) { in.addServer() }}
+}
+
+// Tried returns the server that TryServer found, and the posted fields with its tools. A tool that was not
+// among them gets the class that the server suggests. In a field, a tool's name is escaped as in a query.
+func Tried(result *admin.Result, posted url.Values) (*snapshot.Server, url.Values) {
+	server, values := result.Snapshot.Server((&Input{Posted: posted}).Word("name")), maps.Clone(posted)
+	values["catalog"], values["tool"] = []string{admin.OfferFingerprint(server.Server)}, nil
+	for _, tool := range server.Pinned() {
+		key, risk := url.QueryEscape(tool.Name), tool.SuggestedRisk()
+		if values.Add("tool", key); !posted.Has("risk:" + key) {
+			values["risk:"+key], values["destructive:"+key] = []string{string(risk)}, Box(risk == config.High)
+		}
+	}
+	return server, values
+}
+
+// AddServer admits a server that has been Tried, if its tools are still those that were shown.
+func AddServer(posted url.Values) Form {
+	return Form{Proposal: admin.Proposal{Accept: []string{posted.Get("catalog")}}, Edit: func(in *Input) {
+		s := in.addServer()
+		for _, key := range in.Posted["tool"] {
+			name, _ := url.QueryUnescape(key) // a name that cannot be read is refused as no tool's
+			// As a rule, a name with a * would class other tools too.
+			if !config.IsGlob(name) {
+				setRule(s, strings.ToValidUTF8(name, ""), config.ToolRule{Risk: config.Risk(in.Word("risk:" + key)), Destructive: new(in.Bool("destructive:" + key))})
+			}
+		}
+		s.Approvers = Ticked[config.Approver](in, "approvers")
+		in.share(s, false)
+	}}
+}
+
+func (in *Input) addServer() *config.Server {
+	s := &config.Server{Name: in.Word("name")}
+	in.At, in.Servers = admin.Path{"servers", s.Name}, append(in.Servers, s)
+	in.connect(s)
+	return s
+}
+
+// EditServer changes all but a server's name, which is in scopes, policies and agents' URLs, and its tools' classes.
+func EditServer(name string) Form {
+	return Form{
+		Values: func(tenant *snapshot.Snapshot) url.Values {
+			s := tenant.Server(name)
+			if s == nil {
+				return nil
+			}
+			values := connectionValues(s.Server)
+			// This stands for the secrets, so that a change to one is noticed too.
+			values.Set("connection", tenant.Hash([]byte(s.Target())))
+			values["approvers"], values["timeout"], values["trust_annotations"] = Boxes(s.Approvers), Length(s.Timeout), Box(s.TrustAnnotations)
+			for _, h := range Holders(&tenant.Tenant) {
+				if slices.Contains(*h.Scopes, name+":*") {
+					values.Add(h.Field, h.Key)
+				}
+			}
+			return values
+		},
+		Edit: func(in *Input) {
+			in.At = admin.Path{"servers", name}
+			s := config.Find(in.Servers, name)
+			in.connect(s)
+			s.Approvers, s.Timeout, s.TrustAnnotations = inOrderOf(s.Approvers, Ticked[config.Approver](in, "approvers")), in.Period("timeout"), in.Bool("trust_annotations")
+			in.share(s, true)
+		},
+	}
+}
+
+// inOrderOf keeps a stored list that says the same as the ticked one, so that saving records no change.
+func inOrderOf[T ~string](stored, ticked []T) []T {
+	if said(Boxes(stored)) == said(Boxes(ticked)) {
+		return stored
+	}
+	return ticked
+}
+
+// RemoveServer also removes what was only about the server, so that none of it passes to a later one of the same name.
+func RemoveServer(name string) Form {
+	return Form{
+		Values: func(tenant *snapshot.Snapshot) url.Values {
+			s := tenant.Server(name)
+			if s == nil {
+				return nil
+			}
+			values := url.Values{"server": {s.ID}}
+			for _, p := range tenant.Policies {
+				if p.Server == name {
+					values.Add("policies", p.Name)
+				}
+			}
+			return values
+		},
+		Edit: func(in *Input) {
+			in.Servers = slices.DeleteFunc(in.Servers, func(s *config.Server) bool { return s.Name == name })
+			in.Policies = slices.DeleteFunc(in.Policies, func(p *config.Policy) bool { return p.Server == name })
+			var needed []string
+			for _, s := range in.Servers {
+				for _, rule := range s.Tools {
+					needed = append(needed, rule.Scopes...)
+				}
+			}
+			for _, h := range Holders(in.Tenant) {
+				*h.Scopes = slices.DeleteFunc(*h.Scopes, func(held string) bool {
+					return strings.HasPrefix(held, name+":") && !slices.ContainsFunc(needed, func(scope string) bool { return config.Match(held, scope) })
+				})
+			}
+		},
+	}
+}
+
+// A Holder is a group, a person or an agent that a server can be shared with.
+type Holder struct {
+	// Field has the boxes of its kind, and Key is the value of its own.
+	Field, Key, Label string
+	Scopes            *[]string
+}
+
+// Holders lists the groups, the agents, and the people but for admins, who hold every scope.
+func Holders(t *config.Tenant) (holders []Holder) {
+	for _, name := range admin.GroupNames(t) {
+		holders = append(holders, Holder{"groups", name, name, &cmp.Or(config.Find(t.Groups, name), new(config.Group)).Scopes})
+	}
+	for _, user := range t.Users {
+		if user.Role != config.Admin {
+			holders = append(holders, Holder{"people", user.Email, user.DisplayName(), &user.Scopes})
+		}
+	}
+	for _, agent := range t.Agents {
+		holders = append(holders, Holder{"agents", agent.Name, agent.Name, &agent.Scopes})
+	}
+	return holders
+}
+
+// share gives all of a server's scopes to those who are ticked. With alone, it takes that from the others.
+func (in *Input) share(s *config.Server, alone bool) {
+	for _, name := range admin.GroupNames(in.Tenant) {
+		if slices.Contains(in.Posted["groups"], name) && config.Find(in.Groups, name) == nil {
+			in.Groups = append(in.Groups, &config.Group{Name: name})
+		}
+	}
+	all := s.Name + ":*"
+	for _, h := range Holders(in.Tenant) {
+		switch ticked, held := slices.Contains(in.Posted[h.Field], h.Key), slices.Index(*h.Scopes, all); {
+		case ticked && held < 0:
+			*h.Scopes = append(*h.Scopes, all)
+		case alone && !ticked && held >= 0:
+			*h.Scopes = slices.Delete(*h.Scopes, held, held+1)
+		}
+	}
+}
