@@ -110,7 +110,7 @@ func TestARejectedFormKeepsItsInputAndMarksEachField(t *testing.T) {
 	v := s.signedIn(admin)
 	page := v.form(v.get(refundForm)).set("risk", "hihg").set("scopes", "Refunds:*").set("affects", "<b>Customers</b>").send()
 	page.shows(422, `did you mean "high"?`).marks("risk", "scopes").lacks("<b>Customers")
-	v.form(page).has("affects", "<b>Customers</b>").set("scopes", " Refunds:Send,refunds:send\r\nmoney ").send().leadsTo(paymentsSaved)
+	v.form(page).has("affects", "<b>Customers</b>").set("scopes", " Refunds:send,refunds:send\r\nmoney ").send().leadsTo(paymentsSaved)
 	equal(t, "the scopes", s.refundRule().Scopes, "refunds:send", "money")
 }
 

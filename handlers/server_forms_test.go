@@ -140,7 +140,7 @@ func TestAPastedBlockIsAddedServerByServer(t *testing.T) {
 	list := v.form(v.get("/servers/_paste")).set("block", block).send().shows(200, "The block has 2 servers")
 	page := v.form(v.form(list).set("pick", "0").send().shows(200, "Your <key>")).send().shows(422).marks("blank:env:HOME", "blank:input:key")
 	page = v.form(page).set("blank:input:key", peerToken).set("blank:env:HOME", "typed").send().shows(200, "peer answers")
-	v.form(page).send().shows(200, "peerA server has this name")
+	v.form(page).send().shows(200, "peer A server has this name")
 	server := s.Snapshot().Server("peer")
 	if !strings.HasSuffix(server.URL.Value, "/"+peerToken) || server.Headers["X-Key"].Value != "typed" {
 		t.Fatalf("saved with %q and %v", server.URL.Value, config.Values(server.Headers))
@@ -152,16 +152,34 @@ func TestRemovingAServerTakesItsPoliciesScopesAndRequests(t *testing.T) {
 	s := newSite(t)
 	s.Edit(func(t *config.Tenant) {
 		t.Groups = []*config.Group{{Name: "finance", Scopes: []string{"payments:write", "payments:audit", "files:*"}}}
+		t.Guardrails = []*config.Guardrail{{Name: "cards", Server: "payments", Stage: config.After, Action: config.Mask, Detect: []config.Detector{config.Card}}}
 		t.Servers[0].Tools = map[string]config.ToolRule{"write_file": {Scopes: []string{"payments:audit"}}}
 	})
 	v, request := s.signedIn(admin), s.Bot.Refund(`{"amount":1}`)
-	opened := v.form(v.get("/servers/payments/remove").shows(200, "The policy large refunds is removed"))
+	opened := v.form(v.get("/servers/payments/remove").shows(200, "The policy large refunds is removed", "The guardrail cards is removed"))
 	s.AddPolicy(&config.Policy{Name: "late", Server: "payments", Confirmation: config.Confirm})
 	v.form(opened.send().shows(409, "The policy late is removed")).send().leadsTo("/servers?done=removed")
 	tenant := s.Snapshot()
-	if len(tenant.Policies) > 0 || slices.ContainsFunc(tenant.Servers, func(s *config.Server) bool { return s.Name != "files" }) {
+	if len(tenant.Policies)+len(tenant.Guardrails) > 0 || slices.ContainsFunc(tenant.Servers, func(s *config.Server) bool { return s.Name != "files" }) {
 		t.Fatalf("left %v and %v", tenant.Policies, tenant.Servers)
 	}
 	equal(t, "the scopes", tenant.Groups[0].Scopes, "payments:audit", "files:*")
 	v.get("/requests/"+request.ID).shows(200, "Revoked")
+}
+
+func TestResourceScopesAreSetInTheServersAndTheToolsForms(t *testing.T) {
+	s := newSite(t)
+	v := s.signedIn(admin)
+	page := v.form(v.get(refundForm)).set("resources", "resource.*").set("bind", "project:id").send().shows(422).marks("resources", "bind")
+	v.form(page).set("resources", "Resource.Order").set("bind", "Project: projectId, to.id\r\n\r\ntenant : org").send().leadsTo(paymentsSaved)
+	equal(t, "the bound arguments", slices.Concat(s.refundRule().Bind["project"], s.refundRule().Bind["tenant"]), "projectId", "to.id", "org")
+	v.get("/servers/payments").shows(200, "needs payments:write, resource.order, project:<id>, tenant:<id>")
+
+	const edit = "/servers/payments/edit"
+	v.form(v.get(edit)).set("resources", "file:///HR/*: HR:Read, team:A-1\r\n'file:///my docs/*' hr:read").set("prompts", "review_*: hr:read").send().leadsTo(paymentsSaved)
+	server := s.Snapshot().Server("payments")
+	equal(t, "the scopes", slices.Concat(server.Resources["file:///HR/*"], server.Resources["file:///my docs/*"], server.Prompts["review_*"]), "hr:read", "team:A-1", "hr:read", "hr:read")
+	v.form(v.get(edit)).send().leadsTo(paymentsSaved)
+	v.form(v.get(refundForm)).send().leadsTo(paymentsSaved)
+	equal(t, "the version after saving no change", []int64{s.Snapshot().Server("payments").Version}, server.Version)
 }

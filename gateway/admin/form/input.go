@@ -1,6 +1,7 @@
 package form
 
 import (
+	"maps"
 	"net/url"
 	"slices"
 	"strconv"
@@ -62,7 +63,44 @@ func (in *Input) Word(field string) string { return strings.ToLower(in.Text(fiel
 
 // Words returns a list that is typed with commas, spaces or line ends between its words, without repeats.
 func (in *Input) Words(field string) []string {
-	return distinct[string](strings.FieldsFunc(in.Word(field), func(r rune) bool { return r == ',' || unicode.IsSpace(r) }))
+	return listOf(in.Text(field), strings.ToLower)
+}
+
+// Scopes is Words for scopes, in which an id keeps its letter case.
+func (in *Input) Scopes(field string) []string { return listOf(in.Text(field), config.NormalScope) }
+
+func listOf(text string, normal func(string) string) []string {
+	words := strings.FieldsFunc(text, func(r rune) bool { return r == ',' || unicode.IsSpace(r) })
+	for i, word := range words {
+		words[i] = normal(word)
+	}
+	return distinct[string](words)
+}
+
+// Table reads lines such as "key: a, b". A key may hold colons, so a space must follow its own.
+func (in *Input) Table(field string, normalKey, normalItem func(string) string) map[string][]string {
+	table := map[string][]string{}
+	for line := range strings.Lines(in.Text(field)) {
+		key, rest, err := nextWord(strings.TrimSpace(line))
+		key, items := normalKey(strings.TrimSuffix(key, ":")), listOf(strings.TrimLeft(rest, " :"), normalItem)
+		switch {
+		case strings.TrimSpace(line) == "":
+		case err != nil || key == "" || len(items) == 0:
+			in.Refuse(field, "%q needs a colon, a space, and then at least one value", strings.TrimSpace(line))
+		default:
+			table[key] = distinct[string](append(table[key], items...))
+		}
+	}
+	return table
+}
+
+// Rows is the value of a field that Table reads.
+func Rows(table map[string][]string) []string {
+	var lines []string
+	for _, key := range slices.Sorted(maps.Keys(table)) {
+		lines = append(lines, quoted(key)+": "+strings.Join(table[key], ", "))
+	}
+	return []string{strings.Join(lines, "\n")}
 }
 
 // Ticked returns the values of a field's boxes that are ticked.

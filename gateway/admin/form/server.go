@@ -72,6 +72,7 @@ func EditServer(name string) Form {
 			// This stands for the secrets, so that a change to one is noticed too.
 			values.Set("connection", tenant.Hash([]byte(s.Target())))
 			values["approvers"], values["timeout"], values["trust_annotations"] = Boxes(s.Approvers), Length(s.Timeout), Box(s.TrustAnnotations)
+			values["resources"], values["prompts"] = Rows(s.Resources), Rows(s.Prompts)
 			for _, h := range Holders(&tenant.Tenant) {
 				if slices.Contains(*h.Scopes, name+":*") {
 					values.Add(h.Field, h.Key)
@@ -84,6 +85,7 @@ func EditServer(name string) Form {
 			s := config.Find(in.Servers, name)
 			in.connect(s)
 			s.Approvers, s.Timeout, s.TrustAnnotations = inOrderOf(s.Approvers, Ticked[config.Approver](in, "approvers")), in.Period("timeout"), in.Bool("trust_annotations")
+			s.Resources, s.Prompts = in.Table("resources", strings.TrimSpace, config.NormalScope), in.Table("prompts", strings.TrimSpace, config.NormalScope)
 			in.share(s, true)
 		},
 	}
@@ -111,24 +113,43 @@ func RemoveServer(name string) Form {
 					values.Add("policies", p.Name)
 				}
 			}
+			for _, g := range tenant.Guardrails {
+				if g.Server == name {
+					values.Add("guardrails", g.Name)
+				}
+			}
 			return values
 		},
 		Edit: func(in *Input) {
 			in.Servers = slices.DeleteFunc(in.Servers, func(s *config.Server) bool { return s.Name == name })
 			in.Policies = slices.DeleteFunc(in.Policies, func(p *config.Policy) bool { return p.Server == name })
-			var needed []string
-			for _, s := range in.Servers {
-				for _, rule := range s.Tools {
-					needed = append(needed, rule.Scopes...)
-				}
-			}
+			in.Guardrails = slices.DeleteFunc(in.Guardrails, func(g *config.Guardrail) bool { return g.Server == name })
+			needed := neededScopes(in.Servers)
 			for _, h := range Holders(in.Tenant) {
 				*h.Scopes = slices.DeleteFunc(*h.Scopes, func(held string) bool {
-					return strings.HasPrefix(held, name+":") && !slices.ContainsFunc(needed, func(scope string) bool { return config.Match(held, scope) })
+					return strings.HasPrefix(held, name+":") && !slices.ContainsFunc(needed, func(scope string) bool { return config.Overlap(strings.ToLower(held), strings.ToLower(scope)) })
 				})
 			}
 		},
 	}
+}
+
+// neededScopes returns patterns for all the scopes that the servers' rules ask for.
+func neededScopes(servers []*config.Server) (needed []string) {
+	for _, s := range servers {
+		for _, rule := range s.Tools {
+			needed = append(append(needed, rule.Scopes...), rule.Resources...)
+			for kind := range rule.Bind {
+				needed = append(needed, kind+":*")
+			}
+		}
+		for _, rules := range []map[string][]string{s.Resources, s.Prompts} {
+			for _, scopes := range rules {
+				needed = append(needed, scopes...)
+			}
+		}
+	}
+	return needed
 }
 
 // A Holder is a group, a person or an agent that a server can be shared with.

@@ -21,6 +21,7 @@ func Tool(server, pattern string) Form {
 			return url.Values{
 				"risk": {string(rule.Risk)}, "destructive": Choice(rule.Destructive), "reversible": Choice(rule.Reversible),
 				"effects": {rule.Effects}, "affects": {rule.Affects}, "scopes": {strings.Join(rule.Scopes, ", ")},
+				"resources": {strings.Join(rule.Resources, ", ")}, "bind": Rows(rule.Bind),
 			}
 		},
 		Edit: func(in *Input) {
@@ -28,7 +29,8 @@ func Tool(server, pattern string) Form {
 			s := config.Find(in.Servers, server)
 			rule := s.Tools[pattern]
 			rule.Risk, rule.Destructive, rule.Reversible = config.Risk(in.Word("risk")), in.Maybe("destructive"), in.Maybe("reversible")
-			rule.Effects, rule.Affects, rule.Scopes = in.Text("effects"), in.Text("affects"), in.Words("scopes")
+			rule.Effects, rule.Affects, rule.Scopes = in.Text("effects"), in.Text("affects"), in.Scopes("scopes")
+			rule.Resources, rule.Bind = in.Scopes("resources"), in.Table("bind", strings.ToLower, strings.TrimSpace)
 			setRule(s, pattern, rule)
 		},
 	}
