@@ -1,4 +1,4 @@
-# Everything here needs only Go, except that `conformance` and `vendor` need npm, and `clients` micromamba.
+# Everything here needs only Go, except that `vendor` needs npm, and `conformance` and `clients` micromamba.
 # See docs/development.md.
 
 # Tools are installed under their version, so that a new pin installs a new tool.
@@ -14,7 +14,7 @@ SUITE     := $(E2E)/testdata/conformance
 REFERENCE := $(TOOLS)/v1.8.0/everything-server
 
 CLIENTS := $(E2E)/testdata/clients
-# The Python SDK with its Python, and a recent Node for the Inspector and for running TypeScript.
+# The Python SDK with its Python, and a recent Node for the conformance suite, the Inspector and TypeScript.
 CLIENTS_ENV := $(TOOLS)/mcp-1.28.1
 CLIENTS_PATH = PATH="$(CURDIR)/$(CLIENTS_ENV)/bin:$$PATH"
 
@@ -35,21 +35,20 @@ test: $(if $(shell command -v npm),$(PEERS)/node_modules)
 	go test -C $(E2E) $(RACE) $(TESTFLAGS)
 	@$(if $(RACE),,echo "SKIPPED: the race detector, which needs cgo and a C compiler.")
 
-# The suite brings its own Node on Linux. Elsewhere the one on the path must be 24 or later.
 conformance: $(SUITE)/node_modules $(REFERENCE)
-	PATH="$(CURDIR)/$(SUITE)/node_modules/.bin:$(CURDIR)/$(dir $(REFERENCE)):$$PATH" \
+	PATH="$(CURDIR)/$(CLIENTS_ENV)/bin:$(CURDIR)/$(dir $(REFERENCE)):$$PATH" \
 		go test -C $(E2E) -tags conformance -run TestConformance -v
 
 clients: $(CLIENTS)/node_modules
 	$(CLIENTS_PATH) go test -C $(E2E) -tags clients -run TestClients $(TESTFLAGS)
 
-$(CLIENTS)/node_modules: $(CLIENTS)/package-lock.json | $(CLIENTS_ENV)
-	cd $(CLIENTS) && $(CLIENTS_PATH) npm ci --ignore-scripts --no-audit --no-fund --loglevel=error
+$(CLIENTS)/node_modules $(SUITE)/node_modules: %/node_modules: %/package-lock.json | $(CLIENTS_ENV)
+	cd $* && $(CLIENTS_PATH) npm ci --ignore-scripts --no-audit --no-fund --loglevel=error
 	touch $@
 
 $(CLIENTS_ENV):
 	@command -v micromamba >/dev/null || { \
-		echo "make clients needs micromamba on the PATH, to install the Python SDK and Node from conda-forge into $@." >&2; exit 1; }
+		echo "This target needs micromamba on the PATH, to install the Python SDK and Node from conda-forge into $@." >&2; exit 1; }
 	micromamba create --quiet --yes --prefix "$(CURDIR)/$@" --channel conda-forge $(subst -,=,$(@F)) python=3.13 nodejs=26.10 || { rm -rf $@; exit 1; }
 
 # Go fuzzes one target at a time. It saves a failing input under testdata/fuzz, where `make test` runs it.

@@ -11,6 +11,7 @@ import (
 
 	"github.com/labstack/echo/v4"
 
+	"github.com/countersign-mcp/countersign/gateway/admin"
 	"github.com/countersign-mcp/countersign/gateway/fault"
 	"github.com/countersign-mcp/countersign/views"
 )
@@ -64,6 +65,11 @@ func rejected(c echo.Context, err error) (views.Form, bool) {
 // fail answers for a handler that returned an error.
 func (h *Handlers) fail(err error, c echo.Context) {
 	if c.Request().Context().Err() != nil {
+		return
+	}
+	// Any admin's form can end so, and none must go on as if it had been saved.
+	if referred, ok := errors.AsType[admin.ReferredError](err); ok {
+		_ = seeOther(c, views.ReferralPath(referred.Referral))
 		return
 	}
 	// The route is logged and not the URL, which may hold an invitation's token.

@@ -68,6 +68,13 @@ func (h *Handlers) routes() []route {
 		{get, "/settings", access.Administer, h.editSettings},
 		{post, "/settings", access.Administer, h.editSettings},
 
+		// Changes that await a second admin.
+		{get, "/referrals", access.Administer, h.showReferrals},
+		{get, "/referrals/:id", access.Administer, h.agreeToReferral},
+		{post, "/referrals/:id", access.Administer, h.agreeToReferral},
+		{get, "/referrals/:id/discard", access.Administer, h.discardReferral},
+		{post, "/referrals/:id/discard", access.Administer, h.discardReferral},
+
 		// Signing in. A link's token is its own credential.
 		{get, "/login", public, h.showSignIn},
 		{post, "/login", public, h.signIn},

@@ -47,6 +47,13 @@ func (h *Handlers) frame(c echo.Context) error {
 			return err
 		}
 		shell.Administration, shell.Done = administration(changed), views.Done(c.QueryParam("done"))
+		tenant, err := h.Report.Configuration(r.Context(), actor)
+		if err != nil {
+			return err
+		}
+		if waiting := len(tenant.Referrals); waiting > 0 || tenant.Settings.SecondAdmin {
+			shell.Administration = append(shell.Administration, views.Link{Label: "Referrals", Path: "/referrals", Icon: "git-compare", Count: waiting, Counted: "awaiting a second admin"})
+		}
 	}
 	c.SetRequest(r.WithContext(views.WithShell(r.Context(), shell)))
 	return nil

@@ -4,6 +4,7 @@
 package admin
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"slices"
@@ -51,12 +52,15 @@ type Proposal struct {
 type Result struct {
 	Changes  []Change
 	Snapshot *snapshot.Snapshot
+
+	saved []snapshot.Change
 }
 
 // errUndo ends a transaction that was only a trial.
 var errUndo = errors.New("undo")
 
-// Apply carries out a proposal. If the draft is not valid, the error is a Problems.
+// Apply carries out a proposal. If the draft is not valid, the error is a Problems,
+// and if it must wait for a second admin, a ReferredError.
 func (s *Service) Apply(ctx context.Context, actor access.Actor, p *Proposal) (*Result, error) {
 	if err := actor.NeedFresh(access.Administer, s.db.Now()); err != nil {
 		return nil, err
@@ -98,7 +102,9 @@ func (s *Service) attempt(ctx context.Context, actor access.Actor, p *Proposal, 
 		if err := draft.authorize(); err != nil {
 			return err
 		}
-		unread = p.attach(draft)
+		if draft.agreed == nil { // a referral has the catalogues that its author saw
+			unread = p.attach(draft)
+		}
 		if problems := draft.validate(unread); len(problems) > 0 {
 			unread = nil
 			return problems
@@ -109,11 +115,20 @@ func (s *Service) attempt(ctx context.Context, actor access.Actor, p *Proposal, 
 		if err := accept(draft.Tenant, p.Accept); err != nil {
 			return err
 		}
-		if result, err = s.commit(ctx, tx, audit.ByActor("", draft.Actor), draft.Tenant); err == nil && p.DryRun {
+		if err := draft.recordAgreement(tx); err != nil {
+			return err
+		}
+		if result, err = s.commit(ctx, tx, audit.ByActor("", draft.Actor), draft.Tenant); err != nil {
+			return err
+		}
+		if p.DryRun {
 			return errUndo
 		}
-		return err
+		return draft.refer(result, tx.Now)
 	})
+	if referred, ok := errors.AsType[ReferredError](err); ok {
+		err = cmp.Or(s.keep(ctx, actor, referred.Referral), err)
+	}
 	if err != nil && !errors.Is(err, errUndo) {
 		return nil, nil, err
 	}
@@ -131,7 +146,7 @@ func (s *Service) commit(ctx context.Context, tx *store.Tx, author audit.Event, 
 	if err != nil {
 		return nil, err
 	}
-	result := &Result{Snapshot: after}
+	result := &Result{Snapshot: after, saved: saved}
 	for _, item := range saved {
 		result.Changes = append(result.Changes, describe(item, before, after)...)
 	}

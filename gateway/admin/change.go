@@ -5,8 +5,6 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/go-json-experiment/json/jsontext"
-
 	"github.com/countersign-mcp/countersign/gateway/audit"
 	"github.com/countersign-mcp/countersign/gateway/config"
 	"github.com/countersign-mcp/countersign/gateway/snapshot"
@@ -29,7 +27,7 @@ const (
 
 // A Change is one thing that was done to the configuration. It holds no secret.
 type Change struct {
-	// Kind is settings, group, user, agent, token, server, catalog, policy or guardrail.
+	// Kind is settings, group, user, agent, token, server, catalog, policy, guardrail or referral.
 	Kind          string
 	Name          string
 	Verb          Verb
@@ -38,19 +36,13 @@ type Change struct {
 	Note string
 }
 
-// An Edit is one setting that differs. A value is nil at its default, and both are equal if only a secret differs.
-type Edit struct {
-	Key           string
-	Before, After jsontext.Value
-}
-
 // Edits returns the settings that differ.
-func (c Change) Edits() []Edit {
-	var edits []Edit
+func (c Change) Edits() []config.Edit {
+	var edits []config.Edit
 	for _, setting := range slices.Concat(c.After, c.Before) {
 		before, after := c.Before.get(setting.Key), c.After.get(setting.Key)
-		if before.exact != after.exact && !slices.ContainsFunc(edits, func(e Edit) bool { return e.Key == setting.Key }) {
-			edits = append(edits, Edit{Key: setting.Key, Before: before.Value, After: after.Value})
+		if before.exact != after.exact && !slices.ContainsFunc(edits, func(e config.Edit) bool { return e.Key == setting.Key }) {
+			edits = append(edits, config.Edit{Key: setting.Key, Before: before.Value, After: after.Value})
 		}
 	}
 	return edits

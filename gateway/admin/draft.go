@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/countersign-mcp/countersign/gateway/access"
 	"github.com/countersign-mcp/countersign/gateway/config"
@@ -22,6 +23,9 @@ type Draft struct {
 	// Stored is the configuration before the edit.
 	Stored *snapshot.Snapshot
 
+	now time.Time
+	// agreed is the referral whose change this is, if a second admin is agreeing to one.
+	agreed       *config.Referral
 	notOperators []*config.User
 	problems     Problems
 }
@@ -39,7 +43,7 @@ func (s *Service) draft(ctx context.Context, tx *store.Tx, actor access.Actor) (
 		return nil, err
 	}
 	tenant, err := s.cache.Draft(ctx, tx, actor.TenantID)
-	return &Draft{Tenant: tenant, Actor: actor, Stored: stored}, err
+	return &Draft{Tenant: tenant, Actor: actor, Stored: stored, now: tx.Now}, err
 }
 
 // Refuse notes a problem. A draft that has one is not saved.
@@ -70,7 +74,7 @@ func (d *Draft) settle(founding bool) {
 
 // authorize keeps for operators what reaches beyond the tenant: the machine, its network, and other operators.
 func (d *Draft) authorize() error {
-	if d.Actor.IsOperator() {
+	if d.author().IsOperator() {
 		return nil
 	}
 	operators := func(users []*config.User) string {

@@ -76,7 +76,7 @@ func EntryOf(tenant *snapshot.Snapshot, item config.Item) Entry {
 	var e Entry
 	switch it := item.(type) {
 	case *config.Settings:
-		return e.with("retention", it.Retention)
+		return e.with("retention", it.Retention).with("second_admin", unless(false, it.SecondAdmin))
 	case *config.Group:
 		return e.with("name", it.Name).with("scopes", it.Scopes)
 	case *config.User:
@@ -98,6 +98,8 @@ func EntryOf(tenant *snapshot.Snapshot, item config.Item) Entry {
 			with("confirmation", it.Confirmation).with("approvers", it.Approvers).with("self_approval", it.SelfApproval).
 			with("step_up", it.StepUp).with("validity", it.Validity).
 			with("decide_within", unless(0, it.DecideWithin)).with("use_within", unless(0, it.UseWithin))
+	case *config.Referral:
+		return e.with("loosens", it.Reasons).with("changes", it.Shown)
 	case *config.Guardrail:
 		e = e.with("name", it.Name).with("server", it.Server).with("tools", it.Tools).with("stage", it.Stage).with("action", it.Action).
 			with("fields", it.Fields).with("detect", it.Detect).with("pattern", it.Pattern)

@@ -39,6 +39,9 @@ func (d *Draft) validate(unread []*config.Server) Problems {
 	if i := slices.IndexFunc(d.Stored.Users, isAdmin); i >= 0 && !slices.ContainsFunc(d.Users, isAdmin) {
 		d.Refuse(Path{"users", d.Stored.Users[i].Email, "role"}, "the last admin cannot be removed, disabled or given another role")
 	}
+	if d.Settings.SecondAdmin && !d.Stored.Settings.SecondAdmin && len(slices.DeleteFunc(slices.Clone(d.Users), func(u *config.User) bool { return !isAdmin(u) })) < 2 {
+		d.Refuse(Path{"settings", "second_admin"}, "a second admin cannot be required while there is only one")
+	}
 	return d.problems
 }
 

@@ -25,6 +25,7 @@ type Tenant struct {
 	Servers    []*Server
 	Policies   []*Policy
 	Guardrails []*Guardrail
+	Referrals  []*Referral
 }
 
 // Meta is what every configured thing has. Both fields are set when it is first saved.
@@ -49,6 +50,8 @@ type Settings struct {
 	Meta
 	// Retention is how long a gated call's arguments are kept, by risk level.
 	Retention map[Risk]Duration `json:"retention,omitempty"`
+	// SecondAdmin makes a change that loosens a gate, or makes an admin, wait until another admin agrees.
+	SecondAdmin bool `json:"secondAdmin,omitzero"`
 }
 
 // Key implements Item.

@@ -15,6 +15,8 @@ type kind struct {
 	list func(*config.Tenant) []config.Item
 	// add gives the tenant an empty item to decode into.
 	add func(*config.Tenant) config.Item
+	// drop takes away the item with this id.
+	drop func(t *config.Tenant, id string)
 }
 
 var kinds = []kind{
@@ -22,6 +24,7 @@ var kinds = []kind{
 		name: "settings", idPrefix: "set",
 		list: func(t *config.Tenant) []config.Item { return []config.Item{&t.Settings} },
 		add:  func(t *config.Tenant) config.Item { return &t.Settings },
+		drop: func(t *config.Tenant, _ string) { t.Settings = config.Settings{} },
 	},
 	listKind("group", "grp", func(t *config.Tenant) *[]*config.Group { return &t.Groups }),
 	listKind("user", "usr", func(t *config.Tenant) *[]*config.User { return &t.Users }),
@@ -30,6 +33,7 @@ var kinds = []kind{
 	listKind("server", "srv", func(t *config.Tenant) *[]*config.Server { return &t.Servers }),
 	listKind("policy", "pol", func(t *config.Tenant) *[]*config.Policy { return &t.Policies }),
 	listKind("guardrail", "grd", func(t *config.Tenant) *[]*config.Guardrail { return &t.Guardrails }),
+	listKind("referral", "ref", func(t *config.Tenant) *[]*config.Referral { return &t.Referrals }),
 }
 
 func listKind[T any, P interface {
@@ -50,6 +54,9 @@ func listKind[T any, P interface {
 			item := P(new(T))
 			*field(t) = append(*field(t), item)
 			return item
+		},
+		drop: func(t *config.Tenant, id string) {
+			*field(t) = slices.DeleteFunc(*field(t), func(item P) bool { return item.Stored().ID == id })
 		},
 	}
 }

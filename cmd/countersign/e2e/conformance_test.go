@@ -157,7 +157,7 @@ func runSuite(t *testing.T, revision, url string) suiteRun {
 	output, ended := exec.CommandContext(ctx, "node", filepath.Join(suiteFolder, "dist/index.js"),
 		"server", "--url", url, "--requirements", revision, "--output-dir", results).CombinedOutput()
 	if !strings.Contains(string(output), "=== SUMMARY ===") {
-		t.Fatalf("the suite, which needs Node 24, did not finish: %v\n%s", ended, output)
+		t.Fatalf("the suite, which needs Node 24 or later, did not finish: %v\n%s", ended, output)
 	}
 	folders, err := os.ReadDir(results)
 	check(t, err)

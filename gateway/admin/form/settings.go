@@ -18,7 +18,7 @@ func RetentionField(risk config.Risk) string { return "retention_" + string(risk
 func Settings() Form {
 	return Form{
 		Values: func(tenant *snapshot.Snapshot) url.Values {
-			values := url.Values{}
+			values := url.Values{"second_admin": Box(tenant.Settings.SecondAdmin)}
 			for _, risk := range RetainedRisks {
 				values[RetentionField(risk)] = Length(tenant.Settings.Retention[risk])
 			}
@@ -26,6 +26,7 @@ func Settings() Form {
 		},
 		Edit: func(in *Input) {
 			in.At = admin.Path{"settings"}
+			in.Settings.SecondAdmin = in.Bool("second_admin")
 			in.Settings.Retention = map[config.Risk]config.Duration{}
 			for _, risk := range RetainedRisks {
 				if period := in.Period(RetentionField(risk)); period != 0 {

@@ -106,12 +106,12 @@ func refuseNotifications(v value) {
 
 func (e editor) settings(section value) {
 	if section.node != nil || e.prune {
-		e.Settings.Retention = map[config.Risk]config.Duration{}
+		e.Settings.Retention, e.Settings.SecondAdmin = map[config.Risk]config.Duration{}, false
 	}
 	if section.node == nil {
 		return
 	}
-	section.fields(fields{"retention": func(v value) {
+	section.fields(fields{"second_admin": into(&e.Settings.SecondAdmin, value.boolean), "retention": func(v value) {
 		for _, level := range v.pairs() {
 			risk := strings.ToLower(level.key)
 			e.Settings.Retention[config.Risk(risk)] = level.under(risk).period()

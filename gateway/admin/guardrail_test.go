@@ -1,0 +1,60 @@
+package admin_test
+
+import (
+	"strings"
+	"testing"
+
+	"github.com/countersign-mcp/countersign/gateway/admin"
+	"github.com/countersign-mcp/countersign/gateway/config"
+	"github.com/countersign-mcp/countersign/gateway/fault"
+)
+
+func TestGuardrailsAndResourceScopesSurviveAnExport(t *testing.T) {
+	f := newFixture(t)
+	f.apply(f.edited(`"list_*": {risk: low}`, `"list_*": {risk: low, resources: Resource.Invoice.Visible, bind: {Account: accountId}}`,
+		`timeout: 10m`, `resources: {"db://HR/*": "hr:read"}`, `scopes: ["payments:*"]}`, `scopes: ["Payments : Write", "Account:AB-1"]}`)+`
+guardrails:
+  - {name: fixed, server: payments, tools: refund, stage: Before, action: set, fields: options, value: {n: 9007199254740993, code: 007, text: "1", on: true, none: ""}}
+  - {name: blank, stage: before, action: set, fields: note, value: ""}
+  - {name: ours, stage: after, action: ask, url: "http://localhost:1/check?key=hush", headers: {X-Key: hush}}
+`, flags{})
+	tenant := f.Snapshot()
+	equal(t, string(config.Find(tenant.Guardrails, "fixed").Value), `{"n":9007199254740993,"code":"007","text":"1","on":true,"none":""}`)
+	equal(t, strings.Join(tenant.UserByEmail("support@example.com").Scopes, " "), "payments:write account:AB-1")
+	equal(t, tenant.Server("payments").Tool("list_invoices").Bind["account"][0], "accountId")
+	equal(t, strings.Contains(f.export(), "hush"), false)
+	equal(t, f.apply(f.export(), flags{prune: true}), "")
+}
+
+func TestAGuardrailThatCouldGuardNothingIsRefused(t *testing.T) {
+	f := newFixture(t)
+	f.apply(example, flags{})
+	for entry, cause := range map[string]string{
+		`action: mask, fields: a`:                                "it needs a stage",
+		`stage: after, action: mask`:                             "say what to mask",
+		`stage: after, action: mask, fields: "$.a[*]"`:           "is not a field",
+		`stage: after, action: mask, detect: secret`:             `did you mean "secrets"?`,
+		`stage: after, action: block, pattern: "a*"`:             "matches even an empty text",
+		`stage: after, action: block, pattern: "("`:              "the pattern is not valid",
+		`stage: after, action: set, fields: a, value: 1`:         "only arguments can be set",
+		`stage: before, action: set, fields: a`:                  "say which value",
+		`stage: after, action: keep, fields: a, detect: email`:   "detect has no effect",
+		`stage: after, action: ask`:                              "the url must be",
+		`stage: after, action: mask, fields: a, tools: [refnud]`: `did you mean "refund"?`,
+	} {
+		contains(t, f.refuse("guardrails:\n  - {name: g, "+entry+"}", flags{}), `c.yaml:2: guardrail "g": `, cause)
+	}
+}
+
+func TestOnlyAnOperatorAsksAPrivateService(t *testing.T) {
+	f := newFixture(t)
+	f.apply(f.edited("role: manager", "role: admin"), flags{})
+	add := func(d *admin.Draft) {
+		d.Guardrails = append(d.Guardrails, &config.Guardrail{
+			Name: "g", Stage: config.Before, Action: config.Ask, Service: config.Service{URL: config.Secret{Value: "http://localhost:1"}, AllowPrivate: true},
+		})
+	}
+	equal(t, fault.CodeOf(f.change(f.as("controller@example.com"), add)), fault.Forbidden)
+	check(t, f.change(f.as("ops@example.com"), add))
+	check(t, f.change(f.as("controller@example.com"), func(d *admin.Draft) { d.Guardrails[0].Name = "renamed" }))
+}

@@ -1,0 +1,46 @@
+package handlers
+
+import (
+	"net/http"
+
+	"github.com/a-h/templ"
+	"github.com/labstack/echo/v4"
+
+	"github.com/countersign-mcp/countersign/gateway/admin"
+	"github.com/countersign-mcp/countersign/gateway/admin/form"
+	"github.com/countersign-mcp/countersign/gateway/config"
+	"github.com/countersign-mcp/countersign/gateway/fault"
+	"github.com/countersign-mcp/countersign/views"
+)
+
+func (h *Handlers) showReferrals(c echo.Context) error {
+	tenant, err := h.Report.Configuration(c.Request().Context(), actorOf(c))
+	if err != nil {
+		return err
+	}
+	return render(c, http.StatusOK, views.Referrals(tenant))
+}
+
+func (h *Handlers) agreeToReferral(c echo.Context) error {
+	return h.serveReferral(c, form.Agree, views.Saved)
+}
+
+func (h *Handlers) discardReferral(c echo.Context) error {
+	return h.serveReferral(c, form.Discard, views.Removed)
+}
+
+func (h *Handlers) serveReferral(c echo.Context, act func(string) form.Form, done views.Done) error {
+	tenant, err := h.Report.Configuration(c.Request().Context(), actorOf(c))
+	if err != nil {
+		return err
+	}
+	r := config.Find(tenant.Referrals, c.Param("id"))
+	if r == nil {
+		return fault.New(fault.NotFound, "No such change awaits a second admin. It may have been agreed to or discarded.")
+	}
+	obstacle := admin.Obstacle(tenant, r, actorOf(c).User, h.Report.Now())
+	page := func(f views.Form) templ.Component {
+		return views.Referral(f, tenant, r, obstacle, done == views.Removed)
+	}
+	return h.serveForm(c, act(r.ID), page, done.At("/referrals"))
+}
