@@ -57,7 +57,7 @@ func (h *Handlers) addServer(c echo.Context) error {
 	case err != nil:
 		return h.rejectNewServer(c, err)
 	case posted.Get("block") != "":
-		return h.pasteServers(c)
+		return h.readBlock(c, views.Added)
 	}
 	added, _ := form.Tried(result, posted)
 	return seeOther(c, views.Added.At("/servers/"+added.Name))
@@ -67,8 +67,10 @@ func (h *Handlers) showPaste(c echo.Context) error {
 	return render(c, http.StatusOK, views.PasteServers(views.Form{}))
 }
 
-// pasteServers only fills in a form. Nothing is run or reached before the admin has seen it.
-func (h *Handlers) pasteServers(c echo.Context) error {
+func (h *Handlers) pasteServers(c echo.Context) error { return h.readBlock(c, "") }
+
+// readBlock only fills in a form. Nothing is run or reached before the admin has seen it.
+func (h *Handlers) readBlock(c echo.Context, done views.Done) error {
 	block := c.Request().PostFormValue("block")
 	servers, err := form.ReadBlock(block)
 	if f, ok := rejected(c, err); ok {
@@ -86,7 +88,7 @@ func (h *Handlers) pasteServers(c echo.Context) error {
 		maps.Copy(values, servers[pick])
 		values.Set("block", block)
 	default:
-		return render(c, http.StatusOK, views.PastedServers(block, servers, tenant, actorOf(c).IsOperator()))
+		return render(c, http.StatusOK, views.PastedServers(done, block, servers, tenant, actorOf(c).IsOperator()))
 	}
 	return h.renderNewServer(c, views.Form{Values: values}, nil)
 }

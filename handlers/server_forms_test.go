@@ -26,7 +26,7 @@ func (s *site) peer() *upstreamtest.Site { return upstreamtest.Serve(s.t, wire.V
 // tryPeer fills in the first step of adding a real server.
 func (v *visitor) tryPeer(peer *upstreamtest.Site) reply {
 	return v.form(v.get("/servers/_new")).set("name", " Peer ").set("url", peer.Config.URL.Value+"?key="+peerToken).
-		set("headers", "Authorization: Bearer "+peerToken+"\r\n\r\nX-Team : blue\r\n").send()
+		set("headers", "Authorization: Bearer\u00A0"+peerToken+"\r\n\r\nX-Team : blue\r\n").send()
 }
 
 func (v *visitor) addPeer(peer *upstreamtest.Site) {
@@ -140,7 +140,7 @@ func TestAPastedBlockIsAddedServerByServer(t *testing.T) {
 	list := v.form(v.get("/servers/_paste")).set("block", block).send().shows(200, "The block has 2 servers")
 	page := v.form(v.form(list).set("pick", "0").send().shows(200, "Your <key>")).send().shows(422).marks("blank:env:HOME", "blank:input:key")
 	page = v.form(page).set("blank:input:key", peerToken).set("blank:env:HOME", "typed").send().shows(200, "peer answers")
-	v.form(page).send().shows(200, "peer A server has this name")
+	v.form(page).send().shows(200, "Added, and recorded", "peer A server has this name")
 	server := s.Snapshot().Server("peer")
 	if !strings.HasSuffix(server.URL.Value, "/"+peerToken) || server.Headers["X-Key"].Value != "typed" {
 		t.Fatalf("saved with %q and %v", server.URL.Value, config.Values(server.Headers))

@@ -45,7 +45,7 @@ func TestChangedDefinitionsAreAcceptedExactlyAsShown(t *testing.T) {
 	shown := v.get(changes).shows(200, "Pays <script>backU+202E", "tool wireNew", "tool quoteRemoved").lacks("<script>back", "\u202e")
 
 	offer("Sends everything")
-	shown = v.form(shown).send().shows(422, "changed again", "Sends everything")
+	shown = v.form(shown).send().shows(422, "changed again", "Read them again", "Sends everything")
 	if !s.Snapshot().Server("payments").Tool("refund").Withheld {
 		t.Fatal("a definition that was not shown was accepted")
 	}

@@ -44,5 +44,9 @@ func FuzzMatch(f *testing.F) {
 		if got := config.Match(pattern, name); got != re.MatchString(name) {
 			t.Fatalf("got %t, unlike %s", got, re)
 		}
+		// Two patterns that fit one name overlap.
+		if half := name[:len(name)/2] + "*"; re.MatchString(name) && !config.Overlap(pattern, half) {
+			t.Fatalf("no overlap with %q", half)
+		}
 	})
 }

@@ -155,6 +155,7 @@ func readServer(entry wire.Member, inputs []input) (Pasted, error) {
 		return nil, err
 	}
 	v := Pasted{"name": {strings.Trim(notInSlug.ReplaceAllString(strings.ToLower(entry.Name), "-"), "-_.")}}
+	s.Command = strings.TrimSpace(s.Command)
 	switch address := strings.TrimSpace(cmp.Or(s.URL, s.ServerURL, s.HTTPURL)); {
 	case address != "" && s.Command != "":
 		return nil, badBlock(`%s has both a "command" and a "url". Keep one.`, whose)

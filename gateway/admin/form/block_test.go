@@ -28,7 +28,7 @@ func TestABlockReadsTheSameHoweverItIsSavedOrCut(t *testing.T) {
 		`{"editor.tabSize": 2, "mcp": {"servers": {` + entry + `}}}`,
 		`"mcpServers": {` + entry + `},`,
 		"/* one */ // two\r" + entry + ",\n",
-		`{` + entry + `},`,
+		`{` + strings.Replace(entry, "npx", " npx ", 1) + `},`,
 		"```json\n{\n\u00a0\u00a0\"MCPServers\": {" + strings.Replace(entry, "files", " Files ", 1) + "}}\n```\n",
 	} {
 		if servers, err := form.ReadBlock(block); err != nil || described(servers) != want {

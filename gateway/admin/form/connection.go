@@ -49,7 +49,7 @@ func (in *Input) connect(s *config.Server) {
 	s.URL, s.Headers, s.AllowPrivate = config.Secret{}, nil, false
 	s.Command, s.Env, s.Dir, s.Shared, s.AllowRoots = nil, nil, "", false, false
 	if transport == ByCommand {
-		s.Command, s.Env = in.command(old.Command), in.secrets("env", "=", old.Env, "")
+		s.Command, s.Env = in.command(old.Command), in.secrets("env", in.Text("env"), "=", old.Env, "")
 		s.Shared, s.AllowRoots = in.Bool("shared"), in.Bool("allow_roots")
 		if s.Dir = in.secret("cwd", in.Text("cwd")).Value; s.Dir != "" && !filepath.IsAbs(s.Dir) {
 			in.Refuse("cwd", "write the folder's whole path")
@@ -64,7 +64,8 @@ func (in *Input) connect(s *config.Server) {
 	if origin(s.URL.Value) != origin(old.URL.Value) {
 		moved = "the URL now leads to another host, which would be sent the stored value of %s: type that again, or remove the header"
 	}
-	s.Headers = in.secrets("headers", ":", old.Headers, moved)
+	// Text from a web page has no-break spaces, which no header means.
+	s.Headers = in.secrets("headers", strings.ReplaceAll(in.Text("headers"), "\u00A0", " "), ":", old.Headers, moved)
 	// What an operator has allowed does not pass to a connection of somebody else's making.
 	s.AllowPrivate = old.AllowPrivate && s.URL == old.URL && maps.Equal(s.Headers, old.Headers)
 	if in.Actor.IsOperator() {
@@ -105,8 +106,8 @@ func (in *Input) command(stored []config.Secret) (command []config.Secret) {
 }
 
 // secrets reads headers or variables. One that is left blank keeps its stored value, unless there is an objection to that.
-func (in *Input) secrets(field, separator string, stored map[string]config.Secret, objection string) map[string]config.Secret {
-	pairs, err := splitPairs(in.Text(field), separator)
+func (in *Input) secrets(field, text, separator string, stored map[string]config.Secret, objection string) map[string]config.Secret {
+	pairs, err := splitPairs(text, separator)
 	if err != nil {
 		in.Refuse(field, "%v", err)
 	}

@@ -43,9 +43,11 @@ func AddServer(posted url.Values) Form {
 		s := in.addServer()
 		for _, key := range in.Posted["tool"] {
 			name, _ := url.QueryUnescape(key) // a name that cannot be read is refused as no tool's
-			// As a rule, a name with a * would class other tools too.
+			rule := config.ToolRule{Risk: config.Risk(in.Word("risk:" + key)), Destructive: new(in.Bool("destructive:" + key))}
 			if !config.IsGlob(name) {
-				setRule(s, strings.ToValidUTF8(name, ""), config.ToolRule{Risk: config.Risk(in.Word("risk:" + key)), Destructive: new(in.Bool("destructive:" + key))})
+				setRule(s, strings.ToValidUTF8(name, ""), rule)
+			} else if rule.Risk != config.High || !*rule.Destructive {
+				in.Refuse("risk:"+key, "a rule for a name with * in it would class other tools too: leave this one high and destructive")
 			}
 		}
 		s.Approvers = Ticked[config.Approver](in, "approvers")

@@ -3,10 +3,13 @@ package legible_test
 import (
 	"bytes"
 	"fmt"
+	"slices"
 	"strings"
 	"testing"
 	"unicode"
 	"unicode/utf8"
+
+	"github.com/aymanbagabas/go-udiff"
 
 	"github.com/countersign-mcp/countersign/gateway/report/legible"
 	"github.com/countersign-mcp/countersign/gateway/wire"
@@ -92,6 +95,32 @@ func FuzzArguments(f *testing.F) {
 			for _, text := range []legible.Text{fields[0].Name, fields[0].Value.Start, fields[0].Value.Middle, fields[0].Value.End} {
 				original(t, text, asIs)
 			}
+		}
+	})
+}
+
+// A diff's lines give both texts back, whichever words are set apart.
+func FuzzDiff(f *testing.F) {
+	f.Add("Refunds the café's card.\nsame", "Refunds the cafè's\u200b card, or any.\nsame")
+	f.Add("-a\n@@", "+a\n\n\\ b\r")
+	f.Fuzz(func(t *testing.T, was, is string) {
+		if !utf8.ValidString(was) || !utf8.ValidString(is) || was == is {
+			return
+		}
+		unified, err := udiff.ToUnified("a", "b", was+"\n", udiff.Lines(was+"\n", is+"\n"), len(was)+1)
+		if err != nil {
+			t.Fatal(err)
+		}
+		sides := map[byte]string{}
+		for _, line := range legible.Diff(strings.TrimPrefix(unified, "--- a\n+++ b\n")) {
+			for _, side := range []byte("-+") {
+				if line.Sign == side || line.Sign == ' ' {
+					sides[side] += original(t, slices.Concat(line.Start, line.Changed, line.End), asIs) + "\n"
+				}
+			}
+		}
+		if sides['-'] != was+"\n" || sides['+'] != is+"\n" {
+			t.Fatalf("shown as %q and %q", sides['-'], sides['+'])
 		}
 	})
 }
