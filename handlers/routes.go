@@ -68,6 +68,15 @@ func (h *Handlers) routes() []route {
 		{get, "/settings", access.Administer, h.editSettings},
 		{post, "/settings", access.Administer, h.editSettings},
 
+		// Guardrails.
+		{get, "/guardrails", access.Administer, h.showGuardrails},
+		{get, "/guardrails/_new", access.Administer, h.editGuardrail},
+		{post, "/guardrails/_new", access.Administer, h.editGuardrail},
+		{get, "/guardrails/:id", access.Administer, h.editGuardrail},
+		{post, "/guardrails/:id", access.Administer, h.editGuardrail},
+		{get, "/guardrails/:id/remove", access.Administer, h.removeGuardrail},
+		{post, "/guardrails/:id/remove", access.Administer, h.removeGuardrail},
+
 		// Changes that await a second admin.
 		{get, "/referrals", access.Administer, h.showReferrals},
 		{get, "/referrals/:id", access.Administer, h.agreeToReferral},

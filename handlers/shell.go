@@ -24,6 +24,7 @@ var navigation = []struct {
 func administration(changedServers int) []views.Link {
 	return []views.Link{
 		{Label: "Servers", Path: "/servers", Icon: "server", Count: changedServers, Counted: "with changes to review"},
+		{Label: "Guardrails", Path: "/guardrails", Icon: "shield-check"},
 		{Label: "Settings", Path: "/settings", Icon: "settings"},
 	}
 }

@@ -120,7 +120,7 @@ func (e Entry) withService(s config.Service) Entry {
 }
 
 func serverEntry(s *config.Server) Entry {
-	return Entry{}.with("name", s.Name).withService(config.Service{URL: s.URL, Headers: s.Headers, AllowPrivate: s.AllowPrivate}).
+	return Entry{}.with("name", s.Name).withService(s.Service()).
 		with("command", ShownCommand(s.Command), s.Command).with("env", shownValues(s.Env), s.Env).
 		with("cwd", written(config.Secret{Value: s.Dir})).
 		with("shared", unless(false, s.Shared)).with("allow_roots", unless(false, s.AllowRoots)).

@@ -25,7 +25,7 @@ func (d *Draft) checkServer(at Path, server *config.Server) {
 	case hasURL && hasCommand:
 		d.Refuse(at.To("command"), "it has both a url and a command: keep one")
 	case hasURL:
-		d.checkEndpoint(at, config.Service{URL: server.URL, Headers: server.Headers})
+		d.checkEndpoint(at, server.Service())
 		d.refuseIdle(at, "on a server that has a url", map[string]bool{
 			"env": len(server.Env) > 0, "cwd": server.Dir != "", "shared": server.Shared, "allow_roots": server.AllowRoots,
 		})

@@ -37,6 +37,11 @@ type Server struct {
 // Key implements Item.
 func (s *Server) Key() string { return s.Name }
 
+// Service returns where a server that has a URL is.
+func (s *Server) Service() Service {
+	return Service{URL: s.URL, Headers: s.Headers, AllowPrivate: s.AllowPrivate}
+}
+
 // DefaultTimeout is how long a call may run on a server that sets no timeout.
 const DefaultTimeout = 10 * time.Minute
 

@@ -5,6 +5,7 @@ import (
 	"cmp"
 	"crypto/sha256"
 	"encoding/hex"
+	"slices"
 	"time"
 
 	"github.com/go-json-experiment/json"
@@ -80,6 +81,14 @@ func Find[T Item](items []T, key string) (found T) {
 		if item.Key() == key {
 			return item
 		}
+	}
+	return found
+}
+
+// ByID returns the item with this id, or nil.
+func ByID[T Item](items []T, id string) (found T) {
+	if i := slices.IndexFunc(items, func(item T) bool { return item.Stored().ID == id }); i >= 0 {
+		return items[i]
 	}
 	return found
 }

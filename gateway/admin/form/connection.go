@@ -22,17 +22,25 @@ const (
 // Blank starts the name of the field that fills in a ${variable}.
 const Blank = "blank:"
 
+func hidden(secrets map[string]config.Secret, separator string) []string {
+	var pairs []pair
+	for _, name := range slices.Sorted(maps.Keys(secrets)) {
+		pairs = append(pairs, pair{name: name, value: admin.Placeholder})
+	}
+	return []string{joinPairs(pairs, separator)}
+}
+
+// serviceValues are the fields that service reads. They hold no secret.
+func serviceValues(s config.Service) url.Values {
+	return url.Values{"url": {admin.ShownURL(s.URL)}, "headers": hidden(s.Headers, ": "), "allow_private": Box(s.AllowPrivate)}
+}
+
 // connectionValues are the fields that say where a server is. They hold no secret.
 func connectionValues(s *config.Server) url.Values {
-	hidden := func(secrets map[string]config.Secret, separator string) []string {
-		var pairs []pair
-		for _, name := range slices.Sorted(maps.Keys(secrets)) {
-			pairs = append(pairs, pair{name: name, value: admin.Placeholder})
-		}
-		return []string{joinPairs(pairs, separator)}
-	}
 	if len(s.Command) == 0 {
-		return url.Values{"transport": {ByURL}, "url": {admin.ShownURL(s.URL)}, "headers": hidden(s.Headers, ": "), "allow_private": Box(s.AllowPrivate)}
+		values := serviceValues(s.Service())
+		values.Set("transport", ByURL)
+		return values
 	}
 	return url.Values{
 		"transport": {ByCommand}, "command": {JoinWords(admin.ShownCommand(s.Command))}, "env": hidden(s.Env, "="),
@@ -56,7 +64,12 @@ func (in *Input) connect(s *config.Server) {
 		}
 		return
 	}
+	service := in.service(old.Service())
+	s.URL, s.Headers, s.AllowPrivate = service.URL, service.Headers, service.AllowPrivate
+}
 
+// service reads a URL with its headers.
+func (in *Input) service(old config.Service) (s config.Service) {
 	if s.URL = old.URL; in.Text("url") != admin.ShownURL(old.URL) {
 		s.URL = in.secret("url", in.Text("url"))
 	}
@@ -71,6 +84,7 @@ func (in *Input) connect(s *config.Server) {
 	if in.Actor.IsOperator() {
 		s.AllowPrivate = in.Bool("allow_private")
 	}
+	return s
 }
 
 func origin(address string) string {

@@ -66,6 +66,9 @@ func (in *Input) Words(field string) []string {
 	return listOf(in.Text(field), strings.ToLower)
 }
 
+// Names is Words in which letter case counts.
+func (in *Input) Names(field string) []string { return listOf(in.Text(field), strings.TrimSpace) }
+
 // Scopes is Words for scopes, in which an id keeps its letter case.
 func (in *Input) Scopes(field string) []string { return listOf(in.Text(field), config.NormalScope) }
 

@@ -38,7 +38,7 @@ func (e editor) server(it entry, old *config.Server) *config.Server {
 	if len(s.Command) > 0 && !filepath.IsAbs(s.Dir) {
 		s.Dir = filepath.Join(it.file.source.Dir, s.Dir)
 	}
-	s.AllowPrivate = e.allowsPrivate(allowPrivate, s.URL, config.Service{URL: old.URL, AllowPrivate: old.AllowPrivate})
+	s.AllowPrivate = e.allowsPrivate(allowPrivate, s.URL, old.Service())
 	return s
 }
 
