@@ -1,8 +1,6 @@
 package policy
 
-import (
-	"slices"
-)
+import "slices"
 
 // A Case is one kind of call, with the verdicts that two sets of rules give it.
 type Case struct {
@@ -70,7 +68,6 @@ func (r *Rules) Conditions() []string {
 }
 
 // implies reports whether the other condition is sure to be at least as near to holding as this one.
-func (c *Condition) implies(other *Condition) bool { return c == other }
-
-// Describe returns a condition in plain words.
-func Describe(source string) string { return source }
+func (c *Condition) implies(other *Condition) bool {
+	return c == other || c.rows.List != nil && other.rows.List != nil && c.rows.Implies(other.rows)
+}

@@ -4,19 +4,22 @@ import (
 	"errors"
 	"fmt"
 	"regexp"
+	"slices"
 	"strings"
 	"sync"
 
 	"cel.dev/cel-go/cel"
 	"cel.dev/cel-go/ext"
 	"cel.dev/cel-go/interpreter"
+
+	"github.com/countersign-mcp/countersign/gateway/policy/rows"
 )
 
 // costLimit stops a condition after roughly this many steps.
 const costLimit = 1_000_000
 
 var environment = sync.OnceValues(func() (*cel.Env, error) {
-	return cel.NewEnv(append(strictEquality(),
+	return cel.NewEnv(append(slices.Concat(strictEquality(), ownFunctions()),
 		cel.Variable("args", cel.MapType(cel.StringType, cel.DynType)),
 		cel.Variable("requester.user", cel.StringType),
 		cel.Variable("requester.agent", cel.StringType),
@@ -33,12 +36,31 @@ type Condition struct {
 	source  string
 	program cel.Program
 	err     error
+	// rows is empty unless a form could show it.
+	rows rows.Rows
 }
 
 // CheckCondition returns what is wrong with a condition, or nil.
 func CheckCondition(source string) error {
 	_, err := compile(source)
+	// In a list, 1,000 would be taken as the two numbers 1 and 0.
+	if number := thousands.FindString(quotedText.ReplaceAllString(source, "")); number != "" && (err != nil || strings.Contains(number, ",0")) {
+		return fmt.Errorf("write %s without its comma, or put a space after it if these are two numbers", number)
+	}
 	return err
+}
+
+var (
+	thousands  = regexp.MustCompile(`\b\d{1,3}(?:,\d{3})+\b`)
+	quotedText = regexp.MustCompile(`"(?:[^"\\]|\\.)*"|'(?:[^'\\]|\\.)*'`)
+)
+
+// Describe returns a condition in plain words if rows can express it, and otherwise as it is.
+func Describe(source string) string {
+	if r, ok := rows.Parse(source); ok {
+		return r.Words()
+	}
+	return source
 }
 
 // conditions keeps what has been compiled, since each change of configuration brings the same ones again.
@@ -48,7 +70,8 @@ func compiled(source string) *Condition {
 	known, ok := conditions.Load(source)
 	if !ok {
 		program, err := compile(source)
-		known, _ = conditions.LoadOrStore(source, &Condition{source: source, program: program, err: err})
+		asRows, _ := rows.Parse(source)
+		known, _ = conditions.LoadOrStore(source, &Condition{source: source, program: program, err: err, rows: asRows})
 	}
 	return known.(*Condition)
 }
@@ -67,7 +90,7 @@ func compile(source string) (cel.Program, error) {
 	if result := ast.OutputType(); !result.IsExactType(cel.BoolType) && !result.IsExactType(cel.DynType) {
 		return nil, fmt.Errorf("it gives a value of type %s, not true or false", result)
 	}
-	return env.Program(ast, cel.CostLimit(costLimit), strictCosts(), cel.EvalOptions(cel.OptOptimize))
+	return env.Program(ast, cel.CostLimit(costLimit), strictCosts(), functionCosts(), cel.EvalOptions(cel.OptOptimize))
 }
 
 func (c *Condition) holds(facts map[string]any) (bool, error) {
@@ -85,20 +108,22 @@ func (c *Condition) holds(facts map[string]any) (bool, error) {
 	return holds, nil
 }
 
-var (
-	errWrongType = errors.New("an argument is not of the type or form that the condition needs")
-	missingKey   = regexp.MustCompile(`^no such key: (.+)$`)
-)
+// A doubt is a cause that is in words of our own already.
+type doubt string //nolint:errname // its values are named as errors
+
+func (d doubt) Error() string { return string(d) }
+
+const errWrongType doubt = "an argument is not of the type or form that the condition needs"
+
+var missingKey = regexp.MustCompile(`^no such key: (.+)$`)
 
 // explain gives the cause in words of our own, because CEL's may quote an argument's value.
 func (c *Condition) explain(err error) error {
 	if _, cancelled := errors.AsType[interpreter.EvalCancelledError](err); cancelled {
 		return errors.New("the arguments are too large for the condition to be evaluated")
 	}
-	for _, own := range []error{errInexact, errTwinKeys} {
-		if errors.Is(err, own) {
-			return own
-		}
+	if own, ok := errors.AsType[doubt](err); ok {
+		return own
 	}
 	if key := missingKey.FindStringSubmatch(err.Error()); key != nil && strings.Contains(c.source, key[1]) {
 		return fmt.Errorf("the argument %s is missing", key[1])

@@ -77,6 +77,9 @@ func unequal(a, b ref.Val) ref.Val {
 }
 
 func member(value, collection ref.Val) ref.Val {
+	if members, ok := collection.(*object); ok && value.Type() == types.StringType {
+		return members.Contains(value)
+	}
 	items, ok := collection.(traits.Iterable)
 	if !ok {
 		return types.WrapErr(errWrongType)

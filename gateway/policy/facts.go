@@ -2,21 +2,23 @@ package policy
 
 import (
 	"bytes"
-	"errors"
 	"math/big"
 	"strconv"
 	"strings"
 
 	"cel.dev/cel-go/common/types"
+	"cel.dev/cel-go/common/types/ref"
+	"cel.dev/cel-go/common/types/traits"
 	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/countersign-mcp/countersign/gateway/access"
 	"github.com/countersign-mcp/countersign/gateway/config"
 )
 
-var (
-	errInexact  = errors.New("a number has too many digits to be compared exactly")
-	errTwinKeys = errors.New("two arguments have names that differ only in case")
+const (
+	errInexact   doubt = "a number has too many digits to be compared exactly"
+	errTwinKeys  doubt = "two arguments have names that differ only in case"
+	errOtherCase doubt = "an argument's name differs only in case from one that the condition reads"
 )
 
 // newFacts returns the variables that conditions see.
@@ -34,6 +36,37 @@ func newFacts(requester access.Principal, arguments []byte) map[string]any {
 	}
 }
 
+// An object doubts a name that it has only in another letter case. A server may take Limit for limit, so limit is not known to be absent.
+type object struct {
+	traits.Mapper
+	spellings map[string]string // by folded name
+}
+
+func foldCase(name string) string { return strings.ToLower(strings.ToUpper(name)) }
+
+func (o *object) Find(key ref.Val) (ref.Val, bool) {
+	value, found := o.Mapper.Find(key)
+	if name, ok := key.(types.String); ok && !found && o.spellings[foldCase(string(name))] != "" {
+		return types.WrapErr(errOtherCase), true
+	}
+	return value, found
+}
+
+func (o *object) Get(key ref.Val) ref.Val {
+	if value, found := o.Find(key); found {
+		return value
+	}
+	return o.Mapper.Get(key)
+}
+
+func (o *object) Contains(key ref.Val) ref.Val {
+	value, found := o.Find(key)
+	if types.IsError(value) {
+		return value
+	}
+	return types.Bool(found)
+}
+
 // decode reads one JSON value, keeping integers exact.
 func decode(in *jsontext.Decoder) (any, error) {
 	token, err := in.ReadToken()
@@ -42,25 +75,25 @@ func decode(in *jsontext.Decoder) (any, error) {
 	}
 	switch token.Kind() {
 	case '{':
-		object, spellings := map[string]any{}, map[string]string{}
+		members, spellings := map[string]any{}, map[string]string{}
 		for in.PeekKind() != '}' {
 			key, err := in.ReadToken()
 			if err != nil {
 				return nil, err
 			}
 			name := key.String()
-			if object[name], err = decode(in); err != nil {
+			if members[name], err = decode(in); err != nil {
 				return nil, err
 			}
 			// A server that ignores case may read either of two such keys, so neither value is known.
-			folded := strings.ToLower(strings.ToUpper(name))
+			folded := foldCase(name)
 			if twin, seen := spellings[folded]; seen {
-				object[name], object[twin] = types.WrapErr(errTwinKeys), types.WrapErr(errTwinKeys)
+				members[name], members[twin] = types.WrapErr(errTwinKeys), types.WrapErr(errTwinKeys)
 			}
 			spellings[folded] = name
 		}
 		_, err = in.ReadToken()
-		return object, err
+		return &object{types.NewStringInterfaceMap(types.DefaultTypeAdapter, members), spellings}, err
 	case '[':
 		list := []any{}
 		for in.PeekKind() != ']' {

@@ -105,23 +105,36 @@ func (r *Rules) Judge(requester access.Principal, arguments []byte) Verdict {
 	if !r.Conditional() {
 		return r.usual
 	}
+	held, doubts := r.evaluate(requester, arguments)
+	verdict := r.verdict(held)
+	verdict.Doubts = slices.SortedFunc(slices.Values(doubts), func(a, b Doubt) int { return cmp.Compare(a.Policy, b.Policy) })
+	return verdict
+}
+
+// evaluate returns the policies whose conditions count as holding.
+func (r *Rules) evaluate(requester access.Principal, arguments []byte) (held []match, doubts []Doubt) {
 	facts := newFacts(requester, arguments)
-	var held []match
-	var doubts []Doubt
 	for _, m := range r.conditional {
 		holds, err := m.condition.holds(facts)
 		if err != nil {
-			// In doubt, closed: what tightens applies, and an exception does not.
-			holds = !m.Exception
+			holds = m.counts(doubted)
 			doubts = append(doubts, Doubt{Policy: m.Name, Cause: err.Error(), Applied: holds})
 		}
 		if holds {
 			held = append(held, m)
 		}
 	}
-	verdict := r.verdict(held)
-	verdict.Doubts = slices.SortedFunc(slices.Values(doubts), func(a, b Doubt) int { return cmp.Compare(a.Policy, b.Policy) })
-	return verdict
+	return held, doubts
+}
+
+// overrider returns a policy that one without a condition gives way to, or nil.
+func (r *Rules) overrider(m match, held []match) *config.Policy {
+	for _, other := range slices.Concat(held, r.plain) {
+		if m.Confirmation != config.NotAllowed && (other.When != "" && other.Exception || other.When == "" && other.overrides(m)) {
+			return other.Policy
+		}
+	}
+	return nil
 }
 
 // verdict weighs the policies without conditions together with those whose conditions hold.
@@ -130,8 +143,7 @@ func (r *Rules) verdict(held []match) Verdict {
 	applying := slices.Clone(held)
 	var overridden []match
 	for _, m := range r.plain {
-		outranked := excepted || slices.ContainsFunc(r.plain, func(other match) bool { return other.overrides(m) })
-		if outranked && m.Confirmation != config.NotAllowed {
+		if r.overrider(m, held) != nil {
 			overridden = append(overridden, m)
 		} else {
 			applying = append(applying, m)

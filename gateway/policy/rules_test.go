@@ -125,6 +125,12 @@ func TestConditions(t *testing.T) {
 		{"args.env in ['prod', 'live']", `{"env":["prod"]}`, doubt},
 		{"args.env in ['prod', 'live']", `{"env":"live"}`, holds},
 		{"'force' in args", `{"force":1}`, holds},
+		{"has(args.limit) && args.limit > 100", `{"Limit":999}`, doubt},
+		{"has(args.page.limit)", `{"page":{"LIMIT":999}}`, doubt},
+		{"has(args.limit) && args.limit > 100", `{"other":999}`, fails},
+		{"'force' in args", `{"Force":1}`, doubt},
+		{"args.l.exists(x, has(x.force))", `{"l":[{},{"Force":1}]}`, doubt},
+		{"args.to == {'a': 1} && size(args) == 1", `{"to":{"a":1}}`, holds},
 		{"args.limit == null", `{"limit":3}`, fails},
 		{"args.force", `{"force":"secret-value"}`, doubt},
 		{"args[args.key] > 1", `{"key":"secret-value"}`, doubt},
@@ -147,6 +153,8 @@ func TestABadConditionIsExplained(t *testing.T) {
 	for source, want := range map[string]string{
 		"amount > 1": "undeclared reference to 'amount'", "args.amount >": "column 14", "size(args)": "not true or false",
 		"requester.rol == 'x'": "undeclared reference", "args.a.matches('(')": "invalid matches argument",
+		"args.amount > 1,000": "without its comma", "args.amount in [1,000]": "without its comma", "args.p.isUnder('out')": "not a folder",
+		"args.to.isMailAt(['example.com', '@example.org'])": "not a domain", "args.u.isURLAt('https://example.com')": "not a domain",
 	} {
 		if err := policy.CheckCondition(source); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("%s: got %v, want %q", source, err, want)

@@ -1,0 +1,111 @@
+package policy
+
+import (
+	"cel.dev/cel-go/cel"
+	"cel.dev/cel-go/common/ast"
+	"cel.dev/cel-go/common/cost"
+	"cel.dev/cel-go/common/types"
+	"cel.dev/cel-go/common/types/ref"
+	"cel.dev/cel-go/common/types/traits"
+
+	"github.com/countersign-mcp/countersign/gateway/config"
+)
+
+// A function tests a text against one target or a list of them, of which one is enough.
+type function struct {
+	// check says what is wrong with a target.
+	check func(target string) error
+	test  func(text string, targets []string) (bool, error)
+}
+
+var functions = map[string]function{
+	"fits":     {func(string) error { return nil }, fits},
+	"isUnder":  {checkFolder, isUnder},
+	"isMailAt": {checkDomain, isMailAt},
+	"isURLAt":  {checkDomain, isURLAt},
+}
+
+func fits(text string, patterns []string) (bool, error) {
+	for _, pattern := range patterns {
+		if config.Match(pattern, text) {
+			return true, nil
+		}
+	}
+	return false, nil
+}
+
+func ownFunctions() []cel.EnvOption {
+	options := []cel.EnvOption{cel.ASTValidators(targetValidator{})}
+	for name, f := range functions {
+		options = append(options, cel.Function(name,
+			cel.MemberOverload(name, []*cel.Type{cel.StringType, cel.DynType}, cel.BoolType, cel.BinaryBinding(f.call))))
+	}
+	return options
+}
+
+func (f function) call(subject, wanted ref.Val) ref.Val {
+	items := []ref.Val{wanted}
+	if list, ok := wanted.(traits.Lister); ok {
+		items = nil
+		for each := list.Iterator(); each.HasNext() == types.True; {
+			items = append(items, each.Next())
+		}
+	}
+	targets := make([]string, len(items))
+	for i, item := range items {
+		target, ok := item.(types.String)
+		if targets[i] = string(target); !ok || f.check(targets[i]) != nil {
+			return types.WrapErr(errWrongType)
+		}
+	}
+	text, ok := subject.(types.String)
+	if !ok {
+		return types.WrapErr(errWrongType)
+	}
+	holds, err := f.test(string(text), targets)
+	if err != nil {
+		return types.WrapErr(err)
+	}
+	return types.Bool(holds)
+}
+
+// functionCosts charges as CEL does for its own functions on text: a step for every ten bytes read.
+func functionCosts() cel.ProgramOption {
+	var trackers []cost.TrackerOption
+	for name := range functions {
+		trackers = append(trackers, cost.OverloadTracker(name, func(sides []ref.Val, _ ref.Val) *uint64 {
+			text, _ := sides[0].(types.String)
+			steps := 1 + uint64(len(text))/10
+			if targets, ok := sides[1].(traits.Lister); ok {
+				steps *= 1 + size(targets)
+			}
+			return &steps
+		}))
+	}
+	return cel.CostTrackerOptions(trackers...)
+}
+
+// targetValidator refuses, when a condition is saved, a folder or domain that nothing could fit.
+type targetValidator struct{}
+
+func (targetValidator) Name() string { return "countersign.targets" }
+
+func (targetValidator) Validate(_ *cel.Env, _ cel.ValidatorConfig, tree *ast.AST, issues *cel.Issues) {
+	for name, f := range functions {
+		for _, call := range ast.MatchDescendants(ast.NavigateAST(tree), ast.FunctionMatcher(name)) {
+			targets := call.AsCall().Args()
+			if targets[0].Kind() == ast.ListKind {
+				targets = targets[0].AsList().Elements()
+			}
+			for _, target := range targets {
+				switch text, ok := target.AsLiteral().(types.String); {
+				case target.Kind() != ast.LiteralKind:
+				case !ok:
+					issues.ReportErrorAtID(target.ID(), "%s takes text in quotes", name)
+				case f.check(string(text)) != nil:
+					issues.ReportErrorAtID(target.ID(), "%v", f.check(string(text)))
+				}
+			}
+		}
+	}
+}

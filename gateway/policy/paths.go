@@ -1,0 +1,74 @@
+package policy
+
+import (
+	"fmt"
+	"path"
+	"regexp"
+	"slices"
+	"strings"
+
+	"golang.org/x/text/unicode/norm"
+)
+
+const (
+	errRelativePath  doubt = "a path is not absolute"
+	errAmbiguousPath doubt = "a path could be read in more than one way"
+)
+
+var (
+	drive = regexp.MustCompile(`^[A-Za-z]:[\\/]`)
+	// A server may trim, unescape or expand these, or end the path at them.
+	oddPath = regexp.MustCompile(`\p{Cc}|^//|\\|\s$|%[[:xdigit:]]{2}|\$[{(A-Za-z_]`)
+	// Windows drops a name's last dots and spaces, and has short names and streams.
+	oddWindowsPath = regexp.MustCompile(`[^./][. ]+(/|$)|/[. ]*( |\.{3})[. ]*(/|$)|~\d|^..+:|%\w+%`)
+)
+
+// plainPath returns an absolute path with / between its parts, and with one at its end.
+func plainPath(text string) (string, error) {
+	windows := drive.MatchString(text)
+	if windows {
+		text = strings.ToUpper(text[:1]) + strings.ReplaceAll(text[1:], `\`, "/")
+	}
+	switch {
+	case !windows && !strings.HasPrefix(text, "/"):
+		return "", errRelativePath
+	case oddPath.MatchString(text), windows && oddWindowsPath.MatchString(text):
+		return "", errAmbiguousPath
+	}
+	root, rest, _ := strings.Cut(text, "/")
+	return root + strings.TrimSuffix(path.Clean("/"+rest), "/") + "/", nil
+}
+
+func checkFolder(folder string) error {
+	if _, err := plainPath(folder); err != nil || strings.Contains(folder, "*") {
+		return fmt.Errorf(`%q is not a folder: write a plain, absolute path without *, such as /srv/out or C:\out`, folder)
+	}
+	return nil
+}
+
+// isUnder goes by the text alone, so it knows nothing of symbolic links. A folder is under itself.
+func isUnder(text string, folders []string) (bool, error) {
+	plain, err := plainPath(text)
+	if err != nil {
+		return false, err
+	}
+	// After a link, .. leads somewhere else than it seems to.
+	climbs := slices.Contains(strings.FieldsFunc(text, func(r rune) bool { return r == '/' || r == '\\' }), "..")
+	loose := func(p string) string { return foldCase(norm.NFKC.String(p)) }
+	for _, folder := range folders {
+		switch folder, _ = plainPath(folder); {
+		case strings.HasPrefix(plain, folder) && !climbs:
+			return true, nil
+		// Many file systems ignore case and how accents are encoded, a server may expand
+		// a wildcard into the folder's name, and on Windows /out is on some drive.
+		case strings.HasPrefix(loose(plain), loose(folder)), mayExpand(plain, folder), (plain[0] == '/') != (folder[0] == '/'):
+			err = errAmbiguousPath
+		}
+	}
+	return false, err
+}
+
+func mayExpand(plain, folder string) bool {
+	i := strings.IndexAny(plain, "*?[{")
+	return i >= 0 && strings.HasPrefix(foldCase(folder), foldCase(plain[:i]))
+}

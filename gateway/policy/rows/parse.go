@@ -1,0 +1,156 @@
+package rows
+
+import (
+	"slices"
+	"strconv"
+	"strings"
+	"sync"
+
+	"cel.dev/cel-go/cel"
+	"cel.dev/cel-go/common/ast"
+	"cel.dev/cel-go/common/operators"
+	"cel.dev/cel-go/common/types"
+)
+
+// syntax leaves has, exists and all as the calls that they look like.
+var syntax = sync.OnceValues(func() (*cel.Env, error) { return cel.NewEnv(cel.ClearMacros()) })
+
+// Parse returns the rows that mean the same as a condition, if there are any.
+func Parse(source string) (r Rows, ok bool) {
+	env, err := syntax()
+	if source == "" || err != nil {
+		return r, source == ""
+	}
+	tree, issues := env.Parse(source)
+	if issues.Err() != nil {
+		return r, false
+	}
+	root, join := tree.NativeRep().Expr(), operators.LogicalAnd
+	if r.Any = root.AsCall().FunctionName() == operators.LogicalOr; r.Any {
+		join = operators.LogicalOr
+	}
+	for _, term := range terms(root, join) {
+		row, ok := outside.row(term)
+		if !ok || !slices.Contains(Operators(row.Subject, Unknown), row.Operator) {
+			return Rows{}, false
+		}
+		r.List = append(r.List, row)
+	}
+	return r, true
+}
+
+func terms(e ast.Expr, join string) []ast.Expr {
+	if call := e.AsCall(); call.FunctionName() == join {
+		return append(terms(call.Args()[0], join), terms(call.Args()[1], join)...)
+	}
+	return []ast.Expr{e}
+}
+
+// A scope gives the subjects that names stand for. Inside a list's test, only its item may be named.
+type scope map[string]Subject
+
+var outside = scope{"args": "args", "requester": "requester"}
+
+func (s scope) row(e ast.Expr) (Row, bool) {
+	if subject := s.subject(e); subject != "" {
+		return Row{subject, is, []Value{{Boolean, "true"}}}, true
+	}
+	call := e.AsCall()
+	function, sides := call.FunctionName(), call.Args()
+	if call.IsMemberFunction() {
+		sides = append([]ast.Expr{call.Target()}, sides...)
+	}
+	switch {
+	case function == operators.LogicalNot:
+		row, ok := s.row(sides[0])
+		if _, macro, _ := row.Subject.split(); macro != "" && s["args"] != "" {
+			// "Not any is" means "every one is not".
+			outer, _, inner := row.Subject.split()
+			row.Subject = Subject(outer + map[string]string{"exists": allItems, "all": anyItem}[macro] + inner)
+		}
+		return row.negated(), ok
+	case function == operators.NotEquals:
+		row, ok := s.test(operators.Equals, sides)
+		return row.negated(), ok
+	case (function == "exists" || function == "all") && len(sides) == 3 && sides[1].Kind() == ast.IdentKind:
+		list := s.subject(sides[0])
+		if !strings.HasPrefix(string(list), "args") {
+			return Row{}, false
+		}
+		return scope{sides[1].AsIdent(): list + map[string]Subject{"exists": anyItem, "all": allItems}[function]}.row(sides[2])
+	case function == operators.In && s.subject(sides[1]) != "":
+		values, ok := literals(sides[0], false)
+		return Row{s.subject(sides[1]), includes, values}, ok
+	default:
+		return s.test(function, sides)
+	}
+}
+
+func (r Row) negated() Row {
+	if name, negated := strings.CutPrefix(string(r.Operator), negation); negated {
+		r.Operator = Operator(name)
+	} else {
+		r.Operator = negation + r.Operator
+	}
+	return r
+}
+
+func (s scope) test(function string, sides []ast.Expr) (Row, bool) {
+	i := slices.IndexFunc(tests, func(t test) bool { return t.function == function })
+	if i < 0 || len(sides) == 0 || s.subject(sides[0]) == "" {
+		return Row{}, false
+	}
+	t, row := tests[i], Row{Subject: s.subject(sides[0]), Operator: tests[i].name}
+	if t.name == given || len(sides) != 2 {
+		return row, t.name == given && len(sides) == 1
+	}
+	var ok bool
+	row.Values, ok = literals(sides[1], t.several)
+	return row, ok && !slices.ContainsFunc(row.Values, func(v Value) bool { return t.takes != Unknown && v.Kind != t.takes })
+}
+
+// subject is empty if the expression is not one.
+func (s scope) subject(e ast.Expr) Subject {
+	subject := s.path(e)
+	if outer, _, _ := subject.split(); outer == "" {
+		return ""
+	}
+	return subject
+}
+
+func (s scope) path(e ast.Expr) Subject {
+	if e.Kind() == ast.SelectKind {
+		return s.path(e.AsSelect().Operand()).member(e.AsSelect().FieldName())
+	}
+	if call := e.AsCall(); call.FunctionName() == operators.Index {
+		if name, ok := call.Args()[1].AsLiteral().(types.String); ok {
+			return s.path(call.Args()[0]).member(string(name))
+		}
+	}
+	return s[e.AsIdent()]
+}
+
+func literals(e ast.Expr, several bool) (values []Value, ok bool) {
+	elements := []ast.Expr{e}
+	if several && e.Kind() == ast.ListKind {
+		elements = e.AsList().Elements()
+	}
+	for _, element := range elements {
+		switch v := element.AsLiteral().(type) {
+		case types.String:
+			values = append(values, Value{Text, string(v)})
+		case types.Bool:
+			values = append(values, Value{Boolean, strconv.FormatBool(bool(v))})
+		case types.Int:
+			values = append(values, Value{Number, strconv.FormatInt(int64(v), 10)})
+		case types.Double:
+			value, err := readNumber(strconv.FormatFloat(float64(v), 'f', -1, 64))
+			if values = append(values, value); err != nil {
+				return nil, false
+			}
+		default:
+			return nil, false
+		}
+	}
+	return values, values != nil
+}
