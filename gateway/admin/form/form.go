@@ -31,7 +31,7 @@ type Form struct {
 }
 
 // A Rejection is a form that was not saved, and that is to be shown again.
-type Rejection struct {
+type Rejection struct { //nolint:errname // also the state of the form to show
 	Code fault.Code
 	// Values are those that were posted, with what somebody else has changed in the fields that were left alone.
 	Values url.Values
