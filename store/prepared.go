@@ -3,7 +3,9 @@ package store
 import (
 	"context"
 	"database/sql"
+	"strings"
 	"sync"
+	"unicode/utf8"
 )
 
 // prepared runs each query through a statement that is parsed once.
@@ -33,7 +35,7 @@ func (p *prepared) ExecContext(ctx context.Context, query string, args ...any) (
 	if err != nil {
 		return nil, err
 	}
-	return statement.ExecContext(ctx, args...)
+	return statement.ExecContext(ctx, storable(args)...)
 }
 
 func (p *prepared) QueryContext(ctx context.Context, query string, args ...any) (*sql.Rows, error) {
@@ -41,7 +43,7 @@ func (p *prepared) QueryContext(ctx context.Context, query string, args ...any) 
 	if err != nil {
 		return nil, err
 	}
-	return statement.QueryContext(ctx, args...)
+	return statement.QueryContext(ctx, storable(args)...)
 }
 
 func (p *prepared) QueryRowContext(ctx context.Context, query string, args ...any) *sql.Row {
@@ -50,5 +52,16 @@ func (p *prepared) QueryRowContext(ctx context.Context, query string, args ...an
 		// A Row cannot be made from an error, so let database/sql meet it again.
 		return p.DBTX.QueryRowContext(ctx, query, args...)
 	}
-	return statement.QueryRowContext(ctx, args...)
+	return statement.QueryRowContext(ctx, storable(args)...)
+}
+
+// storable replaces, in place, what PostgreSQL refuses in text: NUL and invalid UTF-8. Every parameter passes
+// through here, so no outside text can fail a write, and an id that holds either is simply not found.
+func storable(args []any) []any {
+	for i, arg := range args {
+		if text, ok := arg.(string); ok && (strings.ContainsRune(text, 0) || !utf8.ValidString(text)) {
+			args[i] = strings.ToValidUTF8(strings.ReplaceAll(text, "\x00", "\uFFFD"), "\uFFFD")
+		}
+	}
+	return args
 }

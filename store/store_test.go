@@ -129,7 +129,7 @@ func TestAFolderWithOtherUsesIsNotClosedToThem(t *testing.T) {
 func TestAFolderThatDoesNotFitIsRefused(t *testing.T) {
 	for cause, spoil := range map[string]func(t *testing.T, dir string) error{
 		"every user may write": func(_ *testing.T, dir string) error { return os.Chmod(dir, 0o777) },
-		"without its key": func(_ *testing.T, dir string) error { return os.Remove(filepath.Join(dir, store.KeyFile)) },
+		"without its key":      func(_ *testing.T, dir string) error { return os.Remove(filepath.Join(dir, store.KeyFile)) },
 		"is not a key": func(_ *testing.T, dir string) error {
 			return os.WriteFile(filepath.Join(dir, store.KeyFile), []byte("hello"), 0o600)
 		},
@@ -163,5 +163,17 @@ func TestASealedValueOpensOnlyInItsPlace(t *testing.T) {
 	}
 	if _, err := db.Keys.Open(sealed[:5], "tenant", "row"); err == nil {
 		t.Error("a cut value opened")
+	}
+}
+
+func TestTextThatPostgreSQLRefusesReachesNoQuery(t *testing.T) {
+	db, _ := storetest.Open(t)
+	must(t, db.Write(t.Context(), func(tx *store.Tx) error { return addTenant(t, db, tx, "a\x00b\xff") }))
+	tenants, err := db.Read.ListTenants(t.Context())
+	if must(t, err); tenants[0].Name != "a\uFFFDb\uFFFD" {
+		t.Errorf("stored %q", tenants[0].Name)
+	}
+	if _, err := db.Read.GetConfigVersion(t.Context(), "a\x00b\xff"); err != nil {
+		t.Errorf("the same text does not find it: %v", err)
 	}
 }
