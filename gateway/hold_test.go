@@ -29,7 +29,7 @@ func (a answer) expectStatus(t *testing.T, status string) (requestID string) {
 
 func (w *world) approve(requestID string) {
 	w.t.Helper()
-	if err := w.approvals.Approve(w.t.Context(), w.Actor(w.admin), requestID, config.Once, identity.Proof{}); err != nil {
+	if err := w.approvals.Approve(w.t.Context(), w.Actor(w.admin), approval.Once(requestID), identity.Proof{}); err != nil {
 		w.t.Fatal(err)
 	}
 }

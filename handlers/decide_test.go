@@ -167,3 +167,43 @@ func TestGrantsAreListedAndRevoked(t *testing.T) {
 	v.post(revoke).shows(409, "already ended")
 	s.stands(s.Bot.Refund(`{"amount":3}`).ID, approval.Pending)
 }
+
+func TestNarrowingATimeBoxWithAPlainForm(t *testing.T) {
+	s := newSite(t)
+	s.Edit(func(t *config.Tenant) {
+		for _, server := range t.Servers {
+			for i, tool := range server.Catalog.Pinned.Tools {
+				server.Catalog.Pinned.Tools[i].JSON = []byte(`{"name":"` + tool.Name + `","inputSchema":{"properties":{"amount":{},"to":{}}}}`)
+			}
+		}
+	})
+	v, once, id := s.signedIn(approver), s.Bot.Refund(`{"amount":9}`).ID, s.Bot.Refund(`{"amount":1,"to":"a"}`).ID
+	v.post("/requests/"+once+"/approve", "validity", "once", "arguments", "named", "uses", "hidden").shows(303)
+	page := "/requests/" + id
+	v.get(page).shows(200, `value="once" checked`, `value="any" checked`, `name="vary" value="to"`).lacks(`name="session"`)
+	for _, uses := range []string{"0", "-1", "two", "1.5"} {
+		v.post(page+"/approve", "validity", "15m", "arguments", "named", "vary", "amount", "uses", uses).
+			shows(422, "a whole number from 1", `value="named" checked`, `value="amount" checked`, `value="`+uses+`"`)
+	}
+	v.post(page+"/approve", "validity", "15m", "vary", "amount", "uses", " 2 ").leadsTo(page)
+
+	const allows = "Only “amount” may differ · at most 2 later calls"
+	v.get(page).shows(200, allows)
+	s.stands(s.Bot.Refund(`{"amount":1,"to":"b"}`).ID, approval.Pending)
+	s.Bot.Refund(`{"amount":2,"to":"a"}`)
+	v.get("/grants").shows(200, allows, "1 of 2 uses").lacks("Used up")
+	s.Bot.Refund(`{"amount":3,"to":"a"}`)
+	v.get("/grants").shows(200, "Used up", "2 of 2 uses")
+	ledger := v.get("/ledger.csv")
+	equal(t, "varyingArguments", ledger.column("varyingArguments"), "", `["amount"]`)
+	equal(t, "maxUses", ledger.column("maxUses"), "", "2")
+	equal(t, "sameSession", ledger.column("sameSession"), "", "false")
+	v.get("/ledger/"+ledger.column("seq")[1]).shows(200, allows)
+}
+
+func TestTheDenyFormLinksAdminsToTheLastingControls(t *testing.T) {
+	s := newSite(t)
+	page, v := "/requests/"+s.Bot.Refund(small).ID, s.signedIn(admin)
+	v.get(v.get(page).find(`href="([^"]*)">hide the tool`)).shows(200, "refund", "forbidden")
+	s.signedIn(approver).get(page).shows(200, "an admin can").lacks("/servers", "/agents/support-bot")
+}

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"net/http"
+	"net/url"
 	"strconv"
 	"strings"
 
@@ -16,14 +17,6 @@ import (
 
 // isLedger tells the ledger's routes from the log's, whose handlers they share.
 func isLedger(c echo.Context) bool { return strings.HasPrefix(c.Path(), "/ledger") }
-
-func logQuery(c echo.Context) report.LogQuery {
-	return report.LogQuery{
-		Ledger: isLedger(c), From: c.QueryParam("from"), To: c.QueryParam("to"), Event: c.QueryParam("event"),
-		Person: c.QueryParam("person"), Agent: c.QueryParam("agent"), Server: c.QueryParam("server"), Tool: c.QueryParam("tool"),
-		Risk: c.QueryParam("risk"), Result: c.QueryParam("result"), Request: c.QueryParam("request"),
-	}
-}
 
 func recordNumber(text string) (int64, error) {
 	seq, err := strconv.ParseInt(text, 10, 64)
@@ -38,7 +31,9 @@ func (h *Handlers) showLog(c echo.Context) error {
 	if err != nil {
 		return err
 	}
-	page, err := h.Report.Log(c.Request().Context(), actorOf(c), logQuery(c), before)
+	query := report.LogQuery{Ledger: isLedger(c), Filters: c.Request().URL.Query()}
+	query.Filters.Del("before")
+	page, err := h.Report.Log(c.Request().Context(), actorOf(c), query, before)
 	form, mistyped := rejected(c, err)
 	status := http.StatusOK
 	if mistyped {
@@ -46,7 +41,9 @@ func (h *Handlers) showLog(c echo.Context) error {
 	} else if err != nil {
 		return err
 	}
-	form.Values = c.QueryParams()
+	if form.Values = page.Typed; before != 0 {
+		form.Values.Set("before", strconv.FormatInt(before, 10))
+	}
 	return render(c, status, views.Log(isLedger(c), page, form))
 }
 
@@ -64,7 +61,12 @@ func (h *Handlers) showRecord(c echo.Context) error {
 
 func (h *Handlers) exportLog(c echo.Context) error {
 	ctx, w := c.Request().Context(), c.Response()
-	write, err := h.Report.Export(ctx, actorOf(c), logQuery(c))
+	// Echo would drop a parameter that it cannot read, and the export would be wider than was asked for.
+	filters, err := url.ParseQuery(c.QueryString())
+	if err != nil {
+		return fault.New(fault.Invalid, "The filters cannot be read: %v.", err)
+	}
+	write, err := h.Report.Export(ctx, actorOf(c), report.LogQuery{Ledger: isLedger(c), Filters: filters})
 	if err != nil {
 		return err
 	}

@@ -130,3 +130,32 @@ func TestPagesOfTheLogLeaveNoRecordOut(t *testing.T) {
 	equal(t, "records", []int{len(shown)}, 120)
 	equal(t, "records", shown, v.get("/audit.csv?tool=refund").column("seq")...)
 }
+
+func TestColumnsAreFiltersAndNoFilterIsPassedOver(t *testing.T) {
+	s := newSite(t)
+	id, other := s.ran(), s.Bot.Call("payments", "quote", small).ID
+	s.Approve(second, other, time.Hour)
+	v := s.signedIn(viewer)
+	ledger := v.get("/ledger.csv")
+	for _, column := range []string{"confirmationId", "consentId", "userId", "userName", "toolName", "riskLevel", "validity", "seq"} {
+		query := "?" + strings.ToUpper(column) + "=" + url.QueryEscape(ledger.column(column)[0])
+		equal(t, query, v.get("/ledger.csv"+query).column("confirmationId"), id)
+		equal(t, "the page's export for "+query, v.get(v.get("/ledger"+query).find(`href="(/ledger\.csv[^"]*)"`)).column("confirmationId"), id)
+	}
+	equal(t, "by date", v.get("/ledger.csv?approvedAt="+ledger.column("approvedAt")[0][:10]).column("confirmationId"), id, other)
+	equal(t, "by authority", v.get("/audit.csv?authority=ONCE").column("event"), audit.ToolStarted, audit.ToolExecuted)
+	v.get("/audit?authority=once").shows(200, `value="once"`, `name="authority"`)
+	for query, want := range map[string]string{
+		"confirmation=" + id: `no filter "confirmation"`, "colour=": `no filter "colour"`, "after=2026-01-01": `no filter "after"`,
+		"tool=refund&toolName=quote": "given twice", "event=approval.denied": "The ledger holds only",
+	} {
+		v.get("/ledger.csv?"+query).shows(422, want)
+		v.get("/ledger?"+query).shows(422, want).lacks("/ledger.csv")
+	}
+	v.get("/audit.csv?before=3").shows(422, `no filter "before"`)
+	v.get("/audit.csv?tool=a;b").shows(422, "cannot be read")
+
+	s.Clock.Advance(6 * time.Minute)
+	v.get("/audit.csv?tenantId=" + s.ID).shows(303)
+	v.get("/ledger.csv?validity=once").shows(200)
+}

@@ -36,6 +36,10 @@ func (h *Handlers) routes() []route {
 		{post, "/requests/:id/challenge", access.Decide, h.approvalChallenge},
 		{post, "/requests/:id/approve", access.Decide, h.approve},
 		{post, "/requests/:id/deny", access.Decide, h.deny},
+		{get, "/requests/batch", access.Decide, h.showBatch},
+		{post, "/requests/batch/challenge", access.Decide, h.batchChallenge},
+		{post, "/requests/batch/approve", access.Decide, h.approveBatch},
+		{post, "/requests/batch/deny", access.Decide, h.denyBatch},
 		{get, "/grants", access.SignedIn, h.showGrants},
 		{post, "/grants/:id/revoke", access.Decide, h.revokeGrant},
 

@@ -16,11 +16,11 @@
     }
   }
 
-  // A list holds still under the pointer, and always on a touch screen, where a finger
-  // gives no warning: rows keep their places, ended ones fade, and new ones go last.
+  // A list holds still under the pointer, while rows are selected, and always on a touch screen, where
+  // a finger gives no warning: rows keep their places, ended ones fade, and new ones go last.
   function holdStill(region, fresh) {
     const list = region.querySelector("[data-rows]");
-    if (!list || (canHover && !region.matches(":hover"))) return;
+    if (!list || (canHover && !region.matches(":hover, :has(:checked)"))) return;
     const arrived = new Map([...fresh.querySelectorAll("[data-rows] > *")].map((row) => [row.id, row]));
     const held = list.cloneNode(true);
     for (const row of [...held.children]) {
@@ -53,7 +53,8 @@
       const fresh = page.getElementById(region.id);
       if (!fresh) continue;
       if (!reorder) holdStill(region, fresh);
-      htmx.swap({ sourceElement: region, target: region, text: fresh.innerHTML, swap: "innerMorph" });
+      htmx.swap({ sourceElement: region, target: region, text: fresh.innerHTML, swap: "innerMorph" })
+        .then(() => document.dispatchEvent(new Event("refreshed")));
     }
   }
 

@@ -7,17 +7,20 @@ import (
 	"context"
 )
 
-const countGrantUse = `-- name: CountGrantUse :exec
-UPDATE grants SET uses = uses + 1 WHERE tenant_id = $1 AND id = $2
+const countGrantUse = `-- name: CountGrantUse :execrows
+UPDATE grants SET uses = uses + 1 WHERE tenant_id = $1 AND id = $2 AND uses = $3
 `
 
-func (q *Queries) CountGrantUse(ctx context.Context, tenantID string, iD string) error {
-	_, err := q.db.ExecContext(ctx, countGrantUse, tenantID, iD)
-	return err
+func (q *Queries) CountGrantUse(ctx context.Context, tenantID string, iD string, uses int64) (int64, error) {
+	result, err := q.db.ExecContext(ctx, countGrantUse, tenantID, iD, uses)
+	if err != nil {
+		return 0, err
+	}
+	return result.RowsAffected()
 }
 
 const getGrant = `-- name: GetGrant :one
-SELECT tenant_id, id, request_id, user_id, agent_id, server_id, tool, uses, created_at, expires_at, revoked_at FROM grants WHERE tenant_id = $1 AND id = $2
+SELECT tenant_id, id, request_id, user_id, agent_id, server_id, tool, limits, fixed_hash, uses, created_at, expires_at, revoked_at FROM grants WHERE tenant_id = $1 AND id = $2
 `
 
 func (q *Queries) GetGrant(ctx context.Context, tenantID string, iD string) (Grant, error) {
@@ -31,6 +34,8 @@ func (q *Queries) GetGrant(ctx context.Context, tenantID string, iD string) (Gra
 		&i.AgentID,
 		&i.ServerID,
 		&i.Tool,
+		&i.Limits,
+		&i.FixedHash,
 		&i.Uses,
 		&i.CreatedAt,
 		&i.ExpiresAt,
@@ -40,8 +45,8 @@ func (q *Queries) GetGrant(ctx context.Context, tenantID string, iD string) (Gra
 }
 
 const insertGrant = `-- name: InsertGrant :exec
-INSERT INTO grants (tenant_id, id, request_id, user_id, agent_id, server_id, tool, uses, created_at, expires_at, revoked_at)
-VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11)
+INSERT INTO grants (tenant_id, id, request_id, user_id, agent_id, server_id, tool, limits, fixed_hash, uses, created_at, expires_at, revoked_at)
+VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13)
 `
 
 type InsertGrantParams struct {
@@ -52,6 +57,8 @@ type InsertGrantParams struct {
 	AgentID   string
 	ServerID  string
 	Tool      string
+	Limits    string
+	FixedHash string
 	Uses      int64
 	CreatedAt int64
 	ExpiresAt int64
@@ -67,6 +74,8 @@ func (q *Queries) InsertGrant(ctx context.Context, arg InsertGrantParams) error 
 		arg.AgentID,
 		arg.ServerID,
 		arg.Tool,
+		arg.Limits,
+		arg.FixedHash,
 		arg.Uses,
 		arg.CreatedAt,
 		arg.ExpiresAt,
@@ -76,7 +85,7 @@ func (q *Queries) InsertGrant(ctx context.Context, arg InsertGrantParams) error 
 }
 
 const listLiveGrants = `-- name: ListLiveGrants :many
-SELECT tenant_id, id, request_id, user_id, agent_id, server_id, tool, uses, created_at, expires_at, revoked_at FROM grants WHERE tenant_id = $1 AND expires_at > $2 AND revoked_at = 0 ORDER BY expires_at
+SELECT tenant_id, id, request_id, user_id, agent_id, server_id, tool, limits, fixed_hash, uses, created_at, expires_at, revoked_at FROM grants WHERE tenant_id = $1 AND expires_at > $2 AND revoked_at = 0 ORDER BY expires_at
 `
 
 func (q *Queries) ListLiveGrants(ctx context.Context, tenantID string, now int64) ([]Grant, error) {
@@ -96,6 +105,8 @@ func (q *Queries) ListLiveGrants(ctx context.Context, tenantID string, now int64
 			&i.AgentID,
 			&i.ServerID,
 			&i.Tool,
+			&i.Limits,
+			&i.FixedHash,
 			&i.Uses,
 			&i.CreatedAt,
 			&i.ExpiresAt,
@@ -115,7 +126,7 @@ func (q *Queries) ListLiveGrants(ctx context.Context, tenantID string, now int64
 }
 
 const listLiveGrantsOfAgent = `-- name: ListLiveGrantsOfAgent :many
-SELECT tenant_id, id, request_id, user_id, agent_id, server_id, tool, uses, created_at, expires_at, revoked_at FROM grants WHERE tenant_id = $1 AND agent_id = $2 AND expires_at > $3 AND revoked_at = 0 ORDER BY expires_at
+SELECT tenant_id, id, request_id, user_id, agent_id, server_id, tool, limits, fixed_hash, uses, created_at, expires_at, revoked_at FROM grants WHERE tenant_id = $1 AND agent_id = $2 AND expires_at > $3 AND revoked_at = 0 ORDER BY expires_at
 `
 
 func (q *Queries) ListLiveGrantsOfAgent(ctx context.Context, tenantID string, agentID string, now int64) ([]Grant, error) {
@@ -135,6 +146,8 @@ func (q *Queries) ListLiveGrantsOfAgent(ctx context.Context, tenantID string, ag
 			&i.AgentID,
 			&i.ServerID,
 			&i.Tool,
+			&i.Limits,
+			&i.FixedHash,
 			&i.Uses,
 			&i.CreatedAt,
 			&i.ExpiresAt,

@@ -36,6 +36,7 @@ type Decision struct {
 	Approved  bool
 	Method    string
 	Validity  int64
+	Limits    string
 	CreatedAt int64
 }
 
@@ -61,6 +62,8 @@ type Grant struct {
 	AgentID   string
 	ServerID  string
 	Tool      string
+	Limits    string
+	FixedHash string
 	Uses      int64
 	CreatedAt int64
 	ExpiresAt int64

@@ -107,8 +107,8 @@ func (q *Queries) HasDuePayloads(ctx context.Context, eraseAt int64) (bool, erro
 }
 
 const insertDecision = `-- name: InsertDecision :exec
-INSERT INTO decisions (tenant_id, request_id, user_id, approved, method, validity, created_at)
-VALUES ($1, $2, $3, $4, $5, $6, $7)
+INSERT INTO decisions (tenant_id, request_id, user_id, approved, method, validity, limits, created_at)
+VALUES ($1, $2, $3, $4, $5, $6, $7, $8)
 `
 
 type InsertDecisionParams struct {
@@ -118,6 +118,7 @@ type InsertDecisionParams struct {
 	Approved  bool
 	Method    string
 	Validity  int64
+	Limits    string
 	CreatedAt int64
 }
 
@@ -129,6 +130,7 @@ func (q *Queries) InsertDecision(ctx context.Context, arg InsertDecisionParams) 
 		arg.Approved,
 		arg.Method,
 		arg.Validity,
+		arg.Limits,
 		arg.CreatedAt,
 	)
 	return err
@@ -283,7 +285,7 @@ func (q *Queries) LatestTwin(ctx context.Context, tenantID string, callHash stri
 }
 
 const listDecisions = `-- name: ListDecisions :many
-SELECT tenant_id, request_id, user_id, approved, method, validity, created_at FROM decisions WHERE tenant_id = $1 AND request_id = $2 ORDER BY created_at
+SELECT tenant_id, request_id, user_id, approved, method, validity, limits, created_at FROM decisions WHERE tenant_id = $1 AND request_id = $2 ORDER BY created_at
 `
 
 func (q *Queries) ListDecisions(ctx context.Context, tenantID string, requestID string) ([]Decision, error) {
@@ -302,6 +304,7 @@ func (q *Queries) ListDecisions(ctx context.Context, tenantID string, requestID 
 			&i.Approved,
 			&i.Method,
 			&i.Validity,
+			&i.Limits,
 			&i.CreatedAt,
 		); err != nil {
 			return nil, err

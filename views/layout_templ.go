@@ -78,7 +78,7 @@ func document(title string) templ.Component {
 				return templ_7745c5c3_Err
 			}
 		}
-		for _, name := range []string{"third_party/htmx.min.js", "times.js", "live.js", "keys.js", "passkey.js"} {
+		for _, name := range []string{"third_party/htmx.min.js", "times.js", "live.js", "keys.js", "select.js", "passkey.js"} {
 			templ_7745c5c3_Err = templruntime.WriteString(templ_7745c5c3_Buffer, 6, "<script defer src=\"")
 			if templ_7745c5c3_Err != nil {
 				return templ_7745c5c3_Err

@@ -17,116 +17,70 @@ import (
 	"github.com/countersign-mcp/countersign/store"
 )
 
-// A statement is what an approver agrees to, and what their passkey signs.
-type statement struct {
-	Decision string          `json:"decision"`
-	Tenant   string          `json:"tenantId"`
-	Approver string          `json:"userId"`
-	Validity config.Validity `json:"validity"`
-	Requests []subject       `json:"requests"`
-}
-
-type subject struct {
-	ID     string `json:"id"`
-	Agent  string `json:"agentId"`
-	Server string `json:"server"`
-	Tool   string `json:"tool"`
-	Digest string `json:"argumentsDigest"`
-}
-
-// propose checks that a person could approve a request for this long, and returns the statement for it.
-func (v View) propose(userID string, validity config.Validity) ([]byte, error) {
-	if v.Obstacle != nil {
-		return nil, v.Obstacle
-	}
-	if limit := v.Verdict.Terms.Validity; limit == config.Once && validity != config.Once {
-		return nil, fault.New(fault.Invalid, "This request can only be approved once, not for a time.").On("validity")
-	} else if validity > limit {
-		return nil, fault.New(fault.Invalid, "This request can be approved for at most %s.", limit).On("validity")
-	}
-	return json.Marshal(statement{
-		Decision: "approve", Tenant: v.TenantID, Approver: userID, Validity: validity,
-		Requests: []subject{{ID: v.ID, Agent: v.AgentID, Server: v.Server, Tool: v.Tool, Digest: v.digest}},
-	})
-}
-
-// accepts fails unless an approval by this method would count.
-func (v View) accepts(method config.Method) error {
-	switch {
-	case slices.Contains(v.Methods, method):
-		return nil
-	case slices.Contains(v.Methods, config.TOTP):
-		return fault.New(fault.Invalid, "This approval needs your passkey, or a code from your authenticator app.").On("totp")
-	default:
-		return fault.New(fault.Invalid, "This approval needs your passkey.")
-	}
-}
-
-// Challenge starts a passkey step-up that is good for this one decision.
-func (s *Service) Challenge(ctx context.Context, actor access.Actor, requestID string, validity config.Validity) (identity.PasskeyChallenge, error) {
-	v, err := s.View(ctx, actor, requestID)
+// Challenge starts a passkey step-up that is good for this one choice.
+func (s *Service) Challenge(ctx context.Context, actor access.Actor, choice Choice) (identity.PasskeyChallenge, error) {
+	p, err := s.propose(ctx, actor.TenantID, actor.User.ID, choice)
 	if err != nil {
 		return identity.PasskeyChallenge{}, err
 	}
-	text, err := v.propose(actor.User.ID, validity)
-	if err != nil {
-		return identity.PasskeyChallenge{}, err
-	}
-	return s.identity.Challenge(ctx, actor, text)
+	return s.identity.Challenge(ctx, actor, p.statement)
 }
 
-// Approve records a person's consent. The request is approved when that meets the last of its demands.
-func (s *Service) Approve(ctx context.Context, actor access.Actor, requestID string, validity config.Validity, proof identity.Proof) error {
-	v, err := s.View(ctx, actor, requestID)
+// Approve records a person's consent to each request of a choice, or to none.
+// A request is approved when that meets the last of its demands.
+func (s *Service) Approve(ctx context.Context, actor access.Actor, choice Choice, proof identity.Proof) error {
+	p, err := s.propose(ctx, actor.TenantID, actor.User.ID, choice)
 	if err != nil {
 		return err
 	}
-	text, err := v.propose(actor.User.ID, validity)
+	if err := accepts(p.methods, proof.Method()); err != nil {
+		return err
+	}
+	stepUp, err := s.identity.Check(ctx, actor, proof, p.statement)
 	if err != nil {
 		return err
 	}
-	if err := v.accepts(proof.Method()); err != nil {
-		return err
-	}
-	stepUp, err := s.identity.Check(ctx, actor, proof, text)
-	if err != nil {
-		return err
-	}
-	return s.decide(ctx, actor, requestID, func(c change, v View) error {
-		if v.Obstacle != nil {
-			return v.Obstacle
-		}
-		if err := v.accepts(stepUp.Method); err != nil {
-			return err
-		}
-		if err := stepUp.Spend(c.tx); err != nil {
-			return err
-		}
-		return c.approve(ctx, v, &audit.Consent{
-			ID: store.NewID("con"), Method: stepUp.Method, Validity: validity, Statement: string(text), Passkey: stepUp.Passkey,
-		})
-	})
-}
-
-// decide gives a person the request as it stands in a transaction.
-func (s *Service) decide(ctx context.Context, actor access.Actor, requestID string, do func(change, View) error) error {
 	return s.write(ctx, actor.TenantID, func(c change) error {
-		r, err := c.settled(ctx, requestID)
+		err := c.decide(ctx, actor, p.requestIDs, func(c change, v View) error {
+			if v.Obstacle != nil {
+				return blame(v.Obstacle, v.Request, p.requestIDs)
+			}
+			if err := accepts(v.Methods, stepUp.Method); err != nil {
+				return err
+			}
+			return c.approve(ctx, v, choice.limits(), &audit.Consent{
+				ID: store.NewID("con"), Method: stepUp.Method, Validity: choice.Validity, Statement: string(p.statement), Passkey: stepUp.Passkey,
+			})
+		})
 		if err != nil {
 			return err
 		}
-		user := c.snap.User(actor.User.ID)
+		return stepUp.Spend(c.tx)
+	})
+}
+
+// decide gives a person each request as it stands in the transaction.
+func (c change) decide(ctx context.Context, actor access.Actor, requestIDs []string, do func(change, View) error) error {
+	user := c.snap.User(actor.User.ID)
+	for _, id := range requestIDs {
+		r, err := c.settled(ctx, id)
+		if err != nil {
+			return err
+		}
 		v, err := c.view(ctx, user, r, c.now)
 		if err != nil {
 			return err
 		}
-		return do(c.as(user), v)
-	})
+		if err := do(c.as(user), v); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
-func (c change) approve(ctx context.Context, v View, consent *audit.Consent) error {
+func (c change) approve(ctx context.Context, v View, limits audit.Limits, consent *audit.Consent) error {
 	r := v.Request
-	decision := Decision{UserID: c.by.ID, User: c.by, Approved: true, Method: consent.Method, Validity: consent.Validity}
+	decision := Decision{UserID: c.by.ID, User: c.by, Approved: true, Method: consent.Method, Validity: consent.Validity, Limits: limits}
 	if err := c.note(ctx, r, decision); err != nil {
 		return err
 	}
@@ -142,7 +96,7 @@ func (c change) approve(ctx context.Context, v View, consent *audit.Consent) err
 		consent.ExpiresAt = c.now.Add(time.Duration(consent.Validity))
 	}
 	e := c.event(audit.Approved, r)
-	e.Result, e.Consent = string(Approved), consent
+	e.Result, e.Consent, e.Limits = string(Approved), consent, limits
 	if err := c.record(e); err != nil {
 		return err
 	}
@@ -155,21 +109,26 @@ func (c change) approve(ctx context.Context, v View, consent *audit.Consent) err
 	if err := c.move(ctx, r, Approved); err != nil {
 		return err
 	}
-	// Nobody's consent is stretched: each time box counts from its own decision, and the first to end holds.
+	// Nobody's consent is stretched: each time box counts from its own decision, the first to end holds, and so do everybody's limits.
 	validity := consent.Validity
 	for _, earlier := range v.Decisions {
 		validity = min(validity, earlier.Validity-config.Validity(max(0, c.now.Sub(earlier.CreatedAt))))
+		limits = limits.And(earlier.Limits)
 	}
 	if validity <= config.Once {
 		return nil
 	}
-	return c.grant(ctx, r, validity)
+	return c.grant(ctx, r, validity, limits)
 }
 
 func (c change) note(ctx context.Context, r *Request, d Decision) error {
+	limits, err := json.Marshal(d.Limits)
+	if err != nil {
+		return err
+	}
 	return c.InsertDecision(ctx, store.InsertDecisionParams{
 		TenantID: r.TenantID, RequestID: r.ID, UserID: d.UserID, Approved: d.Approved, Method: string(d.Method),
-		Validity: time.Duration(d.Validity).Milliseconds(), CreatedAt: store.Millis(c.now),
+		Validity: time.Duration(d.Validity).Milliseconds(), Limits: string(limits), CreatedAt: store.Millis(c.now),
 	})
 }
 
@@ -179,28 +138,48 @@ const MaxReason = 500
 // Deny ends a pending request, with a reason for the agent. On one that is approved and
 // not yet run, it revokes the approval, and any grant that came of it. It needs no step-up.
 func (s *Service) Deny(ctx context.Context, actor access.Actor, requestID, reason string) error {
-	reason = strings.ReplaceAll(strings.TrimSpace(strings.ToValidUTF8(reason, "\uFFFD")), "\r\n", "\n")
+	return s.deny(ctx, actor, []string{requestID}, reason, Pending, Approved)
+}
+
+// DenyAll denies each of some pending requests for one reason, or none of them.
+func (s *Service) DenyAll(ctx context.Context, actor access.Actor, requestIDs []string, reason string) error {
+	ids, err := batch(requestIDs)
+	if err != nil {
+		return err
+	}
+	return s.deny(ctx, actor, ids, reason, Pending)
+}
+
+// deny ends requests, which must all be in one of the given states.
+func (s *Service) deny(ctx context.Context, actor access.Actor, requestIDs []string, reason string, from ...State) error {
+	reason = audit.Printable(strings.TrimSpace(reason))
 	if utf8.RuneCountInString(reason) > MaxReason {
 		return fault.New(fault.Invalid, "Keep the reason to %d characters.", MaxReason).On("reason")
 	}
-	return s.decide(ctx, actor, requestID, func(c change, v View) error {
-		r := v.Request
-		switch {
-		case !r.Concerns(c.by):
-			return fault.New(fault.Forbidden, "You are not one of this request's approvers.")
-		case r.State != Pending && r.State != Approved:
-			return tooLate(r, c.now)
-		}
-		if err := c.note(ctx, r, Decision{UserID: c.by.ID, Method: config.Manual}); err != nil {
-			return err
-		}
-		if r.State == Pending {
-			r.DecidedAt = c.now
-			return c.end(ctx, r, Denied, reason)
-		}
-		if err := c.end(ctx, r, Revoked, strings.TrimSuffix("a person took the approval back: "+reason, ": ")); err != nil {
-			return err
-		}
-		return c.revokeGrantOf(ctx, r)
+	return s.write(ctx, actor.TenantID, func(c change) error {
+		return c.decide(ctx, actor, requestIDs, func(c change, v View) error {
+			switch r := v.Request; {
+			case !r.Concerns(c.by):
+				return blame(fault.New(fault.Forbidden, "You are not one of this request's approvers."), r, requestIDs)
+			case !slices.Contains(from, r.State):
+				return blame(tooLate(r, c.now), r, requestIDs)
+			default:
+				return c.deny(ctx, r, reason)
+			}
+		})
 	})
+}
+
+func (c change) deny(ctx context.Context, r *Request, reason string) error {
+	if err := c.note(ctx, r, Decision{UserID: c.by.ID, Method: config.Manual}); err != nil {
+		return err
+	}
+	if r.State == Pending {
+		r.DecidedAt = c.now
+		return c.end(ctx, r, Denied, reason)
+	}
+	if err := c.end(ctx, r, Revoked, strings.TrimSuffix("a person took the approval back: "+reason, ": ")); err != nil {
+		return err
+	}
+	return c.revokeGrantOf(ctx, r)
 }

@@ -111,7 +111,7 @@ func (g *gate) call(arguments string, want approval.State) approval.Answer {
 }
 
 func (g *gate) approve(id string, validity time.Duration) error {
-	return g.Approve(g.t.Context(), g.Actor(g.approver), id, config.Validity(validity), identity.Proof{})
+	return g.Approve(g.t.Context(), g.Actor(g.approver), approval.Choice{Requests: []string{id}, Validity: config.Validity(validity)}, identity.Proof{})
 }
 
 // approved holds a call and approves it.

@@ -4,7 +4,11 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
+	"slices"
 	"time"
+
+	"github.com/go-json-experiment/json"
 
 	"github.com/countersign-mcp/countersign/gateway/access"
 	"github.com/countersign-mcp/countersign/gateway/audit"
@@ -19,6 +23,7 @@ type Grant struct {
 	// Origin is the request whose approval made it.
 	Origin    *Request
 	Decisions []Decision
+	Limits    audit.Limits
 	// Uses counts the requests that it has approved, besides Origin.
 	Uses                 int64
 	CreatedAt, ExpiresAt time.Time
@@ -38,6 +43,9 @@ func (s *Service) Grants(ctx context.Context, actor access.Actor) ([]Grant, erro
 	var grants []Grant
 	for _, row := range rows {
 		grant := Grant{ID: row.ID, Uses: row.Uses, CreatedAt: store.Time(row.CreatedAt), ExpiresAt: store.Time(row.ExpiresAt)}
+		if grant.Limits, err = readLimits(row.Limits); err != nil {
+			return nil, err
+		}
 		if grant.Origin, err = db.request(ctx, row.RequestID); err != nil {
 			return nil, err
 		}
@@ -77,18 +85,27 @@ func (s *Service) RevokeGrant(ctx context.Context, actor access.Actor, grantID s
 	})
 }
 
-// grant makes the grant of a request that has just been approved, and applies it to its pending siblings.
-func (c change) grant(ctx context.Context, origin *Request, validity config.Validity) error {
+// grant makes the grant of a request that has just been approved, and applies it to its pending siblings, oldest first.
+func (c change) grant(ctx context.Context, origin *Request, validity config.Validity, limits audit.Limits) error {
+	stored := func(r *Request) reader { return func() ([]byte, error) { return c.arguments(ctx, r) } }
+	fixed, err := c.fixedHash(limits, stored(origin))
+	if err != nil {
+		return err
+	}
+	encoded, err := json.Marshal(limits)
+	if err != nil {
+		return err
+	}
 	grant := store.Grant{
 		TenantID: origin.TenantID, ID: store.NewID("grt"), RequestID: origin.ID,
-		UserID: origin.UserID, AgentID: origin.AgentID, ServerID: origin.serverID, Tool: origin.Tool,
+		UserID: origin.UserID, AgentID: origin.AgentID, ServerID: origin.serverID, Tool: origin.Tool, Limits: string(encoded), FixedHash: fixed,
 		CreatedAt: store.Millis(c.now), ExpiresAt: store.Millis(c.now.Add(time.Duration(validity))),
 	}
 	if err := c.InsertGrant(ctx, store.InsertGrantParams(grant)); err != nil {
 		return err
 	}
 	e := c.event(audit.GrantCreated, origin)
-	e.GrantID, e.Subject = grant.ID, "for "+validity.String()
+	e.GrantID, e.Subject, e.Limits = grant.ID, "for "+validity.String(), limits
 	if err := c.record(e); err != nil {
 		return err
 	}
@@ -96,6 +113,7 @@ func (c change) grant(ctx context.Context, origin *Request, validity config.Vali
 	if err != nil {
 		return err
 	}
+	slices.SortFunc(siblings, func(a, b *Request) int { return a.CreatedAt.Compare(b.CreatedAt) })
 	for _, sibling := range siblings {
 		if err := c.settle(ctx, sibling); err != nil {
 			return err
@@ -103,9 +121,9 @@ func (c change) grant(ctx context.Context, origin *Request, validity config.Vali
 		if sibling.State != Pending {
 			continue
 		}
-		covered, err := c.covers(ctx, grant, origin, sibling)
+		covered, err := c.covers(ctx, grant, origin, sibling, stored(sibling))
 		if covered {
-			err = c.cover(ctx, sibling, grant)
+			err = c.cover(ctx, sibling, &grant)
 		}
 		if err != nil {
 			return err
@@ -120,7 +138,7 @@ func (c change) siblings(ctx context.Context, r *Request) ([]*Request, error) {
 }
 
 // grantFor returns a grant that covers a new request, or nil.
-func (c change) grantFor(ctx context.Context, r *Request) (*store.Grant, error) {
+func (c change) grantFor(ctx context.Context, r *Request, arguments []byte) (*store.Grant, error) {
 	grants, err := c.ListLiveGrantsOfAgent(ctx, r.TenantID, r.AgentID, store.Millis(c.now))
 	if err != nil {
 		return nil, err
@@ -136,17 +154,20 @@ func (c change) grantFor(ctx context.Context, r *Request) (*store.Grant, error) 
 		if origin == nil {
 			continue
 		}
-		if covered, err := c.covers(ctx, grant, origin, r); covered || err != nil {
+		if covered, err := c.covers(ctx, grant, origin, r, func() ([]byte, error) { return arguments, nil }); covered || err != nil {
 			return &grant, err
 		}
 	}
 	return nil, nil //nolint:nilnil // no grant is an ordinary answer
 }
 
-// covers reports whether a grant for the same agent and tool answers all that a request demands.
-func (c change) covers(ctx context.Context, grant store.Grant, origin, r *Request) (bool, error) {
+// covers reports whether a grant for the same agent and tool answers all that a request demands, within its limits.
+func (c change) covers(ctx context.Context, grant store.Grant, origin, r *Request, arguments reader) (bool, error) {
 	if r.UserID != origin.UserID || r.target != origin.target || !r.Verdict.Within(origin.Verdict) || !c.now.Before(coverEnds(grant, r)) {
 		return false, nil
+	}
+	if within, err := c.within(grant, origin, r, arguments); !within {
+		return false, err
 	}
 	// A call whose twin may or may not have run takes a person to look, whatever the grant says.
 	last, err := c.LastReviewedTwinState(ctx, r.TenantID, r.callHash)
@@ -161,10 +182,14 @@ func coverEnds(grant store.Grant, r *Request) time.Time {
 	return store.Time(min(grant.ExpiresAt, grant.CreatedAt+time.Duration(r.Verdict.Terms.Validity).Milliseconds()))
 }
 
-// cover approves a pending request under a grant.
-func (c change) cover(ctx context.Context, r *Request, grant store.Grant) error {
-	r.GrantID, r.DecidedAt, r.ExpiresAt = grant.ID, c.now, coverEnds(grant, r)
-	if err := errors.Join(c.move(ctx, r, Approved), c.CountGrantUse(ctx, r.TenantID, grant.ID)); err != nil {
+// cover approves a pending request under a grant. It compares and swaps the count of uses, so that a cap is exact.
+func (c change) cover(ctx context.Context, r *Request, grant *store.Grant) error {
+	if counted, err := c.CountGrantUse(ctx, r.TenantID, grant.ID, grant.Uses); counted != 1 {
+		return cmp.Or(err, fmt.Errorf("%s was used meanwhile", grant.ID))
+	}
+	grant.Uses++
+	r.GrantID, r.DecidedAt, r.ExpiresAt = grant.ID, c.now, coverEnds(*grant, r)
+	if err := c.move(ctx, r, Approved); err != nil {
 		return err
 	}
 	return c.record(c.event(audit.Covered, r))

@@ -99,7 +99,7 @@ func (s *Service) open(ctx context.Context, c change, o opening) (r *Request, jo
 		return nil, false, err
 	}
 
-	grant, err := c.grantFor(ctx, r)
+	grant, err := c.grantFor(ctx, r, o.Arguments)
 	if err != nil {
 		return nil, false, err
 	}
@@ -118,7 +118,7 @@ func (s *Service) open(ctx context.Context, c change, o opening) (r *Request, jo
 		return nil, false, err
 	}
 	if grant != nil {
-		return r, false, c.cover(ctx, r, *grant)
+		return r, false, c.cover(ctx, r, grant)
 	}
 	c.announce(r)
 	return r, false, c.record(c.event(audit.ToolHeld, r))

@@ -72,7 +72,7 @@ type Request struct {
 	// HeardAt is when a caller was first given the outcome. WaitingUntil is in the future while one waits.
 	HeardAt, WaitingUntil time.Time
 
-	serverID, callHash, digest, target string
+	serverID, sessionID, callHash, digest, target string
 }
 
 // FromRow reads a stored request.
@@ -86,7 +86,7 @@ func FromRow(row store.Request) (*Request, error) {
 		CreatedAt: store.Time(row.CreatedAt), ExpiresAt: store.Time(row.ExpiresAt), DecidedAt: store.Time(row.DecidedAt),
 		ClaimedAt: store.Time(row.ClaimedAt), EndedAt: store.Time(row.EndedAt),
 		HeardAt: store.Time(row.HeardAt), WaitingUntil: store.Time(row.WaitingUntil),
-		serverID: row.ServerID, callHash: row.CallHash, digest: row.InputDigest, target: row.Target,
+		serverID: row.ServerID, sessionID: row.SessionID, callHash: row.CallHash, digest: row.InputDigest, target: row.Target,
 	}
 	if err := json.Unmarshal([]byte(row.Verdict), &r.Verdict); err != nil {
 		return nil, fmt.Errorf("reading the verdict of %s: %w", row.ID, err)
@@ -98,6 +98,9 @@ func FromRow(row store.Request) (*Request, error) {
 func (r *Request) Quorum() policy.Quorum {
 	return policy.Quorum{Demands: r.Verdict.Demands, RequesterID: r.UserID, OpenedAt: r.CreatedAt}
 }
+
+// InSession reports whether the call that opened it came in an MCP session.
+func (r *Request) InSession() bool { return r.sessionID != "" }
 
 // Due reports whether the request is open past its deadline. The sweep ends it within moments.
 func (r *Request) Due(now time.Time) bool { return !r.State.Ended() && !now.Before(r.ExpiresAt) }

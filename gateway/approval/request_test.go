@@ -199,9 +199,9 @@ func TestWhoMayActOnARequest(t *testing.T) {
 	stranger := g.AddUser("stranger@example.com", config.Employee)
 	viewer := g.Actor(g.AddUser("viewer@example.com", config.Viewer, "finance"))
 
-	g.refused(g.Approve(t.Context(), foreigner, r.ID, config.Once, identity.Proof{}), fault.NotFound)
+	g.refused(g.Approve(t.Context(), foreigner, approval.Once(r.ID), identity.Proof{}), fault.NotFound)
 	g.refused(g.Deny(t.Context(), g.Actor(stranger), r.ID, ""), fault.NotFound)
-	g.refused(g.Approve(t.Context(), viewer, r.ID, config.Once, identity.Proof{}), fault.Forbidden)
+	g.refused(g.Approve(t.Context(), viewer, approval.Once(r.ID), identity.Proof{}), fault.Forbidden)
 	g.refused(g.Deny(t.Context(), viewer, r.ID, ""), fault.Forbidden)
 	_, err := g.Arguments(t.Context(), viewer, r)
 	g.refused(err, fault.Forbidden)

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/countersign-mcp/countersign/gateway/access"
+	"github.com/countersign-mcp/countersign/gateway/audit"
 	"github.com/countersign-mcp/countersign/gateway/config"
 	"github.com/countersign-mcp/countersign/gateway/fault"
 	"github.com/countersign-mcp/countersign/gateway/policy"
@@ -20,6 +21,7 @@ type Decision struct {
 	Approved  bool
 	Method    config.Method
 	Validity  config.Validity
+	Limits    audit.Limits
 	CreatedAt time.Time
 }
 
@@ -30,6 +32,9 @@ func (db records) decisions(ctx context.Context, r *Request) ([]Decision, error)
 		decisions[i] = Decision{
 			UserID: row.UserID, User: db.snap.User(row.UserID), Approved: row.Approved, Method: config.Method(row.Method),
 			Validity: config.Validity(time.Duration(row.Validity) * time.Millisecond), CreatedAt: store.Time(row.CreatedAt),
+		}
+		if decisions[i].Limits, err = readLimits(row.Limits); err != nil {
+			break
 		}
 	}
 	return decisions, err

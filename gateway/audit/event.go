@@ -6,6 +6,7 @@ package audit
 import (
 	"strings"
 	"time"
+	"unicode"
 
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
@@ -96,6 +97,8 @@ type Event struct {
 	After  jsontext.Value `json:"after,omitzero"`
 
 	Consent *Consent `json:"consent,omitzero"`
+	// Limits narrow the time box of a consent or of a new grant.
+	Limits Limits `json:"limits,omitzero"`
 }
 
 // A Consent is the ledger's part of an approval.approved event.
@@ -147,7 +150,7 @@ func (e *Event) SetVerdict(v policy.Verdict) {
 // Append adds an event to its tenant's log, at the transaction's time and with its commit.
 func Append(tx *store.Tx, e Event) error {
 	e.CreatedAt = tx.Now
-	// The log is permanent, so text that an outsider chose cannot be of any length.
+	// The log is permanent, so text that an outsider chose cannot be of any length or hold any character.
 	e.ClientName, e.Server, e.Tool = Clip(e.ClientName, 128), Clip(e.Server, 128), Clip(e.Tool, 256)
 	e.Subject, e.Reason = Clip(e.Subject, 512), Clip(e.Reason, 2048)
 	fields, err := json.Marshal(&e, jsontext.AllowInvalidUTF8(true))
@@ -158,10 +161,25 @@ func Append(tx *store.Tx, e Event) error {
 	return nil
 }
 
-// Clip shortens text to about a number of bytes, and marks the cut.
+// Clip makes text Printable, shortens it to about a number of bytes, and marks the cut.
 func Clip(text string, size int) string {
-	if len(text) <= size {
+	if text = Printable(text); len(text) <= size {
 		return text
 	}
 	return strings.ToValidUTF8(text[:size], "") + "…"
+}
+
+// Printable ends lines with \n, and puts U+FFFD for invalid UTF-8 and for control characters
+// other than that and tab, which a terminal would obey and a database or spreadsheet may refuse.
+func Printable(text string) string {
+	return strings.Map(func(r rune) rune {
+		switch {
+		case r == '\r':
+			return '\n'
+		case unicode.IsControl(r) && r != '\n' && r != '\t':
+			return unicode.ReplacementChar
+		default:
+			return r
+		}
+	}, strings.ReplaceAll(text, "\r\n", "\n"))
 }

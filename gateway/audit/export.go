@@ -10,6 +10,9 @@ import (
 	"strings"
 	"time"
 	"unicode"
+
+	"github.com/countersign-mcp/countersign/gateway/config"
+	"github.com/countersign-mcp/countersign/gateway/wire"
 )
 
 // A Table is the columns of a CSV export.
@@ -64,6 +67,9 @@ var LedgerTable = Table{
 	{"expiresAt", ofConsent(func(c *Consent) string { return timestamp(c.ExpiresAt) })},
 	{"runBy", ofConsent(func(c *Consent) string { return timestamp(c.RunBy) })},
 	{"validity", ofConsent(func(c *Consent) string { return c.Validity.String() })},
+	{"varyingArguments", ofTimeBox(varying)},
+	{"maxUses", ofTimeBox(func(l Limits) string { return count(l.MaxUses) })},
+	{"sameSession", ofTimeBox(func(l Limits) string { return strconv.FormatBool(l.SameSession) })},
 	logged("approvalMethod"), logged("userId"), logged("userName"),
 	logged("server"), logged("tool").as("toolName"), logged("riskLevel"), logged("tenantId"),
 	{"requesterUserId", ofConsent(func(c *Consent) string { return c.RequesterUserID })},
@@ -93,6 +99,27 @@ func ofConsent(cell func(*Consent) string) func(*Event) string {
 	}
 }
 
+func ofTimeBox(cell func(Limits) string) func(*Event) string {
+	return func(e *Event) string {
+		if e.Consent == nil || e.Consent.Validity == config.Once {
+			return ""
+		}
+		return cell(e.Limits)
+	}
+}
+
+// varying is a JSON list, since a name may hold any separator.
+func varying(l Limits) string {
+	if l.Vary == nil {
+		return "any"
+	}
+	names := make([]wire.Raw, len(l.Vary))
+	for i, name := range l.Vary {
+		names[i] = wire.String(name)
+	}
+	return string(wire.Array(names...))
+}
+
 func timestamp(t time.Time) string { return t.UTC().Format("2006-01-02T15:04:05.000Z") }
 
 func count(n int64) string {
@@ -117,7 +144,7 @@ func (t Table) WriteCSV(w io.Writer, records iter.Seq2[Record, error]) error {
 			return err
 		}
 		for i, c := range t {
-			row[i] = inert(c.cell(&record.Event))
+			row[i] = inert(Printable(c.cell(&record.Event)))
 		}
 		if err := out.Write(row); err != nil {
 			return err
@@ -141,7 +168,7 @@ func inert(cell string) string {
 			safe.WriteByte('\'')
 		}
 		safe.WriteRune(r)
-		atStart = strings.ContainsRune(";\t\r\n", r) || atStart && (r == '"' || unicode.IsSpace(r) || !unicode.IsGraphic(r))
+		atStart = strings.ContainsRune(";\t\n", r) || atStart && (r == '"' || unicode.IsSpace(r) || !unicode.IsGraphic(r))
 	}
 	return safe.String()
 }

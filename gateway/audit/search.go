@@ -29,6 +29,7 @@ type Filter struct {
 	Result    string
 	// ConfirmationID is a request's id.
 	ConfirmationID string
+	Cells          []Cell
 	// After and Before are sequence numbers, both exclusive.
 	After, Before int64
 }
@@ -69,6 +70,15 @@ func (f Filter) terms() []store.Term {
 		Server: f.Server, Event: f.Event, Result: f.Result, RiskLevel: f.RiskLevel,
 	}
 	return slices.DeleteFunc(like.terms(), func(t store.Term) bool { return t.Value == "" })
+}
+
+// SameTerms reports whether two filters differ at most in times, sequence numbers and Cells.
+func (f Filter) SameTerms(other Filter) bool { return slices.Equal(f.terms(), other.terms()) }
+
+// Keeps reports whether an event passes the filter's times and Cells.
+func (f Filter) Keeps(e *Event) bool {
+	return !e.CreatedAt.Before(f.From) && (f.To.IsZero() || e.CreatedAt.Before(f.To)) &&
+		!slices.ContainsFunc(f.Cells, func(c Cell) bool { return !c.holds(e) })
 }
 
 // Get returns one of a tenant's events.
@@ -179,8 +189,7 @@ func (s search) seek(ctx context.Context, block int64) (int64, error) {
 
 func (s search) passes(e *Event) bool {
 	has := e.terms()
-	return !e.CreatedAt.Before(s.filter.From) && (s.filter.To.IsZero() || e.CreatedAt.Before(s.filter.To)) &&
-		!slices.ContainsFunc(s.terms, func(t store.Term) bool { return !slices.Contains(has, t) })
+	return s.filter.Keeps(e) && !slices.ContainsFunc(s.terms, func(t store.Term) bool { return !slices.Contains(has, t) })
 }
 
 func decode(row store.ListEventsRow) (Record, error) {

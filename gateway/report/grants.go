@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/countersign-mcp/countersign/gateway/access"
+	"github.com/countersign-mcp/countersign/gateway/audit"
 )
 
 // A Grant is authority that is live now.
@@ -13,6 +14,7 @@ type Grant struct {
 	// Origin is the request whose approval made it.
 	Origin    Row
 	Approvers []string
+	Limits    audit.Limits
 	// Uses counts the requests that it has approved, besides Origin.
 	Uses      int64
 	ExpiresAt time.Time
@@ -31,7 +33,7 @@ func (s *Service) Grants(ctx context.Context, actor access.Actor) ([]Grant, erro
 		if rd.statusOnly(g.Origin) {
 			continue
 		}
-		grant := Grant{ID: g.ID, Origin: rd.row(g.Origin), Uses: g.Uses, ExpiresAt: g.ExpiresAt, Revocable: g.Origin.Concerns(actor.User)}
+		grant := Grant{ID: g.ID, Origin: rd.row(g.Origin), Limits: g.Limits, Uses: g.Uses, ExpiresAt: g.ExpiresAt, Revocable: g.Origin.Concerns(actor.User)}
 		for _, decision := range g.Decisions {
 			grant.Approvers = append(grant.Approvers, personName(decision.User))
 		}

@@ -3,7 +3,7 @@ package report
 import (
 	"context"
 	"io"
-	"time"
+	"net/url"
 
 	"github.com/countersign-mcp/countersign/gateway/access"
 	"github.com/countersign-mcp/countersign/gateway/audit"
@@ -20,7 +20,8 @@ type LogPage struct {
 	Records []audit.Record
 	// Older is the "before" of the next page, or 0 on the last.
 	Older int64
-	// Filter is the query as it was understood.
+	// Typed is the query's filters under their usual names, and Filter is how they were understood.
+	Typed   url.Values
 	Filter  audit.Filter
 	Choices Choices
 	Chain   Chain
@@ -40,6 +41,7 @@ func (s *Service) Log(ctx context.Context, actor access.Actor, query LogQuery, b
 	if page.Chain, err = s.chain(ctx, actor.TenantID); err != nil {
 		return page, err
 	}
+	page.Typed, _ = query.respelled() // filter reports the fault
 	if page.Filter, err = query.filter(rd.snap, page.Choices); err != nil {
 		return page, err
 	}
@@ -107,19 +109,19 @@ func (s *Service) Export(ctx context.Context, actor access.Actor, query LogQuery
 	}, nil
 }
 
-// selectsAll reports whether a filter adds nothing to whole. Dates that leave out no record add nothing.
+// selectsAll reports whether a filter adds nothing to whole. Dates and columns that leave out no record add nothing.
 func (s *Service) selectsAll(ctx context.Context, tenantID string, filter, whole audit.Filter) (bool, error) {
-	from, to := filter.From, filter.To
-	if filter.From, filter.To = (time.Time{}), (time.Time{}); filter != whole {
+	if !filter.SameTerms(whole) {
 		return false, nil
 	}
-	for _, order := range []audit.Order{audit.OldestFirst, audit.NewestFirst} {
-		ends, err := s.records(ctx, tenantID, whole, order, 1)
-		if err != nil {
-			return false, err
-		}
-		if len(ends) > 0 && (ends[0].CreatedAt.Before(from) || !to.IsZero() && !ends[0].CreatedAt.Before(to)) {
-			return false, nil
+	for _, order := range []audit.Order{audit.NewestFirst, audit.OldestFirst} {
+		for record, err := range audit.Search(ctx, s.db, tenantID, whole, order) {
+			if err != nil || !filter.Keeps(&record.Event) {
+				return false, err
+			}
+			if order == audit.NewestFirst || len(filter.Cells) == 0 {
+				break // the two ends speak for the dates of all between
+			}
 		}
 	}
 	return true, nil

@@ -4,6 +4,8 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"maps"
+	"net/url"
 	"slices"
 	"strings"
 	"time"
@@ -15,35 +17,77 @@ import (
 	"github.com/countersign-mcp/countersign/store"
 )
 
-// A LogQuery is a filter as a person typed it. A person is a name, an address or an id; an agent, a name or an id.
+// A LogQuery is a filter as a person typed it.
 type LogQuery struct {
 	// Ledger limits it to consents.
-	Ledger                                                    bool
-	From, To                                                  string
-	Event, Person, Agent, Server, Tool, Risk, Result, Request string
+	Ledger bool
+	// Filters are named as in LogFilters, or by a column of an export.
+	Filters url.Values
+}
+
+// LogFilters are those that the pages have fields for. A person is a name, an address or an id; an agent, a name or an id.
+var LogFilters = []string{"from", "to", "event", "person", "agent", "server", "tool", "risk", "result", "request"}
+
+// filterOfColumn names the filter that serves a column from the index.
+var filterOfColumn = map[string]string{"userId": "person", "agentId": "agent", "toolName": "tool", "riskLevel": "risk", "confirmationId": "request"}
+
+// respelled returns the filters that have a value, each under one name. Passing over
+// any would select more than was asked for, so an unknown or repeated one is a fault.
+func (q LogQuery) respelled() (filters url.Values, err error) {
+	filters = url.Values{}
+	for _, typed := range slices.Sorted(maps.Keys(q.Filters)) {
+		name := strings.ToLower(strings.TrimSpace(typed))
+		// The columns before and after hold whole documents, and their names would be taken for times.
+		if cell, ok := audit.CellOf(name, ""); ok && name != "before" && name != "after" {
+			name = cmp.Or(filterOfColumn[cell.Column()], cell.Column())
+		} else if !slices.Contains(LogFilters, name) {
+			err = fault.New(fault.Invalid, "There is no filter %q. Use %s, or the name of a column.", typed, strings.Join(LogFilters, ", "))
+			continue
+		}
+		for _, value := range q.Filters[typed] {
+			switch value = strings.TrimSpace(value); {
+			case value == "":
+			case filters.Has(name) && filters.Get(name) != value:
+				err = fault.New(fault.Invalid, "The filter %q is given twice, and takes one value.", typed).On(name)
+			default:
+				filters.Set(name, value)
+			}
+		}
+	}
+	return filters, err
 }
 
 func (q LogQuery) filter(snap *snapshot.Snapshot, known Choices) (audit.Filter, error) {
-	word := func(typed string) string { return strings.ToLower(strings.TrimSpace(typed)) }
+	typed, nameErr := q.respelled()
+	word := func(name string) string { return strings.ToLower(typed.Get(name)) }
 	f := audit.Filter{
-		Event: word(q.Event), Result: word(q.Result), RiskLevel: config.Risk(word(q.Risk)), ConfirmationID: word(q.Request),
-		UserID: identify(q.Person, known.People), AgentID: identify(q.Agent, known.Agents),
-		Server: respell(q.Server, known.Servers), Tool: respell(q.Tool, known.Tools),
+		Event: word("event"), Result: word("result"), RiskLevel: config.Risk(word("risk")), ConfirmationID: word("request"),
+		UserID: identify(typed.Get("person"), known.People), AgentID: identify(typed.Get("agent"), known.Agents),
+		Server: respell(typed.Get("server"), known.Servers), Tool: respell(typed.Get("tool"), known.Tools),
+	}
+	for name := range typed {
+		if cell, ok := audit.CellOf(name, typed.Get(name)); ok && !slices.Contains(LogFilters, name) {
+			f.Cells = append(f.Cells, cell)
+		}
 	}
 	if q.Ledger {
-		f.Event = audit.Approved
+		f.Event = cmp.Or(f.Event, audit.Approved)
 	}
-	if user := snap.UserByEmail(q.Person); user != nil {
+	if user := snap.UserByEmail(typed.Get("person")); user != nil {
 		f.UserID = user.ID
 	}
 	var fromErr, toErr error
-	f.From, fromErr = parseMoment(q.From, "from", 0)
-	f.To, toErr = parseMoment(q.To, "to", 24*time.Hour)
+	f.From, fromErr = parseMoment(typed.Get("from"), "from", 0)
+	f.To, toErr = parseMoment(typed.Get("to"), "to", 24*time.Hour)
 	switch {
+	case nameErr != nil:
+		return f, nameErr
+	case q.Ledger && f.Event != audit.Approved:
+		return f, fault.New(fault.Invalid, "The ledger holds only the event %s. Look for %q in the audit log.", audit.Approved, f.Event)
 	case slices.ContainsFunc(known.People, Named{Name: f.UserID}.sameName):
 		return f, fault.New(fault.Invalid, "Several people are called %q. Give an address.", f.UserID).On("person")
 	case f.RiskLevel != "" && !slices.Contains(config.Risks, f.RiskLevel):
-		return f, fault.New(fault.Invalid, "%q is not a risk level.", q.Risk).On("risk")
+		return f, fault.New(fault.Invalid, "%q is not a risk level.", typed.Get("risk")).On("risk")
 	case !f.To.IsZero() && !f.To.After(f.From):
 		return f, fault.New(fault.Invalid, "The end must be after the start.").On("to")
 	default:
@@ -53,7 +97,7 @@ func (q LogQuery) filter(snap *snapshot.Snapshot, known Choices) (audit.Filter, 
 
 // identify returns the id of the one thing that has this name. Otherwise it is taken for an id, perhaps of something removed.
 func identify(typed string, things []Named) string {
-	wanted := Named{Name: strings.TrimSpace(typed)}
+	wanted := Named{Name: typed}
 	if i := slices.IndexFunc(things, wanted.sameName); i >= 0 && !slices.ContainsFunc(things[i+1:], wanted.sameName) {
 		return things[i].ID
 	}
@@ -62,7 +106,6 @@ func identify(typed string, things []Named) string {
 
 // respell returns a name as the log spells it. An exact match comes first, since tools may differ by case alone.
 func respell(typed string, names []string) string {
-	typed = strings.TrimSpace(typed)
 	if i := slices.IndexFunc(names, func(name string) bool { return strings.EqualFold(name, typed) }); i >= 0 && !slices.Contains(names, typed) {
 		return names[i]
 	}
@@ -71,7 +114,7 @@ func respell(typed string, names []string) string {
 
 // parseMoment reads a time in UTC unless it has an offset. A bare date stands for its midnight plus afterMidnight.
 func parseMoment(typed, field string, afterMidnight time.Duration) (time.Time, error) {
-	clean := strings.ToUpper(strings.Replace(strings.TrimSpace(typed), " ", "T", 1))
+	clean := strings.ToUpper(strings.Replace(typed, " ", "T", 1))
 	if clean == "" {
 		return time.Time{}, nil
 	}

@@ -40,7 +40,7 @@ func TestReportsAuthorizeForThemselves(t *testing.T) {
 	for want, errs := range map[fault.Code][]error{
 		fault.Forbidden: {
 			failure(o.Report.Log(ctx, employee, report.LogQuery{}, 0)), failure(o.Report.Record(ctx, employee, 1)),
-			failure(o.Report.Export(ctx, employee, report.LogQuery{Tool: "refund"})),
+			failure(o.Report.Export(ctx, employee, report.LogQuery{Filters: url.Values{"tool": {"refund"}}})),
 			failure(o.Report.Arguments(ctx, viewer, id, report.Mask)), failure(o.Report.ArgumentsJSON(ctx, viewer, id, 1, report.Reveal)),
 		},
 		fault.NotFound: {
@@ -153,7 +153,7 @@ func TestANameThatTwoPeopleShareSelectsNeither(t *testing.T) {
 	o.Edit(func(t *config.Tenant) {
 		t.Users = append(t.Users, &config.User{Email: "deputy@example.com", Name: "controller", Role: config.Employee})
 	})
-	_, err := o.Report.Export(t.Context(), o.As(reporttest.Viewer), report.LogQuery{Person: "Controller"})
+	_, err := o.Report.Export(t.Context(), o.As(reporttest.Viewer), report.LogQuery{Filters: url.Values{"person": {"Controller"}}})
 	if err == nil || !strings.Contains(err.Error(), "Several people") {
 		t.Errorf("got %v", err)
 	}

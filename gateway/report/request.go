@@ -4,13 +4,12 @@ import (
 	"context"
 	"slices"
 
-	"github.com/go-json-experiment/json"
-
 	"github.com/countersign-mcp/countersign/gateway/access"
 	"github.com/countersign-mcp/countersign/gateway/approval"
 	"github.com/countersign-mcp/countersign/gateway/config"
 	"github.com/countersign-mcp/countersign/gateway/policy"
 	"github.com/countersign-mcp/countersign/gateway/report/legible"
+	"github.com/countersign-mcp/countersign/gateway/wire"
 )
 
 // A Request is how one request stands, and all about it but its arguments and context.
@@ -21,6 +20,9 @@ type Request struct {
 	Reason     string
 	// StatusOnly is set for a person who may know no more than the fields above.
 	StatusOnly bool
+
+	// Guardrails names those that changed the arguments.
+	Guardrails string
 
 	Demands []Demand
 	Doubts  []policy.Doubt
@@ -43,6 +45,11 @@ type Request struct {
 	// Longest is the longest time box, and Siblings counts the other pending requests that one could approve.
 	Longest  config.Validity
 	Siblings int
+	// Declared names the tool's arguments, and InSession is whether the call came in an MCP session. Both can narrow a time box.
+	Declared  []string
+	InSession bool
+	// Administers is whether this person may change the tool and the agent.
+	Administers bool
 	// Next is another request that waits for this person.
 	Next string
 }
@@ -64,6 +71,7 @@ func (s *Service) Request(ctx context.Context, actor access.Actor, requestID str
 		return r, nil
 	}
 	r.Doubts, r.Methods, r.Longest = view.Verdict.Doubts, view.Methods, view.Verdict.Terms.Validity
+	r.Guardrails, r.InSession, r.Administers = view.Guardrails, view.InSession(), actor.Can(access.Administer)
 	if view.Obstacle != nil {
 		r.Obstacle = view.Obstacle.Message
 	}
@@ -75,7 +83,11 @@ func (s *Service) Request(ctx context.Context, actor access.Actor, requestID str
 		r.Decisions = append(r.Decisions, Decision{decision, personName(decision.User)})
 	}
 	if tool := rd.snap.Server(view.Server).Tool(view.Tool); tool != nil {
-		r.Class, r.Description = &tool.Class, legible.Prose(description(tool.Definition))
+		definition, _ := wire.ParseObject(tool.Definition.JSON) // what cannot be read declares nothing
+		r.Class, r.Description = &tool.Class, legible.Prose(definition.Text("description"))
+		for _, property := range definition.Object("inputSchema").Object("properties") {
+			r.Declared = append(r.Declared, property.Name)
+		}
 	}
 	if r.Timeline, err = rd.timeline(ctx, requestID); err != nil {
 		return Request{}, err
@@ -97,22 +109,11 @@ func (rd *reading) statusOnly(r *approval.Request) bool {
 	return !r.Concerns(rd.actor.User) && !rd.actor.Can(access.ReadAudit)
 }
 
-func description(definition config.Definition) string {
-	var tool struct {
-		Description string `json:"description"`
-	}
-	_ = json.Unmarshal(definition.JSON, &tool) // a description that is no text is none
-	return tool.Description
-}
-
 // relate finds a request's twin and siblings, and the next one to decide.
 func (rd *reading) relate(ctx context.Context, r *Request, self *approval.Request) error {
-	if self.TwinID != "" {
-		twin, err := rd.request(ctx, self.TwinID)
-		if err != nil {
-			return err
-		}
-		r.Twin = new(rd.row(twin.Request))
+	var err error
+	if r.Twin, err = rd.twin(ctx, self); err != nil {
+		return err
 	}
 	open, err := rd.openRequests(ctx)
 	for _, other := range slices.Concat(open[Waiting], open[InProgress]) {
@@ -124,6 +125,18 @@ func (rd *reading) relate(ctx context.Context, r *Request, self *approval.Reques
 		r.Next = open[Waiting][i].ID
 	}
 	return err
+}
+
+// twin returns the request that the same call opened last, or nil.
+func (rd *reading) twin(ctx context.Context, r *approval.Request) (*Row, error) {
+	if r.TwinID == "" {
+		return nil, nil //nolint:nilnil // most calls are made once
+	}
+	twin, err := rd.request(ctx, r.TwinID)
+	if err != nil {
+		return nil, err
+	}
+	return new(rd.row(twin.Request)), nil
 }
 
 func (rd *reading) request(ctx context.Context, id string) (stored, error) {

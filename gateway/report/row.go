@@ -64,6 +64,15 @@ func (rd *reading) row(r *approval.Request) Row {
 	}
 }
 
+// afford takes arguments out of the page's budget, if they fit. Small ones always do, so that large ones cannot crowd them out.
+func (rd *reading) afford(size int64) bool {
+	if size > min(summaryLimit, max(rd.spare, 4<<10)) {
+		return false
+	}
+	rd.spare -= size
+	return true
+}
+
 // summarized is row with the arguments' summary, for a person who may see them.
 func (rd *reading) summarized(ctx context.Context, r stored) (Row, error) {
 	row := rd.row(r.Request)
@@ -71,11 +80,9 @@ func (rd *reading) summarized(ctx context.Context, r stored) (Row, error) {
 		return row, nil
 	}
 	row.Size = r.size
-	// Small arguments are always read, so that large ones cannot crowd out the summaries of the rest.
-	if row.TooLarge = r.size > min(summaryLimit, max(rd.spare, 4<<10)); row.TooLarge {
+	if row.TooLarge = !rd.afford(r.size); row.TooLarge {
 		return row, nil
 	}
-	rd.spare -= r.size
 	arguments, err := rd.approvals.Arguments(ctx, rd.actor, r.Request)
 	if arguments == nil {
 		return row, err

@@ -117,6 +117,8 @@ CREATE TABLE decisions (
     approved   BOOLEAN NOT NULL,
     method     TEXT    NOT NULL,
     validity   BIGINT  NOT NULL,
+    -- How the person narrowed a time box, as JSON.
+    limits     TEXT    NOT NULL,
     created_at BIGINT  NOT NULL,
     PRIMARY KEY (tenant_id, request_id, user_id, approved),
     FOREIGN KEY (tenant_id, request_id) REFERENCES requests (tenant_id, id)
@@ -131,6 +133,10 @@ CREATE TABLE grants (
     agent_id   TEXT   NOT NULL,
     server_id  TEXT   NOT NULL,
     tool       TEXT   NOT NULL,
+    -- The narrowest of its approvers' limits, as JSON.
+    limits     TEXT   NOT NULL,
+    -- A keyed hash of the arguments that may not vary. Empty if all may.
+    fixed_hash TEXT   NOT NULL,
     uses       BIGINT NOT NULL,
     created_at BIGINT NOT NULL,
     expires_at BIGINT NOT NULL,

@@ -1,6 +1,6 @@
 -- name: InsertGrant :exec
-INSERT INTO grants (tenant_id, id, request_id, user_id, agent_id, server_id, tool, uses, created_at, expires_at, revoked_at)
-VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11);
+INSERT INTO grants (tenant_id, id, request_id, user_id, agent_id, server_id, tool, limits, fixed_hash, uses, created_at, expires_at, revoked_at)
+VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13);
 
 -- name: GetGrant :one
 SELECT * FROM grants WHERE tenant_id = $1 AND id = $2;
@@ -11,8 +11,8 @@ SELECT * FROM grants WHERE tenant_id = $1 AND expires_at > sqlc.arg(now) AND rev
 -- name: ListLiveGrantsOfAgent :many
 SELECT * FROM grants WHERE tenant_id = $1 AND agent_id = $2 AND expires_at > sqlc.arg(now) AND revoked_at = 0 ORDER BY expires_at;
 
--- name: CountGrantUse :exec
-UPDATE grants SET uses = uses + 1 WHERE tenant_id = $1 AND id = $2;
+-- name: CountGrantUse :execrows
+UPDATE grants SET uses = uses + 1 WHERE tenant_id = $1 AND id = $2 AND uses = $3;
 
 -- name: RevokeGrant :exec
 UPDATE grants SET revoked_at = $3 WHERE tenant_id = $1 AND id = $2;

@@ -72,8 +72,8 @@ DELETE FROM payloads WHERE (tenant_id, request_id, kind) IN (
 );
 
 -- name: InsertDecision :exec
-INSERT INTO decisions (tenant_id, request_id, user_id, approved, method, validity, created_at)
-VALUES ($1, $2, $3, $4, $5, $6, $7);
+INSERT INTO decisions (tenant_id, request_id, user_id, approved, method, validity, limits, created_at)
+VALUES ($1, $2, $3, $4, $5, $6, $7, $8);
 
 -- name: ListDecisions :many
 SELECT * FROM decisions WHERE tenant_id = $1 AND request_id = $2 ORDER BY created_at;

@@ -27,7 +27,7 @@ func TestANewcomerWalksTheDemoWithAPasskey(t *testing.T) {
 	open := func(tool string) {
 		newcomer.visit(in.url)
 		newcomer.sees(tool)
-		newcomer.follow(`main a[href^="/requests/"]`)
+		newcomer.follow(`main a[data-row]`)
 	}
 
 	newcomer.enrol(link)
@@ -37,7 +37,8 @@ func TestANewcomerWalksTheDemoWithAPasskey(t *testing.T) {
 	newcomer.sees("The call ran, once.")
 	newcomer.visit(in.process.await(`(http://\S+/audit\S+)\n`))
 	newcomer.sees("refund")
-	equal(t, "the request's events", newcomer.download("/audit.csv").where("confirmationId", request).column("event"), heldApprovedAndRun)
+	// The agent repeats its call for as long as the newcomer takes, and a repeat has a reason.
+	equal(t, "the request's events", newcomer.download("/audit.csv?confirmationId="+request).where("reason", "").column("event"), heldApprovedAndRun)
 	equal(t, "approvalMethod", newcomer.download("/ledger.csv").column("approvalMethod"), "passkey")
 
 	in.process.await(`(Approve one for a few minutes)`)

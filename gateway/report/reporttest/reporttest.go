@@ -130,7 +130,7 @@ func (o *Office) As(email string) access.Actor {
 // Approve approves a request that needs no step-up: for a time, or once if that is 0.
 func (o *Office) Approve(email, requestID string, validity time.Duration) {
 	o.t.Helper()
-	o.check(o.Approvals.Approve(o.t.Context(), o.As(email), requestID, config.Validity(validity), identity.Proof{}))
+	o.check(o.Approvals.Approve(o.t.Context(), o.As(email), approval.Choice{Requests: []string{requestID}, Validity: config.Validity(validity)}, identity.Proof{}))
 }
 
 // Deny denies a request.

@@ -1,0 +1,45 @@
+package e2e
+
+import (
+	"fmt"
+	"net/url"
+	"testing"
+)
+
+func TestAPasskeySignsATimeBoxWithItsLimits(t *testing.T) {
+	t.Parallel()
+	approver, o := openBrowser(t), openOffice(t)
+	approver.enrol(o.url + o.invite(controller))
+	bot := o.agent("support-bot")
+	refund := func(amount int, note string) string { return fmt.Sprintf(`{"amount":%d,"note":%q}`, amount, note) }
+	approver.visit(o.url + "/requests/" + bot.call("refund", refund(25, "a")).is("pending"))
+	approver.click(`label:has([value="15m"])`)
+	approver.click(".allows-more summary")
+	approver.click(`[value="named"]`)
+	contains(t, "the form", approver.text(), "if their arguments are exactly these")
+	approver.click(`[name=vary][value=note]`)
+	approver.fill("uses", "1")
+	contains(t, "the form", approver.text(), "only in the ticked arguments", "Calls beyond your number are held")
+	omits(t, "the form", approver.text(), "any arguments", "exactly these")
+	approver.follow("[data-passkey=get]")
+
+	bot.call("refund", refund(26, "a")).is("pending")
+	bot.call("refund", refund(25, "b")).is("approved")
+	bot.call("refund", refund(25, "c")).is("pending")
+	bot.call("refund", refund(25, "a")).is("approved")
+	contains(t, "the log", o.run("audit", "export", "--format", "jsonl"), `\"limits\":{\"varyingArguments\":[\"note\"],\"maxUses\":1}`)
+}
+
+func TestATimeBoxCanBeTiedToOneSession(t *testing.T) {
+	t.Parallel()
+	o := openOffice(t)
+	approver, token := o.enrol(controller), o.token("support-bot")
+	one, another := o.connect(client{token: token, version: "2025-11-25", name: "a\x00\x1b[2J"}), o.connect(client{token: token, version: "2025-11-25"})
+	page := "/requests/" + one.call("refund", small).is("pending")
+	contains(t, "the form", approver.get(page).text(), "Only from the MCP session")
+	approver.post(page+"/approve", url.Values{"validity": {"15m"}, "session": {"same"}, "totp": {approver.code()}}).accepted()
+	one.call("refund", other).is("approved")
+	another.call("refund", other).is("pending")
+	ledger := approver.download("/ledger.csv?sameSession=true")
+	equal(t, "the client's name", ledger.column("clientName"), "a\uFFFD\uFFFD[2J")
+}

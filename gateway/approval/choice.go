@@ -1,0 +1,170 @@
+package approval
+
+import (
+	"context"
+	"slices"
+
+	"github.com/go-json-experiment/json"
+
+	"github.com/countersign-mcp/countersign/gateway/audit"
+	"github.com/countersign-mcp/countersign/gateway/config"
+	"github.com/countersign-mcp/countersign/gateway/fault"
+)
+
+// MaxBatch is the most requests that one decision may name. Each of their consents keeps the whole statement.
+const MaxBatch = 50
+
+// A Choice is what a person approves: any number of requests once, or one for a time.
+type Choice struct {
+	Requests []string
+	Validity config.Validity
+	// Limits narrow a time box, and mean nothing to Once.
+	Limits audit.Limits
+}
+
+// Once is the choice to let each of some requests run once.
+func Once(requestIDs ...string) Choice { return Choice{Requests: requestIDs} }
+
+// A statement is what an approver agrees to, and what their passkey signs.
+type statement struct {
+	Decision string          `json:"decision"`
+	Tenant   string          `json:"tenantId"`
+	Approver string          `json:"userId"`
+	Validity config.Validity `json:"validity"`
+	Limits   audit.Limits    `json:"limits,omitzero"`
+	Requests []subject       `json:"requests"`
+}
+
+type subject struct {
+	ID     string `json:"id"`
+	Agent  string `json:"agentId"`
+	Server string `json:"server"`
+	Tool   string `json:"tool"`
+	Digest string `json:"argumentsDigest"`
+}
+
+// limits returns the choice's limits in one spelling, so that a challenge and its answer agree.
+func (ch Choice) limits() audit.Limits {
+	if ch.Validity == config.Once {
+		return audit.Limits{}
+	}
+	limits := ch.Limits
+	limits.Vary = distinct(limits.Vary)
+	return limits
+}
+
+// distinct keeps an empty list apart from nil.
+func distinct(names []string) []string {
+	names = slices.Clone(names)
+	slices.Sort(names)
+	return slices.Compact(names)
+}
+
+// batch returns the requests of one decision, each once and in one order.
+func batch(requestIDs []string) ([]string, error) {
+	switch ids := distinct(requestIDs); {
+	case len(ids) == 0:
+		return nil, fault.New(fault.Invalid, "Select at least one request.")
+	case len(ids) > MaxBatch:
+		return nil, fault.New(fault.Invalid, "At most %d requests can be decided together, and these are %d.", MaxBatch, len(ids))
+	default:
+		return ids, nil
+	}
+}
+
+// blame says which of several requests stands in the way of them all.
+func blame(obstacle *fault.Error, r *Request, among []string) error {
+	if len(among) == 1 {
+		return obstacle
+	}
+	return fault.New(obstacle.Code, "Nothing was decided, because of one request (%s). %s", r.ID, obstacle.Message)
+}
+
+// A proposal is a choice that a person could make as things stand.
+type proposal struct {
+	requestIDs []string
+	statement  []byte
+	// methods are those that count for every request.
+	methods []config.Method
+}
+
+func (s *Service) propose(ctx context.Context, tenantID, userID string, choice Choice) (p proposal, err error) {
+	if p.requestIDs, err = batch(choice.Requests); err != nil {
+		return p, err
+	}
+	if len(p.requestIDs) > 1 && choice.Validity != config.Once {
+		return p, fault.New(fault.Invalid, "Several requests can only be approved once each, not for a time.").On("validity")
+	}
+	db, err := s.read(ctx, tenantID)
+	if err != nil {
+		return p, err
+	}
+	agreed := statement{Decision: "approve", Tenant: tenantID, Approver: userID, Validity: choice.Validity, Limits: choice.limits()}
+	views := make([]View, len(p.requestIDs))
+	for i, id := range p.requestIDs {
+		r, err := db.request(ctx, id)
+		if err != nil {
+			return p, err
+		}
+		if views[i], err = db.view(ctx, db.snap.User(userID), r, s.db.Now()); err != nil {
+			return p, err
+		}
+		if obstacle := views[i].Obstacle; obstacle != nil {
+			return p, blame(obstacle, r, p.requestIDs)
+		}
+		if err := db.allows(r, agreed.Validity, agreed.Limits); err != nil {
+			return p, err
+		}
+		agreed.Requests = append(agreed.Requests, subject{ID: r.ID, Agent: r.AgentID, Server: r.Server, Tool: r.Tool, Digest: r.digest})
+	}
+	p.methods = SharedMethods(views)
+	p.statement, err = json.Marshal(agreed)
+	return p, err
+}
+
+// allows fails unless a request could be approved for this long, within these limits.
+func (db records) allows(r *Request, validity config.Validity, limits audit.Limits) error {
+	switch longest := r.Verdict.Terms.Validity; {
+	case longest == config.Once && validity != config.Once:
+		return fault.New(fault.Invalid, "This request can only be approved once, not for a time.").On("validity")
+	case validity > longest:
+		return fault.New(fault.Invalid, "This request can be approved for at most %s.", longest).On("validity")
+	case limits.MaxUses < 0:
+		return ErrUses
+	case limits.SameSession && !r.InSession():
+		return fault.New(fault.Invalid, "This call was made outside any MCP session, so there is none to tie a grant to.")
+	}
+	// The ledger keeps these names for good, and one that the tool does not declare may itself be data.
+	tool := db.snap.Server(r.Server).Tool(r.Tool)
+	for _, name := range limits.Vary {
+		if tool == nil || !tool.Declares(name) {
+			return fault.New(fault.Invalid, "This tool declares no argument %q.", audit.Clip(name, 64))
+		}
+	}
+	return nil
+}
+
+// ErrUses refuses a cap on uses that is no count.
+var ErrUses = fault.New(fault.Invalid, "Give a whole number from 1, or leave it empty for no limit.").On("uses")
+
+// SharedMethods returns how a person can approve all of some requests in one step.
+func SharedMethods(views []View) []config.Method {
+	if len(views) == 0 {
+		return nil
+	}
+	return slices.DeleteFunc(slices.Clone(views[0].Methods), func(method config.Method) bool {
+		return slices.ContainsFunc(views, func(v View) bool { return !slices.Contains(v.Methods, method) })
+	})
+}
+
+// accepts fails unless an approval by this method would count.
+func accepts(methods []config.Method, method config.Method) error {
+	switch {
+	case slices.Contains(methods, method):
+		return nil
+	case slices.Contains(methods, config.TOTP):
+		return fault.New(fault.Invalid, "This approval needs your passkey, or a code from your authenticator app.").On("totp")
+	default:
+		return fault.New(fault.Invalid, "This approval needs your passkey.")
+	}
+}

@@ -1,0 +1,124 @@
+package report
+
+import (
+	"context"
+	"errors"
+	"slices"
+
+	"github.com/countersign-mcp/countersign/gateway/access"
+	"github.com/countersign-mcp/countersign/gateway/approval"
+	"github.com/countersign-mcp/countersign/gateway/config"
+	"github.com/countersign-mcp/countersign/gateway/fault"
+	"github.com/countersign-mcp/countersign/gateway/policy"
+	"github.com/countersign-mcp/countersign/gateway/report/legible"
+	"github.com/countersign-mcp/countersign/store"
+)
+
+// A Batch is the requests that a person selected to decide together, oldest first.
+type Batch struct {
+	// Open are those that the decision will name.
+	Open []BatchItem
+	// Aside are the rest, each with why.
+	Aside []AsideItem
+	// Methods are how this person can approve all of Open in one step.
+	Methods []config.Method
+}
+
+// A BatchItem is what one request would run, and what an approver must know before it does.
+type BatchItem struct {
+	Row
+	Arguments  legible.Arguments
+	Guardrails string
+	Doubts     []policy.Doubt
+	// Class is nil if the tool is gone, and Twin if the same call was never made before.
+	Class *config.Class
+	Twin  *Row
+	// Missing is how many more people must approve, at the least.
+	Missing int
+}
+
+// An AsideItem is a selected request that cannot be decided with the others. Why is empty if its state says so.
+type AsideItem struct {
+	Row
+	Why string
+}
+
+// maxSelected bounds what one page looks up. It is more than an inbox page holds.
+const maxSelected = 2 * inboxPageSize
+
+// Batch returns some requests for one decision, with their secrets masked.
+func (s *Service) Batch(ctx context.Context, actor access.Actor, requestIDs []string) (Batch, error) {
+	rd, err := s.open(ctx, actor, access.Decide)
+	if err != nil {
+		return Batch{}, err
+	}
+	selected, err := rd.selected(ctx, requestIDs)
+	if err != nil {
+		return Batch{}, err
+	}
+	var batch Batch
+	var views []approval.View
+	for _, r := range selected {
+		view, err := s.approvals.View(ctx, actor, r.ID)
+		if err != nil {
+			return Batch{}, err
+		}
+		aside := AsideItem{Row: rd.row(view.Request)}
+		switch {
+		case aside.State != approval.Pending:
+		case view.Obstacle != nil:
+			aside.Why = view.Obstacle.Message
+		case len(views) == approval.MaxBatch:
+			aside.Why = "One decision takes no more requests. This one stays in the inbox."
+		case !rd.afford(r.size):
+			aside.Why = "Its arguments are too large to read beside others. Open it to decide it."
+		default:
+			item, err := rd.batchItem(ctx, view)
+			if err != nil {
+				return Batch{}, err
+			}
+			batch.Open, views = append(batch.Open, item), append(views, view)
+			continue
+		}
+		batch.Aside = append(batch.Aside, aside)
+	}
+	batch.Methods = approval.SharedMethods(views)
+	return batch, nil
+}
+
+func (rd *reading) selected(ctx context.Context, requestIDs []string) ([]stored, error) {
+	requestIDs = slices.Compact(slices.Sorted(slices.Values(requestIDs)))
+	if len(requestIDs) > maxSelected {
+		return nil, fault.New(fault.Invalid, "That is %d requests. Select at most %d to decide together.", len(requestIDs), approval.MaxBatch)
+	}
+	requests := make([]stored, len(requestIDs))
+	for i, id := range requestIDs {
+		var err error
+		if requests[i], err = rd.request(ctx, id); errors.Is(err, store.ErrNotFound) || err == nil && !requests[i].VisibleTo(rd.actor.User) {
+			return nil, fault.New(fault.NotFound, "There is no such request.")
+		} else if err != nil {
+			return nil, err
+		}
+	}
+	slices.SortFunc(requests, func(a, b stored) int { return newestFirst(b, a) })
+	return requests, nil
+}
+
+func (rd *reading) batchItem(ctx context.Context, view approval.View) (BatchItem, error) {
+	item := BatchItem{Row: rd.row(view.Request), Guardrails: view.Guardrails, Doubts: view.Verdict.Doubts}
+	for _, demand := range view.Verdict.Demands {
+		item.Missing = max(item.Missing, view.Missing(demand))
+	}
+	if tool := rd.snap.Server(view.Server).Tool(view.Tool); tool != nil {
+		item.Class = &tool.Class
+	}
+	raw, err := rd.approvals.Arguments(ctx, rd.actor, view.Request)
+	if err != nil {
+		return item, err
+	}
+	if item.Arguments, err = legible.Read(raw, false); err != nil {
+		return item, err
+	}
+	item.Twin, err = rd.twin(ctx, view.Request)
+	return item, err
+}

@@ -1,0 +1,60 @@
+package handlers
+
+import (
+	"net/http"
+
+	"github.com/labstack/echo/v4"
+
+	"github.com/countersign-mcp/countersign/gateway/approval"
+	"github.com/countersign-mcp/countersign/gateway/fault"
+	"github.com/countersign-mcp/countersign/views"
+)
+
+// postedIDs are the requests that a batch's page showed, and so the only ones that its forms decide.
+func postedIDs(c echo.Context) []string { return c.Request().PostForm["id"] }
+
+func (h *Handlers) showBatch(c echo.Context) error {
+	return h.renderBatch(c, http.StatusOK, c.QueryParams()["id"], views.Form{})
+}
+
+func (h *Handlers) renderBatch(c echo.Context, status int, requestIDs []string, form views.Form) error {
+	ctx, actor := c.Request().Context(), actorOf(c)
+	batch, err := h.Report.Batch(ctx, actor, requestIDs)
+	if err != nil {
+		return err
+	}
+	page := views.BatchPage{Batch: batch, Reach: h.passkeyReach(c), Form: form}
+	page.Reach.Path = views.BatchPath(requestIDs)
+	if page.Factors, err = h.Identity.Factors(ctx, actor); err != nil {
+		return err
+	}
+	return render(c, status, views.Batch(page))
+}
+
+func (h *Handlers) batchChallenge(c echo.Context) error {
+	challenge, err := h.Approvals.Challenge(c.Request().Context(), actorOf(c), approval.Once(postedIDs(c)...))
+	if fault.CodeOf(err) == fault.Conflict {
+		return fault.New(fault.Conflict, "%s Reload this page to see what is left.", messageOf(err))
+	}
+	return sendChallenge(c, challenge, err)
+}
+
+func (h *Handlers) approveBatch(c echo.Context) error {
+	return h.batchDecided(c, h.Approvals.Approve(c.Request().Context(), actorOf(c), approval.Once(postedIDs(c)...), proofOf(c)))
+}
+
+func (h *Handlers) denyBatch(c echo.Context) error {
+	return h.batchDecided(c, h.Approvals.DenyAll(c.Request().Context(), actorOf(c), postedIDs(c), c.Request().PostFormValue("reason")))
+}
+
+// batchDecided shows how the requests now stand and, if the decision was not taken, why.
+func (h *Handlers) batchDecided(c echo.Context, err error) error {
+	if err == nil {
+		return seeOther(c, views.BatchPath(postedIDs(c)))
+	}
+	form, ok := undecided(c, err)
+	if !ok {
+		return err
+	}
+	return h.renderBatch(c, statusOf(err), postedIDs(c), form)
+}

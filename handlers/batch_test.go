@@ -1,0 +1,116 @@
+package handlers_test
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/countersign-mcp/countersign/gateway/approval"
+	"github.com/countersign-mcp/countersign/gateway/audit"
+	"github.com/countersign-mcp/countersign/gateway/config"
+	"github.com/countersign-mcp/countersign/views"
+)
+
+// postBatch posts a form of the batch page, for some requests.
+func (v *visitor) postBatch(action string, requestIDs []string, fields ...string) reply {
+	for _, id := range requestIDs {
+		fields = append(fields, "id", id)
+	}
+	return v.post("/requests/batch/"+action, fields...)
+}
+
+// decides returns the requests that a batch page's forms name.
+func (r reply) decides() []string {
+	ids := r.all(`type="hidden" name="id" value="(\w+)"`)
+	return ids[:len(ids)/2]
+}
+
+func TestOneCodeApprovesSeveralRequests(t *testing.T) {
+	s := newSite(t)
+	v := s.signedIn(approver)
+	ids := []string{s.Bot.Refund(small).ID, s.Bot.Call("payments", "payout", small).ID, s.Bot.Refund(large).ID}
+	page := v.get(views.BatchPath(ids)).shows(200, "Decide 3 requests", "order-7731", "Needs 2 people", "Approve all 3")
+	equal(t, "the requests in the form", page.decides(), ids...)
+	unseen := s.Bot.Refund(`{"amount":1}`).ID
+
+	v.postBatch("approve", ids).shows(422, "a code from your authenticator app")
+	s.stands(ids[0], approval.Pending)
+	v.postBatch("approve", append(ids, ids[0]), "totp", v.code(), "validity", "1h").shows(303)
+	for i, want := range []approval.State{approval.Approved, approval.Approved, approval.Pending, approval.Pending} {
+		s.stands(append(ids, unseen)[i], want)
+	}
+	v.get(views.BatchPath(ids)).shows(200, "Nothing is left to decide", "It needs somebody else as well")
+
+	ledger := s.Events(audit.Filter{Event: audit.Approved})
+	equal(t, "the consents", v.get("/ledger.csv").column("confirmationId"), slices.Sorted(slices.Values(ids))...)
+	for _, entry := range ledger {
+		c := entry.Consent
+		if c.Method != config.TOTP || c.Validity != config.Once || c.Statement != ledger[0].Consent.Statement ||
+			!strings.Contains(c.Statement, entry.ConfirmationID) || strings.Count(c.Statement, "sha256:") != 3 {
+			t.Errorf("the consent of %s is %+v", entry.ConfirmationID, c)
+		}
+	}
+}
+
+func TestABatchIsAllOrNothing(t *testing.T) {
+	s := newSite(t)
+	v := s.signedIn(approver)
+	ids := []string{s.Bot.Call("payments", "payout", small).ID, s.Bot.Refund(small).ID, s.Bot.Refund(large).ID}
+	moved := slices.Max(ids) // so that the others come first in the transaction
+	s.Deny(second, moved, "")
+	rest := slices.DeleteFunc(slices.Clone(ids), func(id string) bool { return id == moved })
+
+	code := v.code()
+	for _, action := range []string{"approve", "deny"} {
+		page := v.postBatch(action, ids, "totp", code, "reason", "Typed").shows(409, "Nothing was decided", moved, "has been denied", "Left out", "Typed")
+		equal(t, "the requests left in the form", page.decides(), rest...)
+		s.stands(rest[0], approval.Pending)
+		s.stands(rest[1], approval.Pending)
+	}
+	v.postBatch("approve", rest, "totp", code).shows(303)
+}
+
+func TestDenyingSeveralGivesEachTheReasonAndRevokesNothing(t *testing.T) {
+	s := newSite(t)
+	v := s.signedIn(approver)
+	ids, approved := []string{s.Bot.Refund(small).ID, s.Bot.Refund(large).ID}, s.Bot.Refund(`{"amount":1}`).ID
+	s.Approve(second, approved, 0)
+	v.postBatch("deny", append(ids, approved)).shows(409, "has already been approved")
+	s.stands(approved, approval.Approved)
+	v.postBatch("deny", ids, "reason", "Wrong\x00 \x1b[2Jcustomer\r\nAsk\u009b").leadsTo(views.BatchPath(ids))
+	const kept = "Wrong\uFFFD \uFFFD[2Jcustomer\nAsk\uFFFD"
+	equal(t, "the reasons", v.get("/audit.csv?event=approval.denied").column("reason"), kept, kept)
+	equal(t, "what the agent is told", []string{s.Bot.Refund(small).Reason}, kept)
+}
+
+func TestABatchIsBounded(t *testing.T) {
+	s := newSite(t)
+	v := s.signedIn(approver)
+	ids := []string{s.Bot.Refund(`{"amount":0,"note":"` + strings.Repeat("x", 1<<20) + `"}`).ID}
+	for i := range approval.MaxBatch + 1 {
+		ids = append(ids, s.Bot.Refund(fmt.Sprintf(`{"amount":%d}`, i)).ID)
+	}
+	page := v.get(v.get("/").find(`href="([^"]*)">Review all`)).shows(200, "too large to read beside others", "stays in the inbox")
+	equal(t, "the requests in the form", page.decides(), ids[1:approval.MaxBatch+1]...)
+	v.postBatch("approve", ids).shows(422, "At most 50 requests")
+	v.postBatch("deny", nil).shows(422, "Nothing is selected")
+	v.postBatch("approve", page.decides()).shows(303)
+	v.get("/").lists(ids[len(ids)-1], ids[0])
+}
+
+func TestABatchShowsAndDecidesNothingThatOneRequestWouldNot(t *testing.T) {
+	s := newSite(t)
+	ids, other := []string{s.Bot.Refund(small).ID, s.Bot.Call("payments", "quote", small).ID}, s.neighbour()
+	other.AddUser("ops@other.example", config.Admin)
+	for v, status := range map[*visitor]int{s.signedIn(bystander): 404, other.signedIn("ops@other.example"): 404, s.signedIn(viewer): 403} {
+		v.get(views.BatchPath(ids)).shows(status)
+		v.postBatch("approve", ids).shows(status)
+		v.postBatch("deny", ids).shows(status)
+	}
+	v := s.signedIn(manager)
+	v.get(views.BatchPath(ids)).shows(200, "not one of this request's approvers").lacks("order-7731")
+	v.postBatch("approve", ids).shows(403)
+	v.postBatch("deny", ids).shows(403)
+	s.stands(ids[0], approval.Pending)
+}
