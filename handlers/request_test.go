@@ -21,7 +21,7 @@ func TestTheRequestPageSaysWhoWantsWhatAndWhy(t *testing.T) {
 	s.Deny(approver, s.Bot.Refund(small).ID, "")
 	s.signedIn(approver).get("/requests/"+s.Bot.Refund(large).ID).shows(200,
 		"support-bot wants to run refund", "On payments · for Support", "the client calls itself Claude Code", "High risk",
-		"Two people must approve", "large refunds", "args.amount > 1000", "Controller or Treasurer", "order-9120",
+		"Two people must approve", "large refunds", "amount is more than 1,000", "Controller or Treasurer", "order-9120",
 		"Sends money to a customer.", "It cannot be undone.", "1 denied", "Held for approval", "Any later call is held again",
 	).lacks(`value="1h"`, "Admin fallback", "One person must approve")
 	s.signedIn(admin).get("/requests/"+s.Bot.Call("files", "write_file", `{}`).ID).shows(200,

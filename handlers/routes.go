@@ -88,6 +88,17 @@ func (h *Handlers) routes() []route {
 		{get, "/referrals/:id/discard", access.Administer, h.discardReferral},
 		{post, "/referrals/:id/discard", access.Administer, h.discardReferral},
 
+		// Policies.
+		{get, "/policies", access.Administer, h.showPolicies},
+		{get, "/policies/_try", access.Administer, h.tryCall},
+		{post, "/policies/_try", access.Administer, h.tryCall},
+		{get, "/policies/_new", access.Administer, h.editPolicy},
+		{post, "/policies/_new", access.Administer, h.editPolicy},
+		{get, "/policies/:id", access.Administer, h.editPolicy},
+		{post, "/policies/:id", access.Administer, h.editPolicy},
+		{get, "/policies/:id/remove", access.Administer, h.removePolicy},
+		{post, "/policies/:id/remove", access.Administer, h.removePolicy},
+
 		// Signing in. A link's token is its own credential.
 		{get, "/login", public, h.showSignIn},
 		{post, "/login", public, h.signIn},

@@ -23,6 +23,7 @@ var navigation = []struct {
 // administration lists the admins' own sections, which the navigation sets apart.
 func administration(changedServers int) []views.Link {
 	return []views.Link{
+		{Label: "Policies", Path: "/policies", Icon: "scale"},
 		{Label: "Servers", Path: "/servers", Icon: "server", Count: changedServers, Counted: "with changes to review"},
 		{Label: "Guardrails", Path: "/guardrails", Icon: "shield-check"},
 		{Label: "Settings", Path: "/settings", Icon: "settings"},

@@ -180,7 +180,7 @@ var argumentName = regexp.MustCompile(`\bargs\.(\w+)\b(\()?`)
 
 // arguments warns of a condition on an argument that none of the policy's tools has.
 func (r *review) arguments(p *config.Policy) {
-	selected := slices.DeleteFunc(slices.Clone(r.tools), func(t *snapshot.Tool) bool { return !policy.Selects(p, t.Server.Name, t.Name, t.Class) })
+	selected := r.Selected(p)
 	if len(selected) == 0 {
 		if len(p.Tools) == 0 || p.Destructive || p.MinRisk != "" {
 			r.warn(Path{"policies", p.Name}, "it selects no tool")

@@ -98,6 +98,9 @@ func (o Operator) test() (t test, negated bool) {
 	return t, negated
 }
 
+// Positive returns the operator without its negation.
+func (o Operator) Positive() Operator { return Operator(strings.TrimPrefix(string(o), negation)) }
+
 // Words is the operator as part of a sentence. It is empty if there is no such operator.
 func (o Operator) Words() string {
 	t, negated := o.test()

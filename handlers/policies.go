@@ -1,0 +1,143 @@
+package handlers
+
+import (
+	"context"
+	"errors"
+	"io"
+	"net/http"
+	"net/url"
+
+	"github.com/a-h/templ"
+	"github.com/labstack/echo/v4"
+
+	"github.com/countersign-mcp/countersign/gateway/admin"
+	"github.com/countersign-mcp/countersign/gateway/admin/form"
+	"github.com/countersign-mcp/countersign/gateway/config"
+	"github.com/countersign-mcp/countersign/gateway/fault"
+	"github.com/countersign-mcp/countersign/views"
+)
+
+func (h *Handlers) showPolicies(c echo.Context) error {
+	tenant, err := h.Report.Configuration(c.Request().Context(), actorOf(c))
+	if err != nil {
+		return err
+	}
+	return render(c, http.StatusOK, views.Policies(tenant, admin.Review(tenant, h.Report.Now())))
+}
+
+// editPolicy also creates one, on the route that has no id. A button named "do" asks for the form again, unsaved.
+func (h *Handlers) editPolicy(c echo.Context) error {
+	tenant, err := h.Report.Configuration(c.Request().Context(), actorOf(c))
+	if err != nil {
+		return err
+	}
+	id := c.Param("id")
+	f := form.Policy(id)
+	values, err := f.Open(tenant)
+	if err != nil {
+		return err
+	}
+	page := h.withPreview(c, f, func(shown views.Form, preview views.Preview) templ.Component {
+		return views.PolicyForm(shown, tenant, config.ByID(tenant.Policies, id), preview)
+	})
+	if c.Request().Method != post {
+		form.PrefillPolicy(tenant, values, c.QueryParams())
+		return h.renderForm(c, http.StatusOK, views.Form{Values: values}, page)
+	}
+	shown := views.Form{}
+	if shown.Values, err = posted(c); err != nil {
+		return err
+	}
+	switch shown.Values.Get("do") {
+	case "":
+		return h.saveReviewed(c, f, page, views.Saved)
+	case "switch":
+		shown.Faults = form.SwitchCondition(tenant, shown.Values)
+	}
+	return h.renderForm(c, http.StatusOK, shown, page)
+}
+
+func (h *Handlers) removePolicy(c echo.Context) error {
+	tenant, err := h.Report.Configuration(c.Request().Context(), actorOf(c))
+	if err != nil {
+		return err
+	}
+	f := form.RemovePolicy(c.Param("id"))
+	if _, err := f.Open(tenant); err != nil {
+		return err
+	}
+	page := h.withPreview(c, f, func(shown views.Form, preview views.Preview) templ.Component {
+		return views.PolicyRemoval(shown, tenant, config.ByID(tenant.Policies, c.Param("id")), preview)
+	})
+	if c.Request().Method != post {
+		return h.openForm(c, f, page)
+	}
+	return h.saveReviewed(c, f, page, views.Removed)
+}
+
+func posted(c echo.Context) (url.Values, error) {
+	_, err := c.FormParams()
+	return c.Request().PostForm, err
+}
+
+func (h *Handlers) previewPolicy(c echo.Context, f form.Form, values url.Values) (form.Preview, error) {
+	return form.PreviewPolicy(c.Request().Context(), h.Admin, actorOf(c), h.Report.Now(), f, values)
+}
+
+// withPreview draws a form with what its values would do, whatever they have become.
+func (h *Handlers) withPreview(c echo.Context, f form.Form, page func(views.Form, views.Preview) templ.Component) formPage {
+	return func(shown views.Form) templ.Component {
+		return templ.ComponentFunc(func(ctx context.Context, w io.Writer) error {
+			preview, err := h.previewPolicy(c, f, shown.Values)
+			if err != nil {
+				return err
+			}
+			bounced := c.Request().Method == post && !shown.Values.Has("do") && shown.Faults == nil
+			return page(shown, views.Preview{Preview: preview, Unseen: bounced}).Render(ctx, w)
+		})
+	}
+}
+
+// saveReviewed saves a form only if its page showed what that does. Otherwise it shows it.
+func (h *Handlers) saveReviewed(c echo.Context, f form.Form, page formPage, done views.Done) error {
+	values, err := posted(c)
+	if err != nil {
+		return err
+	}
+	if err := h.stepUpInForm(c); err != nil {
+		return h.rejectForm(c, err, page)
+	}
+	preview, err := h.previewPolicy(c, f, values)
+	if err != nil {
+		return err
+	}
+	if due := preview.Fingerprint(); due != "" && due != values.Get(form.Reviewed) {
+		return h.renderForm(c, http.StatusOK, views.Form{Values: values}, page)
+	}
+	return h.serveForm(c, f, page, done.At("/policies"))
+}
+
+// tryCall takes the call from a link's query too. The form posts it, which keeps arguments out of histories and logs.
+func (h *Handlers) tryCall(c echo.Context) error {
+	tenant, err := h.Report.Configuration(c.Request().Context(), actorOf(c))
+	if err != nil {
+		return err
+	}
+	values, err := c.FormParams()
+	if err != nil {
+		return err
+	}
+	shown := views.Form{Values: values}
+	if c.Request().Method != post && (!values.Has("agent") || !values.Has("tool")) {
+		return render(c, http.StatusOK, views.TryCall(shown, tenant, nil))
+	}
+	trial, err := h.Report.Try(c.Request().Context(), actorOf(c), values.Get("agent"), values.Get("tool"), values.Get("arguments"))
+	if e, ok := errors.AsType[*fault.Error](err); ok && e.Field != "" {
+		shown.Field, shown.Problem = e.Field, e.Message
+		return render(c, statuses[e.Code], views.TryCall(shown, tenant, nil))
+	}
+	if err != nil {
+		return err
+	}
+	return render(c, http.StatusOK, views.TryCall(shown, tenant, trial))
+}

@@ -1,0 +1,49 @@
+// Keeps the policy form's pickers and preview in step with what is typed. The
+// server draws the form again, unsaved, and the differences are morphed in.
+(() => {
+  const region = document.getElementById("policy");
+  const form = region.closest("form");
+  let timer, reading;
+
+  async function update() {
+    const body = new URLSearchParams(new FormData(form));
+    body.delete("totp");
+    body.set("do", "update");
+    let fresh;
+    try {
+      const reply = await fetch(form.getAttribute("action"), { method: "POST", body, signal: reading.signal, redirect: "error" });
+      fresh = new DOMParser().parseFromString(await reply.text(), "text/html").getElementById("policy");
+    } catch {
+      return; // overtaken by more typing, or offline: saving shows the preview if it is out of date
+    }
+    if (!fresh) return;
+    const folds = region.querySelectorAll("details");
+    fresh.querySelectorAll("details").forEach((fold, i) => (fold.open = folds[i].open));
+    await htmx.swap({ sourceElement: region, target: region, text: fresh.innerHTML, swap: "innerMorph" });
+    // A control that has been touched no longer follows its attributes, and a morph may reuse it for another choice.
+    for (const box of region.querySelectorAll("[type=checkbox]")) box.checked = box.defaultChecked;
+    for (const select of region.querySelectorAll("select")) {
+      select.selectedIndex = Math.max(0, [...select.options].findIndex((option) => option.defaultSelected));
+    }
+    form.querySelector(":scope > .notice")?.remove();
+    region.ariaBusy = null;
+  }
+
+  function schedule(delay) {
+    reading?.abort();
+    reading = new AbortController();
+    region.ariaBusy = "true";
+    clearTimeout(timer);
+    timer = setTimeout(update, delay);
+  }
+
+  region.addEventListener("input", ({ target }) => schedule(target.matches("select, [type=checkbox]") ? 0 : 350));
+  region.addEventListener("click", ({ target }) => {
+    const row = target.closest("[data-clear-row]")?.parentElement;
+    if (!row) return;
+    const subject = row.querySelector("select");
+    subject.value = row.querySelector("input").value = "";
+    subject.focus();
+    schedule(0);
+  });
+})();
