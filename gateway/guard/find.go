@@ -18,9 +18,12 @@ type pass struct {
 	edits int
 	// hidden are the values of the fields that it masked whole. A result's prose may repeat them.
 	hidden []string
+	// depth counts the texts of JSON that it is within, and tooDeep is whether it met one past maxDepth.
+	depth   int
+	tooDeep bool
 }
 
-const masked = "[masked]"
+const masked = detect.Masked
 
 var findings = map[config.Detector]string{
 	config.Secrets: "a secret", config.Email: "an email address", config.Card: "a card number", config.IBAN: "an IBAN",
@@ -30,6 +33,26 @@ var findings = map[config.Detector]string{
 func (p *pass) note(found string) {
 	p.found = found
 	p.edits++
+}
+
+// maxDepth bounds JSON within text within JSON. Each level is read again, and doubles its backslashes when it is written.
+const maxDepth = 4
+
+// enter visits the JSON that a string holds, and writes back any edits. It reports false if the value holds none.
+func (p *pass) enter(n *node, visit func(inner *node)) bool {
+	inner := n.document()
+	switch before := p.edits; {
+	case inner == nil:
+	case p.depth == maxDepth:
+		p.tooDeep = true
+	default:
+		p.depth++
+		if visit(inner); p.edits > before {
+			n.text = string(inner.encode(nil))
+		}
+		p.depth--
+	}
+	return inner != nil
 }
 
 func (p *pass) arguments(n *node) {
@@ -56,11 +79,8 @@ func (p *pass) search(n *node, path []string, within bool) {
 		return
 	}
 	before := p.edits
-	switch inner := n.document(); {
-	case inner != nil:
-		if p.search(inner, path, within); p.edits > before {
-			n.text = string(inner.encode(nil))
-		}
+	switch {
+	case p.enter(n, func(inner *node) { p.search(inner, path, within) }):
 		if within {
 			n.text = p.scan(n.text) // a pattern may span its parts
 		}

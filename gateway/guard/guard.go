@@ -193,6 +193,8 @@ func (r *rail) apply(subject wire.Raw, check func(*pass, *node)) (wire.Raw, *Sto
 	}
 	p := &pass{rail: r}
 	switch check(p, tree); {
+	case p.tooDeep:
+		return nil, &Stop{Guardrail: r.Name, Cause: fmt.Sprintf("met JSON in text that nests deeper than %d levels", maxDepth)}
 	case p.found == "":
 		return nil, nil
 	case r.Action == config.Block:

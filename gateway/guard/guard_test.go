@@ -217,3 +217,66 @@ func TestAServiceCanRewriteAResultAndSeesItMasked(t *testing.T) {
 		t.Error(got)
 	}
 }
+
+func TestASecretIsMaskedToItsEnd(t *testing.T) {
+	const line, begin, end = "MIIEvQIBADANBgkqhkiG9w0BAQEFAASC", "-----BEGIN RSA PRIVATE KEY-----", "-----END RSA PRIVATE KEY-----"
+	const key = begin + "[masked]" + end
+	for text, want := range map[string]string{
+		"key: |\n  " + begin + "\n  " + line + "\n  " + line + "\n  AbCd\n  " + end + "\nport: 1": "key: |\n  " + key + "\nport: 1",
+		"PEM=" + begin + `\n` + line + `\n` + line + `\n` + end:                                   "PEM=" + key,
+		begin + "\nProc-Type: 4,ENCRYPTED\n\n" + line + "\n" + end:                                key,
+		begin + " " + line + " " + line:                                                           begin + "[masked]",
+		"password=${DB_PASS} token=$API_TOKEN":                                                    "password=${DB_PASS} token=$API_TOKEN",
+		"postgres://app:pa$$w(rd@db/x":                                                            "postgres://app:[masked]@db/x",
+		`DB_PASSWORD="correct horse battery" # ok`:                                                `DB_PASSWORD="[masked]" # ok`,
+		"password   = ab$cd*ef\nuser = x":                                                         "password   = [masked]\nuser = x",
+		`{"nextPageToken":"abcdefgh","token":null}`:                                               `{"nextPageToken":"abcdefgh","token":null}`,
+	} {
+		if got := before(t, `{"t":`+string(wire.String(text))+`}`, rail{Action: config.Mask, Detect: secrets}); got != `{"t":`+string(wire.String(want))+`}` {
+			t.Errorf("%q became %s", text, got)
+		}
+	}
+}
+
+func TestANeighbourDoesNotHideANumber(t *testing.T) {
+	got := before(t, `{"t":"2027 4242 4242 4242 4242; BE68 5390 0754 7034 BE68 5390 0754 7034"}`, rail{Action: config.Mask, Detect: personal})
+	if got != `{"t":"2027 [masked]; [masked] [masked]"}` {
+		t.Error(got)
+	}
+}
+
+// Written out again, each level would double its backslashes.
+func TestJSONInTextHasADepthLimit(t *testing.T) {
+	escape := strings.NewReplacer(`\`, `\u005c`, `"`, `\u0022`)
+	text := `{"t":"a@example.com","u":1}`
+	for depth := 1; depth <= 16; depth++ {
+		text = `{"t":"` + escape.Replace(text) + `"}`
+		for _, g := range []rail{{Action: config.Mask, Detect: personal}, {Action: config.Keep, Fields: []string{strings.Repeat("t.", depth) + "u"}}} {
+			got := before(t, text, g)
+			if stopped := got == `the guardrail "g" met JSON in text that nests deeper than 4 levels`; stopped != (depth > 4) || strings.Contains(got, "example") {
+				t.Fatalf("at depth %d, %d bytes became %d: %.100s", depth, len(text), len(got), got)
+			}
+		}
+	}
+}
+
+func TestAFormsChoicesAndAnUnpaddedFileAreChecked(t *testing.T) {
+	for _, member := range []string{
+		`"result":{"inputRequests":{"k":{"method":"elicitation/create","params":{"requestedSchema":{"properties":{"to":{"enum":["a@example.com"]}}}}}}}`,
+		`"result":{"contents":[{"uri":"crm://1","blob":"` + base64.RawStdEncoding.EncodeToString([]byte("a@example.com")) + `"}]}`,
+	} {
+		if got := after(t, member, rail{Action: config.Block, Detect: personal}); got != `the guardrail "g" found an email address` {
+			t.Errorf("got %s", got)
+		}
+	}
+}
+
+// A token that never ends must not be read again for each key within it.
+func BenchmarkSecretsWithinAnUnfinishedToken(b *testing.B) {
+	sent := call
+	sent.Arguments = wire.Raw(`{"t":"` + strings.Repeat("eyJ-AKIAIOSFODNN7EXAMPLE-", 2000) + `"}`)
+	guards := chain(config.Before, rail{Action: config.Mask, Detect: secrets})
+	for b.Loop() {
+		guards.Arguments(b.Context(), sent)
+	}
+}

@@ -37,7 +37,11 @@ func (p *pass) envelope(n *node, visit func(data *node)) {
 	for _, m := range n.items {
 		switch m.name {
 		case "type", "mimeType", "role", "method", "mode", "code", "resultType", "requestState", "isError", "ttlMs", "cacheScope",
-			"annotations", "size", "requestedSchema", "maxTokens", "nextCursor":
+			"annotations", "size", "maxTokens", "nextCursor":
+		case "requestedSchema":
+			if p.paths == nil { // a form's fields are empty, but its choices and defaults are data
+				visit(m)
+			}
 		case "content", "contents", "resource", "messages", "inputRequests", "params", errorMember, "":
 			if m.container() {
 				p.envelope(m, visit)
@@ -62,7 +66,7 @@ func (p *pass) envelope(n *node, visit func(data *node)) {
 
 // blob visits an embedded file that is text. Nothing can be found in any other.
 func (p *pass) blob(n *node, visit func(data *node)) {
-	decoded, err := base64.StdEncoding.DecodeString(n.text)
+	decoded, err := base64.RawStdEncoding.DecodeString(strings.TrimRight(n.text, "=\r\n"))
 	if err != nil || !utf8.Valid(decoded) {
 		return
 	}
@@ -75,10 +79,7 @@ func (p *pass) blob(n *node, visit func(data *node)) {
 // prose masks, in every text of the data, the values of masked fields and what follows a field's name on its line.
 func (p *pass) prose(n *node, repeats *strings.Replacer) {
 	before := p.edits
-	if inner := n.document(); inner != nil {
-		if p.prose(inner, repeats); p.edits > before {
-			n.text = string(inner.encode(nil))
-		}
+	if p.enter(n, func(inner *node) { p.prose(inner, repeats) }) {
 		return
 	}
 	for _, item := range n.items {

@@ -34,12 +34,8 @@ func (p *pass) set(n *node, path []string) {
 
 // keep drops all that the paths do not lead to or into. It reports false if the value has no fields to choose from.
 func (p *pass) keep(n *node, paths [][]string) bool {
-	before := p.edits
-	switch inner := n.document(); {
-	case inner != nil:
-		if p.keep(inner, paths); p.edits > before {
-			n.text = string(inner.encode(nil))
-		}
+	switch {
+	case p.enter(n, func(inner *node) { p.keep(inner, paths) }):
 	case n.kind == '[':
 		p.drop(n, func(item *node) bool { return !p.keep(item, paths) })
 	case n.kind == '{':
