@@ -73,3 +73,18 @@ func TestPromptsAndResourcesCanNeedMore(t *testing.T) {
 		expect(1)
 	})
 }
+
+func TestACompletionIsJudgedWithItsContext(t *testing.T) {
+	w := newWorld(t, stateless, stateless)
+	w.Edit(func(t *config.Tenant) {
+		t.Servers[0].Resources = map[string][]string{"shop://cellar/*": {"cellar:read"}}
+	})
+	w.give("shop:*")
+	for room, shown := range map[string]bool{"hall": true, "cellar": false} {
+		got := w.raw().ask(wire.MethodComplete, `{"ref":{"type":"ref/resource","uri":"shop://{room}/{item}"},`+
+			`"argument":{"name":"item","value":""},"context":{"arguments":{"room":"`+room+`"}}}`)
+		if got.Error != nil || strings.Contains(got.body, "apples") != shown {
+			t.Errorf("%s: got %s", room, got.body)
+		}
+	}
+}

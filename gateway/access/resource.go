@@ -95,9 +95,11 @@ func (p Principal) Read(server *config.Server, rules map[string][]string, name s
 	if refusal := p.Reach(config.Low, server.ReadScope()); refusal != nil || len(rules) == 0 {
 		return refusal
 	}
-	plain := plainURI(name)
+	readings := readingsOf(name)
 	for _, pattern := range slices.Sorted(maps.Keys(rules)) {
-		if folded := plainURI(pattern); !config.Match(pattern, name) && !config.Match(folded, plain) && !config.Match(folded, plain+"/") {
+		folded := readingsOf(pattern)[0]
+		fits := func(plain string) bool { return config.Match(folded, plain) || config.Match(folded, plain+"/") }
+		if !config.Match(pattern, name) && !slices.ContainsFunc(readings, fits) {
 			continue
 		}
 		for _, scope := range rules[pattern] {
@@ -109,31 +111,37 @@ func (p Principal) Read(server *config.Server, rules map[string][]string, name s
 	return nil
 }
 
-// plainURI folds the spellings that a server may take for one URI. A rule only ever asks for more,
-// so folding too much is safe.
-func plainURI(uri string) string {
+// readingsOf returns what servers may take a URI for, in one spelling, with a URL parser's reading first.
+// A rule only ever asks for more, so one reading too many is safe.
+func readingsOf(uri string) (readings []string) {
 	uri = strings.Map(func(r rune) rune {
 		if r < ' ' {
 			return -1 // URL parsers drop tabs and line ends
 		}
 		return r
 	}, strings.TrimSpace(uri))
-	uri, _, _ = strings.Cut(uri, "#")
-	uri, _, _ = strings.Cut(uri, "?")
-	uri = strings.ToLower(strings.ReplaceAll(unescape(unescape(uri)), `\`, "/"))
-	scheme, rest, ok := strings.Cut(uri, ":")
-	if !ok {
-		return uri
+	// A server that only strips the scheme knows no query, fragment or host.
+	for _, uri := range slices.Compact([]string{uri[:strings.IndexAny(uri+"#", "?#")], uri}) {
+		uri = strings.ToLower(strings.ReplaceAll(unescape(unescape(uri)), `\`, "/"))
+		scheme, whole, ok := strings.Cut(uri, ":")
+		if !ok {
+			readings = append(readings, uri)
+			continue
+		}
+		host, rest := "", whole
+		if after, ok := strings.CutPrefix(whole, "//"); ok {
+			host, rest, _ = strings.Cut(after, "/")
+		}
+		rest = path.Clean("/" + rest) // dot segments climb no higher than the host
+		if scheme != "file" || host != "localhost" {
+			readings = append(readings, scheme+":"+path.Join("/", host, rest))
+		}
+		if scheme == "file" { // its host may mean nothing
+			readings = append(readings, scheme+":"+rest)
+		}
+		readings = append(readings, scheme+":"+path.Clean("/"+whole))
 	}
-	// Dot segments climb no higher than the host, and a file's host means nothing.
-	var host string
-	if after, ok := strings.CutPrefix(rest, "//"); ok {
-		host, rest, _ = strings.Cut(after, "/")
-	}
-	if scheme == "file" && !config.IsGlob(host) {
-		host = ""
-	}
-	return scheme + ":" + path.Join("/", host, path.Clean("/"+rest))
+	return readings
 }
 
 // unescape decodes every well-formed escape, as lenient servers do.

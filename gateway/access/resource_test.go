@@ -59,13 +59,15 @@ func TestNoWildcardReachesAnotherTenant(t *testing.T) {
 }
 
 func TestAURIRuleHoldsForEverySpelling(t *testing.T) {
-	server, rules := &config.Server{Name: "files"}, map[string][]string{"file:///hr/*": {"hr:read"}, "db://payroll": {"hr:read"}}
+	server, rules := &config.Server{Name: "files"}, map[string][]string{"file:///hr/*": {"hr:read"}, "db://payroll": {"hr:read"}, "file://legal/*": {"hr:read"}}
 	outsider, insider := principal(scopes{"files:read"}, scopes{"*"}), principal(scopes{"*"}, scopes{"files:read", "HR:Read"})
 	for uri, open := range map[string]bool{
 		"file:///public/a": true, "file:///hrm/a": true, "db://payrolls": true,
 		"file:///hr/a": false, "file:///hr": false, "FILE:///HR/a": false, "file:///public/../hr/a": false, "file:///%68r/a%": false,
 		"file:///public/%252e%252e/hr/a": false, "file://localhost/hr/a": false, "file:/hr/a": false, "file:////hr//a": false,
 		`file:///public\..\hr\a`: false, " file:///h\tr/a": false, "db://payroll/": false, "db://payroll?x#y": false,
+		"file:///public/a?/../../hr/a": false, "file:///public/a#/../../hr/a": false, "db://public/../payroll": false,
+		"file://legal/a": false, "file://sales/a": true,
 	} {
 		if refusal := outsider.Read(server, rules, uri); (refusal == nil) != open || insider.Read(server, rules, uri) != nil {
 			t.Errorf("%q: got %v", uri, refusal)

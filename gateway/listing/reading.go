@@ -4,6 +4,7 @@ import (
 	"maps"
 	"regexp"
 	"slices"
+	"strings"
 
 	"github.com/countersign-mcp/countersign/gateway/access"
 	"github.com/countersign-mcp/countersign/gateway/config"
@@ -66,16 +67,38 @@ func (v View) Filter(request *wire.Message, result wire.Object) wire.Object {
 	case wire.MethodComplete:
 		template := request.Params.Object("ref").Text("uri")
 		if completion := result.Object("completion"); template != "" && completion != nil {
+			known := map[string]string{}
+			for _, m := range request.Params.Object("context").Object("arguments") {
+				known[m.Name], _ = wire.Unquote(m.Value)
+			}
+			completed := request.Params.Object("argument").Text("name")
 			return result.With("completion", keep(completion.Without("total"), "values", func(item wire.Raw) bool {
-				value, _ := wire.Unquote(item)
-				return v.Resource(templateVariable.ReplaceAllLiteralString(template, value)) == nil
+				known[completed], _ = wire.Unquote(item)
+				return v.Resource(expand(template, known)) == nil
 			}).Raw())
 		}
 	}
 	return result
 }
 
-var templateVariable = regexp.MustCompile(`\{[^}]*\}`)
+var templateExpression = regexp.MustCompile(`\{[^}]*\}`)
+
+// expand fills in what is known of a URI template's variables. It uses each value once, so that repeating a variable cannot multiply it.
+func expand(template string, known map[string]string) string {
+	used := map[string]bool{}
+	return templateExpression.ReplaceAllStringFunc(template, func(expression string) string {
+		name := strings.Trim(expression, "{}+/.*")
+		value, ok := known[name]
+		if !ok || used[name] {
+			return expression
+		}
+		used[name] = true
+		if operator := expression[1:2]; operator == "/" || operator == "." {
+			return operator + value
+		}
+		return value
+	})
+}
 
 // Subscribable takes out of a listener's filter what the caller may not hear of.
 func (v View) Subscribable(filter wire.Object) wire.Object {
