@@ -150,3 +150,43 @@ func TestADeclinedRequestDoesNotMakeTheCallAnUnknownMethod(t *testing.T) {
 	})
 	w.raw().call("confirm", `{}`).expectError(t, http.StatusOK, wire.CodeInternal, "roots/list is not available: the client speaks another era")
 }
+
+// To a handshake client the SDK puts the first round as requests of its own, and returns any later one as a result.
+func TestALaterRoundOnAHandshakeStaysUnderItsApproval(t *testing.T) {
+	w := newWorld(t, handshake, handshake)
+	w.shop.add("confirm", `{"type":"object"}`, func(ctx context.Context, call *mcp.CallToolRequest) (*mcp.CallToolResult, error) {
+		if call.Params.RequestState != "step 2" {
+			return confirm(ctx, call)
+		}
+		again, err := confirm(ctx, &mcp.CallToolRequest{Params: &mcp.CallToolParamsRaw{}})
+		again.RequestState = "step 3"
+		return again, err
+	})
+	w.classify("confirm", config.High)
+	c := w.connect(accepts)
+	id := must(c.CallTool(t.Context(), callOf("confirm", `{}`))).Meta["approval_request_id"].(string)
+	w.approve(id)
+	if got := must(c.CallTool(t.Context(), callOf("confirm", `{}`))); textOf(got) != "accept at step 3" || got.Meta["approval_request_id"] != id {
+		t.Errorf("got %s", textOf(got))
+	}
+}
+
+func TestARequestOnAServersOwnStreamReachesAClientOfAllServers(t *testing.T) {
+	w := newWorld(t, handshake, handshake)
+	w.shop.add("confirm", `{"type":"object"}`, func(_ context.Context, call *mcp.CallToolRequest) (*mcp.CallToolResult, error) {
+		ctx, cancel := context.WithTimeout(t.Context(), patience) // not the call's, so the SDK cannot tie the two
+		defer cancel()
+		answer, err := call.Session.Elicit(ctx, &mcp.ElicitParams{Message: "Sure?", RequestedSchema: json.RawMessage(`{"type":"object","properties":{}}`)})
+		if err != nil {
+			return say(err.Error()), nil
+		}
+		return say(answer.Action), nil
+	})
+	w.toAllServers()
+	c := w.connect(accepts)
+	for range 2 {
+		if got := textOf(must(c.CallTool(t.Context(), callOf("shop__confirm", `{}`)))); got != "accept" {
+			t.Fatal(got)
+		}
+	}
+}

@@ -169,7 +169,7 @@ func (x *exchange) view() listing.View {
 func (x *exchange) caller() upstream.Caller {
 	c := upstream.Caller{
 		Tenant: x.principal.TenantID, Requester: x.principal.Agent.ID,
-		Version: x.client.Version, Capabilities: x.client.Capabilities, Info: x.client.Info,
+		Version: x.client.Version, Capabilities: x.client.Capabilities, Info: x.client.Info, CallsOnly: x.endpoint == "",
 	}
 	if x.session != nil {
 		c.Session = x.session.ID

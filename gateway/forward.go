@@ -57,15 +57,11 @@ func (x *exchange) forward(ctx context.Context, e audit.Event, request *wire.Mes
 		return nil, serverError{err}
 	case response.Result != nil:
 		response = x.result(outcome.Clean(response.Result))
-		if x.client.Version.Stateless() && (x.method.cacheable && !awaitsInput(response) || response.Result.Get("cacheScope") != nil) {
+		if x.client.Version.Stateless() && (x.method.cacheable && !response.AwaitsInput() || response.Result.Get("cacheScope") != nil) {
 			response.Result = private(response.Result)
 		}
 	}
 	return response, nil
-}
-
-func awaitsInput(response *wire.Message) bool {
-	return response.Result.Text(wire.ResultType) == wire.ResultInputRequired
 }
 
 // resultOf words an outcome for the log. A server's own message may quote arguments, so only its code is kept.
@@ -81,7 +77,7 @@ func resultOf(response *wire.Message, err error) (result, reason string) {
 		return "failed", fmt.Sprintf("the server answered with error %d", response.Error.Code)
 	case response.Result.True("isError"):
 		return "failed", "the tool reported an error"
-	case awaitsInput(response):
+	case response.AwaitsInput():
 		return "awaiting_input", ""
 	default:
 		return "succeeded", ""
@@ -93,7 +89,8 @@ func (x *exchange) read(ctx context.Context) (*wire.Message, error) {
 	denied := x.view().Reading(&x.message.Message)
 	if denied == nil {
 		var guards screen
-		if x.message.Method == wire.MethodReadResource || x.message.Method == wire.MethodGetPrompt {
+		switch x.message.Method {
+		case wire.MethodReadResource, wire.MethodListResources, wire.MethodGetPrompt, wire.MethodComplete: // these carry the server's data
 			guards = screen{x.server.ReadGuards(), guard.Call{Principal: x.principal, Server: x.server.Name}}
 		}
 		return x.relay(ctx, guards)

@@ -100,3 +100,16 @@ func TestAWithheldResultSaysThatTheCallRan(t *testing.T) {
 	}
 	c.ask(wire.MethodReadResource, `{"uri":"`+priceList+`"}`).expectError(t, http.StatusOK, wire.CodeInternal, "withheld")
 }
+
+func TestResourceListsAndCompletionsAreGuarded(t *testing.T) {
+	w := newWorld(t, stateless, stateless)
+	w.guard(config.Guardrail{Name: "no produce", Stage: config.After, Action: config.Mask, Pattern: "apples|prices"})
+	for method, params := range map[string]string{
+		wire.MethodListResources: `{}`,
+		wire.MethodComplete:      `{"ref":{"type":"ref/prompt","name":"greet"},"argument":{"name":"fruit","value":""}}`,
+	} {
+		if got := w.raw().ask(method, params).body; !strings.Contains(got, "[masked]") || strings.Contains(got, "apples") || strings.Contains(got, "prices") {
+			t.Errorf("got %s", got)
+		}
+	}
+}

@@ -117,7 +117,7 @@ func (x *exchange) connect(asked wire.FromClient, tell func(context.Context, *sn
 			}
 			r.Failed = response.Error != nil || response.Result.True("isError")
 			r.Message, r.Guardrails = screenOf(guard.Call{Principal: principal, Arguments: d.Arguments}, tool).check(ctx, response)
-			r.Failed = r.Failed || awaitsInput(response) && !awaitsInput(r.Message) // it can never be finished
+			r.Failed = r.Failed || response.AwaitsInput() && !r.AwaitsInput() // it can never be finished
 			return r, nil
 		}, nil
 	}

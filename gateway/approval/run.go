@@ -131,7 +131,7 @@ func (v *visit) finish(caller context.Context, response Response, sendErr error)
 		outcome, r.Reason = Unknown, sendErr.Error()
 	case response.Failed:
 		outcome = Failed
-	case reply.Result.Text("resultType") == "input_required":
+	case reply.AwaitsInput():
 		outcome = AwaitingInput
 		next, reply = newRound(r, reply)
 	}

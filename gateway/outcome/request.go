@@ -43,7 +43,7 @@ type Reader struct {
 func Of(a approval.Answer, to Reader) wire.Object {
 	status := a.Status()
 	switch {
-	case a.State == approval.AwaitingInput && !to.Version.Stateless():
+	case a.State == approval.AwaitingInput && (a.Reply == nil || to.Version.Stateless() != (a.Reply.Result.Get(wire.ResultType) != nil)):
 		status = string(approval.Running) // the rounds are another caller's, in a form that this one cannot take
 	case a.Reply != nil:
 		return ran(a, to)

@@ -131,6 +131,13 @@ func (c *Conn) call(ctx context.Context, l *link, request *wire.Message, sink Si
 	}
 	r := relay{conn: c, link: l, sink: sink, level: level, token: meta.Get(wire.MetaProgressToken)}
 	if sink != nil && !l.version.Stateless() {
+		if c.caller.CallsOnly && l.private() && c.canBeAsked() {
+			stop, err := r.overhear(ctx)
+			if err != nil {
+				return nil, notSentError{err}
+			}
+			defer stop()
+		}
 		if parked := l.unpark(); parked != nil {
 			r.pass(parked)
 		}

@@ -221,6 +221,11 @@ func (l *link) broadcast(m *wire.Message) {
 		for box := range l.listeners {
 			box.put(m)
 		}
+	case l.private() && len(l.listeners) > 1: // they are all one client
+		for box := range l.listeners {
+			box.put(m)
+			break
+		}
 	case m.Method == wire.MethodListRoots && l.parked == nil && l.key != (slotKey{}):
 		l.parked = m
 	default:

@@ -1,7 +1,9 @@
 package upstream
 
 import (
+	"context"
 	"slices"
+	"sync"
 
 	"github.com/countersign-mcp/countersign/gateway/wire"
 )
@@ -77,4 +79,53 @@ func (r relay) ask(m *wire.Message) *wire.Message {
 		return c.remember(r.link, m)
 	}
 	return nil
+}
+
+// canBeAsked reports whether the client declared anything that a server may ask of it.
+func (c *Conn) canBeAsked() bool {
+	offered := c.offer(c.caller.Capabilities, false)
+	for _, capability := range capabilityFor {
+		if offered.Get(capability) != nil {
+			return true
+		}
+	}
+	return false
+}
+
+// overhear passes on, until stop is called, the requests that the server sends on its own stream.
+// Many servers send a tool's there. The stream stays open for the link's later calls.
+func (r *relay) overhear(ctx context.Context) (stop func(), err error) {
+	box := r.link.addListener()
+	if err := r.link.subscribe(ctx, changes); err != nil {
+		r.link.removeListener(box)
+		return nil, err
+	}
+	var turn sync.Mutex
+	sink := r.sink
+	r.sink = func(m *wire.Message) {
+		turn.Lock()
+		defer turn.Unlock()
+		sink(m)
+	}
+	over := make(chan struct{})
+	var running sync.WaitGroup
+	running.Go(func() {
+		for listening := true; listening; {
+			select {
+			case <-box.ready:
+			case <-over:
+				listening = false
+			}
+			box.drain(func(m *wire.Message) {
+				if m.IsRequest() || m.Method == wire.NotifyCancelled {
+					r.pass(m)
+				}
+			})
+		}
+	})
+	return func() {
+		r.link.removeListener(box)
+		close(over)
+		running.Wait()
+	}, nil
 }

@@ -66,10 +66,12 @@ type Caller struct {
 	Version      wire.Version
 	Capabilities wire.Raw
 	Info         wire.Raw // the client's account of itself
+	// CallsOnly is set if the client never listens to a server, so that it can be asked something only during a call.
+	CallsOnly bool
 }
 
-// Sink receives a server's notifications and requests as they come. It runs on
-// the goroutine that passed it, and never after that call has returned.
+// Sink receives a server's notifications and requests as they come. It gets
+// one at a time, and none after the call that passed it has returned.
 type Sink = func(*wire.Message)
 
 // transport carries messages to one server.

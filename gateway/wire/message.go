@@ -92,3 +92,10 @@ func (e *Error) object() Object {
 	}
 	return o
 }
+
+// AwaitsInput reports whether m is a result that asks to be continued. Handshake versions have no
+// result type, but the Go SDK's servers and clients go through rounds there too.
+func (m *Message) AwaitsInput() bool {
+	kind := m.Result.Text(ResultType)
+	return kind == ResultInputRequired || kind == "" && len(m.Result.Object("inputRequests")) > 0
+}
