@@ -53,7 +53,7 @@ func (q *Queries) GetConfigVersion(ctx context.Context, id string) (int64, error
 }
 
 const getTenant = `-- name: GetTenant :one
-SELECT id, name, sealed_secret, config_version, created_at FROM tenants WHERE id = $1
+SELECT id, name, sealed_secret, config_version, created_at, deleted_at FROM tenants WHERE id = $1
 `
 
 func (q *Queries) GetTenant(ctx context.Context, id string) (Tenant, error) {
@@ -65,6 +65,7 @@ func (q *Queries) GetTenant(ctx context.Context, id string) (Tenant, error) {
 		&i.SealedSecret,
 		&i.ConfigVersion,
 		&i.CreatedAt,
+		&i.DeletedAt,
 	)
 	return i, err
 }
@@ -103,7 +104,7 @@ func (q *Queries) ListConfigItems(ctx context.Context, tenantID string) ([]Confi
 }
 
 const listTenants = `-- name: ListTenants :many
-SELECT id, name, sealed_secret, config_version, created_at FROM tenants ORDER BY created_at, name
+SELECT id, name, sealed_secret, config_version, created_at, deleted_at FROM tenants ORDER BY created_at, name
 `
 
 func (q *Queries) ListTenants(ctx context.Context) ([]Tenant, error) {
@@ -121,6 +122,7 @@ func (q *Queries) ListTenants(ctx context.Context) ([]Tenant, error) {
 			&i.SealedSecret,
 			&i.ConfigVersion,
 			&i.CreatedAt,
+			&i.DeletedAt,
 		); err != nil {
 			return nil, err
 		}

@@ -7,6 +7,17 @@ import (
 	"context"
 )
 
+const countRecoveryCodes = `-- name: CountRecoveryCodes :one
+SELECT COUNT(*) FROM recovery_codes WHERE tenant_id = $1 AND user_id = $2
+`
+
+func (q *Queries) CountRecoveryCodes(ctx context.Context, tenantID string, userID string) (int64, error) {
+	row := q.db.QueryRowContext(ctx, countRecoveryCodes, tenantID, userID)
+	var count int64
+	err := row.Scan(&count)
+	return count, err
+}
+
 const countWrongGuess = `-- name: CountWrongGuess :exec
 INSERT INTO wrong_guesses (tenant_id, target, total, last_at) VALUES ($1, $2, 1, $3)
 ON CONFLICT (tenant_id, target) DO UPDATE SET total = wrong_guesses.total + 1, last_at = excluded.last_at
@@ -84,6 +95,15 @@ DELETE FROM passwords WHERE tenant_id = $1 AND user_id = $2
 
 func (q *Queries) DeletePassword(ctx context.Context, tenantID string, userID string) error {
 	_, err := q.db.ExecContext(ctx, deletePassword, tenantID, userID)
+	return err
+}
+
+const deleteRecoveryCodes = `-- name: DeleteRecoveryCodes :exec
+DELETE FROM recovery_codes WHERE tenant_id = $1 AND user_id = $2
+`
+
+func (q *Queries) DeleteRecoveryCodes(ctx context.Context, tenantID string, userID string) error {
+	_, err := q.db.ExecContext(ctx, deleteRecoveryCodes, tenantID, userID)
 	return err
 }
 
@@ -201,6 +221,24 @@ func (q *Queries) GetBrowser(ctx context.Context, tenantID string, userID string
 	return i, err
 }
 
+const getInvitation = `-- name: GetInvitation :one
+SELECT tenant_id, user_id, token_hash, is_setup, sealed_draft, expires_at FROM invitations WHERE tenant_id = $1 AND user_id = $2 AND expires_at > $3
+`
+
+func (q *Queries) GetInvitation(ctx context.Context, tenantID string, userID string, expiresAt int64) (Invitation, error) {
+	row := q.db.QueryRowContext(ctx, getInvitation, tenantID, userID, expiresAt)
+	var i Invitation
+	err := row.Scan(
+		&i.TenantID,
+		&i.UserID,
+		&i.TokenHash,
+		&i.IsSetup,
+		&i.SealedDraft,
+		&i.ExpiresAt,
+	)
+	return i, err
+}
+
 const getPassword = `-- name: GetPassword :one
 SELECT hash FROM passwords WHERE tenant_id = $1 AND user_id = $2
 `
@@ -226,6 +264,17 @@ func (q *Queries) GetWrongGuesses(ctx context.Context, tenantID string, target s
 		&i.LastAt,
 	)
 	return i, err
+}
+
+const hasRecoveryCode = `-- name: HasRecoveryCode :one
+SELECT EXISTS (SELECT 1 FROM recovery_codes WHERE tenant_id = $1 AND user_id = $2 AND hash = $3)
+`
+
+func (q *Queries) HasRecoveryCode(ctx context.Context, tenantID string, userID string, hash string) (bool, error) {
+	row := q.db.QueryRowContext(ctx, hasRecoveryCode, tenantID, userID, hash)
+	var exists bool
+	err := row.Scan(&exists)
+	return exists, err
 }
 
 const insertBrowser = `-- name: InsertBrowser :exec
@@ -285,6 +334,15 @@ func (q *Queries) InsertPasskey(ctx context.Context, arg InsertPasskeyParams) (i
 		return 0, err
 	}
 	return result.RowsAffected()
+}
+
+const insertRecoveryCode = `-- name: InsertRecoveryCode :exec
+INSERT INTO recovery_codes (tenant_id, user_id, hash) VALUES ($1, $2, $3)
+`
+
+func (q *Queries) InsertRecoveryCode(ctx context.Context, tenantID string, userID string, hash string) error {
+	_, err := q.db.ExecContext(ctx, insertRecoveryCode, tenantID, userID, hash)
+	return err
 }
 
 const isChallengeSpent = `-- name: IsChallengeSpent :one
@@ -525,6 +583,18 @@ INSERT INTO spent_challenges (tenant_id, nonce, expires_at) VALUES ($1, $2, $3) 
 
 func (q *Queries) SpendChallenge(ctx context.Context, tenantID string, nonce []byte, expiresAt int64) (int64, error) {
 	result, err := q.db.ExecContext(ctx, spendChallenge, tenantID, nonce, expiresAt)
+	if err != nil {
+		return 0, err
+	}
+	return result.RowsAffected()
+}
+
+const spendRecoveryCode = `-- name: SpendRecoveryCode :execrows
+DELETE FROM recovery_codes WHERE tenant_id = $1 AND user_id = $2 AND hash = $3
+`
+
+func (q *Queries) SpendRecoveryCode(ctx context.Context, tenantID string, userID string, hash string) (int64, error) {
+	result, err := q.db.ExecContext(ctx, spendRecoveryCode, tenantID, userID, hash)
 	if err != nil {
 		return 0, err
 	}

@@ -105,6 +105,12 @@ type Payload struct {
 	Sealed    []byte
 }
 
+type RecoveryCode struct {
+	TenantID string
+	UserID   string
+	Hash     string
+}
+
 type Request struct {
 	TenantID      string
 	ID            string
@@ -154,6 +160,7 @@ type Tenant struct {
 	SealedSecret  []byte
 	ConfigVersion int64
 	CreatedAt     int64
+	DeletedAt     int64
 }
 
 type WrongGuess struct {

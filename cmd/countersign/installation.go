@@ -11,6 +11,7 @@ import (
 	"os/user"
 	"path/filepath"
 	"runtime"
+	"slices"
 	"strconv"
 
 	"github.com/alecthomas/kong"
@@ -51,6 +52,7 @@ func (in *installation) close() error {
 // tenant returns the named tenant. With no name it is the only one, or else the default one.
 func (in *installation) tenant(ctx context.Context, name string) (*snapshot.Snapshot, error) {
 	all, err := in.cache.All(ctx)
+	all = slices.DeleteFunc(all, func(t *snapshot.Snapshot) bool { return t.Deleted })
 	switch {
 	case err != nil:
 		return nil, err

@@ -18,6 +18,8 @@ const (
 	SignedIn Permission = "signed_in"
 	// Decide lets a person decide the requests that name them, and see the arguments of those and of their own.
 	Decide Permission = "decide"
+	// OwnAgents lets a person manage the agents that act for them, within their own scopes.
+	OwnAgents Permission = "own_agents"
 	// ReadAudit covers the log and the ledger.
 	ReadAudit Permission = "read_audit"
 	// Administer covers everything in the tenant.
@@ -25,9 +27,9 @@ const (
 )
 
 var permissions = map[config.Role][]Permission{
-	config.Admin:          {SignedIn, Decide, ReadAudit, Administer},
-	config.Manager:        {SignedIn, Decide, ReadAudit},
-	config.Employee:       {SignedIn, Decide},
+	config.Admin:          {SignedIn, Decide, OwnAgents, ReadAudit, Administer},
+	config.Manager:        {SignedIn, Decide, OwnAgents, ReadAudit},
+	config.Employee:       {SignedIn, Decide, OwnAgents},
 	config.Viewer:         {SignedIn, ReadAudit},
 	config.ExternalClient: {SignedIn},
 }

@@ -8,12 +8,14 @@ import (
 	"context"
 	"errors"
 	"slices"
+	"time"
 
 	"github.com/countersign-mcp/countersign/gateway/access"
 	"github.com/countersign-mcp/countersign/gateway/approval"
 	"github.com/countersign-mcp/countersign/gateway/audit"
 	"github.com/countersign-mcp/countersign/gateway/config"
 	"github.com/countersign-mcp/countersign/gateway/fault"
+	"github.com/countersign-mcp/countersign/gateway/identity"
 	"github.com/countersign-mcp/countersign/gateway/snapshot"
 	"github.com/countersign-mcp/countersign/gateway/upstream"
 	"github.com/countersign-mcp/countersign/store"
@@ -43,9 +45,25 @@ type Proposal struct {
 	Accept []string
 	// DryRun works out the Result, and keeps nothing.
 	DryRun bool
+	// Own lets somebody who is no admin propose it. It must then change nothing but their own agents and tokens.
+	Own bool
 
 	// listings are those read so far, so that applying a proposal after its dry run asks no server twice.
 	listings map[string]config.Listing
+	// urgent waives the step-up.
+	urgent bool
+}
+
+// permit fails unless the actor may propose this kind of change at all. Draft.authorize then looks at what it does.
+func (p *Proposal) permit(actor access.Actor, now time.Time) error {
+	need := access.Administer
+	if p.Own && p.NewTenant == "" && !p.Refresh && len(p.Accept) == 0 {
+		need = access.OwnAgents
+	}
+	if p.urgent {
+		return actor.Need(need)
+	}
+	return actor.NeedFresh(need, now)
 }
 
 // A Result is what a proposal changed, and the configuration that came of it.
@@ -62,7 +80,7 @@ var errUndo = errors.New("undo")
 // Apply carries out a proposal. If the draft is not valid, the error is a Problems,
 // and if it must wait for a second admin, a ReferredError.
 func (s *Service) Apply(ctx context.Context, actor access.Actor, p *Proposal) (*Result, error) {
-	if err := actor.NeedFresh(access.Administer, s.db.Now()); err != nil {
+	if err := p.permit(actor, s.db.Now()); err != nil {
 		return nil, err
 	}
 	tenants, err := s.cache.All(ctx)
@@ -93,7 +111,7 @@ func (s *Service) attempt(ctx context.Context, actor access.Actor, p *Proposal, 
 				return err
 			}
 		}
-		draft, err := s.draft(ctx, tx, actor)
+		draft, err := s.draft(ctx, tx, actor, p)
 		if err != nil {
 			return err
 		}
@@ -136,7 +154,7 @@ func (s *Service) attempt(ctx context.Context, actor access.Actor, p *Proposal, 
 }
 
 // commit saves a draft, records each change as done by the author, and ends
-// the requests and grants that the new configuration no longer bears out.
+// the sessions, requests and grants that the new configuration no longer bears out.
 func (s *Service) commit(ctx context.Context, tx *store.Tx, author audit.Event, draft *config.Tenant) (*Result, error) {
 	before, err := s.cache.In(ctx, tx, draft.ID)
 	if err != nil {
@@ -149,6 +167,11 @@ func (s *Service) commit(ctx context.Context, tx *store.Tx, author audit.Event, 
 	result := &Result{Snapshot: after, saved: saved}
 	for _, item := range saved {
 		result.Changes = append(result.Changes, describe(item, before, after)...)
+		if user, ok := item.Before.(*config.User); ok {
+			if err := identity.Reconcile(ctx, tx, draft.ID, user, after.User(user.ID)); err != nil {
+				return nil, err
+			}
+		}
 	}
 	for _, change := range result.Changes {
 		if err := audit.Append(tx, change.event(author)); err != nil {
@@ -159,19 +182,6 @@ func (s *Service) commit(ctx context.Context, tx *store.Tx, author audit.Event, 
 		return result, nil
 	}
 	return result, approval.Reconcile(ctx, s.db, tx, after)
-}
-
-func (s *Service) createTenant(ctx context.Context, tx *store.Tx, actor access.Actor, name string) (string, error) {
-	if !actor.IsOperator() {
-		return "", fault.New(fault.Forbidden, "Only an operator can create a tenant.")
-	}
-	id, err := s.cache.CreateTenant(ctx, tx, name)
-	if err != nil {
-		return "", err
-	}
-	event := audit.ByActor("tenant.created", actor)
-	event.TenantID, event.Subject = id, "tenant "+name
-	return id, audit.Append(tx, event)
 }
 
 // CreateToken gives an agent another bearer token, and returns it. It cannot be shown again.

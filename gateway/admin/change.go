@@ -27,12 +27,12 @@ const (
 
 // A Change is one thing that was done to the configuration. It holds no secret.
 type Change struct {
-	// Kind is settings, group, user, agent, token, server, catalog, policy, guardrail or referral.
+	// Kind is tenant, settings, group, user, agent, token, server, catalog, policy, guardrail or referral.
 	Kind          string
 	Name          string
 	Verb          Verb
 	Before, After Entry
-	// Note says what differs in a catalogue.
+	// Note says what differs that no setting shows, as in a catalogue.
 	Note string
 }
 
@@ -63,6 +63,10 @@ func describe(saved snapshot.Change, before, after *snapshot.Snapshot) []Change 
 	switch item := cmp.Or(saved.After, saved.Before).(type) {
 	case *config.Settings:
 		change.Name = after.Name
+	case *config.Agent:
+		if old, _ := saved.Before.(*config.Agent); old != nil && old.DisabledByUser && item.Disabled && !item.DisabledByUser {
+			change.Note = "only an admin can now enable it"
+		}
 	case *config.Token:
 		change.Name = "of " + cmp.Or(after.Agent(item.AgentID), before.Agent(item.AgentID)).Name
 	case *config.Server:
@@ -117,7 +121,7 @@ func (c Change) event(author audit.Event) audit.Event {
 	if c.After != nil {
 		e.After = encode(c.After)
 	}
-	if c.Verb == Updated {
+	if c.Verb == Updated && c.Note == "" {
 		var keys []string
 		for _, edit := range c.Edits() {
 			keys = append(keys, edit.Key)

@@ -30,16 +30,19 @@ type Draft struct {
 	problems     Problems
 }
 
-func (s *Service) draft(ctx context.Context, tx *store.Tx, actor access.Actor) (*Draft, error) {
+func (s *Service) draft(ctx context.Context, tx *store.Tx, actor access.Actor, p *Proposal) (*Draft, error) {
 	stored, err := s.cache.In(ctx, tx, actor.TenantID)
 	if err != nil {
 		return nil, err
+	}
+	if stored.Deleted {
+		return nil, errDeletedTenant(stored.Name)
 	}
 	// The person may have lost their role since their request began.
 	if !actor.IsCommand() && stored.Version > 0 {
 		actor.User = stored.User(actor.User.ID)
 	}
-	if err := actor.NeedFresh(access.Administer, tx.Now); err != nil {
+	if err := p.permit(actor, tx.Now); err != nil {
 		return nil, err
 	}
 	tenant, err := s.cache.Draft(ctx, tx, actor.TenantID)
@@ -68,14 +71,21 @@ func (d *Draft) settle(founding bool) {
 			d.Users[i].Operator = true
 		}
 	}
+	for _, agent := range d.Agents {
+		agent.DisabledByUser = agent.DisabledByUser && agent.Disabled
+	}
 	agents := byID(d.Agents)
 	d.Tokens = slices.DeleteFunc(d.Tokens, func(t *config.Token) bool { return agents[t.AgentID] == nil })
 }
 
-// authorize keeps for operators what reaches beyond the tenant: the machine, its network, and other operators.
+// authorize is the one place that says who may change what. It keeps for operators
+// what reaches beyond the tenant: the machine, its network, and other operators.
 func (d *Draft) authorize() error {
 	if d.author().IsOperator() {
 		return nil
+	}
+	if !d.Actor.Can(access.Administer) {
+		return d.authorizeOwn()
 	}
 	operators := func(users []*config.User) string {
 		return config.Fingerprint(slices.DeleteFunc(slices.Clone(users), func(u *config.User) bool { return !u.Operator }))

@@ -1,6 +1,7 @@
 package admin
 
 import (
+	"fmt"
 	"maps"
 	"net/mail"
 	"regexp"
@@ -38,6 +39,8 @@ func (d *Draft) validate(unread []*config.Server) Problems {
 	d.checkToolNames(unread)
 	if i := slices.IndexFunc(d.Stored.Users, isAdmin); i >= 0 && !slices.ContainsFunc(d.Users, isAdmin) {
 		d.Refuse(Path{"users", d.Stored.Users[i].Email, "role"}, "the last admin cannot be removed, disabled or given another role")
+	} else if d.Actor.IsOperator() && d.Stored.User(d.Actor.User.ID) != nil && !slices.ContainsFunc(d.Users, isOperator) {
+		d.Refuse(Path{"users", d.Actor.User.Email, "operator"}, "you are the last operator: make somebody else one first")
 	}
 	if d.Settings.SecondAdmin && !d.Stored.Settings.SecondAdmin && len(slices.DeleteFunc(slices.Clone(d.Users), func(u *config.User) bool { return !isAdmin(u) })) < 2 {
 		d.Refuse(Path{"settings", "second_admin"}, "a second admin cannot be required while there is only one")
@@ -70,9 +73,16 @@ func checkOneOf[T ~string](d *Draft, at Path, what string, value T, choices []T)
 }
 
 func (d *Draft) checkSlug(at Path, what, name string) {
-	if !slug.MatchString(name) || len(name) > longestSlug {
-		d.Refuse(at, "%s must be at most %d letters and digits, with single - _ or . between them", what, longestSlug)
+	if problem := slugProblem(what, name); problem != "" {
+		d.Refuse(at, "%s", problem)
 	}
+}
+
+func slugProblem(what, name string) string {
+	if slug.MatchString(name) && len(name) <= longestSlug {
+		return ""
+	}
+	return fmt.Sprintf("%s must be at most %d letters and digits, with single - _ or . between them", what, longestSlug)
 }
 
 func (d *Draft) checkName(at Path, name string) {

@@ -64,6 +64,8 @@ type Agent struct {
 	// RateLimit is in calls a second; 0 is no limit.
 	RateLimit int  `json:"rateLimit"`
 	Disabled  bool `json:"disabled,omitzero"`
+	// DisabledByUser means that no admin disabled it, so its user may enable it again.
+	DisabledByUser bool `json:"disabledByUser,omitzero"`
 }
 
 // Key implements Item.

@@ -16,8 +16,10 @@ const DefaultTenant = "default"
 
 // Tenant is all that admins configure. Each list is sorted by name.
 type Tenant struct {
-	ID         string
-	Name       string
+	ID   string
+	Name string
+	// Deleted means that only its log is left.
+	Deleted    bool
 	Settings   Settings
 	Groups     []*Group
 	Users      []*User

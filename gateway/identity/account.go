@@ -32,7 +32,9 @@ type Account struct {
 	Passkeys []Passkey
 	// AppAddedAt is when the authenticator app was enrolled.
 	AppAddedAt time.Time
-	Browsers   []Browser
+	// RecoveryCodes counts those that are unused.
+	RecoveryCodes int64
+	Browsers      []Browser
 	// Fresh means that the session may change factors without another step-up.
 	Fresh bool
 }
@@ -59,10 +61,11 @@ func (s *Service) Account(ctx context.Context, session Session) (Account, error)
 	user, passkeysErr := s.passkeyUser(ctx, who)
 	app, appErr := s.authenticatorApp(ctx, who)
 	browsers, browsersErr := s.db.Read.ListBrowsers(ctx, who.TenantID, who.User.ID)
-	if err := errors.Join(factorsErr, passkeysErr, appErr, browsersErr); err != nil {
+	codes, codesErr := s.db.Read.CountRecoveryCodes(ctx, who.TenantID, who.User.ID)
+	if err := errors.Join(factorsErr, passkeysErr, appErr, browsersErr, codesErr); err != nil {
 		return Account{}, err
 	}
-	account := Account{Factors: factors, AppAddedAt: store.Time(app.CreatedAt), Fresh: s.needFresh(session) == nil}
+	account := Account{Factors: factors, AppAddedAt: store.Time(app.CreatedAt), RecoveryCodes: codes, Fresh: s.needFresh(session) == nil}
 	for i, row := range user.rows {
 		account.Passkeys = append(account.Passkeys, Passkey{
 			ID: row.ID, Name: row.Name, Synced: user.credentials[i].Flags.BackupState,

@@ -184,14 +184,9 @@ func (s *Service) saveEnrolled(ctx context.Context, tx *store.Tx, who access.Act
 
 // resetAccount ends everything that could get somebody into an account, or keep them out of it.
 func (s *Service) resetAccount(ctx context.Context, tx *store.Tx, who access.Actor) error {
-	tenantID, userID := who.TenantID, who.User.ID
-	_, err := tx.DeleteOtherBrowsers(ctx, tenantID, userID, "")
 	return errors.Join(
-		err,
-		tx.DeleteInvitation(ctx, tenantID, userID),
-		tx.DeletePasskeys(ctx, tenantID, userID),
-		tx.DeleteAuthenticatorApp(ctx, tenantID, userID),
-		tx.DeletePassword(ctx, tenantID, userID),
+		eraseAccount(ctx, tx, who.TenantID, who.User.ID),
+		s.recoveryTarget(who, who.User.Email).forget(ctx, tx),
 		s.signInTarget(who, who.User.Email).forget(ctx, tx),
 		stepUpTarget(who, config.TOTP).forget(ctx, tx),
 		stepUpTarget(who, config.Password).forget(ctx, tx),

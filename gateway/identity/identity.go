@@ -27,18 +27,19 @@ const productName = "Countersign"
 
 // The events of this package.
 const (
-	Invited         = "account.invited"
-	Enrolled        = "account.enrolled"
-	Recovered       = "account.recovered"
-	SignedIn        = "account.signed_in"
-	SignInFailed    = "account.sign_in_failed"
-	SignedOut       = "account.signed_out"
-	SteppedUp       = "account.stepped_up"
-	StepUpFailed    = "account.step_up_failed"
-	FactorAdded     = "account.factor_added"
-	FactorRenamed   = "account.factor_renamed"
-	FactorRemoved   = "account.factor_removed"
-	PasswordChanged = "account.password_changed"
+	Invited          = "account.invited"
+	Enrolled         = "account.enrolled"
+	Recovered        = "account.recovered"
+	RecoveryCodeUsed = "account.recovery_code_used"
+	SignedIn         = "account.signed_in"
+	SignInFailed     = "account.sign_in_failed"
+	SignedOut        = "account.signed_out"
+	SteppedUp        = "account.stepped_up"
+	StepUpFailed     = "account.step_up_failed"
+	FactorAdded      = "account.factor_added"
+	FactorRenamed    = "account.factor_renamed"
+	FactorRemoved    = "account.factor_removed"
+	PasswordChanged  = "account.password_changed"
 )
 
 // Service is the actions on accounts.

@@ -36,31 +36,56 @@ type Applicant struct{ Email, Name string }
 
 // Invite returns a one-time link with which a person enrols, or recovers their account.
 // It replaces their earlier link, and changes nothing else until it is used.
-// A command may invite a person in any tenant.
 func (s *Service) Invite(ctx context.Context, actor access.Actor, email string) (string, error) {
 	if err := actor.NeedFresh(access.Administer, s.db.Now()); err != nil {
 		return "", err
 	}
-	who, err := s.personAt(ctx, email)
-	switch {
-	case err != nil:
-		return "", err
-	case who.User == nil || who.TenantID != actor.TenantID && !actor.IsCommand():
-		return "", fault.New(fault.NotFound, "nobody has the address %q: add them under users, and apply the file first", config.NormalEmail(email))
-	case who.User.Disabled:
-		return "", fault.New(fault.Conflict, "the account of %s is disabled", who.User.Email)
-	case who.User.Operator && !actor.IsOperator():
-		return "", fault.New(fault.Forbidden, "only an operator can invite an operator")
-	}
-	actor.TenantID = who.TenantID
 	token := newToken()
-	err = s.db.Write(ctx, func(tx *store.Tx) error {
-		return errors.Join(putInvitation(ctx, tx, who.TenantID, who.User.ID, token, false), record(tx, Invited, actor, "user "+who.User.Email))
+	err := s.db.Write(ctx, func(tx *store.Tx) error {
+		who, err := s.invitable(ctx, tx, actor, config.NormalEmail(email))
+		if err != nil {
+			return err
+		}
+		author := actor
+		author.TenantID = who.TenantID
+		return errors.Join(putInvitation(ctx, tx, who.TenantID, who.User.ID, token, false), record(tx, Invited, author, "user "+who.User.Email))
 	})
 	if err != nil {
 		return "", err
 	}
 	return s.publicURL.JoinPath("invite", token).String(), nil
+}
+
+// invitable returns the person at an address, if the actor may have their link: whoever holds it can become them.
+// A command may invite anybody. In another tenant, an operator may invite only an admin, and only until one has enrolled.
+func (s *Service) invitable(ctx context.Context, tx *store.Tx, actor access.Actor, email string) (access.Actor, error) {
+	nobody := fault.New(fault.NotFound, "nobody has the address %q: add them under users, and apply the file first", email)
+	tenantID, err := tx.FindUserTenant(ctx, email)
+	if errors.Is(err, store.ErrNotFound) {
+		err = nobody
+	}
+	if err != nil {
+		return access.Actor{}, err
+	}
+	tenant, err := s.cache.In(ctx, tx, tenantID)
+	if err != nil {
+		return access.Actor{}, err
+	}
+	who := access.Actor{TenantID: tenantID, User: tenant.UserByEmail(email)}
+	if tenantID != actor.TenantID && !actor.IsCommand() {
+		if founding, err := awaitsAdmin(ctx, tx.Queries, &tenant.Tenant); err != nil {
+			return who, err
+		} else if !founding || !actor.IsOperator() || !who.Can(access.Administer) {
+			return who, nobody
+		}
+	}
+	switch {
+	case who.User.Disabled:
+		return who, fault.New(fault.Conflict, "the account of %s is disabled", email)
+	case who.User.Operator && !actor.IsOperator():
+		return who, fault.New(fault.Forbidden, "Only an operator can make a link for an operator.")
+	}
+	return who, nil
 }
 
 // SetupLink returns a one-time link that makes its holder an operator, or "" once an admin can sign in.
@@ -112,15 +137,13 @@ func (s *Service) awaitingSetup(ctx context.Context) (admins []string, open bool
 		return nil, false, err
 	}
 	for _, tenant := range tenants {
+		if waits, err := awaitsAdmin(ctx, s.db.Read, &tenant.Tenant); err != nil || !waits {
+			return nil, false, err
+		}
 		for _, user := range tenant.Users {
-			if !access.Can(user, access.Administer) {
-				continue
+			if access.Can(user, access.Administer) {
+				admins = append(admins, user.Email)
 			}
-			factors, err := factorsOf(ctx, s.db.Read, access.Actor{TenantID: tenant.ID, User: user})
-			if err != nil || factors.canSignIn() {
-				return nil, false, err
-			}
-			admins = append(admins, user.Email)
 		}
 	}
 	return admins, true, nil

@@ -147,7 +147,7 @@ func (c *Cache) read(ctx context.Context, db *store.Queries, row store.Tenant) (
 	if err != nil {
 		return nil, err
 	}
-	tenant := &config.Tenant{ID: row.ID, Name: row.Name}
+	tenant := &config.Tenant{ID: row.ID, Name: row.Name, Deleted: row.DeletedAt != 0}
 	for _, item := range items {
 		i := slices.IndexFunc(kinds, func(k kind) bool { return k.name == item.Kind })
 		if i < 0 {

@@ -72,13 +72,18 @@ func (s *Snapshot) Requester(agentID string) (access.Principal, bool) {
 		return access.Principal{}, false
 	}
 	user := s.users[agent.UserID]
+	return access.Principal{TenantID: s.ID, TenantName: s.Name, User: user, Agent: agent, UserScopes: s.ScopesOf(user)}, true
+}
+
+// ScopesOf returns the scopes given to a user and to their groups.
+func (s *Snapshot) ScopesOf(user *config.User) []string {
 	scopes := slices.Clone(user.Scopes)
 	for _, group := range s.Groups {
 		if user.In(group.Name) {
 			scopes = append(scopes, group.Scopes...)
 		}
 	}
-	return access.Principal{TenantID: s.ID, TenantName: s.Name, User: user, Agent: agent, UserScopes: scopes}, true
+	return scopes
 }
 
 // Principal returns who a client is under this version, if its credential still stands.

@@ -8,7 +8,9 @@ CREATE TABLE tenants (
     sealed_secret  BYTEA  NOT NULL,
     -- Moves with every change to the tenant's config_items.
     config_version BIGINT NOT NULL,
-    created_at     BIGINT NOT NULL
+    created_at     BIGINT NOT NULL,
+    -- A deleted tenant keeps its row, so that its log can still be found and verified.
+    deleted_at     BIGINT NOT NULL DEFAULT 0
 );
 
 -- Configuration is always read whole, so each thing is one sealed JSON document.

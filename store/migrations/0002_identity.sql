@@ -33,6 +33,14 @@ CREATE TABLE passkeys (
     PRIMARY KEY (tenant_id, user_id, id)
 );
 
+-- A code is deleted as it is used.
+CREATE TABLE recovery_codes (
+    tenant_id TEXT NOT NULL REFERENCES tenants (id),
+    user_id   TEXT NOT NULL,
+    hash      TEXT NOT NULL,
+    PRIMARY KEY (tenant_id, user_id, hash)
+);
+
 -- A passkey challenge is stored only once it is answered, so asking for one costs no write.
 CREATE TABLE spent_challenges (
     tenant_id  TEXT   NOT NULL REFERENCES tenants (id),

@@ -118,3 +118,21 @@ DELETE FROM wrong_guesses WHERE tenant_id = $1 AND target = $2;
 
 -- name: SweepWrongGuesses :exec
 DELETE FROM wrong_guesses WHERE last_at < $1;
+
+-- name: GetInvitation :one
+SELECT * FROM invitations WHERE tenant_id = $1 AND user_id = $2 AND expires_at > $3;
+
+-- name: InsertRecoveryCode :exec
+INSERT INTO recovery_codes (tenant_id, user_id, hash) VALUES ($1, $2, $3);
+
+-- name: CountRecoveryCodes :one
+SELECT COUNT(*) FROM recovery_codes WHERE tenant_id = $1 AND user_id = $2;
+
+-- name: HasRecoveryCode :one
+SELECT EXISTS (SELECT 1 FROM recovery_codes WHERE tenant_id = $1 AND user_id = $2 AND hash = $3);
+
+-- name: SpendRecoveryCode :execrows
+DELETE FROM recovery_codes WHERE tenant_id = $1 AND user_id = $2 AND hash = $3;
+
+-- name: DeleteRecoveryCodes :exec
+DELETE FROM recovery_codes WHERE tenant_id = $1 AND user_id = $2;

@@ -147,7 +147,7 @@ func (e editor) user(it entry, old *config.User) *config.User {
 
 func (e editor) agent(it entry, old *config.Agent) *config.Agent {
 	agent := config.NewAgent(it.name, "")
-	agent.Disabled = old != nil && old.Disabled
+	agent.Disabled, agent.DisabledByUser = old != nil && old.Disabled, old != nil && old.DisabledByUser
 	it.fields(fields{
 		"name": named, "user": into(&agent.UserID, e.userID), "role": word(&agent.Role), "scopes": each(&agent.Scopes, value.scope),
 		"wait": func(v value) {

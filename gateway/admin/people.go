@@ -1,0 +1,34 @@
+package admin
+
+import (
+	"slices"
+
+	"github.com/countersign-mcp/countersign/gateway/config"
+)
+
+// A Seat is a server's or a policy's list of approvers.
+type Seat struct {
+	At        Path
+	Approvers *[]config.Approver
+}
+
+// Seats returns the lists that name an approver.
+func Seats(t *config.Tenant, approver config.Approver) (seats []Seat) {
+	for _, server := range t.Servers {
+		seats = append(seats, Seat{Path{"servers", server.Name}, &server.Approvers})
+	}
+	for _, p := range t.Policies {
+		seats = append(seats, Seat{Path{"policies", p.Name}, &p.Approvers})
+	}
+	return slices.DeleteFunc(seats, func(s Seat) bool { return !slices.Contains(*s.Approvers, approver) })
+}
+
+// AgentsOf returns a user's agents.
+func AgentsOf(t *config.Tenant, userID string) []*config.Agent {
+	return slices.DeleteFunc(slices.Clone(t.Agents), func(a *config.Agent) bool { return a.UserID != userID })
+}
+
+// MembersOf returns a group's users.
+func MembersOf(t *config.Tenant, group string) []*config.User {
+	return slices.DeleteFunc(slices.Clone(t.Users), func(u *config.User) bool { return !u.In(group) })
+}

@@ -1,0 +1,136 @@
+package admin
+
+import (
+	"context"
+	"errors"
+	"slices"
+
+	"github.com/countersign-mcp/countersign/gateway/access"
+	"github.com/countersign-mcp/countersign/gateway/approval"
+	"github.com/countersign-mcp/countersign/gateway/audit"
+	"github.com/countersign-mcp/countersign/gateway/config"
+	"github.com/countersign-mcp/countersign/gateway/fault"
+	"github.com/countersign-mcp/countersign/gateway/snapshot"
+	"github.com/countersign-mcp/countersign/store"
+)
+
+func (s *Service) createTenant(ctx context.Context, tx *store.Tx, actor access.Actor, name string) (string, error) {
+	if err := s.needOperator(ctx, tx, actor); err != nil {
+		return "", err
+	}
+	if err := checkNameIsFree(ctx, tx, name); err != nil {
+		return "", err
+	}
+	id, err := s.cache.CreateTenant(ctx, tx, name)
+	if err != nil {
+		return "", err
+	}
+	event := audit.ByActor("tenant.created", actor)
+	event.TenantID, event.Subject = id, "tenant "+name
+	return id, audit.Append(tx, event)
+}
+
+// RenameTenant changes a tenant's name, if it is still the one that the operator saw.
+func (s *Service) RenameTenant(ctx context.Context, actor access.Actor, tenantID, from, to string) error {
+	return s.changeTenant(ctx, actor, tenantID, func(tx *store.Tx, tenant *snapshot.Snapshot, author audit.Event) error {
+		if tenant.Name == to {
+			return nil
+		}
+		if tenant.Name != from {
+			return fault.New(fault.Conflict, "Somebody else has renamed it to %s. Saving again replaces that with yours.", tenant.Name).On("tenant")
+		}
+		if problem := slugProblem("the tenant's name", to); problem != "" {
+			return fault.New(fault.Invalid, "%s", problem).On("tenant")
+		}
+		if err := checkNameIsFree(ctx, tx, to); err != nil {
+			return err
+		}
+		_, err := tx.AdvanceConfigVersion(ctx, tenantID)
+		change := Change{Kind: "tenant", Name: to, Verb: Updated, Before: Entry{}.with("name", from), After: Entry{}.with("name", to)}
+		if err := errors.Join(err, tx.RenameTenant(ctx, tenantID, to), audit.Append(tx, change.event(author))); err != nil {
+			return err
+		}
+		// An argument can be bound to the tenant's name.
+		if tenant, err = s.cache.In(ctx, tx, tenantID); err != nil {
+			return err
+		}
+		return approval.Reconcile(ctx, s.db, tx, tenant)
+	})
+}
+
+// DeleteTenant removes all that a tenant has but its log, which stays under its name. The name confirms which is meant.
+func (s *Service) DeleteTenant(ctx context.Context, actor access.Actor, tenantID, name string) error {
+	return s.changeTenant(ctx, actor, tenantID, func(tx *store.Tx, tenant *snapshot.Snapshot, author audit.Event) error {
+		if slices.ContainsFunc(tenant.Users, isOperator) {
+			return fault.New(fault.Invalid, "An operator belongs to this tenant, so it cannot be deleted.")
+		}
+		if name != tenant.Name {
+			return fault.New(fault.Invalid, "Type %s to confirm.", tenant.Name).On("tenant")
+		}
+		_, err := tx.AdvanceConfigVersion(ctx, tenantID)
+		if err := errors.Join(err, tx.MarkTenantDeleted(ctx, tenantID, tx.Now.UnixMilli())); err != nil {
+			return err
+		}
+		if _, err := s.commit(ctx, tx, author, &config.Tenant{ID: tenantID, Name: name, Settings: tenant.Settings}); err != nil {
+			return err
+		}
+		change := Change{Kind: "tenant", Name: name, Verb: Deleted, Before: Entry{}.with("name", name)}
+		return errors.Join(tx.EraseTenantPayloads(ctx, tenantID), audit.Append(tx, change.event(author)))
+	})
+}
+
+// changeTenant runs an operator's change to any tenant. The author records in that tenant's log, not the operator's own.
+func (s *Service) changeTenant(
+	ctx context.Context, actor access.Actor, tenantID string, change func(tx *store.Tx, tenant *snapshot.Snapshot, author audit.Event) error,
+) error {
+	return s.db.Write(ctx, func(tx *store.Tx) error {
+		if err := s.needOperator(ctx, tx, actor); err != nil {
+			return err
+		}
+		tenant, err := s.cache.In(ctx, tx, tenantID)
+		switch {
+		case errors.Is(err, store.ErrNotFound), err == nil && tenant.Deleted:
+			return fault.New(fault.NotFound, "There is no such tenant. It may have been deleted.")
+		case err != nil:
+			return err
+		case tenant.Name == config.DefaultTenant:
+			return fault.New(fault.Invalid, "The default tenant cannot be renamed or deleted: it is the one that files and commands mean when they name none.")
+		}
+		author := audit.ByActor("", actor)
+		author.TenantID = tenantID
+		return change(tx, tenant, author)
+	})
+}
+
+// needOperator goes by the configuration as the transaction sees it.
+func (s *Service) needOperator(ctx context.Context, tx *store.Tx, actor access.Actor) error {
+	if !actor.IsCommand() {
+		home, err := s.cache.In(ctx, tx, actor.TenantID)
+		if err != nil {
+			return err
+		}
+		actor.User = home.User(actor.User.ID)
+	}
+	if !actor.IsOperator() {
+		return fault.New(fault.Forbidden, "Only an operator can create, rename or delete a tenant.")
+	}
+	return actor.NeedFresh(access.Administer, tx.Now)
+}
+
+func checkNameIsFree(ctx context.Context, tx *store.Tx, name string) error {
+	tenants, err := tx.ListTenants(ctx)
+	switch i := slices.IndexFunc(tenants, func(t store.Tenant) bool { return t.Name == name }); {
+	case err != nil || i < 0:
+		return err
+	case tenants[i].DeletedAt != 0:
+		return errDeletedTenant(name)
+	default:
+		return fault.New(fault.Invalid, "there is a tenant named %s already", name).On("tenant")
+	}
+}
+
+func errDeletedTenant(name string) error {
+	return fault.New(fault.Invalid, "the tenant %s was deleted, and its log keeps the name: choose another", name).On("tenant")
+}
+
+func isOperator(user *config.User) bool { return user.Operator && isAdmin(user) }

@@ -1,0 +1,125 @@
+package identity
+
+import (
+	"context"
+	"encoding/hex"
+	"errors"
+	"strings"
+	"time"
+	"unicode"
+
+	"github.com/countersign-mcp/countersign/gateway/access"
+	"github.com/countersign-mcp/countersign/gateway/config"
+	"github.com/countersign-mcp/countersign/gateway/fault"
+	"github.com/countersign-mcp/countersign/store"
+)
+
+const (
+	recoveryCodes = 10
+	// recoveryCodeLength is in base32 digits, so a code has 80 bits.
+	recoveryCodeLength = 16
+	// ceremonyLifetime is how long somebody who has used a code has to enrol again.
+	ceremonyLifetime = 30 * time.Minute
+
+	byRecoveryCode config.Method = "recovery code"
+)
+
+var errWrongRecoveryCode = fault.New(fault.Invalid, "The address or the recovery code is not right, or the code has been used.")
+
+// NewRecoveryCodes returns a person's new codes, which end their earlier ones. They cannot be shown again.
+func (s *Service) NewRecoveryCodes(ctx context.Context, session Session) ([]string, error) {
+	who, codes := session.Actor, make([]string, recoveryCodes)
+	err := s.changeFactors(ctx, session, FactorAdded, func(tx *store.Tx) (string, error) {
+		err := tx.DeleteRecoveryCodes(ctx, who.TenantID, who.User.ID)
+		for i := 0; i < len(codes) && err == nil; i++ {
+			codes[i] = newToken()[:recoveryCodeLength]
+			err = tx.InsertRecoveryCode(ctx, who.TenantID, who.User.ID, s.hashRecoveryCode(who.User.ID, codes[i]))
+		}
+		return "recovery codes", err
+	})
+	if err != nil {
+		return nil, err
+	}
+	return codes, nil
+}
+
+// hashRecoveryCode is keyed, so that writing to the database cannot plant a code.
+func (s *Service) hashRecoveryCode(userID, code string) string {
+	return hex.EncodeToString(s.db.Keys.Derive("recovery code " + userID + " " + code))
+}
+
+// parseRecoveryCode takes a code as it is copied from paper. Base32 has no 0 or 1, so those are misread letters.
+func parseRecoveryCode(typed string) (string, error) {
+	code := strings.Map(func(r rune) rune {
+		if !unicode.IsLetter(r) && !unicode.IsDigit(r) {
+			return -1
+		}
+		return unicode.ToLower(r)
+	}, strings.NewReplacer("0", "o", "1", "l").Replace(typed))
+	if len(code) != recoveryCodeLength {
+		return "", fault.New(fault.Invalid, "A recovery code has %d letters and digits.", recoveryCodeLength).On("code")
+	}
+	return code, nil
+}
+
+// UseRecoveryCode spends a code, and returns the token of a link that recovers the account. It signs nobody in.
+// The answer and the throttling are the same whether or not the account exists.
+func (s *Service) UseRecoveryCode(ctx context.Context, email, typed string) (string, error) {
+	code, err := parseRecoveryCode(typed)
+	if err != nil {
+		return "", err
+	}
+	who, err := s.personAt(ctx, email)
+	if err != nil {
+		return "", err
+	}
+	userID, reason := "", "unknown or disabled account"
+	if who.Can(access.SignedIn) {
+		userID, reason = who.User.ID, "wrong recovery code"
+	}
+	t, hash := s.recoveryTarget(who, email), s.hashRecoveryCode(userID, code)
+	right, err := s.guess(ctx, t, failure(SignInFailed, who, byRecoveryCode, reason), func() (bool, error) {
+		return s.db.Read.HasRecoveryCode(ctx, who.TenantID, userID, hash)
+	})
+	if err != nil {
+		return "", err
+	}
+	if !right {
+		return "", errWrongRecoveryCode
+	}
+	token := newToken()
+	err = s.db.Write(ctx, func(tx *store.Tx) error {
+		if spent, err := tx.SpendRecoveryCode(ctx, who.TenantID, userID, hash); err != nil {
+			return err
+		} else if spent == 0 {
+			return errWrongRecoveryCode
+		}
+		return errors.Join(
+			tx.PutInvitation(ctx, store.PutInvitationParams{
+				TenantID: who.TenantID, UserID: userID, TokenHash: config.HashToken(token), ExpiresAt: tx.Now.Add(ceremonyLifetime).UnixMilli(),
+			}),
+			t.forget(ctx, tx), record(tx, RecoveryCodeUsed, who, string(byRecoveryCode)),
+		)
+	})
+	if err != nil {
+		return "", err
+	}
+	return token, nil
+}
+
+func (s *Service) recoveryTarget(who access.Actor, email string) target {
+	t := s.signInTarget(who, email)
+	t.name = "recovery " + t.name
+	return t
+}
+
+// OffersRecoveryCodes reports whether the person has only just enrolled, and has no codes yet.
+func (s *Service) OffersRecoveryCodes(ctx context.Context, session Session) (bool, error) {
+	if fresh := s.needFresh(session) == nil; !fresh {
+		return false, nil
+	}
+	account, err := s.Account(ctx, session)
+	old := func(added time.Time) bool { return !added.IsZero() && s.db.Now().Sub(added) > access.StepUpLasts }
+	established := old(account.AppAddedAt) || len(account.Passkeys) > 0 && old(account.Passkeys[0].CreatedAt)
+	return err == nil && account.RecoveryCodes == 0 && !established, err
+}

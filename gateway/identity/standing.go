@@ -1,0 +1,95 @@
+package identity
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"github.com/countersign-mcp/countersign/gateway/access"
+	"github.com/countersign-mcp/countersign/gateway/config"
+	"github.com/countersign-mcp/countersign/store"
+)
+
+// A Standing is how far a person has come with their account, as admins see it.
+type Standing struct {
+	Factors Factors
+	// LinkExpires is when their unused link ends, if they have one.
+	LinkExpires time.Time
+}
+
+// Enrolled reports whether the person has a way to sign in.
+func (s Standing) Enrolled() bool { return s.Factors.canSignIn() }
+
+// Standings returns those of some of an admin's people, by their ids.
+func (s *Service) Standings(ctx context.Context, actor access.Actor, users ...*config.User) (map[string]Standing, error) {
+	if err := actor.Need(access.Administer); err != nil {
+		return nil, err
+	}
+	standings := make(map[string]Standing, len(users))
+	for _, user := range users {
+		factors, factorsErr := factorsOf(ctx, s.db.Read, access.Actor{TenantID: actor.TenantID, User: user})
+		link, linkErr := optional(s.db.Read.GetInvitation(ctx, actor.TenantID, user.ID, s.db.Now().UnixMilli()))
+		if err := errors.Join(factorsErr, linkErr); err != nil {
+			return nil, err
+		}
+		standings[user.ID] = Standing{Factors: factors, LinkExpires: store.Time(link.ExpiresAt)}
+	}
+	return standings, nil
+}
+
+// Reconcile ends what a change to a user takes away. After is nil if they were removed.
+// Call it in the transaction of the change, so that undoing the change brings nothing back.
+func Reconcile(ctx context.Context, tx *store.Tx, tenantID string, before, after *config.User) error {
+	switch {
+	case after == nil:
+		return eraseAccount(ctx, tx, tenantID, before.ID)
+	case after.Disabled:
+		return shutOut(ctx, tx, tenantID, before.ID)
+	case after.Operator && !before.Operator, after.Role == config.Admin && before.Role != config.Admin:
+		// Their link may be in the hands of somebody who was trusted only with the lesser account.
+		return tx.DeleteInvitation(ctx, tenantID, before.ID)
+	default:
+		return nil
+	}
+}
+
+// shutOut ends a person's sessions and their link.
+func shutOut(ctx context.Context, tx *store.Tx, tenantID, userID string) error {
+	_, err := tx.DeleteOtherBrowsers(ctx, tenantID, userID, "")
+	tx.Signal(store.InboxTopic(tenantID)) // an open page's stream then finds its session gone
+	return errors.Join(err, tx.DeleteInvitation(ctx, tenantID, userID))
+}
+
+// eraseAccount ends everything that could get somebody into an account.
+func eraseAccount(ctx context.Context, tx *store.Tx, tenantID, userID string) error {
+	return errors.Join(
+		shutOut(ctx, tx, tenantID, userID),
+		tx.DeletePasskeys(ctx, tenantID, userID),
+		tx.DeleteAuthenticatorApp(ctx, tenantID, userID),
+		tx.DeletePassword(ctx, tenantID, userID),
+		tx.DeleteRecoveryCodes(ctx, tenantID, userID),
+	)
+}
+
+// AwaitsAdmin reports, to an operator, whether none of a tenant's admins has enrolled.
+func (s *Service) AwaitsAdmin(ctx context.Context, actor access.Actor, tenantID string) (bool, error) {
+	if !actor.IsOperator() {
+		return false, nil
+	}
+	tenant, err := s.cache.Current(ctx, tenantID)
+	if err != nil {
+		return false, err
+	}
+	return awaitsAdmin(ctx, s.db.Read, &tenant.Tenant)
+}
+
+func awaitsAdmin(ctx context.Context, db *store.Queries, tenant *config.Tenant) (bool, error) {
+	for _, user := range tenant.Users {
+		if access.Can(user, access.Administer) {
+			if factors, err := factorsOf(ctx, db, access.Actor{TenantID: tenant.ID, User: user}); err != nil || factors.canSignIn() {
+				return false, err
+			}
+		}
+	}
+	return true, nil
+}

@@ -1,0 +1,146 @@
+package report
+
+import (
+	"context"
+	"strings"
+	"time"
+
+	"github.com/countersign-mcp/countersign/gateway/access"
+	"github.com/countersign-mcp/countersign/gateway/admin"
+	"github.com/countersign-mcp/countersign/gateway/audit"
+	"github.com/countersign-mcp/countersign/gateway/config"
+	"github.com/countersign-mcp/countersign/gateway/snapshot"
+)
+
+// An AgentRow is an agent at a glance.
+type AgentRow struct {
+	*config.Agent
+	User *config.User
+	// Visible are the tools that it can list.
+	Visible  []Sight
+	LastCall time.Time
+}
+
+// A Sight is how the levels of access judge one tool for one agent.
+type Sight struct {
+	Tool *snapshot.Tool
+	snapshot.Judgement
+}
+
+// An Agent is all that an agent's page shows.
+type Agent struct {
+	AgentRow
+	Tokens []Token
+	// Hidden are the tools that it cannot list. Only admins learn of them.
+	Hidden []Sight
+}
+
+// A Token is one of an agent's, with what the log says of its use.
+type Token struct {
+	*config.Token
+	// LastCall is zero if it has made none since IdleSince, which is zero if it has made none at all.
+	LastCall, IdleSince time.Time
+}
+
+// usageScan bounds how many of an agent's records are read to tell which tokens it uses.
+const usageScan = 100
+
+// AgentConfiguration returns the tenant for the forms of agents, which show of it only what the actor may know.
+func (s *Service) AgentConfiguration(ctx context.Context, actor access.Actor) (*snapshot.Snapshot, error) {
+	if err := actor.Need(access.OwnAgents); err != nil {
+		return nil, err
+	}
+	return s.cache.Current(ctx, actor.TenantID)
+}
+
+// FindAgent returns one of the agents that the actor manages, with its tenant.
+func (s *Service) FindAgent(ctx context.Context, actor access.Actor, id string) (*snapshot.Snapshot, *config.Agent, error) {
+	tenant, err := s.AgentConfiguration(ctx, actor)
+	if err != nil {
+		return nil, nil, err
+	}
+	if !admin.Manages(actor, tenant.Agent(id)) {
+		return nil, nil, admin.ErrNoAgent
+	}
+	return tenant, tenant.Agent(id), nil
+}
+
+// Agents returns those that the actor manages, by name.
+func (s *Service) Agents(ctx context.Context, actor access.Actor) (rows []AgentRow, err error) {
+	tenant, err := s.AgentConfiguration(ctx, actor)
+	if err != nil {
+		return nil, err
+	}
+	for _, agent := range tenant.Agents {
+		if admin.Manages(actor, agent) {
+			page, err := s.agent(ctx, tenant, agent, nil)
+			if err != nil {
+				return nil, err
+			}
+			rows = append(rows, page.AgentRow)
+		}
+	}
+	return rows, nil
+}
+
+// Agent returns one that the actor manages.
+func (s *Service) Agent(ctx context.Context, actor access.Actor, id string) (Agent, error) {
+	tenant, agent, err := s.FindAgent(ctx, actor, id)
+	if err != nil {
+		return Agent{}, err
+	}
+	page, err := s.agent(ctx, tenant, agent, admin.TokensOf(&tenant.Tenant, id))
+	if !actor.Can(access.Administer) {
+		page.Hidden = nil
+	}
+	return page, err
+}
+
+func (s *Service) agent(ctx context.Context, tenant *snapshot.Snapshot, agent *config.Agent, tokens []*config.Token) (Agent, error) {
+	p, _ := tenant.Requester(agent.ID)
+	page := Agent{AgentRow: AgentRow{Agent: agent, User: p.User}}
+	for _, server := range tenant.Servers {
+		for _, tool := range tenant.Server(server.Name).Pinned() {
+			if sight := (Sight{tool, snapshot.Judge(p, tool, nil)}); sight.Listed() {
+				page.Visible = append(page.Visible, sight)
+			} else {
+				page.Hidden = append(page.Hidden, sight)
+			}
+		}
+	}
+	for _, token := range tokens {
+		page.Tokens = append(page.Tokens, Token{Token: token})
+	}
+	err := s.readUsage(ctx, tenant.ID, &page)
+	return page, err
+}
+
+// readUsage takes the last calls from the log's index, so that a call writes nothing for this page's sake.
+func (s *Service) readUsage(ctx context.Context, tenantID string, page *Agent) error {
+	read := 0
+	for record, err := range audit.Search(ctx, s.db, tenantID, audit.Filter{AgentID: page.ID}, audit.NewestFirst) {
+		if err != nil {
+			return err
+		}
+		called, unknown := strings.HasPrefix(record.Event.Event, "mcp."), 0
+		if called && page.LastCall.IsZero() {
+			page.LastCall = record.CreatedAt
+		}
+		for i := range page.Tokens {
+			switch token := &page.Tokens[i]; {
+			case !token.LastCall.IsZero():
+			case called && record.ClientID == token.ID:
+				token.LastCall = record.CreatedAt
+			case record.CreatedAt.Before(token.CreatedAt):
+			case read >= usageScan:
+				token.IdleSince = record.CreatedAt
+			default:
+				unknown++
+			}
+		}
+		if read++; unknown == 0 && !page.LastCall.IsZero() {
+			break
+		}
+	}
+	return nil
+}
