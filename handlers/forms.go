@@ -31,7 +31,11 @@ func (h *Handlers) serveForm(c echo.Context, f form.Form, page formPage, then st
 }
 
 func (h *Handlers) openForm(c echo.Context, f form.Form, page formPage) error {
-	tenant, err := h.Report.Configuration(c.Request().Context(), actorOf(c))
+	read := h.Report.Configuration
+	if f.Proposal.Own {
+		read = h.Report.AgentConfiguration
+	}
+	tenant, err := read(c.Request().Context(), actorOf(c))
 	if err != nil {
 		return err
 	}

@@ -63,7 +63,7 @@ func TestANewAdminsStepsTickThemselvesOff(t *testing.T) {
 	v := s.signedIn(admin)
 	v.get("/").shows(200, "Add a server", "/servers/_new").lacks("· done")
 	s.AddServer(&config.Server{Name: "files", Catalog: gatewaytest.Catalog("write_file")})
-	v.get("/").shows(200, "Add a server · done", "countersign token create")
+	v.get("/").shows(200, "Add a server · done", `href="/agents/_new"`)
 	bot := s.NewAgent("bot", admin)
 	v.get("/").shows(200, "Connect an agent · done")
 	s.Deny(admin, bot.Call("files", "write_file", `{}`).ID, "")

@@ -1,6 +1,7 @@
 package handlers
 
 import (
+	"github.com/a-h/templ"
 	"github.com/labstack/echo/v4"
 
 	"github.com/countersign-mcp/countersign/gateway/admin/form"
@@ -8,5 +9,6 @@ import (
 )
 
 func (h *Handlers) editSettings(c echo.Context) error {
-	return h.serveForm(c, form.Settings(), views.Settings, views.Saved.At("/settings"))
+	page := func(f views.Form) templ.Component { return views.Settings(f, actorOf(c).IsOperator()) }
+	return h.serveForm(c, form.Settings(), page, views.Saved.At("/settings"))
 }

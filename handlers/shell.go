@@ -16,6 +16,7 @@ var navigation = []struct {
 }{
 	{views.Link{Label: "Inbox", Path: "/", Icon: "inbox"}, []access.Permission{access.SignedIn}},
 	{views.Link{Label: "Grants", Path: "/grants", Icon: "key"}, []access.Permission{access.Decide, access.ReadAudit}},
+	{views.Link{Label: "Agents", Path: "/agents", Icon: "robot"}, []access.Permission{access.OwnAgents}},
 	{views.Link{Label: "Audit log", Path: "/audit", Icon: "list-details"}, []access.Permission{access.ReadAudit}},
 	{views.Link{Label: "Consent ledger", Path: "/ledger", Icon: "book-2"}, []access.Permission{access.ReadAudit}},
 }
@@ -26,6 +27,7 @@ func administration(changedServers int) []views.Link {
 		{Label: "Policies", Path: "/policies", Icon: "scale"},
 		{Label: "Servers", Path: "/servers", Icon: "server", Count: changedServers, Counted: "with changes to review"},
 		{Label: "Guardrails", Path: "/guardrails", Icon: "shield-check"},
+		{Label: "People", Path: "/people", Icon: "users"},
 		{Label: "Settings", Path: "/settings", Icon: "settings"},
 	}
 }
@@ -48,13 +50,23 @@ func (h *Handlers) frame(c echo.Context) error {
 		if err != nil {
 			return err
 		}
-		shell.Administration, shell.Done = administration(changed), views.Done(c.QueryParam("done"))
+		shell.Administration = administration(changed)
 		tenant, err := h.Report.Configuration(r.Context(), actor)
 		if err != nil {
 			return err
 		}
 		if waiting := len(tenant.Referrals); waiting > 0 || tenant.Settings.SecondAdmin {
 			shell.Administration = append(shell.Administration, views.Link{Label: "Referrals", Path: "/referrals", Icon: "git-compare", Count: waiting, Counted: "awaiting a second admin"})
+		}
+	}
+	if several, err := h.Report.RunsTenants(r.Context(), actor); err != nil {
+		return err
+	} else if several {
+		shell.Administration = append(shell.Administration, views.Link{Label: "Tenants", Path: "/tenants", Icon: "copy"})
+	}
+	if shell.Done = views.Done(c.QueryParam("done")); r.URL.Path == "/" {
+		if shell.OffersRecoveryCodes, err = h.Identity.OffersRecoveryCodes(r.Context(), sessionOf(c)); err != nil {
+			return err
 		}
 	}
 	c.SetRequest(r.WithContext(views.WithShell(r.Context(), shell)))

@@ -75,10 +75,7 @@ func (s *site) invite(email string) string {
 // signedIn enrols a person with a password and an app, which leaves them signed in.
 func (s *site) signedIn(email string) *visitor {
 	s.t.Helper()
-	v, link := s.visitor(), s.invite(email)
-	v.secret = v.post(link, "password", password).find(`href="otpauth://[^"]*secret=(\w+)`)
-	v.post(link, "totp", v.code()).leadsTo("/")
-	return v
+	return s.enrolled(s.invite(email))
 }
 
 // must is for steps that only set a test up.

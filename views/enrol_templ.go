@@ -106,7 +106,7 @@ func Invitation(form Form, invitation identity.Invitation, link string, reach Pa
 						}()
 					}
 					ctx = templ.InitializeContext(ctx)
-					templ_7745c5c3_Err = templruntime.WriteString(templ_7745c5c3_Buffer, 7, "When you finish, your old passkeys, password and authenticator app stop working, and your browsers are signed out.")
+					templ_7745c5c3_Err = templruntime.WriteString(templ_7745c5c3_Buffer, 7, "When you finish, your old passkeys, password, authenticator app and recovery codes stop working, and your browsers are signed out.")
 					if templ_7745c5c3_Err != nil {
 						return templ_7745c5c3_Err
 					}

@@ -26,6 +26,8 @@ type Shell struct {
 	// Administration is empty for anybody but an admin.
 	Administration []Link
 	Done           Done
+	// OffersRecoveryCodes is set on the page where an enrolment ends.
+	OffersRecoveryCodes bool
 }
 
 // Link is one entry of the navigation.

@@ -159,7 +159,7 @@ func SignIn(form Form, next string, reach PasskeyReach, awaitsSetup bool) templ.
 				}
 				templ.ReleaseBuffer(templ_7745c5c3_Buffer)
 			}
-			templ_7745c5c3_Err = templruntime.WriteString(templ_7745c5c3_Buffer, 9, ">Sign in</button></form><p class=\"faint small mt-3\">Lost your passkey or your phone? Ask an admin for a recovery link.</p>")
+			templ_7745c5c3_Err = templruntime.WriteString(templ_7745c5c3_Buffer, 9, ">Sign in</button></form><p class=\"faint small mt-3\">Lost your passkey or your phone? <a href=\"/recover\">Use a recovery code</a>, or ask an admin for a link.</p>")
 			if templ_7745c5c3_Err != nil {
 				return templ_7745c5c3_Err
 			}

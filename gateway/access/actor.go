@@ -24,6 +24,8 @@ const (
 	ReadAudit Permission = "read_audit"
 	// Administer covers everything in the tenant.
 	Administer Permission = "administer"
+	// Operate covers the installation. No role has it: an admin who is marked as an operator does.
+	Operate Permission = "operate"
 )
 
 var permissions = map[config.Role][]Permission{
@@ -36,6 +38,9 @@ var permissions = map[config.Role][]Permission{
 
 // Can reports whether a user, who may be missing or disabled, holds a permission.
 func Can(user *config.User, p Permission) bool {
+	if p == Operate {
+		return Can(user, Administer) && user.Operator
+	}
 	return user != nil && !user.Disabled && slices.Contains(permissions[user.Role], p)
 }
 
@@ -63,7 +68,7 @@ func Command(tenantID, systemUser string) Actor {
 func (a Actor) IsCommand() bool { return a.command }
 
 // IsOperator reports whether the actor also runs the installation.
-func (a Actor) IsOperator() bool { return a.Can(Administer) && a.User.Operator }
+func (a Actor) IsOperator() bool { return a.Can(Operate) }
 
 // Can reports whether the actor holds a permission.
 func (a Actor) Can(p Permission) bool { return Can(a.User, p) }

@@ -133,4 +133,4 @@ func errDeletedTenant(name string) error {
 	return fault.New(fault.Invalid, "the tenant %s was deleted, and its log keeps the name: choose another", name).On("tenant")
 }
 
-func isOperator(user *config.User) bool { return user.Operator && isAdmin(user) }
+func isOperator(user *config.User) bool { return access.Can(user, access.Operate) }

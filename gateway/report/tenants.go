@@ -20,8 +20,8 @@ type Tenant struct {
 
 // Tenants returns the installation's tenants to an operator, the oldest first.
 func (s *Service) Tenants(ctx context.Context, actor access.Actor) ([]Tenant, error) {
-	if !actor.IsOperator() {
-		return nil, fault.New(fault.Forbidden, "Only an operator can do this.")
+	if err := actor.Need(access.Operate); err != nil {
+		return nil, err
 	}
 	all, err := s.cache.All(ctx)
 	tenants := make([]Tenant, len(all))

@@ -105,18 +105,20 @@ func revokeTokens(in *Input, agentID string) {
 
 // agentForm is a form about one agent. Without values, it only needs the agent to exist.
 func agentForm(id string, values func(*snapshot.Snapshot, *config.Agent) url.Values, edit func(*Input, *config.Agent)) Form {
-	return Form{
-		Proposal: own,
-		Values: func(tenant *snapshot.Snapshot) url.Values {
-			switch agent := tenant.Agent(id); {
-			case agent == nil:
+	f := Form{Proposal: own, Edit: func(in *Input) {
+		if stored := in.Stored.Agent(id); stored == nil {
+			in.Refuse("", "the agent has been removed")
+		} else {
+			edit(in, config.Find(in.Agents, stored.Name))
+		}
+	}}
+	if values != nil {
+		f.Values = func(tenant *snapshot.Snapshot) url.Values {
+			if tenant.Agent(id) == nil {
 				return nil
-			case values == nil:
-				return url.Values{}
-			default:
-				return values(tenant, agent)
 			}
-		},
-		Edit: func(in *Input) { edit(in, config.Find(in.Agents, in.Stored.Agent(id).Name)) },
+			return values(tenant, tenant.Agent(id))
+		}
 	}
+	return f
 }

@@ -3,7 +3,6 @@ package form
 import (
 	"net/url"
 	"slices"
-	"strings"
 
 	"github.com/countersign-mcp/countersign/gateway/access"
 	"github.com/countersign-mcp/countersign/gateway/admin"
@@ -21,19 +20,6 @@ func NewPerson() Form {
 		}
 		in.Users = append(in.Users, user)
 		editPerson(in, user)
-	}}
-}
-
-// NewTenant creates a tenant with its first admin.
-func NewTenant(posted url.Values) Form {
-	name := strings.ToLower(strings.TrimSpace(posted.Get("tenant")))
-	return Form{Proposal: admin.Proposal{NewTenant: name}, Edit: func(in *Input) {
-		if name == "" { // the draft is then the operator's own tenant
-			in.Refuse("tenant", "give the tenant a name")
-			return
-		}
-		user := &config.User{Email: in.Word("email"), Name: in.Text("name"), Role: config.Admin}
-		in.At, in.Users = admin.Path{"users", user.Email}, append(in.Users, user)
 	}}
 }
 

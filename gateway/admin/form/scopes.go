@@ -4,10 +4,8 @@ import (
 	"net/url"
 	"slices"
 	"strings"
-	"unicode"
 
 	"github.com/countersign-mcp/countersign/gateway/access"
-	"github.com/countersign-mcp/countersign/gateway/config"
 	"github.com/countersign-mcp/countersign/gateway/snapshot"
 )
 
@@ -57,15 +55,5 @@ func withScopes(values url.Values, choices []ServerScopes, scopes []string) url.
 
 // pickedScopes reads a scope picker.
 func (in *Input) pickedScopes(stored []string) []string {
-	scopes := append(Ticked[string](in, Picked), strings.FieldsFunc(in.Text("scopes"), func(r rune) bool { return r == ',' || unicode.IsSpace(r) })...)
-	for i, scope := range scopes {
-		scopes[i] = config.NormalScope(scope)
-	}
-	return inOrderOf(stored, scopes)
-}
-
-// inOrderOf keeps what stays in a list where it was, so that saving a form untouched changes nothing.
-func inOrderOf(stored, chosen []string) []string {
-	kept := slices.DeleteFunc(slices.Clone(stored), func(item string) bool { return !slices.Contains(chosen, item) })
-	return distinct[string](append(kept, chosen...))
+	return inOrderOf(stored, distinct[string](append(Ticked[string](in, Picked), in.Scopes("scopes")...)))
 }

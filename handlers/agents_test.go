@@ -1,0 +1,138 @@
+package handlers_test
+
+import (
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/countersign-mcp/countersign/gateway/audit"
+	"github.com/countersign-mcp/countersign/gateway/config"
+	"github.com/countersign-mcp/countersign/gateway/fault"
+)
+
+func (s *site) agent(name string) *config.Agent { return config.Find(s.Snapshot().Agents, name) }
+
+func (s *site) agentPath(name string) string { return "/agents/" + s.agent(name).ID }
+
+func (s *site) editUser(email string, edit func(*config.User)) {
+	s.Edit(func(t *config.Tenant) { edit(config.Find(t.Users, email)) })
+}
+
+func (s *site) lastEvent() audit.Event {
+	events := s.Events(audit.Filter{})
+	return events[len(events)-1]
+}
+
+func (s *site) refuses(bearer string) {
+	s.t.Helper()
+	if _, _, err := s.Cache.Authenticate(s.t.Context(), bearer); fault.CodeOf(err) != fault.Unauthenticated {
+		s.t.Fatalf("the token still stands: %v", err)
+	}
+}
+
+const shownToken = `id="token">(cs_\w+)<`
+
+func TestAnAgentIsAddedWithATokenThatIsShownOnce(t *testing.T) {
+	s := newSite(t)
+	v := s.signedIn(admin)
+	f := v.form(v.get("/agents/_new")).has("user", admin).set("name", " Support-Bot ").set("wait_first", "soon").set("rate_limit", "many").set("scopes", "a;b")
+	page := f.send().shows(422).marks("name", "scopes", "wait_first", "rate_limit")
+	page = v.form(page).set("name", "<night> bot/1").set("user", requester).set("picked", "files:write").set("scopes", "Project:AB-1").
+		set("wait_first", "5s").set("rate_limit", "0").send()
+	bearer := page.shows(200, "claude mcp add --transport http countersign "+local+"/mcp", "Cursor", "VS Code", "Codex").lacks("<night>").find(shownToken)
+
+	p := s.Principal(bearer)
+	equal(t, "the scopes", p.Agent.Scopes, "files:write", "project:AB-1")
+	if p.User.Email != requester || p.Agent.RateLimit != 0 || p.Agent.Wait.First.String() != "5s" {
+		t.Fatalf("saved as %+v", p.Agent)
+	}
+	path := "/agents/" + p.Agent.ID
+	v.get(path).shows(200, "write_file on files", "3 tools that it cannot see", "lacks the scope payments:write", "no call yet").lacks(bearer)
+	version := s.Snapshot().Version
+	v.form(v.get(path+"/edit")).has("picked", "files:write").has("scopes", "project:AB-1").send().leadsTo(path + "?done=saved")
+	equal(t, "the version after saving nothing", []int64{s.Snapshot().Version}, version)
+
+	other := v.form(v.get(path + "/token")).send().find(shownToken)
+	v.form(v.get(path + "/tokens/" + p.ClientID + "/revoke")).send().leadsTo(path + "?done=removed")
+	s.refuses(bearer)
+	s.Principal(other)
+	v.form(v.get(path+"/edit")).set("user", bystander).send().leadsTo(path + "?done=saved")
+	s.refuses(other)
+	v.form(v.get(path + "/remove")).send().leadsTo("/agents?done=removed")
+	v.get(path).shows(404)
+}
+
+func TestLastUseComesFromTheLog(t *testing.T) {
+	s := newSite(t)
+	v, path := s.signedIn(admin), s.agentPath("support-bot")
+	v.form(v.get(path + "/token")).send().shows(200)
+	request := s.Bot.Refund(`{"amount":1}`)
+	s.Clock.Advance(2 * time.Hour)
+	s.Deny(approver, request.ID, "") // a record about the agent, but no call by it
+	v.get("/agents").shows(200, "4 tools · last call 2 h ago", "1 tool · no call yet")
+	page := v.get(path).shows(200, "Created 2 h ago · last call 2 h ago", "Created 2 h ago · no call yet")
+	v.get(page.find(`href="(/audit\?[^"]*)"`)).shows(200, "Call held")
+}
+
+func TestPeopleManageOnlyTheirOwnAgents(t *testing.T) {
+	s := newSite(t)
+	s.editUser(requester, func(u *config.User) { u.Scopes = []string{"payments:*"} })
+	v, own, theirs := s.signedIn(requester), s.agentPath("support-bot"), s.agentPath("partner-bot")
+	v.get("/agents").shows(200, "support-bot").lacks("partner-bot")
+	v.get(own).shows(200, "refund").lacks("write_file", "files")
+	for _, action := range []string{"/edit", "/disable", "/enable", "/remove", "/token"} {
+		v.post(theirs + action).shows(404)
+	}
+	v.get(own + "/tokens/" + s.Principal(s.PartnerBot.Bearer).ClientID + "/revoke").shows(404)
+	s.signedIn(client).get(theirs).shows(403)
+	s.signedIn(viewer).get("/agents").shows(403)
+
+	fresh := func() filledForm {
+		return v.form(v.get("/agents/_new").lacks("files", `name="user"`, `name="role"`, `name="rate_limit"`)).set("name", "mine")
+	}
+	fresh().set("scopes", "*").send().shows(403, "You do not hold the scope *").marks("scopes")
+	fresh().set("picked", "files:read").send().shows(403, "You do not hold")
+	fresh().set("role", "admin").send().shows(403, "Only an admin")
+	fresh().set("rate_limit", "0").send().shows(403, "Only an admin")
+	fresh().set("user", admin).send().shows(403, "only your own agents")
+	s.AddPolicy(&config.Policy{Name: "nightly", When: `requester.agent != "Trusted"`, Confirmation: config.StepUp})
+	fresh().set("name", "trusted").send().shows(403, "A policy's condition uses this name")
+	bearer := fresh().set("picked", "payments:write").send().find(shownToken)
+	if p := s.Principal(bearer); p.User.Email != requester || s.lastEvent().UserID != p.User.ID {
+		t.Fatalf("made for %s, by %s", p.User.Email, s.lastEvent().UserName)
+	}
+	// A scope that an admin gave does not stand in the way of another change.
+	v.form(v.get(own+"/edit")).set("wait_repeat", "0s").send().leadsTo(own + "?done=saved")
+	v.get(own+"?done=saved").shows(200, "Saved.", "0s on a repeat")
+
+	s.Edit(func(t *config.Tenant) { config.Find(t.Agents, "support-bot").Role = config.Admin })
+	v.post(own+"/token").shows(403, "a token for a service agent")
+	v.form(v.get(own+"/edit")).set("picked", "payments:read").send().shows(403, "Only an admin")
+	v.post(own+"/remove").shows(403, "Only an admin")
+}
+
+func TestDisablingNeedsNoStepUpAndAnAdminsStands(t *testing.T) {
+	s := newSite(t)
+	boss, owner, path := s.signedIn(admin), s.signedIn(requester), s.agentPath("support-bot")
+	request := s.Bot.Refund(`{"amount":1}`)
+	s.Clock.Advance(time.Hour)
+	owner.post(path + "/disable").leadsTo(path + "?done=saved")
+	owner.get("/requests/"+request.ID).shows(200, "Revoked")
+	page := owner.post(path+"/enable").shows(403, "Nothing is saved yet")
+	owner.form(page).set("totp", owner.code()).send().leadsTo(path + "?done=saved")
+	if s.agent("support-bot").Disabled {
+		t.Fatal("it is still disabled")
+	}
+
+	owner.post(path + "/disable").shows(303)
+	boss.get(path).shows(200, "Keep it disabled")
+	boss.post(path + "/disable").shows(303)
+	if e := s.lastEvent(); e.Event != "agent.updated" || !strings.Contains(e.Reason, "only an admin") {
+		t.Fatalf("recorded as %+v", e)
+	}
+	owner.post(path + "/disable").shows(303)
+	owner.post(path+"/enable").shows(403, "Only an admin can enable")
+	owner.post(path + "/remove").shows(403)
+	owner.get(path).shows(200, "only an admin can enable it").lacks("/enable")
+	boss.post(path+"/enable", "totp", boss.code()).leadsTo(path + "?done=saved")
+}

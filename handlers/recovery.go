@@ -1,0 +1,33 @@
+package handlers
+
+import (
+	"net/http"
+
+	"github.com/labstack/echo/v4"
+
+	"github.com/countersign-mcp/countersign/views"
+)
+
+func (h *Handlers) makeRecoveryCodes(c echo.Context) error {
+	codes, err := h.Identity.NewRecoveryCodes(c.Request().Context(), sessionOf(c))
+	if err != nil {
+		return err
+	}
+	return render(c, http.StatusOK, views.RecoveryCodes(codes))
+}
+
+func (h *Handlers) showRecover(c echo.Context) error {
+	return render(c, http.StatusOK, views.Recover(views.Form{}))
+}
+
+func (h *Handlers) useRecoveryCode(c echo.Context) error {
+	r := c.Request()
+	token, err := h.Identity.UseRecoveryCode(r.Context(), r.PostFormValue("email"), r.PostFormValue("code"))
+	if form, ok := rejected(c, err); ok {
+		return render(c, statusOf(err), views.Recover(form))
+	}
+	if err != nil {
+		return err
+	}
+	return seeOther(c, "/invite/"+token)
+}

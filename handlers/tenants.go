@@ -1,0 +1,71 @@
+package handlers
+
+import (
+	"net/http"
+	"net/url"
+
+	"github.com/a-h/templ"
+	"github.com/labstack/echo/v4"
+
+	"github.com/countersign-mcp/countersign/gateway/admin/form"
+	"github.com/countersign-mcp/countersign/gateway/report"
+	"github.com/countersign-mcp/countersign/views"
+)
+
+func (h *Handlers) showTenants(c echo.Context) error {
+	tenants, err := h.Report.Tenants(c.Request().Context(), actorOf(c))
+	if err != nil {
+		return err
+	}
+	return render(c, http.StatusOK, views.Tenants(tenants))
+}
+
+func (h *Handlers) addTenant(c echo.Context) error {
+	return h.serveAction(c, nil, views.NewTenant, func() error {
+		if err := h.apply(c, form.NewTenant(c.Request().PostForm)); err != nil {
+			return err
+		}
+		return h.showNewLink(c, c.Request().PostFormValue("email"), "/tenants")
+	})
+}
+
+// withAnyTenant gives an operator's handler the tenant of its URL.
+func (h *Handlers) withAnyTenant(handle func(echo.Context, report.Tenant) error) echo.HandlerFunc {
+	return func(c echo.Context) error {
+		tenant, err := h.Report.Tenant(c.Request().Context(), actorOf(c), c.Param("id"))
+		if err != nil {
+			return err
+		}
+		return handle(c, tenant)
+	}
+}
+
+func (h *Handlers) renameTenant(c echo.Context, tenant report.Tenant) error {
+	r := c.Request()
+	awaits, err := h.Identity.AwaitsAdmin(r.Context(), actorOf(c), tenant.ID)
+	if err != nil {
+		return err
+	}
+	page := func(f views.Form) templ.Component { return views.Tenant(f, tenant, awaits) }
+	return h.serveAction(c, url.Values{"tenant": {tenant.Name}}, page, func() error {
+		if err := h.Admin.RenameTenant(r.Context(), actorOf(c), tenant.ID, r.PostFormValue("was"), form.TenantName(r.PostForm)); err != nil {
+			return err
+		}
+		return seeOther(c, "/tenants")
+	})
+}
+
+func (h *Handlers) inviteTenantAdmin(c echo.Context, tenant report.Tenant) error {
+	page := func(f views.Form) templ.Component { return views.InviteTenantAdmin(f, tenant) }
+	return h.serveAction(c, nil, page, func() error { return h.showNewLink(c, c.Request().PostFormValue("email"), "/tenants") })
+}
+
+func (h *Handlers) deleteTenant(c echo.Context, tenant report.Tenant) error {
+	page := func(f views.Form) templ.Component { return views.DeleteTenant(f, tenant) }
+	return h.serveAction(c, nil, page, func() error {
+		if err := h.Admin.DeleteTenant(c.Request().Context(), actorOf(c), tenant.ID, form.TenantName(c.Request().PostForm)); err != nil {
+			return err
+		}
+		return seeOther(c, "/tenants")
+	})
+}
