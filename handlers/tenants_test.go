@@ -13,11 +13,6 @@ import (
 	"github.com/countersign-mcp/countersign/gateway/gatewaytest"
 )
 
-func (s *site) operator() *visitor {
-	s.editUser(admin, func(u *config.User) { u.Operator = true })
-	return s.signedIn(admin)
-}
-
 func TestASingleTenantIsNeverNamed(t *testing.T) {
 	s := newSite(t)
 	v := s.operator()
