@@ -1,3 +1,4 @@
+//nolint:sqlclosecheck // a statement is closed with its database
 package store
 
 import (
@@ -20,7 +21,7 @@ func (p *prepared) statement(ctx context.Context, query string) (*sql.Stmt, erro
 	if known, ok := p.statements.Load(query); ok {
 		return known.(*sql.Stmt), nil
 	}
-	statement, err := p.PrepareContext(ctx, query) //nolint:sqlclosecheck // closed with its database
+	statement, err := p.PrepareContext(ctx, query)
 	if err != nil {
 		return nil, err
 	}

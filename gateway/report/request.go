@@ -83,7 +83,7 @@ func (s *Service) Request(ctx context.Context, actor access.Actor, requestID str
 		r.Decisions = append(r.Decisions, Decision{decision, personName(decision.User)})
 	}
 	if tool := rd.snap.Server(view.Server).Tool(view.Tool); tool != nil {
-		definition, _ := wire.ParseObject(tool.Definition.JSON) // what cannot be read declares nothing
+		definition, _ := wire.ParseObject(tool.JSON) // what cannot be read declares nothing
 		r.Class, r.Description = &tool.Class, legible.Prose(definition.Text("description"))
 		for _, property := range definition.Object("inputSchema").Object("properties") {
 			r.Declared = append(r.Declared, property.Name)
