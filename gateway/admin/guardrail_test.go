@@ -58,3 +58,10 @@ func TestOnlyAnOperatorAsksAPrivateService(t *testing.T) {
 	check(t, f.change(f.as("ops@example.com"), add))
 	check(t, f.change(f.as("controller@example.com"), func(d *admin.Draft) { d.Guardrails[0].Name = "renamed" }))
 }
+
+func TestAStoredHeaderDoesNotFollowItsURLToAnotherHost(t *testing.T) {
+	f := newFixture(t)
+	f.apply(example, flags{})
+	moved := f.edited("PAYMENTS_URL", "http://localhost:1/mcp", `"Bearer ${PAYMENTS_TOKEN}"`, "<stored>")
+	contains(t, f.refuse(moved, flags{}), "no stored value fits")
+}

@@ -33,13 +33,14 @@ func Overlap(patterns ...string) bool {
 		if !IsGlob(pattern) {
 			return !slices.ContainsFunc(patterns, func(other string) bool { return !Match(other, pattern) })
 		}
-		if own := pattern[:strings.Index(pattern, "*")]; len(own) > len(prefix) {
-			prefix = own
+		parts := strings.Split(pattern, "*")
+		if len(parts[0]) > len(prefix) {
+			prefix = parts[0]
 		}
-		if own := pattern[strings.LastIndex(pattern, "*")+1:]; len(own) > len(suffix) {
-			suffix = own
+		if last := parts[len(parts)-1]; len(last) > len(suffix) {
+			suffix = last
 		}
 	}
 	// Between the longest ends there is room for whatever each pattern needs in its middle.
-	return Overlap(append(patterns[:len(patterns):len(patterns)], prefix+strings.ReplaceAll(strings.Join(patterns, ""), "*", "")+suffix)...)
+	return Overlap(append(slices.Clip(patterns), prefix+strings.ReplaceAll(strings.Join(patterns, ""), "*", "")+suffix)...)
 }

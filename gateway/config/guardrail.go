@@ -29,14 +29,6 @@ type Guardrail struct {
 	Timeout Duration `json:"timeout,omitzero"`
 }
 
-// A Service is somewhere that the gateway posts to.
-type Service struct {
-	URL     Secret            `json:"url,omitzero"`
-	Headers map[string]Secret `json:"headers,omitempty"`
-	// AllowPrivate lets the URL reach a private, loopback or link-local address. It is set when an operator gave the URL.
-	AllowPrivate bool `json:"allowPrivate,omitzero"`
-}
-
 // Key implements Item.
 func (g *Guardrail) Key() string { return g.Name }
 

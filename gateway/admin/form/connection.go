@@ -74,7 +74,7 @@ func (in *Input) service(old config.Service) (s config.Service) {
 		s.URL = in.secret("url", in.Text("url"))
 	}
 	moved := ""
-	if origin(s.URL.Value) != origin(old.URL.Value) {
+	if !s.SameOrigin(old) {
 		moved = "the URL now leads to another host, which would be sent the stored value of %s: type that again, or remove the header"
 	}
 	// Text from a web page has no-break spaces, which no header means.
@@ -85,14 +85,6 @@ func (in *Input) service(old config.Service) (s config.Service) {
 		s.AllowPrivate = in.Bool("allow_private")
 	}
 	return s
-}
-
-func origin(address string) string {
-	u, err := url.Parse(address)
-	if err != nil {
-		return ""
-	}
-	return u.Scheme + " " + strings.ToLower(u.Hostname()) + " " + cmp.Or(u.Port(), map[string]string{"http": "80", "https": "443"}[u.Scheme])
 }
 
 // command knows a hidden word by the word before it, so that others can be added and removed around the two.

@@ -2,12 +2,10 @@ package manifest
 
 import (
 	"cmp"
-	"maps"
 
 	"github.com/go-json-experiment/json/jsontext"
 	"go.yaml.in/yaml/v4"
 
-	"github.com/countersign-mcp/countersign/gateway/admin"
 	"github.com/countersign-mcp/countersign/gateway/config"
 	"github.com/countersign-mcp/countersign/gateway/wire"
 )
@@ -20,20 +18,6 @@ func (e editor) guardrail(it entry, old *config.Guardrail) *config.Guardrail {
 		"value": func(v value) { g.Value = v.json(0) }, "timeout": into(&g.Timeout, value.period),
 	})
 	return g
-}
-
-// service reads an entry that has the keys of a service beside its own.
-func (e editor) service(it entry, old config.Service, own fields) (s config.Service) {
-	var allowPrivate *bool
-	known := fields{
-		"url":           func(v value) { s.URL = trimmed(v.secret(v.text(), admin.ShownURL(old.URL), old.URL)) },
-		"headers":       func(v value) { s.Headers = v.secrets(old.Headers, trimmed) },
-		"allow_private": optional(&allowPrivate, value.boolean),
-	}
-	maps.Copy(known, own)
-	it.fields(known)
-	s.AllowPrivate = e.allowsPrivate(allowPrivate, s.URL, old)
-	return s
 }
 
 // json returns the value as JSON. A number keeps its digits, and one that JSON has no spelling for, such as 007, stays text.

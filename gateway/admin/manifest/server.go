@@ -2,6 +2,7 @@ package manifest
 
 import (
 	"cmp"
+	"maps"
 	"path/filepath"
 	"regexp"
 	"strings"
@@ -15,16 +16,12 @@ import (
 func (e editor) server(it entry, old *config.Server) *config.Server {
 	old = cmp.Or(old, &config.Server{})
 	s := &config.Server{Name: it.name, Catalog: old.Catalog}
-	var allowPrivate *bool
-	it.fields(fields{
+	service := e.service(it, old.Service(), fields{
 		"name":    named,
-		"url":     func(v value) { s.URL = trimmed(v.secret(v.text(), admin.ShownURL(old.URL), old.URL)) },
-		"headers": func(v value) { s.Headers = v.secrets(old.Headers, trimmed) },
 		"command": func(v value) { s.Command = v.command(old.Command) },
 		"env":     func(v value) { s.Env = v.secrets(old.Env, func(s config.Secret) config.Secret { return s }) },
 		"cwd":     func(v value) { s.Dir = v.expand(v.text()).Value },
 
-		"allow_private":     optional(&allowPrivate, value.boolean),
 		"shared":            into(&s.Shared, value.boolean),
 		"allow_roots":       into(&s.AllowRoots, value.boolean),
 		"trust_annotations": into(&s.TrustAnnotations, value.boolean),
@@ -38,20 +35,36 @@ func (e editor) server(it entry, old *config.Server) *config.Server {
 	if len(s.Command) > 0 && !filepath.IsAbs(s.Dir) {
 		s.Dir = filepath.Join(it.file.source.Dir, s.Dir)
 	}
-	s.AllowPrivate = e.allowsPrivate(allowPrivate, s.URL, old.Service())
+	s.URL, s.Headers, s.AllowPrivate = service.URL, service.Headers, service.AllowPrivate
 	return s
 }
 
-// allowsPrivate lets an operator's new URL be private, unless the file says otherwise.
-func (e editor) allowsPrivate(said *bool, url config.Secret, old config.Service) bool {
-	switch {
-	case said != nil:
-		return *said
-	case url.Value == old.URL.Value:
-		return old.AllowPrivate
-	default:
-		return url.Value != "" && e.Actor.IsOperator()
+// service reads an entry that has the keys of a service beside its own.
+func (e editor) service(it entry, old config.Service, own fields) (s config.Service) {
+	var allowPrivate *bool
+	var headers *value
+	known := fields{
+		"url":           func(v value) { s.URL = trimmed(v.secret(v.text(), admin.ShownURL(old.URL), old.URL)) },
+		"headers":       func(v value) { headers = &v },
+		"allow_private": optional(&allowPrivate, value.boolean),
 	}
+	maps.Copy(known, own)
+	it.fields(known)
+	if !s.SameOrigin(old) {
+		old.Headers = nil // a stored credential does not follow the URL to another host
+	}
+	if headers != nil {
+		s.Headers = headers.secrets(old.Headers, trimmed)
+	}
+	switch {
+	case allowPrivate != nil:
+		s.AllowPrivate = *allowPrivate
+	case s.URL.Value == old.URL.Value:
+		s.AllowPrivate = old.AllowPrivate
+	default:
+		s.AllowPrivate = s.URL.Value != "" && e.Actor.IsOperator()
+	}
+	return s
 }
 
 // lists stores a mapping whose values are lists.
