@@ -169,7 +169,7 @@ func (r *review) quorum(at Path, g *gate) {
 	if !g.SelfApproval {
 		needs += ", other than the agent's own user"
 	}
-	r.warn(at, "nobody could approve %s to %s on %s, so they will be refused: %s takes %s", whose, sample(g.tools), g.server, g.Confirmation, needs)
+	r.warn(at, "nobody could approve %s to %s on %s, so they will be refused: it takes %s", whose, sample(g.tools), g.server, needs)
 }
 
 func reachedBy(p access.Principal) func(*snapshot.Tool) bool {

@@ -10,16 +10,19 @@ import (
 	"github.com/countersign-mcp/countersign/gateway/policy"
 )
 
-// easeVerdicts gives each reason once, for the simplest kind of call that shows it.
+// easeVerdicts gives each reason once, for the simplest kind of call that shows it. Rare kinds count only if no other differs.
 func (s side) easeVerdicts(to side, a, b *policy.Rules) (reasons []string) {
 	said := map[string]bool{}
 	for _, c := range policy.Cases(a, b) {
+		if c.Rare && reasons != nil {
+			break
+		}
 		for _, reason := range s.easeVerdict(to, c.From, c.To) {
 			if said[reason] {
 				continue
 			}
 			if said[reason] = true; c.When != "" {
-				reason = "when " + policy.Describe(c.When) + ", " + reason
+				reason = "when " + c.When + ", " + reason
 			}
 			reasons = append(reasons, reason)
 		}

@@ -4,8 +4,10 @@ import "slices"
 
 // A Case is one kind of call, with the verdicts that two sets of rules give it.
 type Case struct {
-	// When is the condition that sets it apart. It is empty for the calls for which none holds.
-	When     string
+	// When says in words what sets it apart. It is empty for the calls for which no condition holds.
+	When string
+	// Rare is whether it takes a doubt, or two conditions at once. There may be no such call.
+	Rare     bool
 	From, To Verdict
 }
 
@@ -44,7 +46,14 @@ func Cases(from, to *Rules) []Case {
 						return fails
 					}
 				}
-				cases = append(cases, Case{When: condition.source, From: from.supposing(suppose), To: to.supposing(suppose)})
+				c := Case{When: condition.words, From: from.supposing(suppose), To: to.supposing(suppose)}
+				if outcome == doubted {
+					c.When, c.Rare = "it cannot be checked whether "+c.When, true
+				}
+				if exception != nil {
+					c.When, c.Rare = exception.words+", and "+c.When, true
+				}
+				cases = append(cases, c)
 			}
 		}
 	}

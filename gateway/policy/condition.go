@@ -1,6 +1,7 @@
 package policy
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"regexp"
@@ -38,6 +39,8 @@ type Condition struct {
 	err     error
 	// rows is empty unless a form could show it.
 	rows rows.Rows
+	// words are those of its rows, or else its source.
+	words string
 }
 
 // CheckCondition returns what is wrong with a condition, or nil.
@@ -55,14 +58,6 @@ var (
 	quotedText = regexp.MustCompile(`"(?:[^"\\]|\\.)*"|'(?:[^'\\]|\\.)*'`)
 )
 
-// Describe returns a condition in plain words if rows can express it, and otherwise as it is.
-func Describe(source string) string {
-	if r, ok := rows.Parse(source); ok {
-		return r.Words()
-	}
-	return source
-}
-
 // conditions keeps what has been compiled, since each change of configuration brings the same ones again.
 var conditions sync.Map
 
@@ -71,7 +66,7 @@ func compiled(source string) *Condition {
 	if !ok {
 		program, err := compile(source)
 		asRows, _ := rows.Parse(source)
-		known, _ = conditions.LoadOrStore(source, &Condition{source: source, program: program, err: err, rows: asRows})
+		known, _ = conditions.LoadOrStore(source, &Condition{source: source, program: program, err: err, rows: asRows, words: cmp.Or(asRows.Words(), source)})
 	}
 	return known.(*Condition)
 }
@@ -109,7 +104,7 @@ func (c *Condition) holds(facts map[string]any) (bool, error) {
 }
 
 // A doubt is a cause that is in words of our own already.
-type doubt string //nolint:errname // its values are named as errors
+type doubt string
 
 func (d doubt) Error() string { return string(d) }
 

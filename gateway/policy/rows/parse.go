@@ -63,7 +63,7 @@ func (s scope) row(e ast.Expr) (Row, bool) {
 	switch {
 	case function == operators.LogicalNot:
 		row, ok := s.row(sides[0])
-		if _, macro, _ := row.Subject.split(); macro != "" && s["args"] != "" {
+		if _, macro, _ := row.Subject.split(); macro != "" && len(s) == len(outside) {
 			// "Not any is" means "every one is not".
 			outer, _, inner := row.Subject.split()
 			row.Subject = Subject(outer + map[string]string{"exists": allItems, "all": anyItem}[macro] + inner)
@@ -103,6 +103,9 @@ func (s scope) test(function string, sides []ast.Expr) (Row, bool) {
 	t, row := tests[i], Row{Subject: s.subject(sides[0]), Operator: tests[i].name}
 	if t.name == given || len(sides) != 2 {
 		return row, t.name == given && len(sides) == 1
+	}
+	if function == operators.In && sides[1].Kind() != ast.ListKind {
+		return Row{}, false
 	}
 	var ok bool
 	row.Values, ok = literals(sides[1], t.several)

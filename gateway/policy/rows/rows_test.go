@@ -13,6 +13,7 @@ import (
 
 func TestAConditionReadsAsASentenceAndReopensAsRows(t *testing.T) {
 	for source, want := range map[string]string{
+		"args.l.exists(args, !args.ok)":                    "any ok in l is not true",
 		"args.amount>1000":                                 "amount is more than 1,000",
 		"has(args.a.b) && args.a.b <= -100000.5":           "a.b is given and a.b is at most -100,000.5",
 		"args.force || args['dry-run'] != true":            "force is true, or dry-run is not true",
@@ -24,7 +25,7 @@ func TestAConditionReadsAsASentenceAndReopensAsRows(t *testing.T) {
 		`args.note == "\") || true || (\"\n"`:              `note is “") || true || ("\n”`,
 
 		"args.a > 1 && (args.b || args.c)": "", "args.a > args.b": "", "size(args.a) > 1": "", "!(args.a > 1)": "", "true": "", "'a' in args": "",
-		"args.l.all(x, args.a)": "", "args.l.all(x, x.all(y, y))": "", "args.a == null": "", "args.a in []": "", "args.a > 'b'": "", "args.l[0] == 1": "",
+		"args.l.all(x, args.a)": "", "args.l.all(x, x.all(y, y))": "", "args.a == null": "", "args.a in []": "", "args.a in 'b'": "", "args.a > 'b'": "", "args.l[0] == 1": "",
 	} {
 		parsed, ok := rows.Parse(source)
 		if got := parsed.Words(); got != want || ok != (want != "") {
