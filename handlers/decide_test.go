@@ -201,9 +201,12 @@ func TestNarrowingATimeBoxWithAPlainForm(t *testing.T) {
 	v.get("/ledger/"+ledger.column("seq")[1]).shows(200, allows)
 }
 
-func TestTheDenyFormLinksAdminsToTheLastingControls(t *testing.T) {
+func TestTheDenyFormLinksToTheLastingControlsThatOneMayUse(t *testing.T) {
 	s := newSite(t)
 	page, v := "/requests/"+s.Bot.Refund(small).ID, s.signedIn(admin)
 	v.get(v.get(page).find(`href="([^"]*)">hide the tool`)).shows(200, "refund", "forbidden")
-	s.signedIn(approver).get(page).shows(200, "an admin can").lacks("/servers", "/agents/support-bot")
+	for _, v := range []*visitor{v, s.signedIn(requester)} {
+		v.get(v.get(page).shows(200, "for good, ").find(`href="([^"]*)">disable the agent`)).shows(200, "support-bot", "/disable")
+	}
+	s.signedIn(approver).get(page).shows(200, "for good, an admin can").lacks("/servers", "/agents/")
 }

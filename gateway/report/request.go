@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/countersign-mcp/countersign/gateway/access"
+	"github.com/countersign-mcp/countersign/gateway/admin"
 	"github.com/countersign-mcp/countersign/gateway/approval"
 	"github.com/countersign-mcp/countersign/gateway/config"
 	"github.com/countersign-mcp/countersign/gateway/policy"
@@ -48,8 +49,9 @@ type Request struct {
 	// Declared names the tool's arguments, and InSession is whether the call came in an MCP session. Both can narrow a time box.
 	Declared  []string
 	InSession bool
-	// Administers is whether this person may change the tool and the agent.
-	Administers bool
+	// Administers is whether this person may change the tool. ManagedAgent is the agent's id, if they may disable it.
+	Administers  bool
+	ManagedAgent string
 	// Next is another request that waits for this person.
 	Next string
 }
@@ -72,6 +74,9 @@ func (s *Service) Request(ctx context.Context, actor access.Actor, requestID str
 	}
 	r.Doubts, r.Methods, r.Longest = view.Verdict.Doubts, view.Methods, view.Verdict.Terms.Validity
 	r.Guardrails, r.InSession, r.Administers = view.Guardrails, view.InSession(), actor.Can(access.Administer)
+	if admin.Manages(actor, rd.snap.Agent(view.AgentID)) {
+		r.ManagedAgent = view.AgentID
+	}
 	if view.Obstacle != nil {
 		r.Obstacle = view.Obstacle.Message
 	}
