@@ -1,7 +1,7 @@
 // Selects requests in the inbox, to be decided together. The selection is kept here and not in
 // the checkboxes, which a live update may replace: only the person changes it.
 (() => {
-  const form = document.getElementById("selection");
+  const form = document.querySelector("#requests ~ #selection");
   if (!form) return;
   const selected = new Set();
   const boxes = () => [...document.querySelectorAll("[data-group]")];
