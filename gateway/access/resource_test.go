@@ -65,7 +65,7 @@ func TestAURIRuleHoldsForEverySpelling(t *testing.T) {
 		"file:///public/a": true, "file:///hrm/a": true, "db://payrolls": true,
 		"file:///hr/a": false, "file:///hr": false, "FILE:///HR/a": false, "file:///public/../hr/a": false, "file:///%68r/a%": false,
 		"file:///public/%252e%252e/hr/a": false, "file://localhost/hr/a": false, "file:/hr/a": false, "file:////hr//a": false,
-		`file:///public\..\hr\a`: false, " file:///h\tr/a": false, "db://payroll/": false, "db://payroll?x#y": false,
+		`file:///public\..\hr\a`: false, " file:///h\tr/a": false, "db://payroll/": false, "db://payroll?x#y": false, //nolint:gocritic // the white space is the spelling
 		"file:///public/a?/../../hr/a": false, "file:///public/a#/../../hr/a": false, "db://public/../payroll": false,
 		"file://legal/a": false, "file://sales/a": true,
 	} {

@@ -40,7 +40,7 @@ const (
 	prefixed = `\b((?:[sr]k[-_]|gh[pousr]_|github_pat_|glpat-|xox[a-z]-|npm_|hf_|whsec_|cs_|AIza)[\w-]{20,})`
 	awsKey   = `\b((?:AKIA|ASIA)[A-Z0-9]{16})\b`
 	jwt      = `\b(eyJ[\w-]{8,}\.[\w-]{8,}\.[\w-]*)`
-	bearer   = `(?i:\bbearer|authorization["']?: ?["']?(?:basic|token)) ([\w.~+/=-]{12,})`
+	bearer   = `(?i:\bbearer|authorization["']?: ?["']?(?:basic|token)) ([\w.~+/=-]{12,})` //nolint:gosec // it finds credentials
 )
 
 var label = `(?i:` + strings.Replace(secretWords, "authorization|", "", 1) + `)`

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"unicode/utf8"
 
 	"github.com/countersign-mcp/countersign/gateway/config"
 	"github.com/countersign-mcp/countersign/gateway/detect"
@@ -128,10 +129,21 @@ func (p *pass) fieldAt(path []string) string {
 	return ""
 }
 
+// hiddenPiece is the size of the pieces in which a long value is looked for, since a near miss is compared anew at every byte.
+const hiddenPiece = 512
+
 // hide remembers the values in a field. Masking a very short one everywhere would only garble the rest.
 func (p *pass) hide(n *node) {
 	if len(n.text) >= 3 && (n.kind == '"' || n.kind == '0') {
-		p.hidden = append(p.hidden, n.text)
+		rest := n.text
+		for len(rest) > 2*hiddenPiece {
+			cut := hiddenPiece
+			for !utf8.RuneStart(rest[cut]) {
+				cut-- // the parser has made it valid UTF-8
+			}
+			p.hidden, rest = append(p.hidden, rest[:cut]), rest[cut:]
+		}
+		p.hidden = append(p.hidden, rest)
 	}
 	for _, item := range n.items {
 		p.hide(item)

@@ -5,6 +5,7 @@ import (
 	"io"
 	"net/http"
 	"net/http/httptest"
+	"strconv"
 	"strings"
 	"testing"
 	"time"
@@ -278,5 +279,18 @@ func BenchmarkSecretsWithinAnUnfinishedToken(b *testing.B) {
 	guards := chain(config.Before, rail{Action: config.Mask, Detect: secrets})
 	for b.Loop() {
 		guards.Arguments(b.Context(), sent)
+	}
+}
+
+func TestALongValueIsMaskedWhereProseRepeatsIt(t *testing.T) {
+	result := func(v string) string {
+		return `"result":{"content":[{"type":"text","text":"It says ` + v + `."}],"structuredContent":{"note":"` + v + `"}}`
+	}
+	var note strings.Builder
+	for i := range 1000 {
+		note.WriteString(strconv.Itoa(i) + "€")
+	}
+	if got := after(t, result(note.String()), rail{Action: config.Mask, Fields: []string{"note"}}); got != result("[masked]") {
+		t.Errorf("got %.200s", got)
 	}
 }

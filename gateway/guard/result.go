@@ -3,6 +3,7 @@ package guard
 import (
 	"cmp"
 	"encoding/base64"
+	"regexp"
 	"slices"
 	"strings"
 	"unicode/utf8"
@@ -76,6 +77,8 @@ func (p *pass) blob(n *node, visit func(data *node)) {
 	}
 }
 
+var maskRun = regexp.MustCompile(`(?:` + regexp.QuoteMeta(masked) + `){2,}`)
+
 // prose masks, in every text of the data, the values of masked fields and what follows a field's name on its line.
 func (p *pass) prose(n *node, repeats *strings.Replacer) {
 	before := p.edits
@@ -99,7 +102,7 @@ func (p *pass) prose(n *node, repeats *strings.Replacer) {
 		end = match[3]
 	}
 	if text := out.String() + repeats.Replace(n.text[end:]); text != n.text {
-		if n.text = text; p.edits == before {
+		if n.text = maskRun.ReplaceAllLiteralString(text, masked); p.edits == before {
 			p.note("the field " + strings.Join(p.Fields, " or "))
 		}
 	}

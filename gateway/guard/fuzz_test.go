@@ -1,0 +1,33 @@
+package guard_test
+
+import (
+	"testing"
+
+	"github.com/countersign-mcp/countersign/gateway/config"
+	"github.com/countersign-mcp/countersign/gateway/guard"
+	"github.com/countersign-mcp/countersign/gateway/wire"
+)
+
+// Whatever a server says, what a guardrail lets through is a message that a client can read.
+func FuzzResponse(f *testing.F) {
+	f.Add(`{"content":[{"type":"text","text":"{\"id\":1,\"mail\":\"a@example.com\",\"token\":\"abcdefgh\"}"}],"structuredContent":{"mail":[4242424242424242]}}`)
+	f.Add(`{"contents":[{"blob":"bWFpbD1h"},{"text":"mail: x\npassword='a b' BE68 5390 0754 7034 -----BEGIN PRIVATE KEY-----\nabc"}]}`)
+	chains := []guard.Chain{
+		chain(config.After, rail{Action: config.Mask, Detect: []config.Detector{config.Secrets, config.PersonalData}}),
+		chain(config.After, rail{Action: config.Mask, Fields: []string{"mail"}}),
+		chain(config.After, rail{Action: config.Keep, Fields: []string{"id", "a.b"}}),
+	}
+	f.Fuzz(func(t *testing.T, result string) {
+		response, bad := wire.Parse([]byte(`{"jsonrpc":"2.0","id":1,"result":` + result + `}`))
+		if bad != nil {
+			return
+		}
+		for _, guards := range chains {
+			if got, report := guards.Response(t.Context(), call, response); report.Stop == nil {
+				if _, bad := wire.Parse(got.Encode()); bad != nil || got.Result == nil && got.Error == nil {
+					t.Errorf("%s became %s: %v", result, got.Encode(), bad)
+				}
+			}
+		}
+	})
+}
