@@ -47,7 +47,7 @@ func TestAnAgentIsAddedWithATokenThatIsShownOnce(t *testing.T) {
 		t.Fatalf("saved as %+v", p.Agent)
 	}
 	path := "/agents/" + p.Agent.ID
-	v.get(path).shows(200, "write_file on files", "3 tools that it cannot see", "lacks the scope payments:write", "no call yet").lacks(bearer)
+	v.get(path).shows(200, "write_file on files", "3 tools that it cannot see", "lacks the scope payments:write", "not used yet").lacks(bearer)
 	version := s.Snapshot().Version
 	v.form(v.get(path+"/edit")).has("picked", "files:write").has("scopes", "project:AB-1").send().leadsTo(path + "?done=saved")
 	equal(t, "the version after saving nothing", []int64{s.Snapshot().Version}, version)
@@ -69,8 +69,8 @@ func TestLastUseComesFromTheLog(t *testing.T) {
 	request := s.Bot.Refund(`{"amount":1}`)
 	s.Clock.Advance(2 * time.Hour)
 	s.Deny(approver, request.ID, "") // a record about the agent, but no call by it
-	v.get("/agents").shows(200, "4 tools · last call 2 h ago", "1 tool · no call yet")
-	page := v.get(path).shows(200, "Created 2 h ago · last call 2 h ago", "Created 2 h ago · no call yet")
+	v.get("/agents").shows(200, "4 tools · last used 2 h ago", "1 tool · not used yet")
+	page := v.get(path).shows(200, "Created 2 h ago · last used 2 h ago", "Created 2 h ago · not used yet")
 	v.get(page.find(`href="(/audit\?[^"]*)"`)).shows(200, "Call held")
 }
 

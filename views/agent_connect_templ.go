@@ -13,8 +13,7 @@ import "strings"
 
 // snippets connect each client, with ENDPOINT for the URL. None holds the token, since such files get committed.
 var snippets = []struct{ id, client, where, text string }{
-	{"claude-code", "Claude Code", "Run this in a shell that has COUNTERSIGN_TOKEN set.", `claude mcp add --transport http countersign ENDPOINT \
-  --header "Authorization: Bearer $COUNTERSIGN_TOKEN"`},
+	{"claude-code", "Claude Code", "Run this in a shell that has COUNTERSIGN_TOKEN set.", `claude mcp add --transport http countersign ENDPOINT --header "Authorization: Bearer $COUNTERSIGN_TOKEN"`},
 	{"cursor", "Cursor", "Put this in ~/.cursor/mcp.json, and start Cursor with COUNTERSIGN_TOKEN set.", `{
   "mcpServers": {
     "countersign": {
@@ -74,7 +73,7 @@ func connecting(endpoint string, open bool) templ.Component {
 			var templ_7745c5c3_Var3 string
 			templ_7745c5c3_Var3, templ_7745c5c3_Err = templ.JoinStringErrs(endpoint)
 			if templ_7745c5c3_Err != nil {
-				return templ.Error{Err: templ_7745c5c3_Err, FileName: `agent_connect.templ`, Line: 35, Col: 74}
+				return templ.Error{Err: templ_7745c5c3_Err, FileName: `agent_connect.templ`, Line: 34, Col: 74}
 			}
 			_, templ_7745c5c3_Err = templ_7745c5c3_Buffer.WriteString(templ.EscapeString(templ_7745c5c3_Var3))
 			if templ_7745c5c3_Err != nil {
@@ -104,7 +103,7 @@ func connecting(endpoint string, open bool) templ.Component {
 					var templ_7745c5c3_Var5 string
 					templ_7745c5c3_Var5, templ_7745c5c3_Err = templ.JoinStringErrs(snippet.where)
 					if templ_7745c5c3_Err != nil {
-						return templ.Error{Err: templ_7745c5c3_Err, FileName: `agent_connect.templ`, Line: 41, Col: 48}
+						return templ.Error{Err: templ_7745c5c3_Err, FileName: `agent_connect.templ`, Line: 40, Col: 48}
 					}
 					_, templ_7745c5c3_Err = templ_7745c5c3_Buffer.WriteString(templ.EscapeString(templ_7745c5c3_Var5))
 					if templ_7745c5c3_Err != nil {
@@ -226,7 +225,7 @@ func NewToken(agentID, name, bearer, endpoint string) templ.Component {
 			var templ_7745c5c3_Var9 string
 			templ_7745c5c3_Var9, templ_7745c5c3_Err = templruntime.NewAttributeExpression(AgentPath(agentID)).ResolveURL(ctx)
 			if templ_7745c5c3_Err != nil {
-				return templ.Error{Err: templ_7745c5c3_Err, FileName: `agent_connect.templ`, Line: 62, Col: 79}
+				return templ.Error{Err: templ_7745c5c3_Err, FileName: `agent_connect.templ`, Line: 61, Col: 79}
 			}
 			_, templ_7745c5c3_Err = templ_7745c5c3_Buffer.WriteString(templ_7745c5c3_Var9)
 			if templ_7745c5c3_Err != nil {

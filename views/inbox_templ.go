@@ -1150,7 +1150,7 @@ func firstSteps(done report.FirstSteps) templ.Component {
 			if templ_7745c5c3_Err != nil {
 				return templ_7745c5c3_Err
 			}
-			templ_7745c5c3_Err = templruntime.WriteString(templ_7745c5c3_Buffer, 82, "\">Add an agent</a>. You get its token, and the lines that connect Claude Code, Cursor, VS Code or Codex.</p>")
+			templ_7745c5c3_Err = templruntime.WriteString(templ_7745c5c3_Buffer, 82, "\">Add an agent</a>. You get its token, and the lines that connect Claude Code, Cursor, VS Code or Codex. This step is done when it first connects.</p>")
 			if templ_7745c5c3_Err != nil {
 				return templ_7745c5c3_Err
 			}

@@ -17,8 +17,8 @@ type AgentRow struct {
 	*config.Agent
 	User *config.User
 	// Visible are the tools that it can list.
-	Visible  []Sight
-	LastCall time.Time
+	Visible []Sight
+	LastUse time.Time
 }
 
 // A Sight is how the levels of access judge one tool for one agent.
@@ -38,8 +38,8 @@ type Agent struct {
 // A Token is one of an agent's, with what the log says of its use.
 type Token struct {
 	*config.Token
-	// LastCall is zero if it has made none since IdleSince, which is zero if it has made none at all.
-	LastCall, IdleSince time.Time
+	// LastUse is zero if it has not been used since IdleSince, which is zero if it never has.
+	LastUse, IdleSince time.Time
 }
 
 // usageScan bounds how many of an agent's records are read to tell which tokens it uses.
@@ -115,7 +115,7 @@ func (s *Service) agent(ctx context.Context, tenant *snapshot.Snapshot, agent *c
 	return page, err
 }
 
-// readUsage takes the last calls from the log's index, so that a call writes nothing for this page's sake.
+// readUsage takes the last uses from the log's index, so that a call writes nothing for this page's sake.
 func (s *Service) readUsage(ctx context.Context, tenantID string, page *Agent) error {
 	read := 0
 	for record, err := range audit.Search(ctx, s.db, tenantID, audit.Filter{AgentID: page.ID}, audit.NewestFirst) {
@@ -123,14 +123,14 @@ func (s *Service) readUsage(ctx context.Context, tenantID string, page *Agent) e
 			return err
 		}
 		called, unknown := strings.HasPrefix(record.Event.Event, "mcp."), 0
-		if called && page.LastCall.IsZero() {
-			page.LastCall = record.CreatedAt
+		if called && page.LastUse.IsZero() {
+			page.LastUse = record.CreatedAt
 		}
 		for i := range page.Tokens {
 			switch token := &page.Tokens[i]; {
-			case !token.LastCall.IsZero():
+			case !token.LastUse.IsZero():
 			case called && record.ClientID == token.ID:
-				token.LastCall = record.CreatedAt
+				token.LastUse = record.CreatedAt
 			case record.CreatedAt.Before(token.CreatedAt):
 			case read >= usageScan:
 				token.IdleSince = record.CreatedAt
@@ -138,7 +138,7 @@ func (s *Service) readUsage(ctx context.Context, tenantID string, page *Agent) e
 				unknown++
 			}
 		}
-		if read++; unknown == 0 && !page.LastCall.IsZero() {
+		if read++; unknown == 0 && !page.LastUse.IsZero() {
 			break
 		}
 	}

@@ -243,5 +243,10 @@ func (rd *reading) firstSteps(ctx context.Context) (*FirstSteps, error) {
 	if decided || err != nil {
 		return nil, err
 	}
-	return &FirstSteps{Server: len(rd.snap.Servers) > 0, Agent: len(rd.snap.Tokens) > 0}, nil
+	// The log's index has an agent once one has connected, which having a token does not show.
+	agent, err := rd.db.Read.NextTerm(ctx, rd.snap.ID, "agent", "")
+	if err != nil && !errors.Is(err, store.ErrNotFound) {
+		return nil, err
+	}
+	return &FirstSteps{Server: len(rd.snap.Servers) > 0, Agent: agent != ""}, nil
 }
