@@ -30,6 +30,8 @@ require go.uber.org/goleak v1.3.0
 
 require github.com/tailscale/hujson v0.0.0-20260727124030-b80ff77dac4f
 
+require golang.org/x/mod v0.44.0
+
 require (
 	cel.dev/expr v0.25.1 // indirect
 	github.com/antlr4-go/antlr/v4 v4.13.1 // indirect

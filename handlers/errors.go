@@ -119,7 +119,12 @@ func (h *Handlers) pageOf(c echo.Context) string {
 	}
 	if r.Method == get {
 		// A download is no page to come back to: the browser would stay on the form that led to it.
-		return localPath(new(url.URL{Path: strings.TrimSuffix(r.URL.Path, ".csv"), RawQuery: r.URL.RawQuery}).RequestURI())
+		switch ending := path.Ext(c.Path()); ending {
+		case ".txt", ".json":
+			return "/"
+		default:
+			return localPath(new(url.URL{Path: strings.TrimSuffix(r.URL.Path, ending), RawQuery: r.URL.RawQuery}).RequestURI())
+		}
 	}
 	for pattern, page := c.Path(), r.URL.EscapedPath(); len(pattern) > 1; pattern, page = path.Dir(pattern), path.Dir(page) {
 		for _, route := range h.routes() {

@@ -2,15 +2,16 @@ package handlers
 
 import (
 	"cmp"
-	"fmt"
 	"net/http"
 	"net/url"
+	"path"
 	"strconv"
 	"strings"
 
 	"github.com/labstack/echo/v4"
 
 	"github.com/countersign-mcp/countersign/gateway/fault"
+	"github.com/countersign-mcp/countersign/gateway/proof"
 	"github.com/countersign-mcp/countersign/gateway/report"
 	"github.com/countersign-mcp/countersign/views"
 )
@@ -59,6 +60,8 @@ func (h *Handlers) showRecord(c echo.Context) error {
 	return render(c, http.StatusOK, views.Record(isLedger(c), record))
 }
 
+var exportTypes = map[proof.Format]string{proof.CSV: "text/csv; charset=utf-8", proof.JSONLines: "application/x-ndjson"}
+
 func (h *Handlers) exportLog(c echo.Context) error {
 	ctx, w := c.Request().Context(), c.Response()
 	// Echo would drop a parameter that it cannot read, and the export would be wider than was asked for.
@@ -66,12 +69,13 @@ func (h *Handlers) exportLog(c echo.Context) error {
 	if err != nil {
 		return fault.New(fault.Invalid, "The filters cannot be read: %v.", err)
 	}
-	write, err := h.Report.Export(ctx, actorOf(c), report.LogQuery{Ledger: isLedger(c), Filters: filters})
+	format := proof.Format(path.Ext(c.Path())[1:])
+	write, err := h.Report.Export(ctx, actorOf(c), report.LogQuery{Ledger: isLedger(c), Filters: filters}, format)
 	if err != nil {
 		return err
 	}
-	w.Header().Set("Content-Type", "text/csv; charset=utf-8")
-	w.Header().Set("Content-Disposition", fmt.Sprintf(`attachment; filename="countersign-%s-%s"`, h.Report.Now().Format("2006-01-02"), c.Path()[1:]))
+	w.Header().Set("Content-Type", exportTypes[format])
+	attach(c, h.Report.Now().Format("2006-01-02-")+c.Path()[1:])
 	if err = write(w); err != nil && w.Committed && ctx.Err() == nil {
 		// Ending the reply in the usual way would pass off part of the export as all of it.
 		h.Log.ErrorContext(ctx, "export cut short", "error", err)

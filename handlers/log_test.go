@@ -146,7 +146,7 @@ func TestColumnsAreFiltersAndNoFilterIsPassedOver(t *testing.T) {
 	equal(t, "by authority", v.get("/audit.csv?authority=ONCE").column("event"), audit.ToolStarted, audit.ToolExecuted)
 	v.get("/audit?authority=once").shows(200, `value="once"`, `name="authority"`)
 	for query, want := range map[string]string{
-		"confirmation=" + id: `no filter "confirmation"`, "colour=": `no filter "colour"`, "after=2026-01-01": `no filter "after"`,
+		"confirmation=" + id: `no filter "confirmation"`, "colour=": `no filter "colour"`, "after=2026-01-01": "not the number of a record",
 		"tool=refund&toolName=quote": "given twice", "event=approval.denied": "The ledger holds only",
 	} {
 		v.get("/ledger.csv?"+query).shows(422, want)

@@ -47,9 +47,14 @@ func (h *Handlers) routes() []route {
 		{get, "/audit", access.ReadAudit, h.showLog},
 		{get, "/audit/:seq", access.ReadAudit, h.showRecord},
 		{get, "/audit.csv", access.ReadAudit, h.exportLog},
+		{get, "/audit.jsonl", access.ReadAudit, h.exportLog},
+		{get, "/audit/checkpoint.txt", access.ReadAudit, h.downloadCheckpoint},
+		{get, "/public-key.txt", access.SignedIn, h.downloadPublicKey},
 		{get, "/ledger", access.ReadAudit, h.showLog},
 		{get, "/ledger/:seq", access.ReadAudit, h.showRecord},
 		{get, "/ledger.csv", access.ReadAudit, h.exportLog},
+		{get, "/ledger.jsonl", access.ReadAudit, h.exportLog},
+		{get, "/ledger/:seq/receipt.json", access.SignedIn, h.downloadReceipt}, // an approver may have their own
 
 		// Servers. No server's name starts with _.
 		{get, "/servers", access.Administer, h.showServers},

@@ -21,6 +21,12 @@ type Browser struct {
 	SteppedUpAt int64
 }
 
+type Checkpoint struct {
+	TenantID string
+	Seq      int64
+	Note     string
+}
+
 type ConfigItem struct {
 	TenantID string
 	Kind     string

@@ -52,7 +52,7 @@ func (c *applyCommand) read(ctx context.Context, stdin io.Reader) (*manifest.Fil
 	var text []byte
 	if c.File == "-" {
 		source.Name = "standard input"
-		text, err = readAll(ctx, stdin)
+		text, err = io.ReadAll(interruptible(ctx, stdin))
 	} else {
 		text, err = os.ReadFile(c.File)
 	}
@@ -62,15 +62,16 @@ func (c *applyCommand) read(ctx context.Context, stdin io.Reader) (*manifest.Fil
 	return manifest.Parse(text, source)
 }
 
-// readAll gives way to Ctrl-C, which does not end a read from a terminal.
-func readAll(ctx context.Context, from io.Reader) ([]byte, error) {
+// interruptible gives way to Ctrl-C, which does not end a read from a terminal.
+func interruptible(ctx context.Context, from io.Reader) io.ReadCloser {
 	r, w := io.Pipe()
-	defer context.AfterFunc(ctx, func() { w.CloseWithError(ctx.Err()) })()
+	stop := context.AfterFunc(ctx, func() { w.CloseWithError(ctx.Err()) })
 	go func() {
+		defer stop()
 		_, err := io.Copy(w, from)
 		w.CloseWithError(err)
 	}()
-	return io.ReadAll(r)
+	return r
 }
 
 // apply carries out a file's proposal in the file's tenant, which it creates if need be.

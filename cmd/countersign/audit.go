@@ -4,61 +4,98 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
+	"strings"
 
 	"github.com/countersign-mcp/countersign/gateway/audit"
+	"github.com/countersign-mcp/countersign/gateway/proof"
 	"github.com/countersign-mcp/countersign/gateway/snapshot"
 )
 
+// A recordNumber is a flag that holds a seq, or 0 for the start of the log.
+type recordNumber int64
+
+func (n *recordNumber) UnmarshalText(text []byte) error {
+	seq, err := audit.ParseSeq(string(text))
+	*n = recordNumber(seq)
+	return err
+}
+
 type auditExportCommand struct {
-	Format string `default:"csv" enum:"csv,jsonl" help:"csv, or jsonl for each record exactly as it was hashed."`
-	Ledger bool   `help:"Only the consent ledger: one entry for each approval."`
+	Format proof.Format `default:"csv" enum:"csv,jsonl" help:"csv, or jsonl, which is signed and which audit verify can check."`
+	Ledger bool         `help:"Only the consent ledger: one entry for each approval."`
+	After  recordNumber `placeholder:"SEQ" help:"Resume after this record."`
 	tenantFlag
 }
 
 func (c *auditExportCommand) Run(ctx context.Context, g *globals) error {
 	return c.withTenant(ctx, g, func(in *installation, tenant *snapshot.Snapshot) error {
-		table, filter := audit.LogTable, audit.Filter{}
+		if err := in.notary.CanResume(ctx, tenant.ID, int64(c.After)); err != nil {
+			return err
+		}
+		export := proof.Export{TenantID: tenant.ID, Filter: audit.Filter{After: int64(c.After)}, Ledger: c.Ledger, Format: c.Format}
 		if c.Ledger {
-			table, filter.Event = audit.LedgerTable, audit.Approved
+			export.Filter.Event = audit.Approved
 		}
-		records := audit.Search(ctx, in.db, tenant.ID, filter, audit.OldestFirst)
-		if c.Format == "jsonl" {
-			return audit.WriteJSONL(g.stdout, records)
-		}
-		return table.WriteCSV(g.stdout, records)
+		return in.notary.Export(ctx, g.stdout, export)
 	})
 }
 
-type auditVerifyCommand struct {
-	Tenant string `placeholder:"NAME" help:"Check only this tenant's log."`
+type auditCheckpointCommand struct{ tenantFlag }
+
+func (c *auditCheckpointCommand) Run(ctx context.Context, g *globals) error {
+	return c.withTenant(ctx, g, func(in *installation, tenant *snapshot.Snapshot) error {
+		checkpoint, err := in.notary.Sign(ctx, tenant.ID)
+		if err != nil {
+			return fmt.Errorf("the log cannot be signed: %w", err)
+		}
+		if checkpoint.Seq == 0 {
+			return errors.New("the log is empty, so there is nothing to sign")
+		}
+		_, err = io.WriteString(g.stdout, checkpoint.Note)
+		return err
+	})
 }
 
-func (c *auditVerifyCommand) Run(ctx context.Context, g *globals) error {
+type auditKeyCommand struct{}
+
+func (auditKeyCommand) Run(ctx context.Context, g *globals) error {
 	return g.withExisting(ctx, func(in *installation) error {
-		tenants, err := in.cache.All(ctx)
-		if err != nil {
-			return err
+		_, err := fmt.Fprintln(g.stdout, in.notary.Key())
+		return err
+	})
+}
+
+type auditReceiptCommand struct {
+	Consent string `arg:"" help:"The consent's id, or its record's seq."`
+	tenantFlag
+}
+
+func (c *auditReceiptCommand) Run(ctx context.Context, g *globals) error {
+	return c.withTenant(ctx, g, func(in *installation, tenant *snapshot.Snapshot) error {
+		id, _ := audit.CellOf("consentId", strings.TrimSpace(c.Consent))
+		filter := audit.Filter{Event: audit.Approved, Cells: []audit.Cell{id}}
+		if seq, err := audit.ParseSeq(c.Consent); err == nil {
+			filter.Cells, filter.After, filter.Before = nil, seq-1, seq+1
 		}
-		several := len(tenants) > 1
-		if c.Tenant != "" || len(tenants) == 0 {
-			tenant, err := in.tenant(ctx, c.Tenant)
+		for record, err := range audit.Search(ctx, in.db, tenant.ID, filter, audit.NewestFirst) {
 			if err != nil {
 				return err
 			}
-			tenants = []*snapshot.Snapshot{tenant}
+			return printReceipt(ctx, g.stdout, in.notary, record)
 		}
-		var failures []error
-		for _, tenant := range tenants {
-			log := "the log"
-			if several {
-				log += " of " + tenant.Name
-			}
-			if head, err := audit.Verify(ctx, in.db, tenant.ID, audit.Head{}); err != nil {
-				failures = append(failures, fmt.Errorf("%s does not verify: %w", log, err))
-			} else {
-				fmt.Fprintf(g.stdout, "Verified %s: %s, ending in hash %x\n", log, counted(head.Seq, "record"), head.Hash)
-			}
-		}
-		return errors.Join(failures...)
+		return fmt.Errorf("the ledger has no consent %q: give a consentId or seq from audit export --ledger", c.Consent)
 	})
+}
+
+func printReceipt(ctx context.Context, w io.Writer, notary *proof.Notary, record audit.Record) error {
+	receipt, err := notary.Receipt(ctx, record)
+	if err != nil {
+		return fmt.Errorf("there can be no receipt: %w", err)
+	}
+	file, err := receipt.File()
+	if err == nil {
+		_, err = w.Write(file)
+	}
+	return err
 }

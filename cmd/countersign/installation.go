@@ -19,6 +19,7 @@ import (
 	"github.com/countersign-mcp/countersign/gateway/access"
 	"github.com/countersign-mcp/countersign/gateway/admin"
 	"github.com/countersign-mcp/countersign/gateway/config"
+	"github.com/countersign-mcp/countersign/gateway/proof"
 	"github.com/countersign-mcp/countersign/gateway/snapshot"
 	"github.com/countersign-mcp/countersign/gateway/upstream"
 	"github.com/countersign-mcp/countersign/store"
@@ -26,10 +27,11 @@ import (
 
 // An installation is an open data folder, with the services that every command uses.
 type installation struct {
-	db    *store.Store
-	cache *snapshot.Cache
-	pool  *upstream.Pool
-	admin *admin.Service
+	db     *store.Store
+	cache  *snapshot.Cache
+	pool   *upstream.Pool
+	admin  *admin.Service
+	notary *proof.Notary
 }
 
 // openInstallation opens a data folder, and creates it if need be. It completes the pool's options.
@@ -38,8 +40,12 @@ func openInstallation(ctx context.Context, dir string, log *slog.Logger, pool up
 	if err != nil {
 		return nil, err
 	}
+	notary, err := proof.NewNotary(db, log)
+	if err != nil {
+		return nil, errors.Join(err, db.Close())
+	}
 	pool.DataDir, pool.Version, pool.Now, pool.Logger = db.Dir, version(), db.Now, log
-	in := &installation{db: db, cache: snapshot.NewCache(db), pool: upstream.NewPool(pool)}
+	in := &installation{db: db, cache: snapshot.NewCache(db), pool: upstream.NewPool(pool), notary: notary}
 	in.admin = admin.New(db, in.cache, in.pool)
 	return in, nil
 }

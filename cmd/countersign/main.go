@@ -37,8 +37,11 @@ type commands struct {
 		Create tokenCommand `cmd:"" help:"Print a new bearer token for an agent."`
 	} `cmd:"" help:"Agents' tokens."`
 	Audit struct {
-		Export auditExportCommand `cmd:"" help:"Print the audit log or the consent ledger."`
-		Verify auditVerifyCommand `cmd:"" help:"Check the log's hash chain."`
+		Export     auditExportCommand     `cmd:"" help:"Print the audit log or the consent ledger."`
+		Verify     auditVerifyCommand     `cmd:"" help:"Check the log, or with no data folder a receipt or an export."`
+		Checkpoint auditCheckpointCommand `cmd:"" help:"Print a signed checkpoint of the log, to keep elsewhere."`
+		Key        auditKeyCommand        `cmd:"" help:"Print the public key that checks checkpoints, receipts and exports."`
+		Receipt    auditReceiptCommand    `cmd:"" help:"Print the receipt for a consent."`
 	} `cmd:"" help:"The audit log."`
 }
 

@@ -74,11 +74,13 @@ func (s *server) wire(ctx context.Context) (err error) {
 	watcher := catalog.Watcher{Pool: s.pool, Servers: s.allServers, Observe: s.admin.Observe, Logger: s.log}
 	s.workers = append(s.workers, s.identity.Run, s.approvals.Run, s.gateway.Run, s.pool.Run, watcher.Run)
 
+	s.workers = append(s.workers, s.notary.Run)
+
 	front := web.New(web.Options{PublicURL: s.publicURL, MCP: s.gateway.Serve, Ready: s.db.Ping, Log: s.log})
 	pages := &handlers.Handlers{
 		Identity:  s.identity,
 		Approvals: s.approvals,
-		Report:    report.New(s.db, s.cache, s.approvals, s.pool),
+		Report:    report.New(s.db, s.cache, s.approvals, s.pool, s.notary),
 		Admin:     s.admin,
 		Cookies:   web.NewCookies(s.db.Keys.Derive("cookies"), s.publicURL),
 		PublicURL: s.publicURL,
@@ -91,8 +93,9 @@ func (s *server) wire(ctx context.Context) (err error) {
 	return s.approvals.Recover(ctx)
 }
 
-// run serves until ctx ends, and then shuts down in order: waiters, running calls, workers.
+// run serves until ctx ends, and then shuts down in order: waiters, running calls, workers, and a last checkpoint.
 func (s *server) run(ctx context.Context, listener net.Listener) error {
+	defer s.notary.SignAll(context.WithoutCancel(ctx))
 	background, stopWorkers := context.WithCancel(context.WithoutCancel(ctx))
 	var workers sync.WaitGroup
 	defer workers.Wait()

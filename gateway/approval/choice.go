@@ -25,24 +25,6 @@ type Choice struct {
 // Once is the choice to let each of some requests run once.
 func Once(requestIDs ...string) Choice { return Choice{Requests: requestIDs} }
 
-// A statement is what an approver agrees to, and what their passkey signs.
-type statement struct {
-	Decision string          `json:"decision"`
-	Tenant   string          `json:"tenantId"`
-	Approver string          `json:"userId"`
-	Validity config.Validity `json:"validity"`
-	Limits   audit.Limits    `json:"limits,omitzero"`
-	Requests []subject       `json:"requests"`
-}
-
-type subject struct {
-	ID     string `json:"id"`
-	Agent  string `json:"agentId"`
-	Server string `json:"server"`
-	Tool   string `json:"tool"`
-	Digest string `json:"argumentsDigest"`
-}
-
 // limits returns the choice's limits in one spelling, so that a challenge and its answer agree.
 func (ch Choice) limits() audit.Limits {
 	if ch.Validity == config.Once {
@@ -99,7 +81,7 @@ func (s *Service) propose(ctx context.Context, tenantID, userID string, choice C
 	if err != nil {
 		return p, err
 	}
-	agreed := statement{Decision: "approve", Tenant: tenantID, Approver: userID, Validity: choice.Validity, Limits: choice.limits()}
+	agreed := audit.Statement{Decision: audit.Approve, Tenant: tenantID, Approver: userID, Validity: choice.Validity, Limits: choice.limits()}
 	views := make([]View, len(p.requestIDs))
 	for i, id := range p.requestIDs {
 		r, err := db.request(ctx, id)
@@ -115,7 +97,7 @@ func (s *Service) propose(ctx context.Context, tenantID, userID string, choice C
 		if err := db.allows(r, agreed.Validity, agreed.Limits); err != nil {
 			return p, err
 		}
-		agreed.Requests = append(agreed.Requests, subject{ID: r.ID, Agent: r.AgentID, Server: r.Server, Tool: r.Tool, Digest: r.digest})
+		agreed.Requests = append(agreed.Requests, audit.Subject{ID: r.ID, Agent: r.AgentID, Server: r.Server, Tool: r.Tool, Digest: r.digest})
 	}
 	p.methods = SharedMethods(views)
 	p.statement, err = json.Marshal(agreed)

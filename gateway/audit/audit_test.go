@@ -2,12 +2,10 @@ package audit_test
 
 import (
 	"bytes"
-	"crypto/sha256"
 	"encoding/csv"
 	"errors"
 	"fmt"
 	"slices"
-	"strings"
 	"sync"
 	"testing"
 	"time"
@@ -134,28 +132,6 @@ func TestNoCellRunsAsAFormula(t *testing.T) {
 		if got := rows[1][slices.Index(rows[0], "clientName")]; got != want {
 			t.Errorf("%q became %q, want %q", name, got, want)
 		}
-	}
-}
-
-func TestJSONLinesCanBeCheckedWithoutTheDatabase(t *testing.T) {
-	n := gatewaytest.New(t)
-	add(n, audit.Event{Event: "one", Reason: "two\nlines \xff"}, audit.Event{Event: "two"})
-	var out strings.Builder
-	if err := audit.WriteJSONL(&out, audit.Search(t.Context(), n.DB, n.ID, audit.Filter{}, audit.OldestFirst)); err != nil {
-		t.Fatal(err)
-	}
-	lines := slices.Collect(strings.Lines(out.String()))
-	previous := strings.Repeat("0", 64)
-	for _, line := range lines {
-		record, rest, _ := strings.Cut(line, `,"hash":"`)
-		hash := fmt.Sprintf("%x", sha256.Sum256([]byte(record+"}")))
-		if rest != hash+"\"}\n" || !strings.Contains(record, `"prevHash":"`+previous) {
-			t.Errorf("%s does not hash to itself or follow %s", line, previous)
-		}
-		previous = hash
-	}
-	if len(lines) != 2 {
-		t.Errorf("got %d lines", len(lines))
 	}
 }
 

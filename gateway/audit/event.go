@@ -4,6 +4,8 @@
 package audit
 
 import (
+	"crypto/sha256"
+	"fmt"
 	"strings"
 	"time"
 	"unicode"
@@ -119,6 +121,8 @@ type Consent struct {
 // An Assertion is a passkey's signature over a statement, with all that it takes to check it.
 // The challenge in ClientDataJSON is SHA-256(Nonce || statement).
 type Assertion struct {
+	// Origin is where the passkey had to be used. Its host is the relying party.
+	Origin            string `json:"origin"`
 	Nonce             []byte `json:"nonce"`
 	CredentialID      []byte `json:"credentialId"`
 	PublicKey         []byte `json:"publicKey"` // COSE
@@ -126,6 +130,9 @@ type Assertion struct {
 	ClientDataJSON    []byte `json:"clientDataJSON"`
 	Signature         []byte `json:"signature"`
 }
+
+// Fingerprint is equal for assertions by the same passkey.
+func (a *Assertion) Fingerprint() string { return fmt.Sprintf("sha256:%x", sha256.Sum256(a.PublicKey)) }
 
 // ByAgent starts an event for something that an agent did.
 func ByAgent(name string, p access.Principal) Event {
@@ -147,17 +154,19 @@ func (e *Event) SetVerdict(v policy.Verdict) {
 	}
 }
 
+const maxServerName, maxToolName = 128, 256
+
 // Append adds an event to its tenant's log, at the transaction's time and with its commit.
 func Append(tx *store.Tx, e Event) error {
 	e.CreatedAt = tx.Now
 	// The log is permanent, so text that an outsider chose cannot be of any length or hold any character.
-	e.ClientName, e.Server, e.Tool = Clip(e.ClientName, 128), Clip(e.Server, 128), Clip(e.Tool, 256)
+	e.ClientName, e.Server, e.Tool = Clip(e.ClientName, 128), Clip(e.Server, maxServerName), Clip(e.Tool, maxToolName)
 	e.Subject, e.Reason = Clip(e.Subject, 512), Clip(e.Reason, 2048)
 	fields, err := json.Marshal(&e, jsontext.AllowInvalidUTF8(true))
 	if err != nil {
 		return err
 	}
-	tx.Append(store.Entry{TenantID: e.TenantID, Fields: fields, Terms: append(e.terms(), store.Term{Facet: hourFacet, Value: hour(tx.Now)})})
+	tx.Append(store.Entry{TenantID: e.TenantID, Fields: fields, Terms: e.indexed()})
 	return nil
 }
 

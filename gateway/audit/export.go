@@ -1,9 +1,7 @@
 package audit
 
 import (
-	"bufio"
 	"encoding/csv"
-	"fmt"
 	"io"
 	"iter"
 	"strconv"
@@ -171,18 +169,4 @@ func inert(cell string) string {
 		atStart = strings.ContainsRune(";\t\n", r) || atStart && (r == '"' || unicode.IsSpace(r) || !unicode.IsGraphic(r))
 	}
 	return safe.String()
-}
-
-// WriteJSONL streams records, one a line: each exactly as it was hashed, with "hash" added last.
-func WriteJSONL(w io.Writer, records iter.Seq2[Record, error]) error {
-	out := bufio.NewWriter(w)
-	for record, err := range records {
-		if err != nil {
-			return err
-		}
-		if _, err := fmt.Fprintf(out, "%s,\"hash\":%q}\n", strings.TrimSuffix(record.JSON, "}"), record.Hash); err != nil {
-			return err
-		}
-	}
-	return out.Flush()
 }

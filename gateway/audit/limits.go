@@ -2,6 +2,7 @@ package audit
 
 import (
 	"cmp"
+	"fmt"
 	"slices"
 )
 
@@ -17,6 +18,11 @@ type Limits struct {
 
 // IsZero reports whether they narrow nothing.
 func (l Limits) IsZero() bool { return l.Vary == nil && l.MaxUses == 0 && !l.SameSession }
+
+// String spells the limits as the ledger's CSV does.
+func (l Limits) String() string {
+	return fmt.Sprintf("varyingArguments %s, maxUses %s, sameSession %t", varying(l), cmp.Or(count(l.MaxUses), "any"), l.SameSession)
+}
 
 // And returns the limits that allow only what both do.
 func (l Limits) And(other Limits) Limits {

@@ -7,6 +7,8 @@ import (
 	"fmt"
 	"iter"
 	"slices"
+	"strconv"
+	"strings"
 	"time"
 
 	"github.com/go-json-experiment/json"
@@ -64,6 +66,11 @@ func (e *Event) terms() []store.Term {
 	)
 }
 
+// indexed returns all that an event is found by.
+func (e *Event) indexed() []store.Term {
+	return append(e.terms(), store.Term{Facet: hourFacet, Value: hour(e.CreatedAt)})
+}
+
 func (f Filter) terms() []store.Term {
 	like := Event{
 		ConfirmationID: f.ConfirmationID, Tool: f.Tool, AgentID: f.AgentID, UserID: f.UserID,
@@ -75,10 +82,19 @@ func (f Filter) terms() []store.Term {
 // SameTerms reports whether two filters differ at most in times, sequence numbers and Cells.
 func (f Filter) SameTerms(other Filter) bool { return slices.Equal(f.terms(), other.terms()) }
 
-// Keeps reports whether an event passes the filter's times and Cells.
+// Keeps reports whether an event passes the filter's times, After and Cells.
 func (f Filter) Keeps(e *Event) bool {
-	return !e.CreatedAt.Before(f.From) && (f.To.IsZero() || e.CreatedAt.Before(f.To)) &&
+	return e.Seq > f.After && !e.CreatedAt.Before(f.From) && (f.To.IsZero() || e.CreatedAt.Before(f.To)) &&
 		!slices.ContainsFunc(f.Cells, func(c Cell) bool { return !c.holds(e) })
+}
+
+// ParseSeq reads a record's number as it was typed. 0 stands for the start of the log.
+func ParseSeq(typed string) (int64, error) {
+	seq, err := strconv.ParseUint(strings.TrimSpace(typed), 10, 62)
+	if err != nil {
+		return 0, fmt.Errorf("%q is not the number of a record", typed)
+	}
+	return int64(seq), nil
 }
 
 // Get returns one of a tenant's events.
@@ -97,7 +113,7 @@ func Get(ctx context.Context, db *store.Store, tenantID string, seq int64) (Reco
 // It reads one block at a time, so memory is constant and no read stays open.
 func Search(ctx context.Context, db *store.Store, tenantID string, filter Filter, order Order) iter.Seq2[Record, error] {
 	return func(yield func(Record, error) bool) {
-		s := search{db: db.Read, tenantID: tenantID, filter: filter, terms: filter.terms(), order: order}
+		s := search{db: db, tenantID: tenantID, filter: filter, terms: filter.terms(), order: order}
 		if err := s.run(ctx, func(r Record) bool { return yield(r, nil) }); err != nil {
 			yield(Record{}, err)
 		}
@@ -105,7 +121,7 @@ func Search(ctx context.Context, db *store.Store, tenantID string, filter Filter
 }
 
 type search struct {
-	db       *store.Queries
+	db       *store.Store
 	tenantID string
 	filter   Filter
 	terms    []store.Term
@@ -131,7 +147,7 @@ func (s search) run(ctx context.Context, yield func(Record) bool) error {
 		if from > to {
 			return nil
 		}
-		rows, err := s.db.ListEvents(ctx, s.tenantID, from, to)
+		rows, err := s.db.Read.ListEvents(ctx, s.tenantID, from, to)
 		if err != nil {
 			return err
 		}
@@ -149,11 +165,10 @@ func (s search) run(ctx context.Context, yield func(Record) bool) error {
 
 // bounds returns the first and last sequence numbers that can pass.
 func (s search) bounds(ctx context.Context) (first, last int64, err error) {
-	end, err := s.db.LastEvent(ctx, s.tenantID)
-	if err != nil && !errors.Is(err, store.ErrNotFound) {
+	if last, err = Length(ctx, s.db, s.tenantID); err != nil {
 		return 0, 0, err
 	}
-	first, last = max(s.filter.After, 0)+1, end.Seq
+	first = max(s.filter.After, 0) + 1
 	if s.filter.Before > 0 {
 		last = min(last, s.filter.Before-1)
 	}
@@ -164,15 +179,15 @@ func (s search) bounds(ctx context.Context) (first, last int64, err error) {
 	if !s.filter.To.IsZero() {
 		latest = hour(s.filter.To)
 	}
-	blocks, err := s.db.TermBlockRange(ctx, s.tenantID, hourFacet, hour(s.filter.From), latest)
+	blocks, err := s.db.Read.TermBlockRange(ctx, s.tenantID, hourFacet, hour(s.filter.From), latest)
 	return max(first, blocks.FirstBlock*store.BlockSize), min(last, (blocks.LastBlock+1)*store.BlockSize-1), err
 }
 
 // seek returns the nearest block, from this one on, that holds every term.
 func (s search) seek(ctx context.Context, block int64) (int64, error) {
-	nearest := s.db.NextTermBlock
+	nearest := s.db.Read.NextTermBlock
 	if s.order == NewestFirst {
-		nearest = s.db.PreviousTermBlock
+		nearest = s.db.Read.PreviousTermBlock
 	}
 	for i, agreed := 0, 0; agreed < len(s.terms); i = (i + 1) % len(s.terms) {
 		found, err := nearest(ctx, s.tenantID, s.terms[i].Facet, s.terms[i].Value, block)

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"context"
 	"crypto/sha256"
+	"errors"
 	"fmt"
 	"strings"
 
@@ -20,35 +21,88 @@ type Head struct {
 type BrokenError struct {
 	Seq   int64
 	Cause string
+	// Gap means that another record is where this one should be.
+	Gap bool
 }
 
 func (e *BrokenError) Error() string { return fmt.Sprintf("record %d %s", e.Seq, e.Cause) }
 
+// Next returns the head after one more record, or this head and a *BrokenError if that record does not follow it.
+func (h Head) Next(tenantID string, seq int64, record string, hash []byte) (Head, error) {
+	next := Head{Seq: h.Seq + 1, Hash: sha256.Sum256([]byte(record))}
+	var cause string
+	switch {
+	case seq != next.Seq:
+		cause = fmt.Sprintf("is missing: record %d is in its place", seq)
+	case !bytes.Equal(hash, next.Hash[:]):
+		cause = "has been altered: it does not match its hash"
+	case !strings.HasPrefix(record, fmt.Sprintf(`{"seq":%d,"prevHash":"%x",`, next.Seq, h.Hash)):
+		cause = "does not follow the record before it: one of the two was altered or moved"
+	case !strings.Contains(record, `,"tenantId":"`+tenantID+`"`):
+		cause = "belongs to another tenant's log"
+	default:
+		return next, nil
+	}
+	return h, &BrokenError{Seq: next.Seq, Cause: cause, Gap: seq != next.Seq}
+}
+
 // Verify checks a tenant's chain from a head to its end. It returns how far the chain is good,
 // and a *BrokenError if that is not the end.
 func Verify(ctx context.Context, db *store.Store, tenantID string, head Head) (Head, error) {
-	for {
-		rows, err := db.Read.ListEventsAfter(ctx, tenantID, head.Seq)
-		if err != nil || len(rows) == 0 {
-			return head, err
+	return Walk(ctx, db, tenantID, head, func(Head, string) error { return nil })
+}
+
+// Walk is Verify, with a visit to each good record. It does not chase a log that keeps growing.
+func Walk(ctx context.Context, db *store.Store, tenantID string, head Head, visit func(at Head, record string) error) (Head, error) {
+	length, err := Length(ctx, db, tenantID)
+	for err == nil && head.Seq < length {
+		var rows []store.ListEventsAfterRow
+		if rows, err = db.Read.ListEventsAfter(ctx, tenantID, head.Seq); len(rows) == 0 {
+			break
 		}
-		for _, row := range rows {
-			next := Head{Seq: head.Seq + 1, Hash: sha256.Sum256([]byte(row.Record))}
-			broken := &BrokenError{Seq: next.Seq}
-			switch {
-			case row.Seq != next.Seq:
-				broken.Cause = "is missing"
-			case !bytes.Equal(row.Hash, next.Hash[:]):
-				broken.Cause = "has been altered: it does not match its hash"
-			case !strings.HasPrefix(row.Record, fmt.Sprintf(`{"seq":%d,"prevHash":"%x",`, next.Seq, head.Hash)):
-				broken.Cause = "does not follow the record before it: one of the two was altered or moved"
-			case !strings.Contains(row.Record, `,"tenantId":"`+tenantID+`"`):
-				broken.Cause = "belongs to another tenant's log"
-			default:
-				head = next
-				continue
+		for i := 0; i < len(rows) && err == nil; i++ {
+			if head, err = head.Next(tenantID, rows[i].Seq, rows[i].Record, rows[i].Hash); err == nil {
+				err = visit(head, rows[i].Record)
 			}
-			return head, broken
 		}
 	}
+	return head, err
+}
+
+// Length returns the number of a tenant's last record, or 0 if it has none.
+func Length(ctx context.Context, db *store.Store, tenantID string) (int64, error) {
+	last, err := db.Read.LastEvent(ctx, tenantID)
+	if errors.Is(err, store.ErrNotFound) {
+		return 0, nil
+	}
+	return last.Seq, err
+}
+
+// VerifyIndex returns a *BrokenError for the first record that a search would miss. The
+// chain does not cover the index, so a record could otherwise be hidden from the ledger.
+func VerifyIndex(ctx context.Context, db *store.Store, tenantID string) error {
+	checked := map[store.Term]bool{} // in the present block
+	for record, err := range Search(ctx, db, tenantID, Filter{}, OldestFirst) {
+		if err != nil {
+			return err
+		}
+		if record.Seq%store.BlockSize == 0 {
+			clear(checked)
+		}
+		for _, term := range record.indexed() {
+			if term.Value == "" || checked[term] {
+				continue
+			}
+			block := record.Seq / store.BlockSize
+			found, err := db.Read.NextTermBlock(ctx, tenantID, term.Facet, term.Value, block)
+			if err != nil && !errors.Is(err, store.ErrNotFound) {
+				return err
+			}
+			if err != nil || found != block {
+				return &BrokenError{Seq: record.Seq, Cause: "is hidden from searches by " + term.Facet + ": the index has been altered"}
+			}
+			checked[term] = true
+		}
+	}
+	return nil
 }

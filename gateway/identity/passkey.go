@@ -142,7 +142,7 @@ func (s *Service) checkPasskey(ctx context.Context, who, owner access.Actor, p P
 
 	raw := answer.Raw.AssertionResponse
 	evidence := &audit.Assertion{
-		Nonce: c.nonce, CredentialID: credential.ID, PublicKey: credential.PublicKey,
+		Origin: s.relyingParty.Config.RPOrigins[0], Nonce: c.nonce, CredentialID: credential.ID, PublicKey: credential.PublicKey,
 		AuthenticatorData: raw.AuthenticatorData, ClientDataJSON: raw.ClientDataJSON, Signature: raw.Signature,
 	}
 	return StepUp{Method: config.Passkey, Passkey: evidence, spend: func(tx *store.Tx) error {

@@ -7,14 +7,16 @@ import (
 	"time"
 
 	"github.com/countersign-mcp/countersign/gateway/audit"
-	"github.com/countersign-mcp/countersign/store"
+	"github.com/countersign-mcp/countersign/gateway/proof"
 )
 
 // Chain is how far a tenant's log has been verified.
 type Chain struct {
 	Verified, Length int64
 	// Since is when the first record was checked.
-	Since  time.Time
+	Since time.Time
+	// Signed is the latest checkpoint, if there is one.
+	Signed proof.Checkpoint
 	Broken *audit.BrokenError
 }
 
@@ -41,24 +43,28 @@ func (s *Service) chain(ctx context.Context, tenantID string) (Chain, error) {
 	p.Lock()
 	defer p.Unlock()
 
-	last, err := s.db.Read.LastEvent(ctx, tenantID)
-	if err != nil && !errors.Is(err, store.ErrNotFound) {
+	signed, unconfirmed := s.notary.Confirm(ctx, tenantID)
+	length, err := audit.Length(ctx, s.db, tenantID)
+	if err != nil {
 		return Chain{}, err
 	}
-	if now := s.db.Now(); last.Seq <= shortLog || now.Sub(p.since) > passLasts {
+	if now := s.db.Now(); length <= shortLog || now.Sub(p.since) > passLasts {
 		p.head, p.since = audit.Head{}, now
 	}
 	limited, cancel := context.WithTimeout(ctx, verifyBudget)
 	defer cancel()
 	p.head, err = audit.Verify(limited, s.db, tenantID, p.head)
 
-	chain := Chain{Verified: p.head.Seq, Length: max(last.Seq, p.head.Seq), Since: p.since}
+	chain := Chain{Verified: p.head.Seq, Length: max(length, p.head.Seq), Since: p.since, Signed: signed}
 	switch {
 	case errors.As(err, &chain.Broken):
 	case err != nil && limited.Err() == nil:
 		return chain, err
-	case last.Seq < p.reached:
-		chain.Broken = &audit.BrokenError{Seq: last.Seq + 1, Cause: "is missing: the log was longer when it was last checked"}
+	case errors.As(unconfirmed, &chain.Broken):
+	case unconfirmed != nil:
+		return chain, unconfirmed
+	case length < p.reached:
+		chain.Broken = &audit.BrokenError{Seq: length + 1, Cause: "is missing: the log was longer when it was last checked"}
 	}
 	p.reached = max(p.reached, p.head.Seq)
 	return chain, nil

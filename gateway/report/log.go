@@ -7,6 +7,7 @@ import (
 
 	"github.com/countersign-mcp/countersign/gateway/access"
 	"github.com/countersign-mcp/countersign/gateway/audit"
+	"github.com/countersign-mcp/countersign/gateway/proof"
 	"github.com/countersign-mcp/countersign/store"
 )
 
@@ -75,9 +76,9 @@ func (s *Service) Record(ctx context.Context, actor access.Actor, seq int64) (au
 	return audit.Get(ctx, s.db, actor.TenantID, seq)
 }
 
-// Export authorizes and records a download, and returns the function that streams it as CSV.
+// Export authorizes and records a download, and returns the function that streams it.
 // A full export needs a recent step-up.
-func (s *Service) Export(ctx context.Context, actor access.Actor, query LogQuery) (func(io.Writer) error, error) {
+func (s *Service) Export(ctx context.Context, actor access.Actor, query LogQuery, format proof.Format) (func(io.Writer) error, error) {
 	rd, err := s.open(ctx, actor, access.ReadAudit)
 	if err != nil {
 		return nil, err
@@ -90,9 +91,9 @@ func (s *Service) Export(ctx context.Context, actor access.Actor, query LogQuery
 	if err != nil {
 		return nil, err
 	}
-	table, whole, event := audit.LogTable, audit.Filter{}, audit.ByActor(Exported, actor)
+	whole, event := audit.Filter{}, audit.ByActor(Exported, actor)
 	if event.Subject = "the log"; query.Ledger {
-		table, whole.Event, event.Subject = audit.LedgerTable, audit.Approved, "the ledger"
+		whole.Event, event.Subject = audit.Approved, "the ledger"
 	}
 	if full, err := s.selectsAll(ctx, actor.TenantID, filter, whole); err != nil {
 		return nil, err
@@ -101,15 +102,18 @@ func (s *Service) Export(ctx context.Context, actor access.Actor, query LogQuery
 	} else if err := actor.NeedFresh(access.ReadAudit, rd.now); err != nil {
 		return nil, err
 	}
+	if err := s.notary.CanResume(ctx, actor.TenantID, filter.After); err != nil {
+		return nil, err
+	}
 	if err := s.db.Write(ctx, func(tx *store.Tx) error { return audit.Append(tx, event) }); err != nil {
 		return nil, err
 	}
 	return func(w io.Writer) error {
-		return table.WriteCSV(w, audit.Search(ctx, s.db, actor.TenantID, filter, audit.OldestFirst))
+		return s.notary.Export(ctx, w, proof.Export{TenantID: actor.TenantID, Filter: filter, Ledger: query.Ledger, Format: format})
 	}, nil
 }
 
-// selectsAll reports whether a filter adds nothing to whole. Dates and columns that leave out no record add nothing.
+// selectsAll reports whether a filter adds nothing to whole. Dates, numbers and columns that leave out no record add nothing.
 func (s *Service) selectsAll(ctx context.Context, tenantID string, filter, whole audit.Filter) (bool, error) {
 	if !filter.SameTerms(whole) {
 		return false, nil

@@ -26,7 +26,7 @@ type LogQuery struct {
 }
 
 // LogFilters are those that the pages have fields for. A person is a name, an address or an id; an agent, a name or an id.
-var LogFilters = []string{"from", "to", "event", "person", "agent", "server", "tool", "risk", "result", "request"}
+var LogFilters = []string{"from", "to", "event", "person", "agent", "server", "tool", "risk", "result", "request", "after"}
 
 // filterOfColumn names the filter that serves a column from the index.
 var filterOfColumn = map[string]string{"userId": "person", "agentId": "agent", "toolName": "tool", "riskLevel": "risk", "confirmationId": "request"}
@@ -37,7 +37,7 @@ func (q LogQuery) respelled() (filters url.Values, err error) {
 	filters = url.Values{}
 	for _, typed := range slices.Sorted(maps.Keys(q.Filters)) {
 		name := strings.ToLower(strings.TrimSpace(typed))
-		// The columns before and after hold whole documents, and their names would be taken for times.
+		// The columns before and after hold whole documents, and their names stand for records' numbers here.
 		if cell, ok := audit.CellOf(name, ""); ok && name != "before" && name != "after" {
 			name = cmp.Or(filterOfColumn[cell.Column()], cell.Column())
 		} else if !slices.Contains(LogFilters, name) {
@@ -76,12 +76,15 @@ func (q LogQuery) filter(snap *snapshot.Snapshot, known Choices) (audit.Filter, 
 	if user := snap.UserByEmail(typed.Get("person")); user != nil {
 		f.UserID = user.ID
 	}
-	var fromErr, toErr error
+	var fromErr, toErr, afterErr error
+	f.After, afterErr = audit.ParseSeq(cmp.Or(typed.Get("after"), "0"))
 	f.From, fromErr = parseMoment(typed.Get("from"), "from", 0)
 	f.To, toErr = parseMoment(typed.Get("to"), "to", 24*time.Hour)
 	switch {
 	case nameErr != nil:
 		return f, nameErr
+	case afterErr != nil:
+		return f, fault.New(fault.Invalid, "%v. For a time, use from.", afterErr).On("after")
 	case q.Ledger && f.Event != audit.Approved:
 		return f, fault.New(fault.Invalid, "The ledger holds only the event %s. Look for %q in the audit log.", audit.Approved, f.Event)
 	case slices.ContainsFunc(known.People, Named{Name: f.UserID}.sameName):

@@ -10,6 +10,7 @@ import (
 	"github.com/countersign-mcp/countersign/gateway/access"
 	"github.com/countersign-mcp/countersign/gateway/approval"
 	"github.com/countersign-mcp/countersign/gateway/config"
+	"github.com/countersign-mcp/countersign/gateway/proof"
 	"github.com/countersign-mcp/countersign/gateway/snapshot"
 	"github.com/countersign-mcp/countersign/gateway/upstream"
 	"github.com/countersign-mcp/countersign/store"
@@ -21,12 +22,13 @@ type Service struct {
 	cache     *snapshot.Cache
 	approvals *approval.Service
 	pool      *upstream.Pool
+	notary    *proof.Notary
 	passes    sync.Map // tenant id → *pass
 }
 
 // New returns the service. The pool is asked for the health of servers.
-func New(db *store.Store, cache *snapshot.Cache, approvals *approval.Service, pool *upstream.Pool) *Service {
-	return &Service{db: db, cache: cache, approvals: approvals, pool: pool}
+func New(db *store.Store, cache *snapshot.Cache, approvals *approval.Service, pool *upstream.Pool, notary *proof.Notary) *Service {
+	return &Service{db: db, cache: cache, approvals: approvals, pool: pool, notary: notary}
 }
 
 // Now reads the product's clock, which pages give their times against.

@@ -10,6 +10,7 @@ import (
 	"github.com/countersign-mcp/countersign/gateway/approval"
 	"github.com/countersign-mcp/countersign/gateway/config"
 	"github.com/countersign-mcp/countersign/gateway/fault"
+	"github.com/countersign-mcp/countersign/gateway/proof"
 	"github.com/countersign-mcp/countersign/gateway/report"
 	"github.com/countersign-mcp/countersign/gateway/report/reporttest"
 	"github.com/countersign-mcp/countersign/store/storetest"
@@ -40,7 +41,7 @@ func TestReportsAuthorizeForThemselves(t *testing.T) {
 	for want, errs := range map[fault.Code][]error{
 		fault.Forbidden: {
 			failure(o.Report.Log(ctx, employee, report.LogQuery{}, 0)), failure(o.Report.Record(ctx, employee, 1)),
-			failure(o.Report.Export(ctx, employee, report.LogQuery{Filters: url.Values{"tool": {"refund"}}})),
+			failure(o.Report.Export(ctx, employee, report.LogQuery{Filters: url.Values{"tool": {"refund"}}}, proof.CSV)),
 			failure(o.Report.Arguments(ctx, viewer, id, report.Mask)), failure(o.Report.ArgumentsJSON(ctx, viewer, id, 1, report.Reveal)),
 		},
 		fault.NotFound: {
@@ -64,7 +65,7 @@ func TestNothingIsRevealedOrExportedWithoutItsRecord(t *testing.T) {
 	if arguments, err := o.Report.Arguments(t.Context(), actor, id, report.Reveal); err == nil || arguments != nil {
 		t.Errorf("revealed %v, %v", arguments, err)
 	}
-	if write, err := o.Report.Export(t.Context(), actor, report.LogQuery{}); err == nil || write != nil {
+	if write, err := o.Report.Export(t.Context(), actor, report.LogQuery{}, proof.CSV); err == nil || write != nil {
 		t.Errorf("exported, with %v", err)
 	}
 }
@@ -153,7 +154,7 @@ func TestANameThatTwoPeopleShareSelectsNeither(t *testing.T) {
 	o.Edit(func(t *config.Tenant) {
 		t.Users = append(t.Users, &config.User{Email: "deputy@example.com", Name: "controller", Role: config.Employee})
 	})
-	_, err := o.Report.Export(t.Context(), o.As(reporttest.Viewer), report.LogQuery{Filters: url.Values{"person": {"Controller"}}})
+	_, err := o.Report.Export(t.Context(), o.As(reporttest.Viewer), report.LogQuery{Filters: url.Values{"person": {"Controller"}}}, proof.CSV)
 	if err == nil || !strings.Contains(err.Error(), "Several people") {
 		t.Errorf("got %v", err)
 	}

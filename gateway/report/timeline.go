@@ -20,6 +20,8 @@ type Step struct {
 	At     time.Time
 	// Seq is its record in the log, for a person who may read that.
 	Seq int64
+	// Receipt is the record of a consent whose receipt this person may have.
+	Receipt int64
 }
 
 // milestones are the events of a timeline, with the most to show of each. They are
@@ -45,6 +47,9 @@ func (rd *reading) timeline(ctx context.Context, requestID string) ([]Step, erro
 		steps[i] = Step{Event: r.Event.Event, Result: r.Result, Who: r.UserName, At: r.CreatedAt}
 		if r.Consent != nil {
 			steps[i].Method = r.Consent.Method
+		}
+		if hasReceipt(rd.actor, &r.Event) {
+			steps[i].Receipt = r.Seq
 		}
 		if rd.actor.Can(access.ReadAudit) {
 			steps[i].Seq = r.Seq

@@ -73,6 +73,8 @@ func TestVerifyNamesTheFirstRecordThatWasTamperedWith(t *testing.T) {
 	t.Parallel()
 	for name, tampering := range map[string]string{
 		"altered": `DROP TRIGGER events_no_update; UPDATE events SET record = replace(record, 'close_account', 'balance') WHERE seq >= %s`,
+		"moved":   `DROP TRIGGER events_no_update; UPDATE events SET seq = -seq WHERE seq - %s IN (0, 1); UPDATE events SET seq = 2 * %[1]s + 1 + seq WHERE seq < 0`,
+		"cut off": `DROP TRIGGER events_no_delete; DELETE FROM events WHERE seq >= %s`,
 		"removed": `DROP TRIGGER events_no_delete; DELETE FROM events WHERE seq = %s`,
 	} {
 		t.Run(name, func(t *testing.T) {

@@ -14,6 +14,7 @@ import (
 	"github.com/countersign-mcp/countersign/gateway/config"
 	"github.com/countersign-mcp/countersign/gateway/gatewaytest"
 	"github.com/countersign-mcp/countersign/gateway/identity"
+	"github.com/countersign-mcp/countersign/gateway/proof"
 	"github.com/countersign-mcp/countersign/gateway/report"
 	"github.com/countersign-mcp/countersign/gateway/snapshot"
 	"github.com/countersign-mcp/countersign/gateway/upstream"
@@ -43,6 +44,7 @@ type Office struct {
 	Identity  *identity.Service
 	Approvals *approval.Service
 	Report    *report.Service
+	Notary    *proof.Notary
 	Admin     *admin.Service
 	Pool      *upstream.Pool
 	// Bot is support-bot, and PartnerBot is partner-bot.
@@ -69,7 +71,9 @@ func Empty(t testing.TB, publicURL *url.URL) *Office {
 	o.Approvals = approval.New(o.DB, o.Cache, o.Identity, config.DefaultLimits(), slog.New(slog.DiscardHandler))
 	o.Pool = upstream.NewPool(upstream.Options{Now: o.DB.Now})
 	t.Cleanup(o.Pool.Close)
-	o.Report, o.Admin = report.New(o.DB, o.Cache, o.Approvals, o.Pool), admin.New(o.DB, o.Cache, o.Pool)
+	o.Notary, err = proof.NewNotary(o.DB, slog.New(slog.DiscardHandler))
+	o.check(err)
+	o.Report, o.Admin = report.New(o.DB, o.Cache, o.Approvals, o.Pool, o.Notary), admin.New(o.DB, o.Cache, o.Pool)
 	return o
 }
 

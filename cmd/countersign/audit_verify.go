@@ -1,0 +1,231 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/countersign-mcp/countersign/gateway/audit"
+	"github.com/countersign-mcp/countersign/gateway/proof"
+	"github.com/countersign-mcp/countersign/gateway/snapshot"
+)
+
+type auditVerifyCommand struct {
+	File       *string      `arg:"" optional:"" help:"A receipt or a JSON Lines export, or - for standard input. It is checked with no data folder."`
+	Checkpoint []string     `placeholder:"FILE" sep:"none" xor:"reach" help:"A checkpoint or receipt that was kept elsewhere. The log or export must still hold all that it covers."`
+	PublicKey  *string      `placeholder:"KEY" help:"The installation's public key, or a file that holds it."`
+	After      recordNumber `placeholder:"SEQ" help:"The export resumes after this record."`
+	Ledger     bool         `xor:"reach" help:"The export is of the ledger."`
+	Tenant     string       `placeholder:"NAME" help:"Check only this tenant's log in the data folder."`
+}
+
+func (c *auditVerifyCommand) Validate() error {
+	if c.File == nil && (c.After > 0 || c.Ledger) {
+		return errors.New("--after and --ledger describe an export: name its file")
+	}
+	return nil
+}
+
+func (c *auditVerifyCommand) Run(ctx context.Context, g *globals) error {
+	pinned, err := c.pinnedKey()
+	if err != nil {
+		return fmt.Errorf("--public-key: %w", err)
+	}
+	if c.File != nil {
+		return c.verifyFile(ctx, g, pinned)
+	}
+	return g.withExisting(ctx, func(in *installation) error { return c.verifyFolder(ctx, g.stdout, in, pinned) })
+}
+
+func (c *auditVerifyCommand) pinnedKey() (proof.Key, error) {
+	if c.PublicKey == nil {
+		return "", nil
+	}
+	key, keyErr := proof.ReadKey(strings.NewReader(*c.PublicKey))
+	if keyErr == nil {
+		return key, nil
+	}
+	file, err := os.Open(*c.PublicKey)
+	if errors.Is(err, fs.ErrNotExist) {
+		return "", fmt.Errorf("no file has that name, and %w", keyErr)
+	} else if err != nil {
+		return "", err
+	}
+	defer file.Close()
+	return proof.ReadKey(file)
+}
+
+func (c *auditVerifyCommand) keptCheckpoints(pinned proof.Key) ([]proof.Checkpoint, error) {
+	kept := make([]proof.Checkpoint, len(c.Checkpoint))
+	for i, name := range c.Checkpoint {
+		file, err := os.Open(name) //nolint:gosec // the user's own argument
+		if err != nil {
+			return nil, fmt.Errorf("--checkpoint: %w", err)
+		}
+		kept[i], err = proof.ReadCheckpoint(file, pinned)
+		if err = errors.Join(err, file.Close()); err != nil {
+			return nil, fmt.Errorf("%s does not verify: %w", name, err)
+		}
+	}
+	return kept, nil
+}
+
+func (c *auditVerifyCommand) verifyFolder(ctx context.Context, w io.Writer, in *installation, pinned proof.Key) error {
+	if pinned != "" && pinned != in.notary.Key() {
+		return fmt.Errorf("the data folder is another installation's: its key is %s, not %s", in.notary.Key(), pinned)
+	}
+	kept, err := c.keptCheckpoints(in.notary.Key())
+	if err != nil {
+		return err
+	}
+	tenants, err := in.cache.All(ctx)
+	if err != nil {
+		return err
+	}
+	several := len(tenants) > 1
+	if c.Tenant != "" || len(tenants) == 0 {
+		tenant, err := in.tenant(ctx, c.Tenant)
+		if err != nil {
+			return err
+		}
+		tenants = []*snapshot.Snapshot{tenant}
+	}
+	var failures []error
+	keptOf := map[string][]proof.Checkpoint{}
+	for i, checkpoint := range kept {
+		keptOf[checkpoint.TenantID] = append(keptOf[checkpoint.TenantID], checkpoint)
+		if !slices.ContainsFunc(tenants, func(t *snapshot.Snapshot) bool { return t.ID == checkpoint.TenantID }) {
+			failures = append(failures, fmt.Errorf("%s is for the tenant %s, which is missing or was not asked for", c.Checkpoint[i], checkpoint.TenantID))
+		}
+	}
+	for _, tenant := range tenants {
+		log := "the log"
+		if several {
+			log += " of " + tenant.Name
+		}
+		end, latest, err := in.notary.Verify(ctx, tenant.ID, keptOf[tenant.ID]...)
+		if err != nil {
+			failures = append(failures, fmt.Errorf("%s does not verify: %w", log, err))
+			continue
+		}
+		fmt.Fprintf(w, "Verified %s: %s, ending in hash %x\n", log, counted(end.Seq, "record"), end.Hash)
+		if latest.Seq > 0 {
+			fmt.Fprintf(w, "It matches its latest stored checkpoint: %s.\n", describeCheckpoint(latest))
+		}
+		printKept(w, keptOf[tenant.ID], "records could have been cut off together with their checkpoints")
+	}
+	return errors.Join(failures...)
+}
+
+func (c *auditVerifyCommand) verifyFile(ctx context.Context, g *globals, pinned proof.Key) error {
+	kept, err := c.keptCheckpoints(pinned)
+	if err != nil {
+		return err
+	}
+	name, from := "standard input", g.stdin
+	if *c.File != "-" {
+		file, err := os.Open(*c.File)
+		if err != nil {
+			return err
+		}
+		defer file.Close()
+		name, from = *c.File, file
+	}
+	source := interruptible(ctx, from)
+	defer source.Close()
+	kind, text, err := proof.Identify(source)
+	var report strings.Builder
+	var signer proof.Key
+	switch {
+	case err != nil:
+		return err
+	case kind == proof.ExportFile:
+		signer, err = c.verifyExport(&report, text, pinned, kept)
+	case kind == proof.CheckpointFile:
+		return fmt.Errorf("%s is a checkpoint: give it with --checkpoint, to check the log or an export against it", name)
+	case kind == proof.Unknown:
+		return fmt.Errorf("%s is neither a receipt nor an export with records in JSON Lines; a CSV export cannot be verified", name)
+	case len(kept) > 0:
+		return errors.New("only the log can link a receipt to another checkpoint: verify the log or an export, and give both with --checkpoint")
+	default:
+		signer, err = verifyReceipt(&report, text, pinned)
+	}
+	if err != nil {
+		return fmt.Errorf("%s does not verify: %w", name, err)
+	}
+	verdict := fmt.Sprintf("Verified %s. It is signed by the public key that you gave.\n\n", name)
+	if pinned == "" {
+		verdict = fmt.Sprintf("%s is consistent, but WHO SIGNED IT IS NOT CHECKED: no public key was given, and anybody can make such a file.\n"+
+			"Get the key from the installation (countersign audit key) and give it with --public-key. The file names this one:\n  %s\n\n", name, signer)
+	}
+	_, err = io.WriteString(g.stdout, visible(verdict+report.String()))
+	return err
+}
+
+func (c *auditVerifyCommand) verifyExport(w io.Writer, file io.Reader, pinned proof.Key, kept []proof.Checkpoint) (proof.Key, error) {
+	found, err := proof.ExportCheck{Pinned: pinned, After: int64(c.After), Ledger: c.Ledger, Kept: kept}.Verify(file)
+	if broken, ok := errors.AsType[*audit.BrokenError](err); ok && broken.Gap && !c.Ledger {
+		return "", fmt.Errorf("%w\nA resumed export needs --after, and one of the ledger --ledger. Any other filter leaves gaps, and cannot be verified", err)
+	} else if err != nil {
+		return "", err
+	}
+	end := found.Checkpoint
+	if c.Ledger {
+		fmt.Fprintf(w, "It holds %s of the tenant %s, each under its own checkpoint.\n", counted(found.Records, "consent"), end.TenantID)
+		fmt.Fprintln(w, "It does not prove that no consent was left out: only an export of the whole log does.")
+		return end.Key, nil
+	}
+	fmt.Fprintf(w, "It holds records %d to %d of the tenant %s, ending in hash %x\n", c.After+1, end.Seq, end.TenantID, end.Hash)
+	fmt.Fprintf(w, "It matches its own checkpoint: %s.\n", describeCheckpoint(end))
+	printKept(w, kept, "the log could have had later records")
+	return end.Key, nil
+}
+
+func verifyReceipt(w io.Writer, file io.Reader, pinned proof.Key) (proof.Key, error) {
+	r, err := proof.ReadReceipt(file, pinned)
+	if err != nil {
+		return "", err
+	}
+	// A name is quoted, so that it cannot pass for a line of this report.
+	fact := func(label, format string, values ...any) {
+		fmt.Fprintf(w, "  %-10s %s\n", label, fmt.Sprintf(format, values...))
+	}
+	c := r.Consent
+	fact("Consent", "%s, to the request %s", c.ID, r.ConfirmationID)
+	fact("Approver", "%q (%s), at %s", r.UserName, r.UserID, r.CreatedAt.Format(time.RFC3339))
+	fact("Call", "%q on %q, by %q for %q", r.Tool, r.Server, r.AgentName, c.RequesterUserName)
+	fact("Validity", "%s, until %s", c.Validity, c.ExpiresAt.Format(time.RFC3339))
+	if !r.Limits.IsZero() {
+		fact("Limits", "%s", r.Limits)
+	}
+	if fact("Method", "%s", c.Method); c.Passkey != nil {
+		fact("Passkey", "%s, at %q", c.Passkey.Fingerprint(), c.Passkey.Origin)
+	}
+	fact("Log", "the tenant %s, %s", r.TenantID, describeCheckpoint(r.Checkpoint))
+	proves := "It proves"
+	if pinned == "" {
+		proves = "If that key is the installation's, it proves"
+	}
+	fmt.Fprintf(w, "\n%s:\n  - %s\n", proves, strings.Join(proof.Proves(c.Method), "\n  - "))
+	fmt.Fprintf(w, "It does not prove:\n  - %s\n", strings.Join(proof.DoesNotProve(c.Method), "\n  - "))
+	return r.Checkpoint.Key, nil
+}
+
+func describeCheckpoint(c proof.Checkpoint) string {
+	return fmt.Sprintf("record %d, signed %s", c.Seq, c.SignedAt.Format(time.RFC3339))
+}
+
+func printKept(w io.Writer, kept []proof.Checkpoint, otherwise string) {
+	for _, c := range kept {
+		fmt.Fprintf(w, "It matches the checkpoint that you kept: %s.\n", describeCheckpoint(c))
+	}
+	if len(kept) == 0 {
+		fmt.Fprintf(w, "No checkpoint from elsewhere was given (--checkpoint), so %s.\n", otherwise)
+	}
+}

@@ -1,0 +1,181 @@
+package e2e
+
+import (
+	"encoding/json"
+	"fmt"
+	"maps"
+	"net/http"
+	"strconv"
+	"strings"
+	"testing"
+)
+
+// rejects checks that a command failed, and why.
+func (e exit) rejects(t *testing.T, what string, words ...string) {
+	t.Helper()
+	equal(t, "the exit code for "+what, e.code, 1)
+	contains(t, "the report on "+what, e.stderr, words...)
+}
+
+func TestACutOffEndShowsAgainstACheckpoint(t *testing.T) {
+	t.Parallel()
+	o := openOffice(t)
+	answers := o.agent("support-bot").begin(100, "balance", small)
+	for range 100 {
+		(<-answers).is("")
+	}
+	length := len(o.log())
+	equal(t, "calls recorded", len(o.log().where("event", "mcp.tool.executed")), 100)
+	o.process.stop()
+	contains(t, "the report after a shutdown", o.run("audit", "verify"), fmt.Sprintf("stored checkpoint: record %d,", length), "No checkpoint from elsewhere")
+	kept := o.write("checkpoint.txt", o.run("audit", "checkpoint"))
+	contains(t, "the report", o.run("audit", "verify", "--checkpoint", kept), "the checkpoint that you kept")
+
+	missing := fmt.Sprintf("record %d is missing", length-2)
+	o.sql(fmt.Sprintf(`DROP TRIGGER events_no_delete; DELETE FROM events WHERE seq > %d`, length-3))
+	o.try("audit", "verify").rejects(t, "a cut end", missing)
+	o.try("audit", "checkpoint").rejects(t, "signing a cut end", missing)
+	o.sql(`DROP TRIGGER checkpoints_no_delete; DELETE FROM checkpoints`)
+	o.try("audit", "verify", "--checkpoint", kept).rejects(t, "a cut end without its checkpoints", missing)
+	export := o.write("audit.jsonl", o.run("audit", "export", "--format", "jsonl"))
+	o.try("audit", "verify", export, "--checkpoint", kept).rejects(t, "its export", missing)
+
+	stranger := install(t)
+	stranger.apply("users: [{email: ops@example.com, role: admin}]")
+	stranger.try("audit", "verify", "--checkpoint", kept).rejects(t, "another folder", "another installation")
+}
+
+func TestAfterARestartThePagesStillNoticeACutOffEnd(t *testing.T) {
+	t.Parallel()
+	o := openOffice(t)
+	auditor := o.enrol(controller)
+	o.run("audit", "verify", "--checkpoint", o.write("checkpoint.txt", auditor.get("/audit/checkpoint.txt").is(http.StatusOK)))
+	o.sql(`DROP TRIGGER events_no_delete; DELETE FROM events WHERE seq = (SELECT MAX(seq) FROM events)`)
+	o.crash()
+	o.process.await(`could not sign a checkpoint.*(cut off)`)
+	contains(t, "the page", auditor.get("/audit").text(), "The chain is broken", "the end was cut off")
+	contains(t, "the refusal", auditor.get("/audit/checkpoint.txt").is(http.StatusConflict), "the end was cut off")
+}
+
+func TestAFeedResumesAndVerifiesOffline(t *testing.T) {
+	t.Parallel()
+	o, auditor := openOffice(t), install(t)
+	key, first, last := o.run("audit", "key"), o.run("audit", "export", "--format", "jsonl"), strconv.Itoa(len(o.log()))
+	o.agent("support-bot").call("balance", small).is("")
+	next := o.run("audit", "export", "--format", "jsonl", "--after", last)
+	equal(t, "the CSV after that record", o.log("--after", last).column("event"), "token.created mcp.client.connected mcp.tool.started mcp.tool.executed")
+
+	contains(t, "the report", auditor.run("audit", "verify", "--public-key", key, o.write("all.jsonl", first+"\n"+next)), "Verified", "records 1 to")
+	resumed := o.write("next.jsonl", next)
+	auditor.run("audit", "verify", "--public-key", key, "--after", last, resumed)
+	auditor.try("audit", "verify", resumed).rejects(t, "an export with no start", "record 1 is missing", "--after")
+	auditor.try("audit", "verify", o.write("audit.csv", o.run("audit", "export"))).rejects(t, "a CSV", "CSV export cannot be verified")
+	o.try("audit", "export", "--after", "9999").rejects(t, "a feed that is ahead", "no record 9999")
+	absent(t, auditor.data)
+}
+
+func TestATOTPReceiptSaysWhatItDoesNotProve(t *testing.T) {
+	t.Parallel()
+	o, auditor := openOffice(t), install(t)
+	approver := o.enrol(controller)
+	approver.approve(o.agent("support-bot").call("refund", small).is("pending"), "15m").accepted()
+	entry := o.log("--ledger")[0]
+	receipt := o.run("audit", "receipt", entry["consentId"])
+	equal(t, "the download", strings.TrimSpace(approver.get("/ledger/"+entry["seq"]+"/receipt.json").is(http.StatusOK)), receipt)
+
+	file := o.write("receipt.json", receipt)
+	report := auditor.run("audit", "verify", file)
+	for what, text := range map[string]string{"the receipt": receipt, "the report": report} {
+		contains(t, what, text, "They signed nothing", "TOTP code", "could have made this record")
+	}
+	contains(t, "the report", report, "WHO SIGNED IT IS NOT CHECKED", "--public-key")
+	omits(t, "the report", report, "Verified")
+	auditor.try("audit", "verify", "--public-key", "", file).rejects(t, "an empty key", "not a public key")
+	o.run("audit", "verify", "--checkpoint", file)
+}
+
+func TestAReceiptFromARealPasskeyVerifiesUntilAnyFieldChanges(t *testing.T) {
+	t.Parallel()
+	approver, o, auditor := openBrowser(t), openOffice(t), installFrom(t, shippedBinary)
+	approver.enrol(o.url + o.invite(controller))
+	request := o.agent("support-bot").call("refund", small).is("pending")
+	approver.approve(request)
+	receipt := approver.eval(`fetch(document.querySelector("#timeline .receipt").href).then(reply => reply.text())`)
+	key := auditor.write("key.txt", approver.eval(`fetch("/public-key.txt").then(reply => reply.text())`))
+	verify := func(text string, flags ...string) exit {
+		return auditor.try(append([]string{"audit", "verify", auditor.write("receipt.json", text)}, flags...)...)
+	}
+
+	var members map[string]any
+	check(t, json.Unmarshal([]byte(receipt), &members))
+	sorted, err := json.MarshalIndent(members, "", "\t")
+	check(t, err)
+	for _, text := range []string{receipt, "\uFEFF" + strings.ReplaceAll(string(sorted), "\n", "\r\n")} {
+		verified := verify(text, "--public-key", key)
+		equal(t, "exit code: "+verified.stderr, verified.code, 0)
+		contains(t, "the report", verified.stdout, "Verified", request, "Controller", "A passkey signed", o.url)
+	}
+	absent(t, auditor.data)
+
+	// No key is pinned, which is the weaker check.
+	changes := 0
+	eachChange(members, "receipt", func(field string, changed any) {
+		verify(compact(changed)).rejects(t, "a change of "+field, "does not verify")
+		changes++
+	})
+	t.Logf("%d changes were refused", changes)
+	equal(t, "whether the walk went into the record", changes > 80, true)
+
+	stranger := install(t)
+	stranger.apply("users: [{email: ops@example.com, role: admin}]")
+	verify(receipt, "--public-key", stranger.run("audit", "key")).rejects(t, "another key", "another installation")
+}
+
+func compact(value any) string {
+	text, _ := json.Marshal(value) // it came from JSON
+	return string(text)
+}
+
+// eachChange calls try with a JSON value after each change of one field. It goes into strings that hold JSON or lines.
+func eachChange(value any, field string, try func(field string, changed any)) {
+	switch v := value.(type) {
+	case map[string]any:
+		with := func(name string, member any) map[string]any {
+			changed := maps.Clone(v)
+			if changed[name] = member; member == nil {
+				delete(changed, name)
+			}
+			return changed
+		}
+		try(field+" by a new member", with("note", "paid"))
+		for name, member := range v {
+			try(field+"."+name+" by removal", with(name, nil))
+			eachChange(member, field+"."+name, func(field string, changed any) { try(field, with(name, changed)) })
+		}
+	case []any:
+		for i, item := range v {
+			eachChange(item, fmt.Sprintf("%s[%d]", field, i), func(field string, changed any) {
+				items := append([]any{}, v...)
+				items[i] = changed
+				try(field, items)
+			})
+		}
+	case string:
+		// Each part is changed where it stands, so the rest keeps its exact bytes.
+		separator := "\n"
+		if json.Valid([]byte(v)) {
+			separator = ","
+		}
+		end := 0
+		for part := range strings.SplitAfterSeq(v, separator) {
+			end += len(part)
+			if body := strings.TrimRight(part, "\\\"}],\n="); body != "" {
+				changed := []byte(v)
+				changed[end-len(part)+len(body)-1] ^= 1
+				try(field+" at "+part, string(changed))
+			}
+		}
+	default:
+		try(field, fmt.Sprint(v, "0"))
+	}
+}

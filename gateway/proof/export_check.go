@@ -1,0 +1,202 @@
+package proof
+
+import (
+	"bufio"
+	"bytes"
+	"cmp"
+	"encoding/hex"
+	"errors"
+	"fmt"
+	"io"
+	"strings"
+
+	"github.com/go-json-experiment/json"
+
+	"github.com/countersign-mcp/countersign/gateway/audit"
+)
+
+const maxLine = 64 << 20
+
+// A Kind is what a file appears to be.
+type Kind int
+
+// The kinds.
+const (
+	Unknown Kind = iota
+	CheckpointFile
+	ReceiptFile
+	ExportFile
+)
+
+// Identify tells a file by its start, and returns all of it to read.
+func Identify(file io.Reader) (Kind, io.Reader, error) {
+	text := decoded(file)
+	start, err := text.Peek(text.Size())
+	if err != nil && !errors.Is(err, io.EOF) {
+		return Unknown, nil, err
+	}
+	switch start = bytes.TrimSpace(start); {
+	case bytes.HasPrefix(start, []byte(`{"seq":`)):
+		return ExportFile, text, nil
+	case bytes.HasPrefix(start, []byte("{")):
+		return ReceiptFile, text, nil
+	case bytes.HasPrefix(start, []byte(checkpointTitle)):
+		return CheckpointFile, text, nil
+	default:
+		return Unknown, text, nil
+	}
+}
+
+// An ExportCheck says what a JSON Lines export should be. The file has no say in that,
+// or one that has lost records could pass for one that was resumed or filtered.
+type ExportCheck struct {
+	Pinned Key
+	// After is the record that it resumes after.
+	After int64
+	// Ledger means consents alone, each under its own checkpoint.
+	Ledger bool
+	// Kept are checkpoints from elsewhere, which it must reach and match. A ledger can match none.
+	Kept []Checkpoint
+}
+
+// A Stretch is what an export was found to hold.
+type Stretch struct {
+	Records int64
+	// Checkpoint is that of the last record.
+	Checkpoint Checkpoint
+}
+
+// Verify checks an export in constant memory. A bad record is named by an *audit.BrokenError.
+func (check ExportCheck) Verify(file io.Reader) (Stretch, error) {
+	r := exportReader{ExportCheck: check, head: audit.Head{Seq: check.After}, signed: check.After}
+	for _, kept := range check.Kept {
+		if kept.Seq < check.After {
+			return Stretch{}, fmt.Errorf("%s ends at record %d, before this export starts", kept.name(), kept.Seq)
+		}
+	}
+	lines := bufio.NewScanner(decoded(file))
+	lines.Buffer(nil, maxLine)
+	for lines.Scan() {
+		if line := strings.TrimSpace(lines.Text()); line != "" {
+			if err := r.read(line); err != nil {
+				return Stretch{}, err
+			}
+		}
+	}
+	if err := lines.Err(); err != nil {
+		return Stretch{}, fmt.Errorf("after record %d: %w", r.head.Seq, err)
+	}
+	for _, kept := range check.Kept {
+		if kept.Seq > r.head.Seq {
+			return Stretch{}, kept.cutOff(r.head.Seq)
+		}
+	}
+	if r.Records == 0 || r.Checkpoint.Seq != r.head.Seq {
+		return Stretch{}, &audit.BrokenError{Seq: r.head.Seq + 1, Cause: "is missing, or the log could not be signed: the export ends without a checkpoint"}
+	}
+	return r.Stretch, nil
+}
+
+type exportReader struct {
+	ExportCheck
+	Stretch
+	tenantID string
+	head     audit.Head
+	// signed is the last record that matched a checkpoint.
+	signed int64
+}
+
+// A line is one record of an export, with what the export added to it.
+type line struct {
+	audit.Record
+	note string
+}
+
+func parseLine(text string) (line, bool) {
+	var l line
+	var added struct {
+		Hash       string `json:"hash"`
+		Checkpoint string `json:"checkpoint"`
+	}
+	cut := strings.LastIndex(text, `,"hash":"`)
+	if cut < 0 || json.Unmarshal([]byte("{"+text[cut+1:]), &added, json.RejectUnknownMembers(true)) != nil {
+		return l, false
+	}
+	l.JSON, l.note = text[:cut]+"}", added.Checkpoint
+	err := json.Unmarshal([]byte(l.JSON), &l.Event)
+	l.Hash = added.Hash
+	return l, err == nil
+}
+
+func (r *exportReader) read(text string) error {
+	l, ok := parseLine(text)
+	if !ok {
+		return &audit.BrokenError{Seq: r.head.Seq + 1, Cause: "cannot be read: its line was cut short, edited or reformatted"}
+	}
+	r.tenantID = cmp.Or(r.tenantID, l.TenantID)
+	if r.Ledger && l.Seq > r.head.Seq || r.Records == 0 && r.After > 0 {
+		// The record before is not in the file, so its hash is this one's word.
+		previous, _ := hex.DecodeString(l.PrevHash) // Next fails on what is no hash
+		copy(r.head.Hash[:], previous)
+		if r.Ledger {
+			r.head.Seq, r.signed = l.Seq-1, l.Seq-1
+		} else if err := r.compare(r.Kept...); err != nil && l.Seq == r.After+1 {
+			return err
+		}
+	}
+	if l.Seq <= r.head.Seq && r.Records > 0 {
+		return &audit.BrokenError{Seq: l.Seq, Cause: fmt.Sprintf("is repeated or out of order: it comes after record %d", r.head.Seq)}
+	}
+	hash, _ := hex.DecodeString(l.Hash)
+	var err error
+	if r.head, err = r.head.Next(r.tenantID, l.Seq, l.JSON, hash); err != nil {
+		return err
+	}
+	r.Records++
+	if err := r.vouch(l); err != nil {
+		return &audit.BrokenError{Seq: l.Seq, Cause: "does not verify: " + err.Error()}
+	}
+	if l.note != "" {
+		if err := r.compare(r.Checkpoint); err != nil {
+			return err
+		}
+	}
+	return r.compare(r.Kept...)
+}
+
+// vouch checks the signatures on a line: its passkey's, and its checkpoint's.
+func (r *exportReader) vouch(l line) (err error) {
+	if r.Ledger || l.Event.Event == audit.Approved {
+		if err := checkConsent(&l.Event); err != nil {
+			return err
+		}
+	}
+	if l.note == "" && r.Ledger {
+		return errors.New("it has no checkpoint")
+	} else if l.note == "" {
+		return nil
+	}
+	// With no key pinned, the first checkpoint's holds for the rest.
+	if r.Checkpoint, err = openCheckpoint(l.note, cmp.Or(r.Pinned, r.Checkpoint.Key)); err == nil && r.Checkpoint.Seq != l.Seq {
+		return fmt.Errorf("it has the checkpoint of record %d", r.Checkpoint.Seq)
+	}
+	return err
+}
+
+// compare holds the present head to those of some checkpoints that are for its place.
+func (r *exportReader) compare(checkpoints ...Checkpoint) error {
+	for _, c := range checkpoints {
+		switch {
+		case c.TenantID != r.tenantID:
+			return fmt.Errorf("%s is for the tenant %s, and the export is of %s", c.name(), c.TenantID, r.tenantID)
+		case r.Checkpoint.Key != "" && c.Key != r.Checkpoint.Key:
+			return fmt.Errorf("%s is from another installation than the export", c.name())
+		case c.Seq != r.head.Seq:
+		case c.Head != r.head:
+			return c.rewritten(r.signed)
+		default:
+			r.signed = c.Seq
+		}
+	}
+	return nil
+}

@@ -1,0 +1,186 @@
+package proof_test
+
+import (
+	"crypto/sha256"
+	"errors"
+	"fmt"
+	"log/slog"
+	"strings"
+	"testing"
+
+	"github.com/countersign-mcp/countersign/gateway/audit"
+	"github.com/countersign-mcp/countersign/gateway/gatewaytest"
+	"github.com/countersign-mcp/countersign/gateway/proof"
+	"github.com/countersign-mcp/countersign/store"
+	"github.com/countersign-mcp/countersign/store/storetest"
+)
+
+type fixture struct {
+	*gatewaytest.Tenant
+	notary *proof.Notary
+	t      testing.TB
+}
+
+func newFixture(t testing.TB) *fixture {
+	f := &fixture{Tenant: gatewaytest.New(t), t: t}
+	f.restart()
+	return f
+}
+
+func (f *fixture) restart() { f.notary = must(proof.NewNotary(f.DB, slog.New(slog.DiscardHandler))) }
+
+func must[T any](value T, err error) T {
+	if err != nil {
+		panic(err)
+	}
+	return value
+}
+
+func (f *fixture) add(events ...audit.Event) {
+	f.Write(func(tx *store.Tx) (err error) {
+		for _, e := range events {
+			e.TenantID = f.ID
+			err = errors.Join(err, audit.Append(tx, e))
+		}
+		return err
+	})
+}
+
+func (f *fixture) calls(n int) {
+	events := make([]audit.Event, n)
+	for i := range events {
+		events[i] = audit.Event{Event: audit.ToolStarted, Tool: "refund", CallID: store.NewID("call")}
+	}
+	f.add(events...)
+}
+
+func (f *fixture) sign() proof.Checkpoint { return must(f.notary.Sign(f.t.Context(), f.ID)) }
+
+func (f *fixture) record(seq int64) audit.Record {
+	return must(audit.Get(f.t.Context(), f.DB, f.ID, seq))
+}
+
+func (f *fixture) verify(kept ...proof.Checkpoint) error {
+	_, _, err := f.notary.Verify(f.t.Context(), f.ID, kept...)
+	return err
+}
+
+func (f *fixture) tamper(statements string) {
+	var unlock string
+	for _, table := range []string{"events", "event_terms", "checkpoints"} {
+		unlock += fmt.Sprintf("DROP TRIGGER IF EXISTS %s_no_update; DROP TRIGGER IF EXISTS %[1]s_no_delete;", table)
+	}
+	if err := storetest.Tamper(f.t, f.DB.Dir, unlock+statements); err != nil {
+		f.t.Fatal(err)
+	}
+}
+
+// rewrite changes a record, and mends the chain after it.
+func (f *fixture) rewrite(from, last int64) {
+	previous := f.record(from).PrevHash
+	for seq := from; seq <= last; seq++ {
+		r := f.record(seq)
+		text := strings.NewReplacer(r.PrevHash, previous, "refund", "payout").Replace(r.JSON)
+		previous = fmt.Sprintf("%x", sha256.Sum256([]byte(text)))
+		f.tamper(fmt.Sprintf(`UPDATE events SET record = '%s', hash = x'%s' WHERE seq = %d`, text, previous, seq))
+	}
+}
+
+func brokenAt(t *testing.T, err error, seq int64, words string) {
+	t.Helper()
+	if broken, ok := errors.AsType[*audit.BrokenError](err); !ok || broken.Seq != seq || !strings.Contains(broken.Cause, words) {
+		t.Errorf("got %v, want record %d and %q", err, seq, words)
+	}
+}
+
+func refused(t *testing.T, err error, words string) {
+	t.Helper()
+	if err == nil || !strings.Contains(err.Error(), words) {
+		t.Errorf("got %v, want %q", err, words)
+	}
+}
+
+func errOf[T any](_ T, err error) error { return err }
+
+func TestARewrittenChainIsPlacedBetweenTwoCheckpoints(t *testing.T) {
+	f := newFixture(t)
+	for range 3 {
+		f.calls(4)
+		f.sign()
+	}
+	f.rewrite(6, 12)
+	f.restart()
+	if head := must(audit.Verify(t.Context(), f.DB, f.ID, audit.Head{})); head.Seq != 12 {
+		t.Fatalf("the chain alone is good up to %d", head.Seq)
+	}
+	brokenAt(t, f.verify(), 5, "up to 8, has been rewritten")
+	brokenAt(t, errOf(f.notary.Sign(t.Context(), f.ID)), 5, "rewritten")
+}
+
+func TestALogThatLostItsEndIsNotSignedAgain(t *testing.T) {
+	f := newFixture(t)
+	f.calls(10)
+	kept := f.sign()
+	f.tamper(`DELETE FROM events WHERE seq > 7; DELETE FROM checkpoints`)
+	brokenAt(t, errOf(f.notary.Sign(t.Context(), f.ID)), 8, "cut off")
+	f.calls(5)
+	brokenAt(t, errOf(f.notary.Sign(t.Context(), f.ID)), 1, "up to 10")
+
+	f.restart()
+	if err := f.verify(); err != nil {
+		t.Fatalf("with nothing left to compare with: %v", err)
+	}
+	brokenAt(t, f.verify(kept), 1, "up to 10")
+}
+
+func TestAnotherInstallationsOrTenantsCheckpointDoesNotCount(t *testing.T) {
+	f, other := newFixture(t), newFixture(t)
+	neighbour := &fixture{f.Neighbour("other"), f.notary, t}
+	f.calls(3)
+	for _, foreign := range []*fixture{other, neighbour} {
+		foreign.calls(3)
+		f.tamper(fmt.Sprintf(`INSERT OR REPLACE INTO checkpoints VALUES ('%s', 3, '%s')`, f.ID, foreign.sign().Note))
+		brokenAt(t, f.verify(), 3, "did not sign")
+	}
+	refused(t, errOf(proof.ReadCheckpoint(strings.NewReader(other.sign().Note), f.notary.Key())), "another installation")
+}
+
+func TestARecordCannotBeHiddenFromTheLedger(t *testing.T) {
+	f := newFixture(t)
+	f.calls(300)
+	f.add(f.consent())
+	if err := f.verify(); err != nil {
+		t.Fatal(err)
+	}
+	f.tamper(`DELETE FROM event_terms WHERE term = 'approval.approved'`)
+	brokenAt(t, f.verify(), 301, "hidden from searches")
+}
+
+func TestACheckpointSurvivesMailAndNoChange(t *testing.T) {
+	f := newFixture(t)
+	f.calls(3)
+	c := f.sign()
+	f.restart() // the key is the same at every start
+	for _, text := range []string{
+		c.Note, "\uFEFF" + strings.ReplaceAll(c.Note, "\n", "\r\n"), strings.TrimSpace(c.Note), strings.ReplaceAll("\n"+c.Note, "\n", " \n\n    "),
+	} {
+		if read, err := proof.ReadCheckpoint(strings.NewReader(text), f.notary.Key()); err != nil || read != c {
+			t.Errorf("%q: %v", text, err)
+		}
+	}
+	for i := range len(c.Note) {
+		changed := []byte(c.Note)
+		changed[i] ^= 1
+		if _, err := proof.ReadCheckpoint(strings.NewReader(string(changed)), ""); err == nil && c.Note[i] != '\n' {
+			t.Errorf("this passes:\n%s", changed)
+		}
+	}
+}
+
+// BenchmarkSign measures what one record adds to the next checkpoint, off the call path.
+func BenchmarkSign(b *testing.B) {
+	f := newFixture(b)
+	f.calls(b.N)
+	b.ResetTimer()
+	f.sign()
+}

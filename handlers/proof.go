@@ -1,0 +1,44 @@
+package handlers
+
+import (
+	"fmt"
+	"net/http"
+
+	"github.com/labstack/echo/v4"
+)
+
+// attach makes the reply a download.
+func attach(c echo.Context, name string) {
+	c.Response().Header().Set("Content-Disposition", fmt.Sprintf(`attachment; filename="countersign-%s"`, name))
+}
+
+func (h *Handlers) downloadCheckpoint(c echo.Context) error {
+	checkpoint, err := h.Report.Checkpoint(c.Request().Context(), actorOf(c))
+	if err != nil {
+		return err
+	}
+	attach(c, fmt.Sprintf("checkpoint-%d.txt", checkpoint.Seq))
+	return c.String(http.StatusOK, checkpoint.Note)
+}
+
+func (h *Handlers) downloadPublicKey(c echo.Context) error {
+	attach(c, "public-key.txt")
+	return c.String(http.StatusOK, string(h.Report.PublicKey())+"\n")
+}
+
+func (h *Handlers) downloadReceipt(c echo.Context) error {
+	seq, err := recordNumber(c.Param("seq"))
+	if err != nil {
+		return err
+	}
+	receipt, err := h.Report.Receipt(c.Request().Context(), actorOf(c), seq)
+	if err != nil {
+		return err
+	}
+	file, err := receipt.File()
+	if err != nil {
+		return err
+	}
+	attach(c, "receipt-"+receipt.Consent.ID+".json")
+	return c.JSONBlob(http.StatusOK, file)
+}

@@ -1,0 +1,57 @@
+package handlers_test
+
+import (
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/countersign-mcp/countersign/gateway/config"
+	"github.com/countersign-mcp/countersign/gateway/proof"
+)
+
+const receiptLink = `href="(/ledger/\d+/receipt\.json)"`
+
+func TestAReceiptIsForAuditorsAndItsApprover(t *testing.T) {
+	s := newSite(t)
+	id, other := s.Bot.Refund(small).ID, s.neighbour()
+	s.Approve(second, id, time.Hour)
+	other.AddUser("ops@other.example", config.Admin)
+	employee, auditor := s.signedIn(second), s.signedIn(viewer)
+
+	link := employee.get("/requests/" + id).find(receiptLink)
+	equal(t, "the ledger's link", auditor.get("/ledger").all(receiptLink), link)
+	auditor.get(strings.TrimSuffix(link, "/receipt.json")).shows(200, link, "They signed nothing")
+	key := must(proof.ReadKey(strings.NewReader(employee.get("/public-key.txt").shows(200).body)))
+	for _, v := range []*visitor{employee, auditor} {
+		file := v.get(link).shows(200).lacks("order-7731")
+		r := must(proof.ReadReceipt(strings.NewReader(file.body), key))
+		equal(t, "the receipt", []string{r.ConfirmationID, file.header.Get("Content-Disposition")},
+			id, `attachment; filename="countersign-receipt-`+r.Consent.ID+`.json"`)
+	}
+
+	asker := s.signedIn(requester)
+	asker.get("/requests/" + id).shows(200).lacks(link)
+	for _, v := range []*visitor{asker, s.signedIn(client), other.signedIn("ops@other.example")} {
+		v.get(link).shows(404).lacks(id)
+	}
+	auditor.get("/ledger/1/receipt.json").shows(404, "no consent")
+	employee.get("/audit/checkpoint.txt").shows(403)
+	s.visitor().get(link).shows(303)
+}
+
+func TestExportsResumeFromThePages(t *testing.T) {
+	s := newSite(t)
+	s.ran()
+	v := s.signedIn(viewer)
+	link := v.get("/audit?after=2").shows(200, `value="2"`).find(`href="(/audit\.jsonl[^"]*)"`)
+	found := must(proof.ExportCheck{Pinned: s.Notary.Key(), After: 2}.Verify(strings.NewReader(v.get(link).shows(200).body)))
+	equal(t, "records", []int64{found.Records}, found.Checkpoint.Seq-2)
+	found = must(proof.ExportCheck{Ledger: true}.Verify(strings.NewReader(v.get("/ledger.jsonl").shows(200).body)))
+	equal(t, "consents", []int64{found.Records}, 1)
+	equal(t, "the CSV", v.get("/audit.csv?after=2&tool=refund").column("seq"), "3", "4")
+	v.get("/audit.jsonl?after=999").shows(422, "no record 999")
+
+	s.Clock.Advance(6 * time.Minute)
+	v.get("/audit.jsonl").leadsTo("/step-up?next=%2Faudit")
+	v.get("/ledger.jsonl?after=1").shows(303) // it leaves out no consent
+}
