@@ -104,11 +104,18 @@ func ReadReceipt(file io.Reader, pinned Key) (Receipt, error) {
 		return Receipt{}, err
 	}
 	for _, name := range slices.Concat(slices.Sorted(maps.Keys(wants)), slices.Sorted(maps.Keys(has))) {
-		if want, known := wants[name]; !known || !reflect.DeepEqual(has[name], want) {
+		if want, known := wants[name]; !known || !sameValue(has[name], want) {
 			return Receipt{}, fmt.Errorf("its %q has been altered: it does not follow from the signed record", name)
 		}
 	}
 	return r, nil
+}
+
+// sameValue takes two spellings of one time for equal, since some JSON tools respell times.
+func sameValue(a, b any) bool {
+	first, firstErr := time.Parse(time.RFC3339, fmt.Sprint(a))
+	second, secondErr := time.Parse(time.RFC3339, fmt.Sprint(b))
+	return reflect.DeepEqual(a, b) || firstErr == nil && secondErr == nil && first.Equal(second)
 }
 
 // Proves returns what a receipt of an approval by this method shows.

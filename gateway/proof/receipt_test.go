@@ -115,6 +115,18 @@ func TestReceiptsStaySmallAndTheSame(t *testing.T) {
 	}
 }
 
+func TestAReceiptsTimeMayBeRespelledButNotMoved(t *testing.T) {
+	f := newFixture(t)
+	f.add(f.consent())
+	read := func(approvedAt string) error {
+		return errOf(proof.ReadReceipt(strings.NewReader(strings.Replace(string(f.receipt(1)), "2026-12-01T09:00:00Z", approvedAt, 1)), ""))
+	}
+	if err := read("2026-12-01T14:30:00.000+05:30"); err != nil {
+		t.Error(err)
+	}
+	refused(t, read("2026-12-01T09:00:00+05:30"), `"approvedAt" has been altered`)
+}
+
 func TestARewrittenConsentGetsNoReceipt(t *testing.T) {
 	f := newFixture(t)
 	f.add(f.consent(func(c *ceremony) { c.Consent.Method, c.Consent.Passkey = config.TOTP, nil }))

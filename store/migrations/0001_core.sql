@@ -45,14 +45,6 @@ CREATE TABLE event_terms (
     PRIMARY KEY (tenant_id, facet, term, block)
 );
 
--- The installation's signature on the log up to a record: one for each consent, and one a minute.
-CREATE TABLE checkpoints (
-    tenant_id TEXT   NOT NULL,
-    seq       BIGINT NOT NULL,
-    note      TEXT   NOT NULL,
-    PRIMARY KEY (tenant_id, seq)
-);
-
 CREATE TABLE requests (
     tenant_id      TEXT    NOT NULL REFERENCES tenants (id),
     id             TEXT    NOT NULL,
