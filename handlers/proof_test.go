@@ -1,6 +1,7 @@
 package handlers_test
 
 import (
+	"path"
 	"strings"
 	"testing"
 	"time"
@@ -9,7 +10,7 @@ import (
 	"github.com/countersign-mcp/countersign/gateway/proof"
 )
 
-const receiptLink = `href="(/ledger/\d+/receipt\.json)"`
+const receiptLink = `href="(/receipts/\d+/receipt\.json)"`
 
 func TestAReceiptIsForAuditorsAndItsApprover(t *testing.T) {
 	s := newSite(t)
@@ -20,7 +21,7 @@ func TestAReceiptIsForAuditorsAndItsApprover(t *testing.T) {
 
 	link := employee.get("/requests/" + id).find(receiptLink)
 	equal(t, "the ledger's link", auditor.get("/ledger").all(receiptLink), link)
-	auditor.get(strings.TrimSuffix(link, "/receipt.json")).shows(200, link, "They signed nothing")
+	auditor.get("/ledger/"+path.Base(path.Dir(link))).shows(200, link, "They signed nothing")
 	key := must(proof.ReadKey(strings.NewReader(employee.get("/public-key.txt").shows(200).body)))
 	for _, v := range []*visitor{employee, auditor} {
 		file := v.get(link).shows(200).lacks("order-7731")
@@ -34,7 +35,7 @@ func TestAReceiptIsForAuditorsAndItsApprover(t *testing.T) {
 	for _, v := range []*visitor{asker, s.signedIn(client), other.signedIn("ops@other.example")} {
 		v.get(link).shows(404).lacks(id)
 	}
-	auditor.get("/ledger/1/receipt.json").shows(404, "no consent")
+	auditor.get("/receipts/1/receipt.json").shows(404, "no consent")
 	employee.get("/audit/checkpoint.txt").shows(403)
 	s.visitor().get(link).shows(303)
 }

@@ -54,7 +54,7 @@ func (h *Handlers) routes() []route {
 		{get, "/ledger/:seq", access.ReadAudit, h.showRecord},
 		{get, "/ledger.csv", access.ReadAudit, h.exportLog},
 		{get, "/ledger.jsonl", access.ReadAudit, h.exportLog},
-		{get, "/ledger/:seq/receipt.json", access.SignedIn, h.downloadReceipt}, // an approver may have their own
+		{get, "/receipts/:seq/receipt.json", access.SignedIn, h.downloadReceipt}, // an approver may have their own
 
 		// Servers. No server's name starts with _.
 		{get, "/servers", access.Administer, h.showServers},

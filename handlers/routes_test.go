@@ -40,6 +40,11 @@ var areas = map[string][]access.Permission{
 	"recover":  {handlers.Public},
 	"setup":    {handlers.Public},
 	"invite":   {handlers.Public},
+
+	"audit.jsonl":    {access.ReadAudit},
+	"ledger.jsonl":   {access.ReadAudit},
+	"receipts":       {access.SignedIn},
+	"public-key.txt": {access.SignedIn},
 }
 
 // parameters fills each parameter of a path with something that the office has. The key is the parameter and the part before it.
@@ -48,6 +53,7 @@ var parameters = map[string]func(*walk) string{
 	"grants/:id":     func(w *walk) string { return w.owner.get("/grants").find(`/grants/(\w+)/revoke`) },
 	"audit/:seq":     func(w *walk) string { return w.owner.get("/audit").find(`href="/audit/(\d+)`) },
 	"ledger/:seq":    func(w *walk) string { return w.owner.get("/ledger").find(`href="/ledger/(\d+)`) },
+	"receipts/:seq":  func(w *walk) string { return w.owner.get("/ledger").find(`href="/receipts/(\d+)`) },
 	"servers/:name":  func(*walk) string { return "payments" },
 	"agents/:id":     func(w *walk) string { return w.agent("support-bot").ID },
 	"tokens/:token":  func(w *walk) string { return w.Principal(w.Bot.Bearer).ClientID },

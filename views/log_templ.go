@@ -1118,7 +1118,9 @@ func recordPath(ledger bool, seq int64) string {
 	return "/audit/" + strconv.FormatInt(seq, 10)
 }
 
-func receiptPath(seq int64) string { return recordPath(true, seq) + "/receipt.json" }
+func receiptPath(seq int64) string {
+	return "/receipts/" + strconv.FormatInt(seq, 10) + "/receipt.json"
+}
 
 func olderThan(seq int64) string {
 	if seq == 0 {

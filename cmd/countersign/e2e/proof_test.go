@@ -81,7 +81,7 @@ func TestATOTPReceiptSaysWhatItDoesNotProve(t *testing.T) {
 	approver.approve(o.agent("support-bot").call("refund", small).is("pending"), "15m").accepted()
 	entry := o.log("--ledger")[0]
 	receipt := o.run("audit", "receipt", entry["consentId"])
-	equal(t, "the download", strings.TrimSpace(approver.get("/ledger/"+entry["seq"]+"/receipt.json").is(http.StatusOK)), receipt)
+	equal(t, "the download", strings.TrimSpace(approver.get("/receipts/"+entry["seq"]+"/receipt.json").is(http.StatusOK)), receipt)
 
 	file := o.write("receipt.json", receipt)
 	report := auditor.run("audit", "verify", file)
