@@ -15,6 +15,7 @@ import (
 	"github.com/countersign-mcp/countersign/gateway/admin"
 	"github.com/countersign-mcp/countersign/gateway/approval"
 	"github.com/countersign-mcp/countersign/gateway/identity"
+	"github.com/countersign-mcp/countersign/gateway/insight"
 	"github.com/countersign-mcp/countersign/gateway/report"
 	"github.com/countersign-mcp/countersign/web"
 )
@@ -24,6 +25,7 @@ type Handlers struct {
 	Identity  *identity.Service
 	Approvals *approval.Service
 	Report    *report.Service
+	Insights  *insight.Service
 	Admin     *admin.Service
 	Cookies   *web.Cookies
 	PublicURL *url.URL

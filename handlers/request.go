@@ -49,6 +49,9 @@ func (h *Handlers) renderRequest(c echo.Context, status int, secrets report.Secr
 	if page.Context, err = h.Report.Context(ctx, actor, page.ID); err != nil {
 		return err
 	}
+	if page.Anomalies, err = h.Insights.Around(ctx, actor, page.ID); err != nil {
+		return err
+	}
 	if page.Involved || secrets == report.Reveal {
 		if page.Arguments, err = h.Report.Arguments(ctx, actor, page.ID, secrets); err != nil {
 			return err

@@ -56,6 +56,11 @@ func (h *Handlers) routes() []route {
 		{get, "/ledger.jsonl", access.ReadAudit, h.exportLog},
 		{get, "/receipts/:seq/receipt.json", access.SignedIn, h.downloadReceipt}, // an approver may have their own
 
+		// Insights.
+		{get, "/insights", access.ReadAudit, h.showInsights},
+		{get, "/insights/review", access.ReadAudit, h.showGateReview},
+		{get, "/insights/anomalies", access.Administer, h.showAnomalies},
+
 		// Servers. No server's name starts with _.
 		{get, "/servers", access.Administer, h.showServers},
 		{get, "/servers/_new", access.Administer, h.showNewServer},

@@ -45,6 +45,14 @@ func (h *Handlers) frame(c echo.Context) error {
 			shell.Links = append(shell.Links, section.link)
 		}
 	}
+	if actor.Can(access.ReadAudit) {
+		if shell.Anomalies, err = h.Insights.RecentAnomalies(r.Context(), actor); err != nil {
+			return err
+		}
+		shell.Links = append(shell.Links, views.Link{
+			Label: "Insights", Path: views.InsightsPath, Icon: "chart-bar", Count: shell.Anomalies, Counted: "anomalies in the last 24 hours",
+		})
+	}
 	if actor.Can(access.Administer) {
 		changed, err := h.Report.ChangedServers(r.Context(), actor)
 		if err != nil {

@@ -52,7 +52,7 @@ func serve(t *testing.T, at string, open func(testing.TB, *url.URL) *reporttest.
 	log := slog.New(slog.NewTextHandler(s.logged, nil))
 	s.web = web.New(web.Options{PublicURL: s.publicURL, Ready: func(context.Context) error { return nil }, Log: log})
 	(&handlers.Handlers{
-		Identity: s.Identity, Approvals: s.Approvals, Report: s.Report, Admin: s.Admin,
+		Identity: s.Identity, Approvals: s.Approvals, Report: s.Report, Admin: s.Admin, Insights: s.Insights,
 		Cookies:   web.NewCookies(s.DB.Keys.Derive("cookie"), s.publicURL),
 		PublicURL: s.publicURL, Log: log, Draining: s.draining,
 	}).Mount(s.web.Console)

@@ -2,6 +2,16 @@
 
 package store
 
+type Anomaly struct {
+	TenantID  string
+	Seq       int64
+	Kind      string
+	AgentID   string
+	AgentName string
+	Detail    string
+	CreatedAt int64
+}
+
 type AuthenticatorApp struct {
 	TenantID     string
 	UserID       string
@@ -74,6 +84,38 @@ type Grant struct {
 	CreatedAt int64
 	ExpiresAt int64
 	RevokedAt int64
+}
+
+type InsightCursor struct {
+	TenantID string
+	Seq      int64
+}
+
+type InsightHabit struct {
+	TenantID string
+	AgentID  string
+	Habits   string
+}
+
+type InsightMark struct {
+	TenantID string
+	Kind     string
+	Server   string
+	Tool     string
+	Policy   string
+	HourAt   int64
+	OpensDay bool
+	Tally    []byte
+}
+
+type InsightSeries struct {
+	TenantID string
+	Kind     string
+	Server   string
+	Tool     string
+	Policy   string
+	HourAt   int64
+	Tally    []byte
 }
 
 type Invitation struct {

@@ -59,7 +59,7 @@ func document(title string) templ.Component {
 		if templ_7745c5c3_Err != nil {
 			return templ_7745c5c3_Err
 		}
-		for _, name := range []string{"third_party/tabler.min.css", "theme.css", "layout.css", "lists.css", "request.css", "admin.css", "policies.css", "people.css"} {
+		for _, name := range []string{"third_party/tabler.min.css", "theme.css", "layout.css", "lists.css", "request.css", "admin.css", "policies.css", "people.css", "insights.css"} {
 			templ_7745c5c3_Err = templruntime.WriteString(templ_7745c5c3_Buffer, 4, "<link rel=\"stylesheet\" href=\"")
 			if templ_7745c5c3_Err != nil {
 				return templ_7745c5c3_Err

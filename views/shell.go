@@ -21,8 +21,10 @@ type Shell struct {
 	Role    string
 	Path    string // the page being shown
 	Waiting int    // requests that wait for this person
-	Now     time.Time
-	Links   []Link
+	// Anomalies counts those of the last 24 hours, for an admin.
+	Anomalies int
+	Now       time.Time
+	Links     []Link
 	// Administration is empty for anybody but an admin.
 	Administration []Link
 	Done           Done
@@ -40,7 +42,7 @@ type Link struct {
 
 // needsAdmin reports whether the closed menu of a phone hides a count.
 func (s Shell) needsAdmin() bool {
-	return slices.ContainsFunc(s.Administration, func(link Link) bool { return link.Count > 0 })
+	return s.Anomalies > 0 || slices.ContainsFunc(s.Administration, func(link Link) bool { return link.Count > 0 })
 }
 
 type shellKey struct{}

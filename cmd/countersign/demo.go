@@ -13,6 +13,7 @@ import (
 	"time"
 
 	"github.com/countersign-mcp/countersign/cmd/countersign/demo"
+	"github.com/countersign-mcp/countersign/gateway/access"
 	"github.com/countersign-mcp/countersign/gateway/admin"
 	"github.com/countersign-mcp/countersign/gateway/config"
 	"github.com/countersign-mcp/countersign/gateway/identity"
@@ -45,12 +46,13 @@ func (c *demoCommand) Run(ctx context.Context, g *globals) (err error) {
 		g.LogLevel = slog.LevelWarn // the story takes the log's place
 	}
 	publicURL := cmp.Or(c.PublicURL.url, localURL(addressOf(listener).Port))
-	s, err := newServer(ctx, dir, settings{publicURL: publicURL, limits: config.DefaultLimits(), drain: time.Second}, g.newLogger())
+	past := demo.NewClock(clock)
+	s, err := newServer(ctx, dir, settings{publicURL: publicURL, limits: config.DefaultLimits(), drain: time.Second, clock: past.Now}, g.newLogger())
 	if err != nil {
 		return err
 	}
 	defer func() { err = errors.Join(err, s.close()) }()
-	story, err := stage(ctx, s, shop)
+	story, err := stage(ctx, s, shop, past)
 	if err != nil {
 		return err
 	}
@@ -66,16 +68,16 @@ func (c *demoCommand) Run(ctx context.Context, g *globals) (err error) {
 
 func (c *demoCommand) listen(ctx context.Context, usualPort int) (net.Listener, error) {
 	if c.Listen != "" {
-		return listen(ctx, c.Listen)
+		return listen(ctx, "--listen", c.Listen)
 	}
-	if listener, err := listen(ctx, strconv.Itoa(usualPort)); err == nil {
+	if listener, err := listen(ctx, "--listen", strconv.Itoa(usualPort)); err == nil {
 		return listener, nil
 	}
-	return listen(ctx, "0")
+	return listen(ctx, "--listen", "0")
 }
 
-// stage does what an operator would: apply a file, create a token, and take the set-up link.
-func stage(ctx context.Context, s *server, shop *demo.Shop) (*demo.Story, error) {
+// stage does what an operator would: apply a file, create tokens, and take the set-up link. The history passes before that last step.
+func stage(ctx context.Context, s *server, shop *demo.Shop, past *demo.Clock) (*demo.Story, error) {
 	file, err := shop.Configuration()
 	if err != nil {
 		return nil, err
@@ -93,6 +95,18 @@ func stage(ctx context.Context, s *server, shop *demo.Shop) (*demo.Story, error)
 	}
 	if story.Token, err = s.admin.CreateToken(ctx, operator(tenantID), demo.AgentName); err != nil {
 		return nil, err
+	}
+	history := &demo.History{
+		Clock: past, Gateway: s.http.Handler, Approvals: s.approvals, SupportToken: story.Token,
+		Person: func(email string) access.Actor {
+			return access.Actor{TenantID: tenantID, User: result.Snapshot.UserByEmail(email)}
+		},
+	}
+	if history.StockToken, err = s.admin.CreateToken(ctx, operator(tenantID), demo.StockAgentName); err != nil {
+		return nil, err
+	}
+	if err := errors.Join(history.Play(ctx), s.insights.CatchUp(ctx)); err != nil {
+		return nil, fmt.Errorf("the demo's history: %w", err)
 	}
 	story.SetupLink, err = s.identity.SetupLink(ctx)
 	return story, err

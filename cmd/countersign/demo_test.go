@@ -63,7 +63,7 @@ func TestANewcomerWalksTheDemo(t *testing.T) {
 
 func TestTheDemoStepsAsideForATakenPort(t *testing.T) {
 	t.Parallel()
-	taken := must(listen(t.Context(), "0"))
+	taken := must(listen(t.Context(), "--listen", "0"))
 	defer taken.Close()
 	listener := must(new(demoCommand).listen(t.Context(), addressOf(taken).Port))
 	defer listener.Close()

@@ -13,6 +13,7 @@ import (
 	"runtime"
 	"slices"
 	"strconv"
+	"time"
 
 	"github.com/alecthomas/kong"
 
@@ -35,7 +36,7 @@ type installation struct {
 }
 
 // openInstallation opens a data folder, and creates it if need be. It completes the pool's options.
-func openInstallation(ctx context.Context, dir string, log *slog.Logger, pool upstream.Options) (*installation, error) {
+func openInstallation(ctx context.Context, dir string, clock func() time.Time, log *slog.Logger, pool upstream.Options) (*installation, error) {
 	db, err := store.Open(ctx, dir, clock)
 	if err != nil {
 		return nil, err
@@ -92,7 +93,7 @@ func (g *globals) with(ctx context.Context, job func(*installation) error) error
 	if err != nil {
 		return err
 	}
-	in, err := openInstallation(ctx, dir, g.log, upstream.Options{})
+	in, err := openInstallation(ctx, dir, clock, g.log, upstream.Options{})
 	if err != nil {
 		return err
 	}

@@ -28,11 +28,12 @@ const (
 )
 
 type serveCommand struct {
-	Listen      string          `placeholder:"HOST:PORT" help:"Where to listen (default: 127.0.0.1:8080). Port 0 picks a free one."`
-	PublicURL   webOrigin       `placeholder:"URL" help:"Where people and agents reach it (default: localhost on the listening port). Passkeys belong to its host."`
-	AllowOrigin []webOrigin     `placeholder:"URL" help:"Another web origin whose pages may call /mcp."`
-	Drain       config.Duration `default:"30s" help:"How long running calls get to finish at shutdown."`
-	Limits      limitFlags      `embed:"" group:"Limits"`
+	Listen        string          `placeholder:"HOST:PORT" help:"Where to listen (default: 127.0.0.1:8080). Port 0 picks a free one."`
+	PublicURL     webOrigin       `placeholder:"URL" help:"Where people and agents reach it (default: localhost on the listening port). Passkeys belong to its host."`
+	AllowOrigin   []webOrigin     `placeholder:"URL" help:"Another web origin whose pages may call /mcp."`
+	Drain         config.Duration `default:"30s" help:"How long running calls get to finish at shutdown."`
+	MetricsListen string          `placeholder:"HOST:PORT" help:"Where to serve Prometheus metrics, with no sign-in (default: nowhere). A port alone is on 127.0.0.1."`
+	Limits        limitFlags      `embed:"" group:"Limits"`
 }
 
 func (c *serveCommand) Run(ctx context.Context, g *globals) error {
@@ -41,11 +42,18 @@ func (c *serveCommand) Run(ctx context.Context, g *globals) error {
 		return err
 	}
 	// The port comes first, so that a start that cannot listen creates nothing.
-	listener, err := listen(ctx, c.Listen)
+	listener, err := listen(ctx, "--listen", c.Listen)
 	if err != nil {
 		return err
 	}
 	defer listener.Close()
+	var metrics net.Listener
+	if strings.TrimSpace(c.MetricsListen) != "" {
+		if metrics, err = listen(ctx, "--metrics-listen", c.MetricsListen); err != nil {
+			return err
+		}
+		defer metrics.Close()
+	}
 	unlock, err := lockFolder(dir)
 	if err != nil {
 		return err
@@ -55,6 +63,9 @@ func (c *serveCommand) Run(ctx context.Context, g *globals) error {
 	s, err := newServer(ctx, dir, c.settings(listener), g.log)
 	if err != nil {
 		return err
+	}
+	if metrics != nil {
+		s.exposeMetrics(metrics)
 	}
 	return errors.Join(c.serve(ctx, g, s, listener), s.close())
 }
@@ -81,7 +92,7 @@ func (c *serveCommand) serve(ctx context.Context, g *globals, s *server, listene
 }
 
 func (c *serveCommand) settings(listener net.Listener) settings {
-	s := settings{publicURL: c.PublicURL.url, limits: c.Limits.limits(), drain: time.Duration(c.Drain)}
+	s := settings{publicURL: c.PublicURL.url, limits: c.Limits.limits(), drain: time.Duration(c.Drain), clock: clock}
 	if s.publicURL == nil {
 		s.publicURL = localURL(addressOf(listener).Port)
 	}
@@ -94,7 +105,7 @@ func (c *serveCommand) settings(listener net.Listener) settings {
 }
 
 // listen takes an address, a port alone for that port on loopback, or nothing for the default.
-func listen(ctx context.Context, address string) (net.Listener, error) {
+func listen(ctx context.Context, flag, address string) (net.Listener, error) {
 	if address = strings.TrimSpace(address); address == "" {
 		address = strconv.Itoa(defaultPort)
 	}
@@ -103,7 +114,7 @@ func listen(ctx context.Context, address string) (net.Listener, error) {
 	}
 	listener, err := new(net.ListenConfig).Listen(ctx, "tcp", address)
 	if cause, ok := errors.AsType[*net.OpError](err); ok {
-		return nil, fmt.Errorf("cannot listen on %s: %w; give --listen another HOST:PORT", address, cause.Err)
+		return nil, fmt.Errorf("cannot listen on %s: %w; give %s another HOST:PORT", address, cause.Err, flag)
 	}
 	return listener, err
 }

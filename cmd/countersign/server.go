@@ -17,6 +17,7 @@ import (
 	"github.com/countersign-mcp/countersign/gateway/catalog"
 	"github.com/countersign-mcp/countersign/gateway/config"
 	"github.com/countersign-mcp/countersign/gateway/identity"
+	"github.com/countersign-mcp/countersign/gateway/insight"
 	"github.com/countersign-mcp/countersign/gateway/report"
 	"github.com/countersign-mcp/countersign/gateway/upstream"
 	"github.com/countersign-mcp/countersign/handlers"
@@ -29,6 +30,7 @@ type settings struct {
 	origins   []string
 	limits    config.Limits
 	drain     time.Duration
+	clock     func() time.Time
 }
 
 // A server is the whole product, wired together.
@@ -39,6 +41,7 @@ type server struct {
 
 	identity  *identity.Service
 	approvals *approval.Service
+	insights  *insight.Service
 	gateway   *gateway.Gateway
 	http      *http.Server
 	// workers run in the background until the last HTTP request has been answered.
@@ -50,7 +53,7 @@ type server struct {
 // newServer opens a data folder that no other server has open.
 func newServer(ctx context.Context, dir string, set settings, log *slog.Logger) (s *server, err error) {
 	s = &server{settings: set, log: log, draining: make(chan struct{})}
-	s.installation, err = openInstallation(ctx, dir, log, upstream.Options{
+	s.installation, err = openInstallation(ctx, dir, set.clock, log, upstream.Options{
 		MaxResult: int(set.limits.ResultBytes), MaxChildren: set.limits.Children, Idle: set.limits.Idle, InUse: s.hasOpenRequest,
 	})
 	if err != nil {
@@ -71,8 +74,9 @@ func (s *server) wire(ctx context.Context) (err error) {
 		DB: s.db, Cache: s.cache, Approvals: s.approvals, Pool: s.pool,
 		PublicURL: s.publicURL, Origins: s.origins, Limits: s.limits, Version: version(), Log: s.log,
 	})
+	s.insights = insight.New(s.db, s.cache, s.log)
 	watcher := catalog.Watcher{Pool: s.pool, Servers: s.allServers, Observe: s.admin.Observe, Logger: s.log}
-	s.workers = append(s.workers, s.identity.Run, s.approvals.Run, s.gateway.Run, s.pool.Run, watcher.Run)
+	s.workers = append(s.workers, s.identity.Run, s.approvals.Run, s.gateway.Run, s.insights.Run, s.pool.Run, watcher.Run)
 
 	s.workers = append(s.workers, s.notary.Run)
 
@@ -81,6 +85,7 @@ func (s *server) wire(ctx context.Context) (err error) {
 		Identity:  s.identity,
 		Approvals: s.approvals,
 		Report:    report.New(s.db, s.cache, s.approvals, s.pool, s.notary),
+		Insights:  s.insights,
 		Admin:     s.admin,
 		Cookies:   web.NewCookies(s.db.Keys.Derive("cookies"), s.publicURL),
 		PublicURL: s.publicURL,

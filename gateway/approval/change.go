@@ -80,14 +80,23 @@ func (c change) end(ctx context.Context, r *Request, state State, reason string)
 		state = Unknown
 	}
 	r.Reason = reason
+	waited := c.waited(r)
 	if err := c.move(ctx, r, state); err != nil {
 		return err
 	}
 	e := c.event(endings[state], r)
-	if state == Unknown {
+	if e.WaitedMS = waited; state == Unknown {
 		e.Authority = r.authority()
 	}
 	return c.record(e)
+}
+
+// waited returns the milliseconds that a request has been waiting for a person, or nil if it is not.
+func (c change) waited(r *Request) *int64 {
+	if r.State != Pending || !r.Held {
+		return nil
+	}
+	return new(max(0, c.now.Sub(r.CreatedAt).Milliseconds()))
 }
 
 var lateness = map[State]string{

@@ -97,6 +97,9 @@ func (c change) approve(ctx context.Context, v View, limits audit.Limits, consen
 	}
 	e := c.event(audit.Approved, r)
 	e.Result, e.Consent, e.Limits = string(Approved), consent, limits
+	if met {
+		e.WaitedMS = c.waited(r)
+	}
 	if err := c.record(e); err != nil {
 		return err
 	}

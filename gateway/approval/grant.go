@@ -189,10 +189,13 @@ func (c change) cover(ctx context.Context, r *Request, grant *store.Grant) error
 	}
 	grant.Uses++
 	r.GrantID, r.DecidedAt, r.ExpiresAt = grant.ID, c.now, coverEnds(*grant, r)
+	waited := c.waited(r)
 	if err := c.move(ctx, r, Approved); err != nil {
 		return err
 	}
-	return c.record(c.event(audit.Covered, r))
+	e := c.event(audit.Covered, r)
+	e.WaitedMS = waited
+	return c.record(e)
 }
 
 // settleGrant returns a live grant's origin, or revokes the grant and returns nil if the configuration no longer backs it.

@@ -89,6 +89,8 @@ type Event struct {
 	Result     string `json:"result,omitzero"`
 	Reason     string `json:"reason,omitzero"`
 	DurationMS int64  `json:"durationMs,omitzero"`
+	// WaitedMS is how long a request was pending. Only the event that ends that wait has it.
+	WaitedMS *int64 `json:"waitedMs,omitzero"`
 	// Count is how many like events this one stands for, if more than one.
 	Count int64 `json:"count,omitzero"`
 

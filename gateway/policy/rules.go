@@ -100,6 +100,15 @@ func (r *Rules) MayHold() bool {
 	return r.usual.Holds() || slices.ContainsFunc(r.conditional, func(m match) bool { return r.effective(m).Holds() })
 }
 
+// Gates returns the verdicts that hold a call: the usual one, and that of each condition taken alone.
+func (r *Rules) Gates() []Verdict {
+	verdicts := []Verdict{r.usual}
+	for _, m := range r.conditional {
+		verdicts = append(verdicts, r.verdict([]match{m}))
+	}
+	return slices.DeleteFunc(verdicts, func(v Verdict) bool { return !v.Holds() })
+}
+
 // Judge returns the verdict on one call. The arguments are a JSON object.
 func (r *Rules) Judge(requester access.Principal, arguments []byte) Verdict {
 	if !r.Conditional() {

@@ -20,7 +20,7 @@ type agent struct {
 
 type bearer struct {
 	token     string
-	transport http.Transport // its own, so that no proxy of the environment comes between
+	transport http.RoundTripper
 }
 
 func (b *bearer) RoundTrip(r *http.Request) (*http.Response, error) {
@@ -29,8 +29,8 @@ func (b *bearer) RoundTrip(r *http.Request) (*http.Response, error) {
 	return b.transport.RoundTrip(r)
 }
 
-func connect(ctx context.Context, endpoint, token string, out *screen) (*agent, error) {
-	transport := &mcp.StreamableClientTransport{Endpoint: endpoint, HTTPClient: &http.Client{Transport: &bearer{token: token}}}
+func connect(ctx context.Context, endpoint, token string, via http.RoundTripper, out *screen) (*agent, error) {
+	transport := &mcp.StreamableClientTransport{Endpoint: endpoint, HTTPClient: &http.Client{Transport: &bearer{token, via}}}
 	session, err := mcp.NewClient(&mcp.Implementation{Name: "Countersign demo", Version: "1"}, nil).Connect(ctx, transport, nil)
 	return &agent{session, out}, err
 }

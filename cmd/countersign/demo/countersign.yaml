@@ -1,7 +1,10 @@
 users:
   - {email: ops@example.com, name: Operations, role: admin}
   - {email: support@example.com, name: Support desk, role: employee, scopes: ["shop:*"]}
+  - {email: warehouse@example.com, name: Warehouse lead, role: manager, groups: [warehouse]}
+  - {email: buyer@example.com, name: Buyer, role: employee, groups: [warehouse]}
 agents:
+  - {name: stock-bot, user: warehouse@example.com, role: employee, scopes: ["warehouse:*"]}
   - {name: support-bot, user: support@example.com, scopes: ["shop:*"]}
 servers:
   - name: shop
@@ -11,9 +14,19 @@ servers:
     tools:
       "get_*": {risk: low}
       refund: {risk: high, reversible: false, effects: Sends money to a customer's card., affects: The customer who placed the order.}
-      send_email: {risk: high, reversible: false, effects: Sends mail from the shop's own address., affects: Whoever it is addressed to.}
+      send_email: {risk: high, scopes: ["shop:email"], reversible: false, effects: Sends mail from the shop's own address., affects: Whoever it is addressed to.}
       export_customers: {risk: forbidden}
+  - name: warehouse
+    url: ${SHOP_URL}/warehouse
+    headers: {Authorization: "Bearer ${SHOP_TOKEN}"}
+    trust_annotations: true
+    approvers: ["group:warehouse"]
+    tools:
+      reorder: {risk: high, reversible: true, effects: Commits the shop to a purchase.}
+      write_off: {risk: high, reversible: false, effects: Takes stock off the books.}
 policies:
+  - {name: purchases, server: warehouse, tools: [reorder], confirmation: confirmation_required, approvers: [buyer@example.com], decide_within: 1h}
+  - {name: write-offs, server: warehouse, tools: [write_off], confirmation: confirmation_required, validity: once}
   - name: large refunds
     server: shop
     tools: [refund]

@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"io"
+	"net/http"
 	"net/url"
 	"sync"
 	"time"
@@ -31,7 +32,8 @@ func (s *Story) Tell(ctx context.Context, w io.Writer) {
 	out.say("A support agent is working through a shop's tickets. Its calls go through",
 		"Countersign, and the risky ones wait for you. Ctrl-C ends the demo.")
 
-	bot, err := connect(ctx, "http://"+s.Address+"/mcp/shop", s.Token, out)
+	// A transport of its own, so that no proxy of the environment comes between.
+	bot, err := connect(ctx, "http://"+s.Address+"/mcp/shop", s.Token, &http.Transport{}, out)
 	if err != nil {
 		out.say("The agent cannot reach the gateway: " + err.Error())
 		return
@@ -113,6 +115,7 @@ func (s *Story) plantedOrder(ctx context.Context, bot *agent, out *screen) {
 func (s *Story) ending(ctx context.Context, _ *agent, out *screen) {
 	out.heading("That is all three")
 	out.say("The audit log has every call and decision, and the ledger every approval.",
+		"Insights has the shop's last three weeks: see which gates a rule could replace.",
 		"To go on with an MCP client of your own:", "",
 		"  URL     "+s.PublicURL.JoinPath("mcp", "shop").String(),
 		"  Header  Authorization: Bearer "+s.Token)

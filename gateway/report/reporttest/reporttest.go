@@ -14,6 +14,7 @@ import (
 	"github.com/countersign-mcp/countersign/gateway/config"
 	"github.com/countersign-mcp/countersign/gateway/gatewaytest"
 	"github.com/countersign-mcp/countersign/gateway/identity"
+	"github.com/countersign-mcp/countersign/gateway/insight"
 	"github.com/countersign-mcp/countersign/gateway/proof"
 	"github.com/countersign-mcp/countersign/gateway/report"
 	"github.com/countersign-mcp/countersign/gateway/snapshot"
@@ -45,6 +46,7 @@ type Office struct {
 	Approvals *approval.Service
 	Report    *report.Service
 	Notary    *proof.Notary
+	Insights  *insight.Service
 	Admin     *admin.Service
 	Pool      *upstream.Pool
 	// Bot is support-bot, and PartnerBot is partner-bot.
@@ -69,6 +71,7 @@ func Empty(t testing.TB, publicURL *url.URL) *Office {
 	o.Identity, err = identity.New(o.DB, o.Cache, publicURL)
 	o.check(err)
 	o.Approvals = approval.New(o.DB, o.Cache, o.Identity, config.DefaultLimits(), slog.New(slog.DiscardHandler))
+	o.Insights = insight.New(o.DB, o.Cache, slog.New(slog.DiscardHandler))
 	o.Pool = upstream.NewPool(upstream.Options{Now: o.DB.Now})
 	t.Cleanup(o.Pool.Close)
 	o.Notary, err = proof.NewNotary(o.DB, slog.New(slog.DiscardHandler))

@@ -1,0 +1,121 @@
+package insight
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/countersign-mcp/countersign/gateway/access"
+	"github.com/countersign-mcp/countersign/gateway/fault"
+)
+
+// A Period is some whole steps, in UTC. The last is the present hour or day, or the week that ends today.
+type Period struct {
+	Name, Label string
+	Steps       int
+	Step        time.Duration
+}
+
+var (
+	today = Period{"24h", "24 hours", 24, time.Hour}
+	// month is the default period, and the one that gates are judged on.
+	month = Period{"30d", "30 days", 30, day}
+)
+
+// Periods lists those that can be asked for.
+var Periods = []Period{today, {"7d", "7 days", 7, day}, month, {"90d", "90 days", 90, day}, {"52w", "52 weeks", 52, 7 * day}}
+
+// PeriodNamed returns one of the Periods, or the default for no name.
+func PeriodNamed(name string) (Period, error) {
+	name = cmp.Or(strings.ToLower(strings.TrimSpace(name)), month.Name)
+	var names []string
+	for _, p := range Periods {
+		if names = append(names, p.Name); p.Name == name {
+			return p, nil
+		}
+	}
+	return Period{}, fault.New(fault.Invalid, "The period must be one of %s.", strings.Join(names, ", "))
+}
+
+func (p Period) start(now time.Time) time.Time {
+	unit := min(p.Step, day)
+	return now.Truncate(unit).Add(unit - time.Duration(p.Steps)*p.Step)
+}
+
+// An Overview is the figures of one series for a period, and of its parts.
+type Overview struct {
+	Series
+	Period Period
+	Total  Tally
+	Steps  []Step
+	// Policies are in order of requests held, and Tools in order of calls.
+	Policies, Tools []*Row
+	Findings        []Finding
+	// Behind is how many records of the log are not counted yet, if that is more than a moment's worth.
+	Behind int64
+}
+
+// Overview returns a series' figures.
+func (s *Service) Overview(ctx context.Context, actor access.Actor, of Series, period Period) (*Overview, error) {
+	snap, err := s.open(ctx, actor, access.ReadAudit)
+	if err != nil {
+		return nil, err
+	}
+	o, now := &Overview{Series: of, Period: period}, s.db.Now()
+	from := period.start(now)
+	if o.Steps, o.Total, err = s.steps(ctx, snap.ID, of, period, from); err != nil {
+		return nil, err
+	}
+
+	policies, tools := ByGate, ByGate
+	switch of.Kind {
+	case Whole:
+		policies, tools = ByPolicy, ByTool
+	case ByPolicy:
+		policies = ByPolicy
+	case ByTool:
+		tools = ByTool
+	case ByGate:
+	}
+	var policiesErr, toolsErr, behindErr error
+	o.Policies, policiesErr = s.rows(ctx, snap.ID, policies, from)
+	o.Tools, toolsErr = s.rows(ctx, snap.ID, tools, from)
+	gates, gatesErr := s.rows(ctx, snap.ID, ByGate, month.start(now))
+	if o.Behind, behindErr = s.behind(ctx, snap.ID); o.Behind < batchSize {
+		o.Behind = 0
+	}
+	if err := errors.Join(policiesErr, toolsErr, gatesErr, behindErr); err != nil {
+		return nil, err
+	}
+	o.Policies = ranked(o.Policies, of, held)
+	o.Tools = ranked(o.Tools, of, (*Tally).Calls)
+	o.Findings = slices.DeleteFunc(findings(snap, gates), func(f Finding) bool { return !of.includes(f.Series) })
+	return o, nil
+}
+
+// Gated returns those of its Tools that had requests, in order of requests held.
+func (o *Overview) Gated() []*Row {
+	gated := slices.DeleteFunc(slices.Clone(o.Tools), func(r *Row) bool { return r.Sum(Held, Approved, Denied, Expired, RanOnce, RanByGrant) == 0 })
+	return ranked(gated, Series{}, held)
+}
+
+func held(t *Tally) int64 { return t.Counts[Held] }
+
+// HasPolicy reports whether the series is of one policy.
+func (s Series) HasPolicy() bool { return s.Kind == ByPolicy || s.Kind == ByGate }
+
+// HasTool reports whether the series is of one tool.
+func (s Series) HasTool() bool { return s.Kind == ByTool || s.Kind == ByGate }
+
+func (s Series) includes(part Series) bool {
+	return (!s.HasPolicy() || s.Policy == part.Policy) && (!s.HasTool() || s.Server == part.Server && s.Tool == part.Tool)
+}
+
+func ranked(rows []*Row, within Series, size func(*Tally) int64) []*Row {
+	rows = slices.DeleteFunc(rows, func(r *Row) bool { return !within.includes(r.Series) })
+	slices.SortStableFunc(rows, func(a, b *Row) int { return cmp.Compare(size(&b.Tally), size(&a.Tally)) })
+	return rows
+}
