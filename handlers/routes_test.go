@@ -25,6 +25,7 @@ import (
 // areas says, apart from the route table, who may reach what lies under each first part of a path.
 // An area that is not here must be for admins alone.
 var areas = map[string][]access.Permission{
+	"insights": {access.ReadAudit, access.Administer},
 	"":         {access.SignedIn},
 	"events":   {access.SignedIn},
 	"account":  {access.SignedIn},

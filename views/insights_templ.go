@@ -401,11 +401,11 @@ func Insights(o *insight.Overview, all bool) templ.Component {
 				if templ_7745c5c3_Err != nil {
 					return templ_7745c5c3_Err
 				}
-				templ_7745c5c3_Err = breakdown(o, "Calls by tool", "Tool", callColumns, o.Tools, all).Render(ctx, templ_7745c5c3_Buffer)
+				templ_7745c5c3_Err = breakdown(o, "Calls by tool", "Tool", callColumns, o.Called(), all).Render(ctx, templ_7745c5c3_Buffer)
 				if templ_7745c5c3_Err != nil {
 					return templ_7745c5c3_Err
 				}
-				templ_7745c5c3_Err = templruntime.WriteString(templ_7745c5c3_Buffer, 24, "<p class=\"small faint\">Days and hours are in UTC. Rates are of the requests that were approved, denied or left to expire. Times are rounded up: to the second below two minutes or finer, then to the minute, and from two hours to the hour.</p>")
+				templ_7745c5c3_Err = templruntime.WriteString(templ_7745c5c3_Buffer, 24, "<p class=\"small faint\">Days and hours are in UTC. Rates are of the requests that were approved, denied or left to expire. Times are rounded up: by under a second up to two minutes, to the minute up to two hours, and then to the hour.</p>")
 				if templ_7745c5c3_Err != nil {
 					return templ_7745c5c3_Err
 				}
@@ -589,11 +589,11 @@ func headlineFigures(t *insight.Tally) templ.Component {
 		if templ_7745c5c3_Err != nil {
 			return templ_7745c5c3_Err
 		}
-		templ_7745c5c3_Err = tile("Requests held", grouped(t.Counts[insight.Held]), "beside "+plural(t.Calls(), "call")+" made").Render(ctx, templ_7745c5c3_Buffer)
+		templ_7745c5c3_Err = tile("Requests held", grouped(t.Counts[insight.Held]), "for a person to decide").Render(ctx, templ_7745c5c3_Buffer)
 		if templ_7745c5c3_Err != nil {
 			return templ_7745c5c3_Err
 		}
-		templ_7745c5c3_Err = tile("Median time to decision", timeWords(waitMeasures[0].of(t)), "95th percentile: "+timeWords(waitMeasures[1].of(t))).Render(ctx, templ_7745c5c3_Buffer)
+		templ_7745c5c3_Err = tile("Time to decision", timeWords(waitMeasures[0].of(t)), "median; 95% within "+timeWords(waitMeasures[1].of(t))).Render(ctx, templ_7745c5c3_Buffer)
 		if templ_7745c5c3_Err != nil {
 			return templ_7745c5c3_Err
 		}
@@ -609,7 +609,7 @@ func headlineFigures(t *insight.Tally) templ.Component {
 		if templ_7745c5c3_Err != nil {
 			return templ_7745c5c3_Err
 		}
-		templ_7745c5c3_Err = tile("Repeated after expiry", grouped(t.Counts[insight.Repeated]), "the same call, asked again").Render(ctx, templ_7745c5c3_Buffer)
+		templ_7745c5c3_Err = tile("Repeated after expiry", grouped(t.Counts[insight.Repeated]), "the same call again").Render(ctx, templ_7745c5c3_Buffer)
 		if templ_7745c5c3_Err != nil {
 			return templ_7745c5c3_Err
 		}

@@ -51,6 +51,10 @@ func TestANewcomerWalksTheDemo(t *testing.T) {
 	equal(t, strings.Count(demo.stdout.String(), "Refunded"), 4)
 	contains(t, post(firstInInbox()+"/deny", url.Values{"reason": {"Not our address."}}), "200 OK")
 	demo.await(`Bearer cs_`)
+	contains(t, get(site+"/insights"), "Nearly always an instant yes", "print_label", "Always no", "write_off")
+	anomalies := get(site + "/insights/anomalies")
+	contains(t, anomalies, "stock-bot is calling far more than usual", "stock-bot is active outside its usual hours", "support-bot used a scope")
+	equal(t, strings.Count(anomalies, "anomaly-row"), 3)
 
 	demo.interrupt()
 	story := demo.exits(0)

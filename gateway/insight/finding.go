@@ -16,6 +16,9 @@ const (
 	leastDenials = 10
 )
 
+// always is a condition that holds for every call.
+const always = "true"
+
 // A Finding is a gate whose answer a rule could give.
 type Finding struct {
 	*Row
@@ -76,7 +79,10 @@ func gateOf(snap *snapshot.Snapshot, of Series) (g gate, stands bool) {
 	if p := config.Find(snap.Policies, of.Policy); p != nil {
 		g.policy = *p
 	}
-	return g, g.tool != nil && slices.ContainsFunc(g.tool.Rules().Gates(), func(v policy.Verdict) bool { return v.Demands[0].Policy == of.Policy })
+	if g.tool == nil || g.policy.When == "" && slices.ContainsFunc(g.selecting(), func(p *config.Policy) bool { return p.Exception && p.When == always }) {
+		return g, false
+	}
+	return g, slices.ContainsFunc(g.tool.Rules().Gates(), func(v policy.Verdict) bool { return v.Demands[0].Policy == of.Policy })
 }
 
 // selecting returns the policies that select the tool.
@@ -135,9 +141,9 @@ func (g gate) passage() *Remedy {
 			return relaxed
 		}
 		// Another policy names the tool as well, and only an exception comes before that.
-		always := g.newPolicy("allow", config.NoConfirmation, "true")
-		always.Exception = true
-		return always
+		exception := g.newPolicy("allow", config.NoConfirmation, always)
+		exception.Exception = true
+		return exception
 	}
 
 	switch heldAnyway := g.tool.Rules().Usual().Holds(); {

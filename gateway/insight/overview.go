@@ -102,6 +102,11 @@ func (o *Overview) Gated() []*Row {
 	return ranked(gated, Series{}, held)
 }
 
+// Called returns those of its Tools that had calls.
+func (o *Overview) Called() []*Row {
+	return slices.DeleteFunc(slices.Clone(o.Tools), func(r *Row) bool { return r.Calls() == 0 })
+}
+
 func held(t *Tally) int64 { return t.Counts[Held] }
 
 // HasPolicy reports whether the series is of one policy.

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"net/url"
 	"os"
+	"regexp"
 	"strings"
 	"testing"
 )
@@ -39,7 +40,7 @@ func TestANewcomerWalksTheDemoWithAPasskey(t *testing.T) {
 	newcomer.sees("refund")
 	// The agent repeats its call for as long as the newcomer takes, and a repeat has a reason.
 	equal(t, "the request's events", newcomer.download("/audit.csv?confirmationId="+request).where("reason", "").column("event"), heldApprovedAndRun)
-	equal(t, "approvalMethod", newcomer.download("/ledger.csv").column("approvalMethod"), "passkey")
+	equal(t, "approvalMethod", newcomer.download("/ledger.csv?confirmationId="+request).column("approvalMethod"), "passkey")
 
 	in.process.await(`(Approve one for a few minutes)`)
 	open("refund")
@@ -70,7 +71,7 @@ func TestTheDemoNeedsNeitherPasskeyNorPhone(t *testing.T) {
 
 	newcomer.post(setup, url.Values{"password": {password}})
 	newcomer.post(setup, url.Values{"totp": {in.process.await(`code: (\d{6})`)}}).accepted()
-	request := newcomer.download("/audit.csv").where("event", "mcp.tool.held").column("confirmationId")
+	request := regexp.MustCompile(`req_\w+`).FindString(newcomer.get("/").body)
 	next := in.process.await(`(?s)code: \d{6}.*code: (\d{6})`)
 	newcomer.post("/requests/"+request+"/approve", url.Values{"totp": {next}}).accepted()
 	in.process.await(`(Refunded \$249)`)

@@ -1,0 +1,227 @@
+package insight_test
+
+import (
+	"fmt"
+	"net/http"
+	"net/http/httptest"
+	"slices"
+	"strings"
+	"sync"
+	"testing"
+	"time"
+
+	"github.com/countersign-mcp/countersign/gateway/approval"
+	"github.com/countersign-mcp/countersign/gateway/config"
+	"github.com/countersign-mcp/countersign/gateway/fault"
+	"github.com/countersign-mcp/countersign/gateway/insight"
+	"github.com/countersign-mcp/countersign/gateway/report/reporttest"
+	"github.com/countersign-mcp/countersign/gateway/snapshot"
+	"github.com/countersign-mcp/countersign/store/storetest"
+)
+
+// history takes three days.
+func (o *office) history() {
+	// 1 December: three refunds run, one is denied, and one approval is never fetched. Two writes go to the admins, who are silent.
+	o.ran("refund", 10*time.Second, 0)
+	o.ran("refund", 30*time.Second, 0)
+	o.ran("refund", 31*time.Second, 0)
+	o.denied("refund", 5*time.Minute)
+	o.approved("refund", 44*time.Minute+time.Second, 0)
+	o.Bot.Call("files", "write_file", `{"a":1}`)
+	o.Bot.Call("files", "write_file", `{"a":1}`)
+	o.Bot.Call("files", "write_file", `{"a":2}`)
+
+	// 2 December: those three expire. The agent hears so of one write, and asks again.
+	o.pass(25 * time.Hour)
+	o.Bot.Call("files", "write_file", `{"a":1}`)
+	o.Deny(admin, o.after(time.Minute, o.Bot.Call("files", "write_file", `{"a":1}`)), "")
+
+	// 3 December: a time box covers a waiting quote and two later ones. A refund is withdrawn, and another waits.
+	o.pass(day)
+	sibling := o.fresh()
+	o.Bot.Call("payments", "quote", sibling)
+	o.ran("quote", 2*time.Second, time.Hour)
+	for _, arguments := range []string{sibling, o.fresh(), o.fresh()} {
+		o.Bot.Call("payments", "quote", arguments)
+	}
+	must(o.Approvals.Withdraw(o.t.Context(), approval.Caller{Principal: o.Principal(o.Bot.Bearer)}, o.Bot.Refund(o.fresh()).ID))
+	o.Bot.Refund(o.fresh())
+}
+
+func (o *office) after(wait time.Duration, r *approval.Request) string {
+	o.Clock.Advance(wait)
+	return r.ID
+}
+
+var historyCounts = insight.Tally{Counts: [...]int64{
+	insight.Held: 12, insight.Fallback: 3, insight.Repeated: 1,
+	insight.Approved: 5, insight.Denied: 2, insight.Expired: 2, insight.Covered: 1, insight.Dropped: 1,
+	insight.Instant: 3, insight.Collected: 5, insight.Abandoned: 1, insight.Grants: 1, insight.OpenGrants: 1,
+	insight.RanOnce: 4, insight.RanByGrant: 3, insight.Succeeded: 7, insight.NotSent: 0,
+}}.Counts
+
+func summary(rows []*insight.Row) string {
+	var lines []string
+	for _, r := range rows {
+		lines = append(lines, fmt.Sprintf("%s/%s held %d ran %d", r.Tool, r.Policy, r.Counts[insight.Held], r.Calls()))
+	}
+	return strings.Join(lines, "; ")
+}
+
+func TestEveryFigureOfAScriptedHistory(t *testing.T) {
+	o := newOffice(t)
+	o.history()
+	week := o.overview(insight.Series{}, "7d")
+	total := &week.Total
+	equal(t, "counts", total.Counts, historyCounts)
+	equal(t, "approval rate", total.Rate(insight.Approved), insight.Share{Part: 5, Whole: 9})
+	equal(t, "denial rate", total.Rate(insight.Denied), insight.Share{Part: 2, Whole: 9})
+	equal(t, "expiry rate", total.Rate(insight.Expired), insight.Share{Part: 2, Whole: 9})
+	equal(t, "fallback", total.FallbackShare(), insight.Share{Part: 3, Whole: 12})
+	equal(t, "time-boxed", total.GrantShare(), insight.Share{Part: 3, Whole: 7})
+	// The waits are 2, 10, 30, 31, 60, 300 and 2641 seconds.
+	equal(t, "median", total.Waits.Percentile(50), 31*time.Second)
+	equal(t, "95th percentile", total.Waits.Percentile(95), 45*time.Minute)
+
+	var days []string
+	for _, s := range week.Steps[3:] {
+		days = append(days, fmt.Sprint(s.Start.Day(), s.Counts[insight.Held], s.Counts[insight.Expired], s.Waits.Percentile(50)))
+	}
+	equal(t, "days", strings.Join(days, "; "), "30 0 0 0s; 1 7 0 31s; 2 1 2 1m0s; 3 4 0 2s")
+	equal(t, "policies", summary(week.Policies), "/ held 10 ran 3; /quotes held 2 ran 4")
+	equal(t, "tools", summary(week.Gated()), "refund/ held 7 ran 3; write_file/ held 3 ran 0; quote/ held 2 ran 4")
+	equal(t, "a policy's tools", summary(o.overview(insight.Series{Kind: insight.ByPolicy}, "7d").Tools), "refund/ held 7 ran 3; write_file/ held 3 ran 0")
+	quotes := o.overview(insight.Series{Kind: insight.ByTool, Server: "payments", Tool: "quote"}, "7d")
+	equal(t, "a tool's policies", summary(quotes.Policies), "quote/quotes held 2 ran 4")
+	equal(t, "a tool's share", quotes.Total.GrantShare(), insight.Share{Part: 3, Whole: 4})
+
+	equal(t, "held in 24 hours", o.overview(insight.Series{}, "24h").Total.Counts[insight.Held], 4)
+	o.pass(5 * day) // to 8 December, and the last refund expires
+	equal(t, "later", summary(o.overview(insight.Series{}, "7d").Policies), "/ held 3 ran 0; /quotes held 2 ran 4")
+	equal(t, "held in 52 weeks", o.overview(insight.Series{}, "52w").Total.Counts[insight.Held], 12)
+}
+
+func TestARequestThatTakesTwoIsApprovedOnce(t *testing.T) {
+	o := newOffice(t)
+	for _, email := range []string{approver, reporttest.Second} {
+		o.AddPolicy(&config.Policy{Name: email, Tools: []string{"write_file"}, Confirmation: config.Confirm, Approvers: []config.Approver{config.Approver(email)}})
+	}
+	both, split := o.Bot.Call("files", "write_file", o.fresh()), o.Bot.Call("files", "write_file", o.fresh())
+	o.Approve(approver, both.ID, 0)
+	o.Approve(approver, split.ID, 0)
+	o.Deny(reporttest.Second, o.after(50*time.Second, split), "")
+	o.Approve(reporttest.Second, both.ID, 0)
+	total := o.overview(insight.Series{}, "24h").Total
+	equal(t, "approved", total.Rate(insight.Approved), insight.Share{Part: 1, Whole: 2})
+	equal(t, "the shorter wait", total.Waits.Percentile(1), 50*time.Second)
+}
+
+func TestCallsLatencyAndFailures(t *testing.T) {
+	o := newOffice(t)
+	bot := o.newReader()
+	for millis := 1; millis <= 18; millis++ {
+		bot.call("read", job{Millis: millis})
+	}
+	bot.call("read", job{Millis: 1234, Fail: true})
+	bot.call("read", job{Millis: 9000})
+	bot.call("made-up-by-the-agent", job{})
+	bot.docs.Close()
+	bot.call("search", job{})
+
+	all := o.overview(insight.Series{}, "24h")
+	equal(t, "tools", summary(all.Tools), "read/ held 0 ran 20; search/ held 0 ran 1")
+	equal(t, "policies", summary(all.Policies), "")
+	read := all.Tools[0]
+	equal(t, "failures", read.FailureShare(), insight.Share{Part: 1, Whole: 20})
+	equal(t, "median", read.Latencies.Percentile(50), 10*time.Millisecond)
+	equal(t, "95th percentile", read.Latencies.Percentile(95), 1300*time.Millisecond)
+	equal(t, "unanswered", all.Tools[1].Sum(insight.NotSent, insight.Unknown), 1)
+	equal(t, "latencies of those", all.Tools[1].Latencies.Len(), 0)
+
+	page := o.scrape(
+		`countersign_calls_total{result="failed",server="docs",tenant="default",tool="read"} 1`,
+		`countersign_call_seconds_bucket{server="docs",tenant="default",tool="read",le="0.005"} 5`,
+		`countersign_call_seconds_sum{server="docs",tenant="default",tool="read"} 10.405`,
+	)
+	equal(t, "the agent's text is in the metrics", strings.Contains(page, "by-the-agent"), false)
+}
+
+func (o *office) scrape(lines ...string) string {
+	o.t.Helper()
+	response := httptest.NewRecorder()
+	o.Insights.Metrics().ServeHTTP(response, httptest.NewRequestWithContext(o.t.Context(), http.MethodGet, "/metrics", nil))
+	for _, line := range lines {
+		if !strings.Contains(response.Body.String(), line+"\n") {
+			o.t.Errorf("the metrics lack %s", line)
+		}
+	}
+	return response.Body.String()
+}
+
+func TestMetricsHaveTheSameFigures(t *testing.T) {
+	o := newOffice(t)
+	o.history()
+	const (
+		refund = `policy="",server="payments",tenant="default",tool="refund"`
+		write  = `policy="",server="files",tenant="default",tool="write_file"`
+		quote  = `policy="quotes",server="payments",tenant="default",tool="quote"`
+	)
+	o.scrape(
+		`countersign_requests_held_total{`+refund+`} 7`, `countersign_requests_pending{`+refund+`} 1`,
+		`countersign_request_outcomes_total{outcome="approved",`+refund+`} 4`, `countersign_request_outcomes_total{outcome="denied",`+refund+`} 1`,
+		`countersign_request_outcomes_total{outcome="expired",`+write+`} 2`, `countersign_requests_repeated_total{`+write+`} 1`,
+		`countersign_requests_admin_fallback_total{`+write+`} 3`, `countersign_approvals_abandoned_total{`+refund+`} 1`,
+		`countersign_executions_total{authority="once",`+quote+`} 1`, `countersign_executions_total{authority="grant",`+quote+`} 3`,
+		`countersign_decision_seconds_bucket{`+refund+`,le="30"} 2`, `countersign_decision_seconds_sum{`+refund+`} 3012`,
+		`countersign_decision_24h_seconds{percentile="95",`+quote+`} 2`, `countersign_insights_behind_records{tenant="default"} 0`,
+	)
+	o.Edit(func(t *config.Tenant) {
+		t.Servers = slices.DeleteFunc(t.Servers, func(s *config.Server) bool { return s.Name == "files" })
+	})
+	equal(t, "a removed server has series", strings.Contains(o.scrape(), "write_file"), false)
+}
+
+func TestReplicasCountEachRecordOnce(t *testing.T) {
+	o := newOffice(t)
+	done := make(chan struct{})
+	var replicas sync.WaitGroup
+	for range 3 {
+		db := storetest.OpenAt(t, o.DB.Dir, o.Clock)
+		replica := insight.New(db, snapshot.NewCache(db), quiet)
+		replicas.Go(func() {
+			for {
+				select {
+				case <-done:
+					return
+				default:
+					check(replica.CatchUp(t.Context()))
+				}
+			}
+		})
+	}
+	o.history()
+	close(done)
+	replicas.Wait()
+	equal(t, "counts", o.overview(insight.Series{}, "7d").Total.Counts, historyCounts)
+}
+
+func TestAClockSetBackLosesNothing(t *testing.T) {
+	o := newOffice(t)
+	o.ran("refund", time.Second, 0)
+	o.Clock.Advance(-3 * time.Hour)
+	o.ran("refund", time.Second, 0)
+	o.Clock.Advance(4 * time.Hour)
+	equal(t, "calls", o.overview(insight.Series{}, "24h").Total.Calls(), 2)
+}
+
+func TestFiguresAreForTheirOwnTenantsReaders(t *testing.T) {
+	o := newOffice(t)
+	o.ran("refund", time.Second, 0)
+	month := must(insight.PeriodNamed(""))
+	_, err := o.Insights.Overview(t.Context(), o.As(reporttest.Requester), insight.Series{}, month)
+	equal(t, "an employee", fault.CodeOf(err), fault.Forbidden)
+	equal(t, "with no worker, a viewer sees", must(o.Insights.Overview(t.Context(), o.As(viewer), insight.Series{}, month)).Total.Calls(), 1)
+	other := o.Neighbour("other")
+	stranger := other.Actor(other.AddUser("other@example.com", config.Admin))
+	equal(t, "another tenant sees", must(o.Insights.Overview(t.Context(), stranger, insight.Series{}, month)).Total.Calls(), 0)
+}
