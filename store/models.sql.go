@@ -31,6 +31,18 @@ type Browser struct {
 	SteppedUpAt int64
 }
 
+type ChannelState struct {
+	TenantID    string
+	ChannelID   string
+	Holder      string
+	LeasedUntil int64
+	PausedUntil int64
+	Failures    int64
+	LastError   string
+	FailedAt    int64
+	DeliveredAt int64
+}
+
 type Checkpoint struct {
 	TenantID string
 	Seq      int64
@@ -127,6 +139,25 @@ type Invitation struct {
 	ExpiresAt   int64
 }
 
+type Notice struct {
+	TenantID  string
+	ID        string
+	ChannelID string
+	Kind      string
+	Thread    string
+	RequestID string
+	AgentID   string
+	Alert     string
+	Recipient string
+	MessageID string
+	CreatedAt int64
+	DueAt     int64
+	TriedAt   int64
+	Attempts  int64
+	SentAt    int64
+	DoneAt    int64
+}
+
 type Passkey struct {
 	TenantID     string
 	UserID       string
@@ -194,6 +225,8 @@ type Request struct {
 	EndedAt       int64
 	HeardAt       int64
 	WaitingUntil  int64
+	Waited        int64
+	ChaseAt       int64
 }
 
 type SpentChallenge struct {

@@ -16,6 +16,8 @@ func TestTheCallPathReadsNoHistory(t *testing.T) {
 	for query, index := range map[string]string{
 		pendingLoad: "requests_open", listOpenRequests: "requests_open", listOpenSiblings: "requests_open",
 		countOpenRequestsOn: "requests_open", listDueRequests: "requests_due",
+		listRequestsToChase: "requests_to_chase", listDueChannels: "notices_open", nextNotice: "notices_open",
+		deleteUntriedNotices: "notices_by_request", closeRequestNotices: "notices_by_request", listChannelsTold: "notices_by_request",
 		listUnheardTwins: "requests_unheard", lastReviewedTwinState: "requests_reviewed",
 	} {
 		var id, parent, cost int

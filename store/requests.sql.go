@@ -50,7 +50,7 @@ func (q *Queries) GetPayload(ctx context.Context, tenantID string, requestID str
 }
 
 const getRequest = `-- name: GetRequest :one
-SELECT tenant_id, id, state, user_id, agent_id, client_id, client_name, session_id, server_id, server_name, tool, risk, call_hash, attempt, input_hash, input_summary, input_size, input_digest, guardrails, verdict, target, admin_fallback, held, grant_id, twin_id, asked_again, reason, created_at, expires_at, decided_at, claimed_at, ended_at, heard_at, waiting_until FROM requests WHERE tenant_id = $1 AND id = $2
+SELECT tenant_id, id, state, user_id, agent_id, client_id, client_name, session_id, server_id, server_name, tool, risk, call_hash, attempt, input_hash, input_summary, input_size, input_digest, guardrails, verdict, target, admin_fallback, held, grant_id, twin_id, asked_again, reason, created_at, expires_at, decided_at, claimed_at, ended_at, heard_at, waiting_until, waited, chase_at FROM requests WHERE tenant_id = $1 AND id = $2
 `
 
 func (q *Queries) GetRequest(ctx context.Context, tenantID string, iD string) (Request, error) {
@@ -91,6 +91,8 @@ func (q *Queries) GetRequest(ctx context.Context, tenantID string, iD string) (R
 		&i.EndedAt,
 		&i.HeardAt,
 		&i.WaitingUntil,
+		&i.Waited,
+		&i.ChaseAt,
 	)
 	return i, err
 }
@@ -140,10 +142,11 @@ const insertRequest = `-- name: InsertRequest :exec
 INSERT INTO requests (
     tenant_id, id, state, user_id, agent_id, client_id, client_name, session_id, server_id, server_name, tool, risk,
     call_hash, attempt, input_hash, input_summary, input_size, input_digest, guardrails, verdict, target, admin_fallback, held,
-    grant_id, twin_id, asked_again, reason, created_at, expires_at, decided_at, claimed_at, ended_at, heard_at, waiting_until
+    grant_id, twin_id, asked_again, reason, created_at, expires_at, decided_at, claimed_at, ended_at, heard_at, waiting_until,
+    waited, chase_at
 ) VALUES (
     $1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14, $15, $16, $17, $18, $19, $20, $21, $22,
-    $23, $24, $25, $26, $27, $28, $29, $30, $31, $32, $33, $34
+    $23, $24, $25, $26, $27, $28, $29, $30, $31, $32, $33, $34, $35, $36
 )
 `
 
@@ -182,6 +185,8 @@ type InsertRequestParams struct {
 	EndedAt       int64
 	HeardAt       int64
 	WaitingUntil  int64
+	Waited        int64
+	ChaseAt       int64
 }
 
 func (q *Queries) InsertRequest(ctx context.Context, arg InsertRequestParams) error {
@@ -220,6 +225,8 @@ func (q *Queries) InsertRequest(ctx context.Context, arg InsertRequestParams) er
 		arg.EndedAt,
 		arg.HeardAt,
 		arg.WaitingUntil,
+		arg.Waited,
+		arg.ChaseAt,
 	)
 	return err
 }
@@ -239,7 +246,7 @@ func (q *Queries) LastReviewedTwinState(ctx context.Context, tenantID string, ca
 }
 
 const latestTwin = `-- name: LatestTwin :one
-SELECT tenant_id, id, state, user_id, agent_id, client_id, client_name, session_id, server_id, server_name, tool, risk, call_hash, attempt, input_hash, input_summary, input_size, input_digest, guardrails, verdict, target, admin_fallback, held, grant_id, twin_id, asked_again, reason, created_at, expires_at, decided_at, claimed_at, ended_at, heard_at, waiting_until FROM requests WHERE tenant_id = $1 AND call_hash = $2 ORDER BY attempt DESC LIMIT 1
+SELECT tenant_id, id, state, user_id, agent_id, client_id, client_name, session_id, server_id, server_name, tool, risk, call_hash, attempt, input_hash, input_summary, input_size, input_digest, guardrails, verdict, target, admin_fallback, held, grant_id, twin_id, asked_again, reason, created_at, expires_at, decided_at, claimed_at, ended_at, heard_at, waiting_until, waited, chase_at FROM requests WHERE tenant_id = $1 AND call_hash = $2 ORDER BY attempt DESC LIMIT 1
 `
 
 func (q *Queries) LatestTwin(ctx context.Context, tenantID string, callHash string) (Request, error) {
@@ -280,6 +287,8 @@ func (q *Queries) LatestTwin(ctx context.Context, tenantID string, callHash stri
 		&i.EndedAt,
 		&i.HeardAt,
 		&i.WaitingUntil,
+		&i.Waited,
+		&i.ChaseAt,
 	)
 	return i, err
 }
@@ -321,7 +330,7 @@ func (q *Queries) ListDecisions(ctx context.Context, tenantID string, requestID 
 }
 
 const listDueRequests = `-- name: ListDueRequests :many
-SELECT tenant_id, id, state, user_id, agent_id, client_id, client_name, session_id, server_id, server_name, tool, risk, call_hash, attempt, input_hash, input_summary, input_size, input_digest, guardrails, verdict, target, admin_fallback, held, grant_id, twin_id, asked_again, reason, created_at, expires_at, decided_at, claimed_at, ended_at, heard_at, waiting_until FROM requests WHERE ended_at = 0 AND expires_at <= $1 LIMIT 200
+SELECT tenant_id, id, state, user_id, agent_id, client_id, client_name, session_id, server_id, server_name, tool, risk, call_hash, attempt, input_hash, input_summary, input_size, input_digest, guardrails, verdict, target, admin_fallback, held, grant_id, twin_id, asked_again, reason, created_at, expires_at, decided_at, claimed_at, ended_at, heard_at, waiting_until, waited, chase_at FROM requests WHERE ended_at = 0 AND expires_at <= $1 LIMIT 200
 `
 
 func (q *Queries) ListDueRequests(ctx context.Context, expiresAt int64) ([]Request, error) {
@@ -368,6 +377,8 @@ func (q *Queries) ListDueRequests(ctx context.Context, expiresAt int64) ([]Reque
 			&i.EndedAt,
 			&i.HeardAt,
 			&i.WaitingUntil,
+			&i.Waited,
+			&i.ChaseAt,
 		); err != nil {
 			return nil, err
 		}
@@ -383,7 +394,7 @@ func (q *Queries) ListDueRequests(ctx context.Context, expiresAt int64) ([]Reque
 }
 
 const listOpenRequests = `-- name: ListOpenRequests :many
-SELECT tenant_id, id, state, user_id, agent_id, client_id, client_name, session_id, server_id, server_name, tool, risk, call_hash, attempt, input_hash, input_summary, input_size, input_digest, guardrails, verdict, target, admin_fallback, held, grant_id, twin_id, asked_again, reason, created_at, expires_at, decided_at, claimed_at, ended_at, heard_at, waiting_until FROM requests WHERE tenant_id = $1 AND ended_at = 0
+SELECT tenant_id, id, state, user_id, agent_id, client_id, client_name, session_id, server_id, server_name, tool, risk, call_hash, attempt, input_hash, input_summary, input_size, input_digest, guardrails, verdict, target, admin_fallback, held, grant_id, twin_id, asked_again, reason, created_at, expires_at, decided_at, claimed_at, ended_at, heard_at, waiting_until, waited, chase_at FROM requests WHERE tenant_id = $1 AND ended_at = 0
 `
 
 func (q *Queries) ListOpenRequests(ctx context.Context, tenantID string) ([]Request, error) {
@@ -430,6 +441,8 @@ func (q *Queries) ListOpenRequests(ctx context.Context, tenantID string) ([]Requ
 			&i.EndedAt,
 			&i.HeardAt,
 			&i.WaitingUntil,
+			&i.Waited,
+			&i.ChaseAt,
 		); err != nil {
 			return nil, err
 		}
@@ -445,7 +458,7 @@ func (q *Queries) ListOpenRequests(ctx context.Context, tenantID string) ([]Requ
 }
 
 const listOpenSiblings = `-- name: ListOpenSiblings :many
-SELECT tenant_id, id, state, user_id, agent_id, client_id, client_name, session_id, server_id, server_name, tool, risk, call_hash, attempt, input_hash, input_summary, input_size, input_digest, guardrails, verdict, target, admin_fallback, held, grant_id, twin_id, asked_again, reason, created_at, expires_at, decided_at, claimed_at, ended_at, heard_at, waiting_until FROM requests WHERE tenant_id = $1 AND agent_id = $2 AND server_id = $3 AND tool = $4 AND ended_at = 0
+SELECT tenant_id, id, state, user_id, agent_id, client_id, client_name, session_id, server_id, server_name, tool, risk, call_hash, attempt, input_hash, input_summary, input_size, input_digest, guardrails, verdict, target, admin_fallback, held, grant_id, twin_id, asked_again, reason, created_at, expires_at, decided_at, claimed_at, ended_at, heard_at, waiting_until, waited, chase_at FROM requests WHERE tenant_id = $1 AND agent_id = $2 AND server_id = $3 AND tool = $4 AND ended_at = 0
 `
 
 func (q *Queries) ListOpenSiblings(ctx context.Context, tenantID string, agentID string, serverID string, tool string) ([]Request, error) {
@@ -497,6 +510,72 @@ func (q *Queries) ListOpenSiblings(ctx context.Context, tenantID string, agentID
 			&i.EndedAt,
 			&i.HeardAt,
 			&i.WaitingUntil,
+			&i.Waited,
+			&i.ChaseAt,
+		); err != nil {
+			return nil, err
+		}
+		items = append(items, i)
+	}
+	if err := rows.Close(); err != nil {
+		return nil, err
+	}
+	if err := rows.Err(); err != nil {
+		return nil, err
+	}
+	return items, nil
+}
+
+const listRequestsToChase = `-- name: ListRequestsToChase :many
+SELECT tenant_id, id, state, user_id, agent_id, client_id, client_name, session_id, server_id, server_name, tool, risk, call_hash, attempt, input_hash, input_summary, input_size, input_digest, guardrails, verdict, target, admin_fallback, held, grant_id, twin_id, asked_again, reason, created_at, expires_at, decided_at, claimed_at, ended_at, heard_at, waiting_until, waited, chase_at FROM requests WHERE chase_at > 0 AND state = 'pending' AND chase_at <= $1 LIMIT 200
+`
+
+func (q *Queries) ListRequestsToChase(ctx context.Context, chaseAt int64) ([]Request, error) {
+	rows, err := q.db.QueryContext(ctx, listRequestsToChase, chaseAt)
+	if err != nil {
+		return nil, err
+	}
+	defer rows.Close()
+	var items []Request
+	for rows.Next() {
+		var i Request
+		if err := rows.Scan(
+			&i.TenantID,
+			&i.ID,
+			&i.State,
+			&i.UserID,
+			&i.AgentID,
+			&i.ClientID,
+			&i.ClientName,
+			&i.SessionID,
+			&i.ServerID,
+			&i.ServerName,
+			&i.Tool,
+			&i.Risk,
+			&i.CallHash,
+			&i.Attempt,
+			&i.InputHash,
+			&i.InputSummary,
+			&i.InputSize,
+			&i.InputDigest,
+			&i.Guardrails,
+			&i.Verdict,
+			&i.Target,
+			&i.AdminFallback,
+			&i.Held,
+			&i.GrantID,
+			&i.TwinID,
+			&i.AskedAgain,
+			&i.Reason,
+			&i.CreatedAt,
+			&i.ExpiresAt,
+			&i.DecidedAt,
+			&i.ClaimedAt,
+			&i.EndedAt,
+			&i.HeardAt,
+			&i.WaitingUntil,
+			&i.Waited,
+			&i.ChaseAt,
 		); err != nil {
 			return nil, err
 		}
@@ -512,7 +591,7 @@ func (q *Queries) ListOpenSiblings(ctx context.Context, tenantID string, agentID
 }
 
 const listRunningRequests = `-- name: ListRunningRequests :many
-SELECT tenant_id, id, state, user_id, agent_id, client_id, client_name, session_id, server_id, server_name, tool, risk, call_hash, attempt, input_hash, input_summary, input_size, input_digest, guardrails, verdict, target, admin_fallback, held, grant_id, twin_id, asked_again, reason, created_at, expires_at, decided_at, claimed_at, ended_at, heard_at, waiting_until FROM requests WHERE ended_at = 0 AND state = 'running'
+SELECT tenant_id, id, state, user_id, agent_id, client_id, client_name, session_id, server_id, server_name, tool, risk, call_hash, attempt, input_hash, input_summary, input_size, input_digest, guardrails, verdict, target, admin_fallback, held, grant_id, twin_id, asked_again, reason, created_at, expires_at, decided_at, claimed_at, ended_at, heard_at, waiting_until, waited, chase_at FROM requests WHERE ended_at = 0 AND state = 'running'
 `
 
 func (q *Queries) ListRunningRequests(ctx context.Context) ([]Request, error) {
@@ -559,6 +638,8 @@ func (q *Queries) ListRunningRequests(ctx context.Context) ([]Request, error) {
 			&i.EndedAt,
 			&i.HeardAt,
 			&i.WaitingUntil,
+			&i.Waited,
+			&i.ChaseAt,
 		); err != nil {
 			return nil, err
 		}
@@ -574,7 +655,7 @@ func (q *Queries) ListRunningRequests(ctx context.Context) ([]Request, error) {
 }
 
 const listUnheardTwins = `-- name: ListUnheardTwins :many
-SELECT tenant_id, id, state, user_id, agent_id, client_id, client_name, session_id, server_id, server_name, tool, risk, call_hash, attempt, input_hash, input_summary, input_size, input_digest, guardrails, verdict, target, admin_fallback, held, grant_id, twin_id, asked_again, reason, created_at, expires_at, decided_at, claimed_at, ended_at, heard_at, waiting_until FROM requests WHERE tenant_id = $1 AND call_hash = $2 AND heard_at = 0 ORDER BY attempt
+SELECT tenant_id, id, state, user_id, agent_id, client_id, client_name, session_id, server_id, server_name, tool, risk, call_hash, attempt, input_hash, input_summary, input_size, input_digest, guardrails, verdict, target, admin_fallback, held, grant_id, twin_id, asked_again, reason, created_at, expires_at, decided_at, claimed_at, ended_at, heard_at, waiting_until, waited, chase_at FROM requests WHERE tenant_id = $1 AND call_hash = $2 AND heard_at = 0 ORDER BY attempt
 `
 
 func (q *Queries) ListUnheardTwins(ctx context.Context, tenantID string, callHash string) ([]Request, error) {
@@ -621,6 +702,8 @@ func (q *Queries) ListUnheardTwins(ctx context.Context, tenantID string, callHas
 			&i.EndedAt,
 			&i.HeardAt,
 			&i.WaitingUntil,
+			&i.Waited,
+			&i.ChaseAt,
 		); err != nil {
 			return nil, err
 		}
@@ -710,6 +793,20 @@ func (q *Queries) PutPayload(ctx context.Context, arg PutPayloadParams) error {
 		arg.Kind,
 		arg.EraseAt,
 		arg.Sealed,
+	)
+	return err
+}
+
+const setRequestChase = `-- name: SetRequestChase :exec
+UPDATE requests SET waited = $3, chase_at = $4 WHERE tenant_id = $1 AND id = $2
+`
+
+func (q *Queries) SetRequestChase(ctx context.Context, tenantID string, iD string, waited int64, chaseAt int64) error {
+	_, err := q.db.ExecContext(ctx, setRequestChase,
+		tenantID,
+		iD,
+		waited,
+		chaseAt,
 	)
 	return err
 }

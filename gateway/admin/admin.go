@@ -16,6 +16,7 @@ import (
 	"github.com/countersign-mcp/countersign/gateway/config"
 	"github.com/countersign-mcp/countersign/gateway/fault"
 	"github.com/countersign-mcp/countersign/gateway/identity"
+	"github.com/countersign-mcp/countersign/gateway/notify"
 	"github.com/countersign-mcp/countersign/gateway/snapshot"
 	"github.com/countersign-mcp/countersign/gateway/upstream"
 	"github.com/countersign-mcp/countersign/store"
@@ -167,14 +168,18 @@ func (s *Service) commit(ctx context.Context, tx *store.Tx, author audit.Event, 
 	result := &Result{Snapshot: after, saved: saved}
 	for _, item := range saved {
 		result.Changes = append(result.Changes, describe(item, before, after)...)
-		if user, ok := item.Before.(*config.User); ok {
-			if err := identity.Reconcile(ctx, tx, draft.ID, user, after.User(user.ID)); err != nil {
-				return nil, err
-			}
+		switch old := item.Before.(type) {
+		case *config.User:
+			err = identity.Reconcile(ctx, tx, draft.ID, old, after.User(old.ID))
+		case *config.Channel:
+			err = notify.Reconcile(ctx, tx, after, old)
+		}
+		if err != nil {
+			return nil, err
 		}
 	}
 	for _, change := range result.Changes {
-		if err := audit.Append(tx, change.event(author)); err != nil {
+		if err := errors.Join(audit.Append(tx, change.event(author)), change.alert(ctx, tx, after)); err != nil {
 			return nil, err
 		}
 	}

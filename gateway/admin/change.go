@@ -27,7 +27,7 @@ const (
 
 // A Change is one thing that was done to the configuration. It holds no secret.
 type Change struct {
-	// Kind is tenant, settings, group, user, agent, token, server, catalog, policy, guardrail or referral.
+	// Kind is tenant, settings, group, user, agent, token, server, catalog, policy, guardrail, channel or referral.
 	Kind          string
 	Name          string
 	Verb          Verb

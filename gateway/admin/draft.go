@@ -120,6 +120,11 @@ func privateServices(t *config.Tenant) map[string]bool {
 			private[config.Fingerprint(g.ID, g.Service)] = true
 		}
 	}
+	for _, c := range t.Channels {
+		if c.AllowPrivate {
+			private[config.Fingerprint(c.ID, c.Type, c.Service)] = true
+		}
+	}
 	return private
 }
 

@@ -97,7 +97,11 @@ func EntryOf(tenant *snapshot.Snapshot, item config.Item) Entry {
 			with("when", it.When).with("exception", unless(false, it.Exception)).
 			with("confirmation", it.Confirmation).with("approvers", it.Approvers).with("self_approval", it.SelfApproval).
 			with("step_up", it.StepUp).with("validity", it.Validity).
-			with("decide_within", unless(0, it.DecideWithin)).with("use_within", unless(0, it.UseWithin))
+			with("decide_within", unless(0, it.DecideWithin)).with("use_within", unless(0, it.UseWithin)).
+			with("notify", it.Notify).with("remind_after", unless(0, it.RemindAfter)).
+			with("backups", it.Backups).with("escalate_after", unless(0, it.EscalateAfter))
+	case *config.Channel:
+		return channelEntry(it)
 	case *config.Referral:
 		return e.with("loosens", it.Reasons).with("changes", it.Shown)
 	case *config.Guardrail:
@@ -106,25 +110,34 @@ func EntryOf(tenant *snapshot.Snapshot, item config.Item) Entry {
 		if it.Value != nil { // even an empty one
 			e = append(e, Setting{Key: "value", Value: it.Value, exact: string(it.Value)})
 		}
-		return e.withService(it.Service).with("timeout", unless(0, it.Timeout))
+		return e.withService(it.Service, ShownURL(it.URL)).with("timeout", unless(0, it.Timeout))
 	default:
 		return nil
 	}
 }
 
-func (e Entry) withService(s config.Service) Entry {
+func (e Entry) withService(s config.Service, shownURL string) Entry {
 	if s.URL != (config.Secret{}) {
-		e = e.with("url", ShownURL(s.URL), s.URL).with("allow_private", unless(true, s.AllowPrivate))
+		e = e.with("url", shownURL, s.URL).with("allow_private", unless(true, s.AllowPrivate))
 	}
 	return e.with("headers", shownValues(s.Headers), s.Headers)
 }
 
+func channelEntry(c *config.Channel) Entry {
+	e := Entry{}.with("name", c.Name).with("type", c.Type).withService(c.Service, ShownChannelURL(c)).
+		with("tls", unless(true, !c.Plaintext)).with("username", c.Username)
+	if c.Secret != (config.Secret{}) {
+		e = e.with(c.Type.SecretKey(), ShownValue(c.Secret), c.Secret)
+	}
+	return e.with("from", c.From).with("to", c.To).with("alerts", c.Alerts)
+}
+
 func serverEntry(s *config.Server) Entry {
-	return Entry{}.with("name", s.Name).withService(s.Service()).
+	return Entry{}.with("name", s.Name).withService(s.Service(), ShownURL(s.URL)).
 		with("command", ShownCommand(s.Command), s.Command).with("env", shownValues(s.Env), s.Env).
 		with("cwd", written(config.Secret{Value: s.Dir})).
 		with("shared", unless(false, s.Shared)).with("allow_roots", unless(false, s.AllowRoots)).
-		with("trust_annotations", unless(false, s.TrustAnnotations)).with("approvers", s.Approvers).
+		with("trust_annotations", unless(false, s.TrustAnnotations)).with("approvers", s.Approvers).with("notify", s.Notify).
 		with("timeout", unless(0, s.Timeout)).with("tools", s.Tools).with("resources", s.Resources).with("prompts", s.Prompts)
 }
 

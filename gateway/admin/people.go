@@ -6,7 +6,7 @@ import (
 	"github.com/countersign-mcp/countersign/gateway/config"
 )
 
-// A Seat is a server's or a policy's list of approvers.
+// A Seat is a server's or a policy's list of approvers, or a policy's backups.
 type Seat struct {
 	At        Path
 	Approvers *[]config.Approver
@@ -18,7 +18,7 @@ func Seats(t *config.Tenant, approver config.Approver) (seats []Seat) {
 		seats = append(seats, Seat{Path{"servers", server.Name}, &server.Approvers})
 	}
 	for _, p := range t.Policies {
-		seats = append(seats, Seat{Path{"policies", p.Name}, &p.Approvers})
+		seats = append(seats, Seat{Path{"policies", p.Name}, &p.Approvers}, Seat{Path{"policies", p.Name, "backups"}, &p.Backups})
 	}
 	return slices.DeleteFunc(seats, func(s Seat) bool { return !slices.Contains(*s.Approvers, approver) })
 }

@@ -49,6 +49,18 @@ func ShownValue(secret config.Secret) string {
 // ShownURL returns an address without its user, its query, or a part that looks like a key.
 func ShownURL(secret config.Secret) string { return shownURL(written(secret)) }
 
+// ShownChannelURL hides all of an address that is its channel's only credential.
+func ShownChannelURL(c *config.Channel) string {
+	switch {
+	case c.URL == config.Secret{}:
+		return ""
+	case c.Type.SecretKey() == "":
+		return ShownValue(c.URL)
+	default:
+		return ShownURL(c.URL)
+	}
+}
+
 func shownURL(address string) string {
 	parts := urlParts.FindStringSubmatch(address)
 	if parts == nil {

@@ -220,7 +220,7 @@ func (r *review) idleGroups() {
 		approvers = append(approvers, server.Approvers...)
 	}
 	for _, p := range r.Policies {
-		approvers = append(approvers, p.Approvers...)
+		approvers = slices.Concat(approvers, p.Approvers, p.Backups)
 	}
 	used := Names(r.Groups)
 	for _, approver := range approvers {

@@ -53,6 +53,10 @@ func TestShifts(t *testing.T) {
 		"an exception":   {func(p parts) { p.policy.Exception = true }, "", "one approver instead of"},
 		"other people":   {func(p parts) { p.policy.Approvers = []config.Approver{"ops@example.com"} }, "an approval by", "ops@example.com can now approve"},
 		"a new member":   {func(p parts) { config.Find(p.Users, "support@example.com").Groups = []string{"finance"} }, "", "support@example.com can now approve"},
+		"backups": {func(p parts) {
+			p.policy.Backups, p.policy.EscalateAfter = []config.Approver{"ops@example.com"}, config.Duration(time.Hour)
+		}, "", "ops@example.com can now stand in after 1h"},
+		"a reminder":     {func(p parts) { p.policy.RemindAfter = config.Duration(time.Hour) }, "", ""},
 		"the requester":  {func(p parts) { p.server.Approvers = append(p.server.Approvers, config.Requester) }, "", "their own agents' calls"},
 		"self-approval":  {func(p parts) { p.policy.SelfApproval = nil }, "", "their own agents' calls"},
 		"passkeys only":  {func(p parts) { p.policy.StepUp = []config.Method{config.Passkey} }, "a code from an app no longer counts", ""},

@@ -1,6 +1,7 @@
 package admin
 
 import (
+	"cmp"
 	"maps"
 	"slices"
 	"strings"
@@ -64,13 +65,19 @@ func (s side) easeDemand(to side, a, b policy.Demand) (reasons []string) {
 	if b.Confirmation.Rank() < a.Confirmation.Rank() {
 		return []string{s.say("a call needs %[2]s instead of %[1]s", "a call needs %[1]s instead of %[2]s", needs[a.Confirmation], needs[b.Confirmation])}
 	}
-	was, is := s.approversOf(a), to.approversOf(b)
+	was, is := s.approversOf(a, 0), to.approversOf(b, 0)
 	if names := is.others.beyond(was.others); names != "" {
 		reasons = append(reasons, s.say("%s can now approve", "an approval by %s is no longer enough", names))
 	}
 	// Of two approvers, one is somebody else in any case.
 	if names := is.own.beyond(was.own); names != "" && b.People() == a.People() && (reasons == nil || !a.SelfApproval) {
 		reasons = append(reasons, s.say("%s can now approve their own agents' calls", "%s can no longer approve their own agents' calls", names))
+	}
+	if reasons == nil && len(b.Backups) > 0 {
+		was, is = s.approversOf(a, b.EscalateAfter), to.approversOf(b, b.EscalateAfter)
+		if names := cmp.Or(is.others.beyond(was.others), is.own.beyond(was.own)); names != "" {
+			reasons = append(reasons, s.say("%s can now stand in after %s", "%s can no longer stand in after %s", names, b.EscalateAfter))
+		}
 	}
 	for _, method := range b.Methods {
 		if !slices.Contains(a.Methods, method) {
@@ -104,16 +111,17 @@ type approvers struct{ others, own people }
 // people are names by id and address, since whoever is given an account's address can be given the account.
 type people map[[2]string]string
 
-func (s side) approversOf(d policy.Demand) approvers {
-	key := config.Fingerprint(d.Confirmation, d.Approvers, d.SelfApproval)
+// approversOf returns those of a request that has waited for so long.
+func (s side) approversOf(d policy.Demand, waited config.Duration) approvers {
+	key := config.Fingerprint(d.Confirmation, d.Approvers, d.SelfApproval, d.Backups, d.EscalateAfter <= waited)
 	found, known := s.approvers[key]
 	if !known {
 		found = approvers{people{}, people{}}
 		for _, user := range s.Users {
-			if (policy.Quorum{}).Names(d, user) {
+			if (policy.Quorum{Waited: waited}).Names(d, user) {
 				found.others[[2]string{user.ID, user.Email}] = user.DisplayName()
 			}
-			if d.SelfApproval && (policy.Quorum{RequesterID: user.ID}).Names(d, user) {
+			if d.SelfApproval && (policy.Quorum{RequesterID: user.ID, Waited: waited}).Names(d, user) {
 				found.own[[2]string{user.ID, user.Email}] = user.DisplayName()
 			}
 		}

@@ -36,6 +36,7 @@ func (d *Draft) validate(unread []*config.Server) Problems {
 	checkEach(d, "servers", d.Servers, d.checkServer)
 	checkEach(d, "policies", d.Policies, d.checkPolicy)
 	checkEach(d, "guardrails", d.Guardrails, d.checkGuardrail)
+	checkEach(d, "channels", d.Channels, d.checkChannel)
 	d.checkToolNames(unread)
 	if i := slices.IndexFunc(d.Stored.Users, isAdmin); i >= 0 && !slices.ContainsFunc(d.Users, isAdmin) {
 		d.Refuse(Path{"users", d.Stored.Users[i].Email, "role"}, "the last admin cannot be removed, disabled or given another role")
@@ -144,7 +145,7 @@ func (d *Draft) checkAgent(at Path, agent *config.Agent, users map[string]*confi
 
 func (d *Draft) checkApprovers(at Path, approvers []config.Approver) {
 	for _, approver := range approvers {
-		at := at.To("approvers", string(approver))
+		at := at.To(string(approver))
 		switch group, isGroup := approver.Group(); {
 		case approver == config.Requester:
 		case isGroup:

@@ -35,7 +35,8 @@ func (d *Draft) checkServer(at Path, server *config.Server) {
 	default:
 		d.Refuse(at.To("url"), "it needs a url or a command")
 	}
-	d.checkApprovers(at, server.Approvers)
+	d.checkApprovers(at.To("approvers"), server.Approvers)
+	d.checkNotify(at, server.Notify)
 	for _, pattern := range slices.Sorted(maps.Keys(server.Tools)) {
 		d.checkToolRule(at.To("tools", pattern), pattern, server.Tools[pattern])
 	}

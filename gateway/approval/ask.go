@@ -2,6 +2,7 @@ package approval
 
 import (
 	"context"
+	"errors"
 	"time"
 
 	"github.com/countersign-mcp/countersign/gateway/access"
@@ -77,6 +78,9 @@ func (s *Service) Ask(ctx context.Context, caller Caller, call Call) (Answer, er
 		}
 		return v.arrive(ctx, c, call.Tool.Server.CallTimeout())
 	})
+	if errors.As(err, new(unapprovableError)) {
+		s.reportUnapprovable(ctx, caller, call)
+	}
 	if err != nil {
 		return Answer{}, err
 	}

@@ -7,6 +7,7 @@ import (
 
 	"github.com/countersign-mcp/countersign/gateway/audit"
 	"github.com/countersign-mcp/countersign/gateway/config"
+	"github.com/countersign-mcp/countersign/gateway/notify"
 	"github.com/countersign-mcp/countersign/store"
 )
 
@@ -59,8 +60,12 @@ func (c change) move(ctx context.Context, r *Request, to State) error {
 	if moved != 1 {
 		return fmt.Errorf("%s is no longer %s", r.ID, r.State)
 	}
+	waited := r.State == Pending && r.Held
 	r.State = to
 	c.announce(r)
+	if waited {
+		return notify.Settle(ctx, c.tx, c.snap, r.ID)
+	}
 	return nil
 }
 

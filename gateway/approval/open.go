@@ -81,6 +81,7 @@ func (r *Request) joinable(now time.Time) bool {
 // open returns the request that a call joins, or else opens one.
 func (s *Service) open(ctx context.Context, c change, o opening) (r *Request, joined bool, err error) {
 	row := store.InsertRequestParams{Attempt: 1}
+	var hushedUntil time.Time
 	switch twin, err := c.LatestTwin(ctx, c.snap.ID, o.callHash); {
 	case errors.Is(err, store.ErrNotFound):
 	case err != nil:
@@ -94,6 +95,9 @@ func (s *Service) open(ctx context.Context, c change, o opening) (r *Request, jo
 			return r, true, err
 		}
 		row.Attempt, row.TwinID, row.AskedAgain = twin.Attempt+1, twin.ID, latest.State == Denied
+		if row.AskedAgain {
+			hushedUntil = latest.EndedAt.Add(denialHushes)
+		}
 	}
 	if r, err = c.draft(o, &row); err != nil {
 		return nil, false, err
@@ -121,7 +125,7 @@ func (s *Service) open(ctx context.Context, c change, o opening) (r *Request, jo
 		return r, false, c.cover(ctx, r, grant)
 	}
 	c.announce(r)
-	return r, false, c.record(c.event(audit.ToolHeld, r))
+	return r, false, errors.Join(c.record(c.event(audit.ToolHeld, r)), c.summon(ctx, r, hushedUntil))
 }
 
 // draft fills in the row of a new, pending request.
@@ -142,10 +146,15 @@ func (c change) draft(o opening, row *store.InsertRequestParams) (*Request, erro
 	return FromRow(store.Request(*row))
 }
 
+// unapprovableError marks the refusal that admins are told of, once its transaction has been undone.
+type unapprovableError struct{ error }
+
+func (e unapprovableError) Unwrap() error { return e.error }
+
 // admit refuses a request that nobody could approve, or that is one too many for its requester.
 func (s *Service) admit(ctx context.Context, c change, r *Request, size int64) error {
 	if demand, impossible := r.Quorum().Impossible(c.snap.Users); impossible {
-		return fault.New(fault.Forbidden, "too few people could ever approve this call (%s): an admin must name more approvers", demand.Confirmation)
+		return unapprovableError{fault.New(fault.Forbidden, "too few people could ever approve this call (%s): an admin must name more approvers", demand.Confirmation)}
 	}
 	switch load, err := c.PendingLoad(ctx, r.TenantID, r.AgentID); {
 	case err != nil:

@@ -73,6 +73,8 @@ type Request struct {
 	HeardAt, WaitingUntil time.Time
 
 	serverID, sessionID, callHash, digest, target string
+	// waited is how long it had been pending when it was last chased.
+	waited config.Duration
 }
 
 // FromRow reads a stored request.
@@ -87,6 +89,7 @@ func FromRow(row store.Request) (*Request, error) {
 		ClaimedAt: store.Time(row.ClaimedAt), EndedAt: store.Time(row.EndedAt),
 		HeardAt: store.Time(row.HeardAt), WaitingUntil: store.Time(row.WaitingUntil),
 		serverID: row.ServerID, sessionID: row.SessionID, callHash: row.CallHash, digest: row.InputDigest, target: row.Target,
+		waited: config.Duration(time.Duration(row.Waited) * time.Millisecond),
 	}
 	if err := json.Unmarshal([]byte(row.Verdict), &r.Verdict); err != nil {
 		return nil, fmt.Errorf("reading the verdict of %s: %w", row.ID, err)
@@ -96,7 +99,7 @@ func FromRow(row store.Request) (*Request, error) {
 
 // Quorum is the rule for who decides the request.
 func (r *Request) Quorum() policy.Quorum {
-	return policy.Quorum{Demands: r.Verdict.Demands, RequesterID: r.UserID, OpenedAt: r.CreatedAt}
+	return policy.Quorum{Demands: r.Verdict.Demands, RequesterID: r.UserID, OpenedAt: r.CreatedAt, Waited: r.waited}
 }
 
 // InSession reports whether the call that opened it came in an MCP session.

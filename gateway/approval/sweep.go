@@ -38,7 +38,7 @@ func (s *Service) Run(ctx context.Context) {
 	}
 }
 
-// Sweep ends requests that are past their deadline, and erases what has been kept long enough.
+// Sweep ends requests that are past their deadline, chases those that nobody decides, and erases what has been kept long enough.
 func (s *Service) Sweep(ctx context.Context) error {
 	// This also notices what other processes have changed, and wakes the console.
 	if _, err := s.cache.All(ctx); err != nil {
@@ -51,6 +51,12 @@ func (s *Service) Sweep(ctx context.Context) error {
 			_, err := c.settled(ctx, due[i].ID)
 			return err
 		})
+	}
+	if err == nil {
+		due, err = s.db.Read.ListRequestsToChase(ctx, now)
+	}
+	for i := 0; i < len(due) && err == nil; i++ {
+		err = s.write(ctx, due[i].TenantID, func(c change) error { return c.chase(ctx, due[i].ID) })
 	}
 	for err == nil {
 		var more bool

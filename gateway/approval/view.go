@@ -102,6 +102,8 @@ func (db records) view(ctx context.Context, user *config.User, r *Request, now t
 		v.Obstacle = fault.New(fault.Conflict, "You have approved this request. It needs somebody else as well.")
 	case len(methods) > 0:
 		v.Methods = methods
+	case !r.Quorum().Involves(user) && r.Quorum().Eventually().Involves(user):
+		v.Obstacle = fault.New(fault.Forbidden, "You are a backup for this request, and can decide once it has escalated.")
 	case !r.Quorum().Involves(user):
 		v.Obstacle = fault.New(fault.Forbidden, "You are not one of this request's approvers.")
 	case user.ID == r.UserID:

@@ -29,7 +29,8 @@ const (
 
 	Approved  = "approval.approved"
 	Denied    = "approval.denied"
-	Covered   = "approval.covered" // approved by a grant
+	Covered   = "approval.covered"   // approved by a grant
+	Escalated = "approval.escalated" // backup approvers may decide from now on
 	Expired   = "approval.expired"
 	Revoked   = "approval.revoked"
 	Withdrawn = "approval.withdrawn"

@@ -31,6 +31,14 @@ type Policy struct {
 	DecideWithin Duration `json:"decideWithin,omitzero"`
 	// UseWithin is how long an approval waits for its agent.
 	UseWithin Duration `json:"useWithin,omitzero"`
+
+	// Notify names the channels that hear of its requests, in place of the server's.
+	Notify []string `json:"notify,omitempty"`
+	// RemindAfter is when they hear of an undecided one again. Unset, it is half of EscalateAfter.
+	RemindAfter Duration `json:"remindAfter,omitzero"`
+	// Backups join the approvers once a request has waited for EscalateAfter.
+	Backups       []Approver `json:"backups,omitempty"`
+	EscalateAfter Duration   `json:"escalateAfter,omitzero"`
 }
 
 // Key implements Item.

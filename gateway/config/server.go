@@ -26,6 +26,8 @@ type Server struct {
 	TrustAnnotations bool       `json:"trustAnnotations,omitzero"`
 	Approvers        []Approver `json:"approvers,omitempty"`
 	Timeout          Duration   `json:"timeout,omitzero"`
+	// Notify names the channels that hear of its requests, unless a policy names others.
+	Notify []string `json:"notify,omitempty"`
 	// Tools is the admin's classification, by tool name or glob.
 	Tools map[string]ToolRule `json:"tools,omitempty"`
 	// Resources and Prompts give the scopes that URIs and names of some pattern need, beside <server>:read.

@@ -28,6 +28,7 @@ type Tenant struct {
 	Servers    []*Server
 	Policies   []*Policy
 	Guardrails []*Guardrail
+	Channels   []*Channel
 	Referrals  []*Referral
 }
 

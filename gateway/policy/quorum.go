@@ -1,6 +1,7 @@
 package policy
 
 import (
+	"math"
 	"slices"
 	"time"
 
@@ -14,6 +15,8 @@ type Quorum struct {
 	// RequesterID is the calling agent's user.
 	RequesterID string
 	OpenedAt    time.Time
+	// Waited is how long the request is known to have gone undecided, which says whose backups stand in.
+	Waited config.Duration
 }
 
 // An Approval is one person's yes. User is that person as they are now, or nil if they are gone.
@@ -35,11 +38,21 @@ func (q Quorum) Names(d Demand, user *config.User) bool {
 	if !access.Can(user, access.Decide) {
 		return false
 	}
-	if user.Role != config.Admin && (len(d.Approvers) == 0 || d.Confirmation == config.AdminApproval) {
+	if user.Role != config.Admin && d.Confirmation == config.AdminApproval {
 		return false
 	}
-	return len(d.Approvers) == 0 ||
-		slices.ContainsFunc(d.Approvers, func(a config.Approver) bool { return a.Includes(user, q.RequesterID) })
+	includes := func(a config.Approver) bool { return a.Includes(user, q.RequesterID) }
+	return len(d.Approvers) == 0 && user.Role == config.Admin || slices.ContainsFunc(d.Approvers, includes) ||
+		q.Escalated(d) && slices.ContainsFunc(d.Backups, includes)
+}
+
+// Escalated reports whether the demand's backups stand in.
+func (q Quorum) Escalated(d Demand) bool { return len(d.Backups) > 0 && q.Waited >= d.EscalateAfter }
+
+// Eventually returns the rule as it will be once all backups stand in.
+func (q Quorum) Eventually() Quorum {
+	q.Waited = math.MaxInt64
+	return q
 }
 
 // Qualifies reports whether the user's approval would count toward the demand.
@@ -94,14 +107,14 @@ func (q Quorum) Met(approvals []Approval) bool {
 	return len(q.Demands) > 0 && !slices.ContainsFunc(q.Demands, func(d Demand) bool { return q.Missing(d, approvals) > 0 })
 }
 
-// Impossible returns a demand that would stay unmet even if all these people approved.
+// Impossible returns a demand that would stay unmet even if all these people approved, backups included.
 func (q Quorum) Impossible(people []*config.User) (Demand, bool) {
 	everybody := make([]Approval, len(people))
 	for i, user := range people {
 		everybody[i] = Approval{User: user, Method: config.Passkey}
 	}
 	for _, d := range q.Demands {
-		if q.Missing(d, everybody) > 0 {
+		if q.Eventually().Missing(d, everybody) > 0 {
 			return d, true
 		}
 	}

@@ -184,6 +184,7 @@ func (r *Rules) verdict(held []match) Verdict {
 	}
 	v.Demands = slices.DeleteFunc(v.Demands, func(d Demand) bool { return !d.Confirmation.Holds() })
 	v.Terms = shortestTerms(asking, r.risk)
+	v.placeBackups()
 	return v
 }
 
@@ -244,6 +245,7 @@ func (r *Rules) demand(m match) Demand {
 		d.SelfApproval = *m.SelfApproval
 	}
 	d.Methods = methods(d.Confirmation, m.StepUp)
+	d.Backups, d.EscalateAfter, d.RemindAfter = m.Backups, m.EscalateAfter, cmp.Or(m.RemindAfter, m.EscalateAfter/2)
 	return d
 }
 

@@ -34,6 +34,11 @@ type Demand struct {
 	AdminFallback bool            `json:"adminFallback,omitzero"`
 	SelfApproval  bool            `json:"selfApproval,omitzero"`
 	Methods       []config.Method `json:"methods,omitempty"`
+
+	// Backups are approvers as well, once a request has waited for EscalateAfter.
+	Backups       []config.Approver `json:"backups,omitempty"`
+	EscalateAfter config.Duration   `json:"escalateAfter,omitzero"`
+	RemindAfter   config.Duration   `json:"remindAfter,omitzero"`
 }
 
 // A Doubt is a condition that could not be evaluated.
@@ -72,7 +77,28 @@ func (v Verdict) Same(other Verdict) bool {
 func (d Demand) same(other Demand) bool {
 	return d.PolicyID == other.PolicyID && d.When == other.When && d.Confirmation == other.Confirmation &&
 		d.SelfApproval == other.SelfApproval && slices.Equal(d.Methods, other.Methods) &&
-		slices.Equal(slices.Sorted(slices.Values(d.Approvers)), slices.Sorted(slices.Values(other.Approvers)))
+		samePeople(d.Approvers, other.Approvers) && samePeople(d.Backups, other.Backups) && d.EscalateAfter == other.EscalateAfter
+}
+
+func samePeople(a, b []config.Approver) bool {
+	return slices.Equal(slices.Sorted(slices.Values(a)), slices.Sorted(slices.Values(b)))
+}
+
+// placeBackups drops those whose time would never come. The risk default has nowhere to name any, so it takes those
+// who stand in for the same people under a policy that asks as much: otherwise it would still wait for the absent.
+func (v Verdict) placeBackups() {
+	for i := range v.Demands {
+		if d := &v.Demands[i]; d.EscalateAfter >= v.Terms.DecideWithin {
+			d.Backups, d.EscalateAfter = nil, 0
+		}
+	}
+	i := slices.IndexFunc(v.Demands, func(d Demand) bool { return d.Policy == "" })
+	for _, d := range v.Demands {
+		if i >= 0 && len(d.Backups) > 0 && samePeople(d.Approvers, v.Demands[i].Approvers) && d.Confirmation.Rank() >= v.Demands[i].Confirmation.Rank() {
+			v.Demands[i].Backups, v.Demands[i].EscalateAfter = d.Backups, d.EscalateAfter
+			return
+		}
+	}
 }
 
 // Terms say how long a request and its approval last.
@@ -86,10 +112,12 @@ type Terms struct {
 	UseByDeadline bool `json:"useByDeadline"`
 }
 
+// DefaultDecideWithin is how long a request waits unless a policy says.
+const DefaultDecideWithin = config.Duration(24 * time.Hour)
+
 const (
-	defaultValidity     = config.Validity(time.Hour)
-	defaultDecideWithin = config.Duration(24 * time.Hour)
-	leastTimeToUse      = time.Hour
+	defaultValidity = config.Validity(time.Hour)
+	leastTimeToUse  = time.Hour
 )
 
 // UsableUntil returns when an approval lapses, given when it came and the request's deadline.
@@ -104,7 +132,7 @@ func (t Terms) UsableUntil(decided, deadline time.Time) time.Time {
 func shortestTerms(policies []*config.Policy, risk config.Risk) Terms {
 	var t Terms
 	for i, p := range policies {
-		validity, decide := validityOf(p, risk), cmp.Or(p.DecideWithin, defaultDecideWithin)
+		validity, decide := validityOf(p, risk), cmp.Or(p.DecideWithin, DefaultDecideWithin)
 		if i == 0 {
 			t.Validity, t.DecideWithin = validity, decide
 		}

@@ -33,6 +33,7 @@ var kinds = []kind{
 	listKind("server", "srv", func(t *config.Tenant) *[]*config.Server { return &t.Servers }),
 	listKind("policy", "pol", func(t *config.Tenant) *[]*config.Policy { return &t.Policies }),
 	listKind("guardrail", "grd", func(t *config.Tenant) *[]*config.Guardrail { return &t.Guardrails }),
+	listKind("channel", "chn", func(t *config.Tenant) *[]*config.Channel { return &t.Channels }),
 	listKind("referral", "ref", func(t *config.Tenant) *[]*config.Referral { return &t.Referrals }),
 }
 

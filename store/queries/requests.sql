@@ -2,10 +2,11 @@
 INSERT INTO requests (
     tenant_id, id, state, user_id, agent_id, client_id, client_name, session_id, server_id, server_name, tool, risk,
     call_hash, attempt, input_hash, input_summary, input_size, input_digest, guardrails, verdict, target, admin_fallback, held,
-    grant_id, twin_id, asked_again, reason, created_at, expires_at, decided_at, claimed_at, ended_at, heard_at, waiting_until
+    grant_id, twin_id, asked_again, reason, created_at, expires_at, decided_at, claimed_at, ended_at, heard_at, waiting_until,
+    waited, chase_at
 ) VALUES (
     $1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14, $15, $16, $17, $18, $19, $20, $21, $22,
-    $23, $24, $25, $26, $27, $28, $29, $30, $31, $32, $33, $34
+    $23, $24, $25, $26, $27, $28, $29, $30, $31, $32, $33, $34, $35, $36
 );
 
 -- name: GetRequest :one
@@ -52,6 +53,12 @@ SELECT COUNT(*) FROM requests WHERE tenant_id = $1 AND agent_id = $2 AND server_
 
 -- name: ListDueRequests :many
 SELECT * FROM requests WHERE ended_at = 0 AND expires_at <= $1 LIMIT 200;
+
+-- name: ListRequestsToChase :many
+SELECT * FROM requests WHERE chase_at > 0 AND state = 'pending' AND chase_at <= $1 LIMIT 200;
+
+-- name: SetRequestChase :exec
+UPDATE requests SET waited = $3, chase_at = $4 WHERE tenant_id = $1 AND id = $2;
 
 -- name: ListRunningRequests :many
 SELECT * FROM requests WHERE ended_at = 0 AND state = 'running';

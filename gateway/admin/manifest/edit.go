@@ -21,9 +21,9 @@ func (e editor) read(top value) {
 	// Keys that start with x- are a place for anchors.
 	pairs := slices.DeleteFunc(top.pairs(), func(v value) bool { return strings.HasPrefix(v.key, "x-") })
 	top.dispatch(pairs, fields{
-		"tenant": func(v value) { v.word() }, "channels": refuseNotifications,
+		"tenant":   func(v value) { v.word() },
 		"settings": section, "groups": section, "users": section, "agents": section, "servers": section, "policies": section,
-		"guardrails": section,
+		"guardrails": section, "channels": section,
 	})
 	e.settings(sections["settings"])
 	e.Groups = merge(e, sections["groups"], e.Groups, "name", value.word, readGroup)
@@ -32,6 +32,7 @@ func (e editor) read(top value) {
 	e.Servers = merge(e, sections["servers"], e.Servers, "name", value.word, e.server)
 	e.Policies = merge(e, sections["policies"], e.Policies, "name", value.name, readPolicy)
 	e.Guardrails = merge(e, sections["guardrails"], e.Guardrails, "name", value.name, e.guardrail)
+	e.Channels = merge(e, sections["channels"], e.Channels, "name", value.name, e.channel)
 }
 
 // An entry is one item of a section.
@@ -97,12 +98,6 @@ func entries(section value, nameKey string, nameOf func(value) string) []entry {
 
 // named stands for the key that merge has read already.
 func named(value) {}
-
-func refuseNotifications(v value) {
-	if !isNull(v.node) && (v.node.Value != "" || len(v.node.Content) > 0) {
-		v.refuse("%s is not supported: this version sends no notifications, and requests appear only in the console's inbox", v.key)
-	}
-}
 
 func (e editor) settings(section value) {
 	if section.node != nil || e.prune {
@@ -187,7 +182,8 @@ func readPolicy(it entry, _ *config.Policy) *config.Policy {
 		"self_approval": optional(&p.SelfApproval, value.boolean), "step_up": each(&p.StepUp, value.word),
 		"validity":      optional(&p.Validity, value.validity),
 		"decide_within": into(&p.DecideWithin, value.period), "use_within": into(&p.UseWithin, value.period),
-		"notify": refuseNotifications,
+		"notify": each(&p.Notify, value.name), "remind_after": into(&p.RemindAfter, value.period),
+		"backups": each(&p.Backups, value.word), "escalate_after": into(&p.EscalateAfter, value.period),
 	})
 	return p
 }

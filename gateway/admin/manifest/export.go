@@ -24,10 +24,11 @@ func Export(tenant *snapshot.Snapshot) ([]byte, error) {
 		Servers    []admin.Entry `json:"servers,omitempty"`
 		Policies   []admin.Entry `json:"policies,omitempty"`
 		Guardrails []admin.Entry `json:"guardrails,omitempty"`
+		Channels   []admin.Entry `json:"channels,omitempty"`
 	}{
 		tenant.Name, admin.EntryOf(tenant, &tenant.Settings), entriesOf(tenant, tenant.Groups), entriesOf(tenant, tenant.Users),
 		entriesOf(tenant, tenant.Agents), entriesOf(tenant, tenant.Servers), entriesOf(tenant, tenant.Policies),
-		entriesOf(tenant, tenant.Guardrails),
+		entriesOf(tenant, tenant.Guardrails), entriesOf(tenant, tenant.Channels),
 	})
 	if err != nil {
 		return nil, err

@@ -16,7 +16,7 @@ import (
 func (e editor) server(it entry, old *config.Server) *config.Server {
 	old = cmp.Or(old, &config.Server{})
 	s := &config.Server{Name: it.name, Catalog: old.Catalog}
-	service := e.service(it, old.Service(), fields{
+	service := e.service(it, old.Service(), admin.ShownURL(old.URL), fields{
 		"name":    named,
 		"command": func(v value) { s.Command = v.command(old.Command) },
 		"env":     func(v value) { s.Env = v.secrets(old.Env, func(s config.Secret) config.Secret { return s }) },
@@ -30,7 +30,7 @@ func (e editor) server(it entry, old *config.Server) *config.Server {
 		"tools":             into(&s.Tools, value.toolRules),
 		"resources":         lists(&s.Resources, strings.TrimSpace, value.word),
 		"prompts":           lists(&s.Prompts, strings.TrimSpace, value.word),
-		"notify":            refuseNotifications,
+		"notify":            each(&s.Notify, value.name),
 	})
 	if len(s.Command) > 0 && !filepath.IsAbs(s.Dir) {
 		s.Dir = filepath.Join(it.file.source.Dir, s.Dir)
@@ -39,12 +39,12 @@ func (e editor) server(it entry, old *config.Server) *config.Server {
 	return s
 }
 
-// service reads an entry that has the keys of a service beside its own.
-func (e editor) service(it entry, old config.Service, own fields) (s config.Service) {
+// service reads an entry that has the keys of a service beside its own. An export gives the old URL as shownURL.
+func (e editor) service(it entry, old config.Service, shownURL string, own fields) (s config.Service) {
 	var allowPrivate *bool
 	var headers *value
 	known := fields{
-		"url":           func(v value) { s.URL = trimmed(v.secret(v.text(), admin.ShownURL(old.URL), old.URL)) },
+		"url":           func(v value) { s.URL = trimmed(v.secret(v.text(), shownURL, old.URL)) },
 		"headers":       func(v value) { headers = &v },
 		"allow_private": optional(&allowPrivate, value.boolean),
 	}

@@ -1,0 +1,85 @@
+package admin_test
+
+import (
+	"strings"
+	"testing"
+
+	"github.com/countersign-mcp/countersign/gateway/admin"
+	"github.com/countersign-mcp/countersign/gateway/audit"
+	"github.com/countersign-mcp/countersign/gateway/config"
+	"github.com/countersign-mcp/countersign/gateway/fault"
+)
+
+const channels = `
+channels:
+  - {name: ops-hook, type: webhook, url: "https://hooks.example.com/mcp"}
+  - {name: signed, type: webhook, url: "https://hooks.example.com/mcp", secret: whsec_hushhushhushhushhushhushhushhush}
+  - {name: Chat, type: Slack, url: "https://slack.example.com/services/hush", alerts: [Tool_Changes, referrals]}
+  - {name: teams, type: teams, url: "https://hush.example.com/invoke?sig=hush"}
+  - {name: pager, type: pagerduty, url: "https://pager.example.com/", routing_key: hushhushhushhushhushhushhushhush}
+  - {name: mail, type: mail, url: "smtp://mail.example.com", username: gate, password: hush, from: Gate <gate@example.com>, to: [Approvers, desk@example.com]}
+  - {name: relay, type: mail, url: "smtp://localhost:25", tls: false, from: gate@example.com}
+`
+
+func TestChannelsSurviveAnExportThatShowsNoSecret(t *testing.T) {
+	f := newFixture(t)
+	report := f.apply(f.edited(`timeout: 10m`, `notify: [ops-hook, chat]`,
+		`confirmation: four_eyes_required`, "confirmation: four_eyes_required\n    notify: pager\n    backups: ops@example.com\n    escalate_after: 2h\n    remind_after: 30m")+channels, flags{})
+	shown := report + f.export()
+	for _, e := range f.Events(audit.Filter{}) {
+		shown += string(e.After) + e.Reason
+	}
+	contains(t, shown, "notify: [ops-hook, chat]", "backups: [ops@example.com]", "escalate_after: 2h", "https://hooks.example.com/mcp", "tls: false")
+	equal(t, strings.Contains(shown, "hush"), false)
+	equal(t, f.apply(f.export(), flags{prune: true}), "")
+
+	contains(t, f.refuse(strings.Replace(f.export(), "smtp://mail.example.com", "smtp://other.example.com", 1), flags{}), "password has <stored> in it")
+	contains(t, f.refuse(strings.Replace(f.export(), "type: slack", "type: webhook", 1), flags{}), "url has <stored> in it")
+}
+
+func TestAChannelThatCouldNotWorkIsRefused(t *testing.T) {
+	f := newFixture(t)
+	f.apply(example, flags{})
+	const mail = `type: mail, from: gate@example.com, `
+	for entry, cause := range map[string]string{
+		`type: email`: `did you mean "mail"?`,
+		`type: slack`: "a whole https address",
+		`type: slack, url: "http://example.com/hush", allow_private: false`: "a whole https address",
+		`type: teams, url: "https://example.com", to: a@example.com`:        "to has no effect",
+		`type: webhook, url: "https://example.com", secret: hush`:           "24 to 64 random bytes",
+		`type: webhook, url: "https://example.com", alerts: anomalis`:       `did you mean "anomalies"?`,
+		`type: pagerduty, routing_key: hush`:                                "32 letters and digits",
+		`type: mail, url: "smtp://example.com"`:                             "an address to send from",
+		mail + `url: "example.com:587"`:                                     "must name the mail server",
+		mail + `url: "smtp://a:hush@example.com"`:                           "not in the url",
+		mail + `url: "smtp://example.com", to: finance`:                     "neither an email address",
+		mail + `url: "smtp://example.com", tls: no, password: hush`:         "never sent without TLS",
+	} {
+		refusal := f.refuse("channels:\n  - {name: c, "+entry+"}", flags{})
+		contains(t, refusal, `c.yaml:2: channel "c": `, cause)
+		equal(t, strings.Contains(refusal, "hush"), false)
+	}
+	for entry, cause := range map[string]string{
+		`notify: nowhere`:                                           `there is no channel "nowhere"`,
+		`backups: ops@example.com`:                                  "say how long a request waits",
+		`escalate_after: 1h`:                                        "name the backups",
+		`backups: finance, escalate_after: 1h`:                      `did you mean "group:finance"?`,
+		`backups: ops@example.com, escalate_after: 24h`:             "must escalate sooner",
+		`backups: requester, escalate_after: 1h, remind_after: 90m`: "the reminder must come before",
+	} {
+		contains(t, f.refuse("policies:\n  - {name: p, confirmation: confirmation_required, "+entry+"}", flags{}), `c.yaml:2: policy "p": `, cause)
+	}
+}
+
+func TestOnlyAnOperatorPointsAChannelAtAPrivateAddress(t *testing.T) {
+	f := newFixture(t)
+	f.apply(f.edited("role: manager", "role: admin"), flags{})
+	add := func(d *admin.Draft) {
+		d.Channels = append(d.Channels, &config.Channel{
+			Name: "c", Type: config.Mail, From: "gate@example.com", Service: config.Service{URL: config.Secret{Value: "smtp://localhost:1"}, AllowPrivate: true},
+		})
+	}
+	equal(t, fault.CodeOf(f.change(f.as("controller@example.com"), add)), fault.Forbidden)
+	check(t, f.change(f.as("ops@example.com"), add))
+	equal(t, fault.CodeOf(f.change(f.as("controller@example.com"), func(d *admin.Draft) { d.Channels[0].URL.Value = "smtp://localhost:2" })), fault.Forbidden)
+}
