@@ -32,6 +32,8 @@ require github.com/tailscale/hujson v0.0.0-20260727124030-b80ff77dac4f
 
 require golang.org/x/mod v0.44.0
 
+require github.com/wneessen/go-mail v0.8.1
+
 require (
 	github.com/beorn7/perks v1.0.1 // indirect
 	github.com/cespare/xxhash/v2 v2.3.0 // indirect

@@ -16,6 +16,7 @@ import (
 	"github.com/countersign-mcp/countersign/gateway/approval"
 	"github.com/countersign-mcp/countersign/gateway/identity"
 	"github.com/countersign-mcp/countersign/gateway/insight"
+	"github.com/countersign-mcp/countersign/gateway/notify/courier"
 	"github.com/countersign-mcp/countersign/gateway/report"
 	"github.com/countersign-mcp/countersign/web"
 )
@@ -27,6 +28,7 @@ type Handlers struct {
 	Report    *report.Service
 	Insights  *insight.Service
 	Admin     *admin.Service
+	Courier   *courier.Courier
 	Cookies   *web.Cookies
 	PublicURL *url.URL
 	Log       *slog.Logger

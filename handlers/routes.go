@@ -137,6 +137,16 @@ func (h *Handlers) routes() []route {
 		{get, "/guardrails/:id/remove", access.Administer, h.removeGuardrail},
 		{post, "/guardrails/:id/remove", access.Administer, h.removeGuardrail},
 
+		// Channels.
+		{get, "/channels", access.Administer, h.showChannels},
+		{get, "/channels/_new", access.Administer, h.addChannel},
+		{post, "/channels/_new", access.Administer, h.addChannel},
+		{get, "/channels/:id", access.Administer, h.editChannel},
+		{post, "/channels/:id", access.Administer, h.editChannel},
+		{post, "/channels/:id/test", access.Administer, h.testChannel},
+		{get, "/channels/:id/remove", access.Administer, h.removeChannel},
+		{post, "/channels/:id/remove", access.Administer, h.removeChannel},
+
 		// Changes that await a second admin.
 		{get, "/referrals", access.Administer, h.showReferrals},
 		{get, "/referrals/:id", access.Administer, h.agreeToReferral},

@@ -62,6 +62,7 @@ var parameters = map[string]func(*walk) string{
 	"tenants/:id":    func(w *walk) string { return w.ID },
 	"policies/:id":   func(w *walk) string { return w.Snapshot().Policies[0].ID },
 	"guardrails/:id": func(w *walk) string { return w.Snapshot().Guardrails[0].ID },
+	"channels/:id":   func(w *walk) string { return w.Snapshot().Channels[0].ID },
 	"referrals/:id":  func(w *walk) string { return w.Snapshot().Referrals[0].ID },
 	"passkeys/:id":   func(w *walk) string { return w.passkeyOf(bystander) },
 	"browsers/:id": func(w *walk) string {
@@ -105,6 +106,7 @@ func newWalk(t *testing.T) *walk {
 	w.Approve(approver, w.Bot.Refund(`{"amount":5,"to":"home-secret"}`).ID, time.Hour)
 	w.Edit(func(t *config.Tenant) {
 		t.Guardrails = append(t.Guardrails, &config.Guardrail{Name: "home-secret", Stage: config.After, Action: config.Mask, Pattern: "x"})
+		t.Channels = append(t.Channels, &config.Channel{Name: "home-secret", Type: config.Webhook}) // with no URL, its test reaches nothing
 		t.Referrals = append(t.Referrals, &config.Referral{
 			Meta: config.Meta{ID: "ref_1"}, AuthorID: t.Users[0].ID, CreatedAt: w.DB.Now(),
 			Reasons: []string{"home-secret"}, Shown: []config.Shown{{Title: "home-secret"}},

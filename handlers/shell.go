@@ -6,6 +6,7 @@ import (
 	"github.com/labstack/echo/v4"
 
 	"github.com/countersign-mcp/countersign/gateway/access"
+	"github.com/countersign-mcp/countersign/gateway/report"
 	"github.com/countersign-mcp/countersign/views"
 )
 
@@ -22,11 +23,12 @@ var navigation = []struct {
 }
 
 // administration lists the admins' own sections, which the navigation sets apart.
-func administration(changedServers int) []views.Link {
+func administration(changedServers, failingChannels int) []views.Link {
 	return []views.Link{
 		{Label: "Policies", Path: "/policies", Icon: "scale"},
 		{Label: "Servers", Path: "/servers", Icon: "server", Count: changedServers, Counted: "with changes to review"},
 		{Label: "Guardrails", Path: "/guardrails", Icon: "shield-check"},
+		{Label: "Channels", Path: "/channels", Icon: "bell", Count: failingChannels, Counted: "failing"},
 		{Label: "People", Path: "/people", Icon: "users"},
 		{Label: "Settings", Path: "/settings", Icon: "settings"},
 	}
@@ -58,7 +60,11 @@ func (h *Handlers) frame(c echo.Context) error {
 		if err != nil {
 			return err
 		}
-		shell.Administration = administration(changed)
+		channels, err := h.Report.Channels(r.Context(), actor)
+		if err != nil {
+			return err
+		}
+		shell.Administration = administration(changed, len(slices.DeleteFunc(channels, func(c report.Channel) bool { return !c.Failing })))
 		tenant, err := h.Report.Configuration(r.Context(), actor)
 		if err != nil {
 			return err

@@ -813,7 +813,7 @@ func seatWords(seats []admin.Seat) string {
 	for i, seat := range seats {
 		names[i] = "the " + seat.At.Subject()
 	}
-	return listWords(names, "and")
+	return listWords(slices.Compact(names), "and")
 }
 
 // personFields has its children as the first fields.

@@ -470,6 +470,9 @@ func termsWords(tenant *snapshot.Snapshot, p *config.Policy) string {
 		say(p.Server == "", "Approvers: each server's own.")
 		say(p.Server != "", "Approvers: the admins.")
 	}
+	say(len(p.Backups) > 0, "After "+validityWords(config.Validity(p.EscalateAfter))+", also "+listWords(report.ApproverNames(tenant, p.Backups), "or")+".")
+	say(len(p.Notify) > 0, "Notifies "+listWords(p.Notify, "and")+".")
+	say(p.RemindAfter != 0, "Reminds after "+validityWords(config.Validity(p.RemindAfter))+".")
 	if p.SelfApproval != nil {
 		say(*p.SelfApproval, "The agent's own user counts.")
 		say(!*p.SelfApproval, "The agent's own user does not count.")
@@ -511,7 +514,7 @@ func policyName(id, name string) templ.Component {
 			var templ_7745c5c3_Var21 string
 			templ_7745c5c3_Var21, templ_7745c5c3_Err = templruntime.NewAttributeExpression(policyPath(id)).ResolveURL(ctx)
 			if templ_7745c5c3_Err != nil {
-				return templ.Error{Err: templ_7745c5c3_Err, FileName: `policies.templ`, Line: 167, Col: 26}
+				return templ.Error{Err: templ_7745c5c3_Err, FileName: `policies.templ`, Line: 170, Col: 26}
 			}
 			_, templ_7745c5c3_Err = templ_7745c5c3_Buffer.WriteString(templ_7745c5c3_Var21)
 			if templ_7745c5c3_Err != nil {
@@ -524,7 +527,7 @@ func policyName(id, name string) templ.Component {
 			var templ_7745c5c3_Var22 string
 			templ_7745c5c3_Var22, templ_7745c5c3_Err = templ.JoinStringErrs(name)
 			if templ_7745c5c3_Err != nil {
-				return templ.Error{Err: templ_7745c5c3_Err, FileName: `policies.templ`, Line: 167, Col: 35}
+				return templ.Error{Err: templ_7745c5c3_Err, FileName: `policies.templ`, Line: 170, Col: 35}
 			}
 			_, templ_7745c5c3_Err = templ_7745c5c3_Buffer.WriteString(templ.EscapeString(templ_7745c5c3_Var22))
 			if templ_7745c5c3_Err != nil {
@@ -538,7 +541,7 @@ func policyName(id, name string) templ.Component {
 			var templ_7745c5c3_Var23 string
 			templ_7745c5c3_Var23, templ_7745c5c3_Err = templ.JoinStringErrs(name)
 			if templ_7745c5c3_Err != nil {
-				return templ.Error{Err: templ_7745c5c3_Err, FileName: `policies.templ`, Line: 169, Col: 8}
+				return templ.Error{Err: templ_7745c5c3_Err, FileName: `policies.templ`, Line: 172, Col: 8}
 			}
 			_, templ_7745c5c3_Err = templ_7745c5c3_Buffer.WriteString(templ.EscapeString(templ_7745c5c3_Var23))
 			if templ_7745c5c3_Err != nil {

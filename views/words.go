@@ -48,6 +48,7 @@ var knownEvents = map[string]string{
 	audit.Approved:     "Request approved",
 	audit.Denied:       "Request denied",
 	audit.Covered:      "Covered by a grant",
+	audit.Escalated:    "Escalated to backups",
 	audit.Expired:      "Request expired",
 	audit.Revoked:      "Request revoked",
 	audit.Withdrawn:    "Request withdrawn",

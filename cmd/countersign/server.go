@@ -18,6 +18,7 @@ import (
 	"github.com/countersign-mcp/countersign/gateway/config"
 	"github.com/countersign-mcp/countersign/gateway/identity"
 	"github.com/countersign-mcp/countersign/gateway/insight"
+	"github.com/countersign-mcp/countersign/gateway/notify/courier"
 	"github.com/countersign-mcp/countersign/gateway/report"
 	"github.com/countersign-mcp/countersign/gateway/upstream"
 	"github.com/countersign-mcp/countersign/handlers"
@@ -78,7 +79,8 @@ func (s *server) wire(ctx context.Context) (err error) {
 	watcher := catalog.Watcher{Pool: s.pool, Servers: s.allServers, Observe: s.admin.Observe, Logger: s.log}
 	s.workers = append(s.workers, s.identity.Run, s.approvals.Run, s.gateway.Run, s.insights.Run, s.pool.Run, watcher.Run)
 
-	s.workers = append(s.workers, s.notary.Run)
+	notifier := courier.New(s.db, s.cache, s.publicURL, s.log)
+	s.workers = append(s.workers, s.notary.Run, notifier.Run)
 
 	front := web.New(web.Options{PublicURL: s.publicURL, MCP: s.gateway.Serve, Ready: s.db.Ping, Log: s.log})
 	pages := &handlers.Handlers{
@@ -87,6 +89,7 @@ func (s *server) wire(ctx context.Context) (err error) {
 		Report:    report.New(s.db, s.cache, s.approvals, s.pool, s.notary),
 		Insights:  s.insights,
 		Admin:     s.admin,
+		Courier:   notifier,
 		Cookies:   web.NewCookies(s.db.Keys.Derive("cookies"), s.publicURL),
 		PublicURL: s.publicURL,
 		Log:       s.log,

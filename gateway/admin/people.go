@@ -18,7 +18,7 @@ func Seats(t *config.Tenant, approver config.Approver) (seats []Seat) {
 		seats = append(seats, Seat{Path{"servers", server.Name}, &server.Approvers})
 	}
 	for _, p := range t.Policies {
-		seats = append(seats, Seat{Path{"policies", p.Name}, &p.Approvers}, Seat{Path{"policies", p.Name, "backups"}, &p.Backups})
+		seats = append(seats, Seat{Path{"policies", p.Name}, &p.Approvers}, Seat{Path{"policies", p.Name}, &p.Backups})
 	}
 	return slices.DeleteFunc(seats, func(s Seat) bool { return !slices.Contains(*s.Approvers, approver) })
 }

@@ -11,6 +11,8 @@ import (
 type Demand struct {
 	policy.Demand
 	People []string
+	// StandIns join them if the request escalates.
+	StandIns []string
 	// Missing is how many more of them must approve.
 	Missing int
 
@@ -38,6 +40,8 @@ func (rd *reading) demands(view approval.View) []Demand {
 		for _, user := range rd.snap.Users {
 			if view.Quorum().Qualifies(demand, user) {
 				d.People, d.ids = append(d.People, user.DisplayName()), append(d.ids, user.ID)
+			} else if view.State == approval.Pending && view.Quorum().Eventually().Qualifies(demand, user) {
+				d.StandIns = append(d.StandIns, user.DisplayName())
 			}
 		}
 		all = append(all, d)

@@ -4,11 +4,13 @@ import (
 	"cmp"
 	"context"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/countersign-mcp/countersign/gateway/access"
 	"github.com/countersign-mcp/countersign/gateway/audit"
 	"github.com/countersign-mcp/countersign/gateway/config"
+	"github.com/countersign-mcp/countersign/gateway/notify"
 )
 
 // A Step is one event in the life of a request.
@@ -17,7 +19,10 @@ type Step struct {
 	// Who is the person who acted, or the agent's user.
 	Who    string
 	Method config.Method
-	At     time.Time
+	// Channel and Notice say where a notification went, and what it was.
+	Channel string
+	Notice  notify.Kind
+	At      time.Time
 	// Seq is its record in the log, for a person who may read that.
 	Seq int64
 	// Receipt is the record of a consent whose receipt this person may have.
@@ -30,6 +35,7 @@ var milestones = map[string]int{
 	audit.ToolHeld: 1, audit.ToolStarted: 5, audit.ToolExecuted: 5,
 	audit.Approved: 20, audit.Denied: 1, audit.Covered: 1, audit.Expired: 1, audit.Revoked: 1, audit.Withdrawn: 1,
 	audit.GrantCreated: 1, audit.GrantRevoked: 1, Revealed: 10,
+	notify.Sent: 20, notify.Failed: 5, audit.Escalated: 5,
 }
 
 func (rd *reading) timeline(ctx context.Context, requestID string) ([]Step, error) {
@@ -45,6 +51,12 @@ func (rd *reading) timeline(ctx context.Context, requestID string) ([]Step, erro
 	steps := make([]Step, len(records))
 	for i, r := range records {
 		steps[i] = Step{Event: r.Event.Event, Result: r.Result, Who: r.UserName, At: r.CreatedAt}
+		if channel, ok := strings.CutPrefix(r.Subject, "channel "); ok {
+			steps[i].Channel = channel
+		}
+		if r.Event.Event == notify.Sent {
+			steps[i].Notice = notify.Kind(r.Reason)
+		}
 		if r.Consent != nil {
 			steps[i].Method = r.Consent.Method
 		}

@@ -64,13 +64,13 @@ func (in *Input) connect(s *config.Server) {
 		}
 		return
 	}
-	service := in.service(old.Service())
+	service := in.service(old.Service(), admin.ShownURL(old.URL))
 	s.URL, s.Headers, s.AllowPrivate = service.URL, service.Headers, service.AllowPrivate
 }
 
-// service reads a URL with its headers.
-func (in *Input) service(old config.Service) (s config.Service) {
-	if s.URL = old.URL; in.Text("url") != admin.ShownURL(old.URL) {
+// service reads a URL with its headers. The form gave the old one as shownURL.
+func (in *Input) service(old config.Service, shownURL string) (s config.Service) {
+	if s.URL = old.URL; in.Text("url") != shownURL {
 		s.URL = in.secret("url", in.Text("url"))
 	}
 	moved := ""

@@ -74,7 +74,7 @@ func (in *Input) guardrail(g *config.Guardrail) {
 			g.Value = wire.String(in.Text("value"))
 		}
 	case config.Ask:
-		g.Fields, g.Service, g.Timeout = nil, in.service(old.Service), in.Period("timeout")
+		g.Fields, g.Service, g.Timeout = nil, in.service(old.Service, admin.ShownURL(old.URL)), in.Period("timeout")
 	case config.Keep:
 	}
 }

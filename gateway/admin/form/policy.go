@@ -51,6 +51,8 @@ func (in *Input) terms(p *config.Policy) {
 		return
 	}
 	p.Approvers = Ticked[config.Approver](in, "approvers")
+	p.Notify, p.Backups = Ticked[string](in, "notify"), Ticked[config.Approver](in, "backups")
+	p.RemindAfter, p.EscalateAfter = in.Period("remind_after"), in.Period("escalate_after")
 	p.DecideWithin, p.UseWithin = in.Period("decide_within"), in.Period("use_within")
 	if p.Confirmation != config.AdminApproval {
 		p.SelfApproval = in.Maybe("self_approval")
@@ -85,6 +87,7 @@ func policyValues(id string) func(*snapshot.Snapshot) url.Values {
 			"name": {p.Name}, "server": {p.Server}, "destructive": Box(p.Destructive), "min_risk": {string(p.MinRisk)},
 			"exception": Box(p.Exception), "confirmation": {string(p.Confirmation)}, "approvers": Boxes(p.Approvers),
 			"self_approval": Choice(p.SelfApproval), "decide_within": Length(p.DecideWithin), "use_within": Length(p.UseWithin),
+			"notify": channelBoxes(tenant, p.Notify), "backups": Boxes(p.Backups), "remind_after": Length(p.RemindAfter), "escalate_after": Length(p.EscalateAfter),
 		}
 		if len(p.StepUp) > 0 {
 			methods := slices.DeleteFunc([]config.Method{config.Passkey, config.TOTP, config.Password}, func(m config.Method) bool {

@@ -50,7 +50,7 @@ func AddServer(posted url.Values) Form {
 				in.Refuse("risk:"+key, "a rule for a name with * in it would class other tools too: leave this one high and destructive")
 			}
 		}
-		s.Approvers = Ticked[config.Approver](in, "approvers")
+		s.Approvers, s.Notify = Ticked[config.Approver](in, "approvers"), Ticked[string](in, "notify")
 		in.share(s, false)
 	}}
 }
@@ -74,7 +74,7 @@ func EditServer(name string) Form {
 			// This stands for the secrets, so that a change to one is noticed too.
 			values.Set("connection", tenant.Hash([]byte(s.Target())))
 			values["approvers"], values["timeout"], values["trust_annotations"] = Boxes(s.Approvers), Length(s.Timeout), Box(s.TrustAnnotations)
-			values["resources"], values["prompts"] = Rows(s.Resources), Rows(s.Prompts)
+			values["resources"], values["prompts"], values["notify"] = Rows(s.Resources), Rows(s.Prompts), channelBoxes(tenant, s.Notify)
 			for _, h := range Holders(&tenant.Tenant) {
 				if slices.Contains(*h.Scopes, name+":*") {
 					values.Add(h.Field, h.Key)
@@ -88,6 +88,7 @@ func EditServer(name string) Form {
 			in.connect(s)
 			s.Approvers, s.Timeout, s.TrustAnnotations = inOrderOf(s.Approvers, Ticked[config.Approver](in, "approvers")), in.Period("timeout"), in.Bool("trust_annotations")
 			s.Resources, s.Prompts = in.Table("resources", strings.TrimSpace, config.NormalScope), in.Table("prompts", strings.TrimSpace, config.NormalScope)
+			s.Notify = inOrderOf(s.Notify, Ticked[string](in, "notify"))
 			in.share(s, true)
 		},
 	}
