@@ -21,7 +21,7 @@ CLIENTS_PATH = PATH="$(CURDIR)/$(CLIENTS_ENV)/bin:$$PATH"
 # The race detector needs cgo, and so a C compiler.
 RACE = $(if $(and $(filter 1,$(shell go env CGO_ENABLED)),$(shell command -v $$(go env CC))),-race)
 
-.PHONY: build demo test clients conformance fuzz lint generate bench vendor clean
+.PHONY: build demo test postgres clients conformance fuzz lint generate bench vendor clean
 
 build:
 	CGO_ENABLED=0 go build -trimpath -o bin/ ./cmd/countersign
@@ -34,6 +34,11 @@ test: $(if $(shell command -v npm),$(PEERS)/node_modules)
 	go test $(RACE) $(TESTFLAGS) $$(go list ./... | grep -v /$(E2E))
 	go test -C $(E2E) $(RACE) $(TESTFLAGS)
 	@$(if $(RACE),,echo "SKIPPED: the race detector, which needs cgo and a C compiler.")
+
+# pg_virtualenv comes with Debian's PostgreSQL. It starts a server for one command, and names it in PG* variables.
+postgres:
+	pg_virtualenv -t -o fsync=off -o max_connections=500 env COUNTERSIGN_TEST_POSTGRES=postgres:/// \
+		go test -tags postgres $(TESTFLAGS) ./store/... ./gateway/... ./handlers/...
 
 conformance: $(SUITE)/node_modules $(REFERENCE)
 	PATH="$(CURDIR)/$(CLIENTS_ENV)/bin:$(CURDIR)/$(dir $(REFERENCE)):$$PATH" \

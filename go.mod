@@ -28,7 +28,16 @@ require golang.org/x/sync v0.25.0
 
 require go.uber.org/goleak v1.3.0
 
-require github.com/tailscale/hujson v0.0.0-20260727124030-b80ff77dac4f
+require (
+	github.com/jackc/pgx/v5 v5.13.0
+	github.com/tailscale/hujson v0.0.0-20260727124030-b80ff77dac4f
+)
+
+require (
+	github.com/jackc/pgpassfile v1.0.0 // indirect
+	github.com/jackc/pgservicefile v0.0.0-20240606120523-5a60cdf6a761 // indirect
+	github.com/jackc/puddle/v2 v2.2.3 // indirect
+)
 
 require golang.org/x/mod v0.44.0
 

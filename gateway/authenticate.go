@@ -3,13 +3,11 @@ package gateway
 import (
 	"cmp"
 	"context"
-	"fmt"
 	"net/http"
 	"strings"
 
 	"github.com/countersign-mcp/countersign/gateway/access"
 	"github.com/countersign-mcp/countersign/gateway/fault"
-	"github.com/countersign-mcp/countersign/gateway/outcome"
 	"github.com/countersign-mcp/countersign/gateway/snapshot"
 	"github.com/countersign-mcp/countersign/gateway/wire"
 )
@@ -91,18 +89,4 @@ func (x *exchange) unauthenticated(cause string) error {
 	}
 	x.reply.Header().Set("WWW-Authenticate", challenge)
 	return &refusal{event: eventAuthRefused, cause: cause, status: http.StatusUnauthorized, rpc: wire.Errorf(wire.CodeInvalidRequest, "%s", cause)}
-}
-
-// checkRate counts what the agent would have a server do.
-func (x *exchange) checkRate() error {
-	agent := x.principal.Agent
-	if x.method.events == nil || x.rates.Allow(agent.ID, agent.RateLimit, x.opts.DB.Now()) {
-		return nil
-	}
-	x.reply.Header().Set("Retry-After", "1")
-	cause := fmt.Sprintf("this agent is past its rate limit of %d calls a second", agent.RateLimit)
-	if x.message.Method == wire.MethodCallTool {
-		return &refusal{event: x.method.events.refused, cause: cause, result: outcome.Throttled(cause)}
-	}
-	return &refusal{event: x.method.events.refused, cause: cause, status: http.StatusTooManyRequests, rpc: wire.Errorf(wire.CodeInvalidRequest, "%s", cause)}
 }

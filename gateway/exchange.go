@@ -1,6 +1,7 @@
 package gateway
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"net/http"
@@ -50,7 +51,7 @@ func (x *exchange) serve(ctx context.Context) (*wire.Message, error) {
 	if err := x.parse(); err != nil {
 		return nil, x.unlessRevoked(ctx, err)
 	}
-	if err := x.checkRate(); err != nil {
+	if err := cmp.Or(x.checkRate(), x.checkRoom()); err != nil {
 		return nil, err
 	}
 	if x.session == nil || !x.message.IsRequest() {

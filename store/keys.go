@@ -61,50 +61,45 @@ func (k *Keys) NewTenantSecret(tenantID string) []byte {
 // TenantSecret opens a tenant's secret.
 func (k *Keys) TenantSecret(t Tenant) ([]byte, error) { return k.Open(t.SealedSecret, t.ID, "secret") }
 
-// loadKeys reads the key file, and makes one only for a database that holds nothing sealed.
+// loadKeys reads the key file, and makes one only for a database that has never had a key.
 func loadKeys(ctx context.Context, dir string, db *Queries) (*Keys, error) {
-	tenants, err := db.ListTenants(ctx)
+	installation, err := db.GetInstallation(ctx)
 	if err != nil {
 		return nil, err
 	}
-	path := filepath.Join(dir, KeyFile)
-	if len(tenants) == 0 {
-		if err := createKeyFile(path); err != nil {
+	path, fresh := filepath.Join(dir, KeyFile), installation.KeyCheck == ""
+	if fresh {
+		// Of two first starts on one folder, both get the key of the one that came first.
+		if err := writeKey(path, randomKey()); err != nil && !errors.Is(err, fs.ErrExist) {
 			return nil, err
 		}
 	}
 	text, err := os.ReadFile(path) //nolint:gosec // the operator's folder
 	if err != nil {
-		return nil, fmt.Errorf("the database cannot be read without its key: %w", err)
+		return nil, fmt.Errorf("the database cannot be read without its key: %w; copy it from the folder that the database was first used with, or restore a backup", err)
 	}
 	keys := &Keys{}
 	if keys.master, err = hex.DecodeString(strings.TrimSpace(string(text))); err != nil || len(keys.master) != keySize {
 		return nil, fmt.Errorf("%s is not a key: it should hold %d hex digits", path, 2*keySize)
 	}
-	if keys.aead, err = chacha20poly1305.NewX(keys.Derive("seal")); err != nil {
-		return nil, err
-	}
-	if len(tenants) > 0 {
-		if _, err := keys.TenantSecret(tenants[0]); err != nil {
-			return nil, fmt.Errorf("%s is not the key that this database was written with", path)
+	check := hex.EncodeToString(keys.Derive("key check"))
+	if fresh {
+		if err := db.adoptKey(ctx, check); err != nil {
+			return nil, err
+		}
+		if installation, err = db.GetInstallation(ctx); err != nil {
+			return nil, err
 		}
 	}
-	return keys, nil
+	if installation.KeyCheck != check {
+		return nil, fmt.Errorf("%s is not the key that this database was written with", path)
+	}
+	keys.aead, err = chacha20poly1305.NewX(keys.Derive("seal"))
+	return keys, err
 }
 
-// createKeyFile links a finished file into place, so that two first starts agree on one whole key.
-func createKeyFile(path string) error {
-	draft, err := os.CreateTemp(filepath.Dir(path), ".key-*")
-	if err != nil {
-		return err
-	}
-	_, err = fmt.Fprintf(draft, "%x\n", randomKey())
-	if err = errors.Join(err, draft.Sync(), draft.Close()); err == nil {
-		if err = os.Link(draft.Name(), path); errors.Is(err, fs.ErrExist) {
-			err = nil
-		}
-	}
-	return errors.Join(err, os.Remove(draft.Name()))
+func writeKey(path string, master []byte) error {
+	return writeNew(path, strings.NewReader(hex.EncodeToString(master)+"\n"))
 }
 
 func randomKey() []byte {

@@ -130,6 +130,12 @@ type InsightSeries struct {
 	Tally    []byte
 }
 
+type Installation struct {
+	KeyCheck  string
+	PublicUrl string
+	Signals   int64
+}
+
 type Invitation struct {
 	TenantID    string
 	UserID      string
@@ -190,6 +196,11 @@ type RecoveryCode struct {
 	Hash     string
 }
 
+type Replica struct {
+	ID    string
+	Beats int64
+}
+
 type Request struct {
 	TenantID      string
 	ID            string
@@ -227,6 +238,7 @@ type Request struct {
 	WaitingUntil  int64
 	Waited        int64
 	ChaseAt       int64
+	Replica       string
 }
 
 type SpentChallenge struct {

@@ -8,14 +8,14 @@ import (
 
 // A query that every held call runs must not read through the requests that have ended.
 func TestTheCallPathReadsNoHistory(t *testing.T) {
-	db, err := Open(t.Context(), t.TempDir(), time.Now)
+	db, err := Open(t.Context(), Place{Dir: t.TempDir()}, time.Now)
 	if err != nil {
 		t.Fatal(err)
 	}
 	defer func() { _ = db.Close() }()
 	for query, index := range map[string]string{
 		pendingLoad: "requests_open", listOpenRequests: "requests_open", listOpenSiblings: "requests_open",
-		countOpenRequestsOn: "requests_open", listDueRequests: "requests_due",
+		countOpenRequestsOn: "requests_open", listDueRequests: "requests_due", listOrphanedRequests: "requests_running",
 		listRequestsToChase: "requests_to_chase", listDueChannels: "notices_open", nextNotice: "notices_open",
 		deleteUntriedNotices: "notices_by_request", closeRequestNotices: "notices_by_request", listChannelsTold: "notices_by_request",
 		listUnheardTwins: "requests_unheard", lastReviewedTwinState: "requests_reviewed",

@@ -1,4 +1,4 @@
-//nolint:sqlclosecheck // a statement is closed with its database
+//nolint:sqlclosecheck // a statement outlives the call that prepared it
 package store
 
 import (
@@ -29,6 +29,12 @@ func (p *prepared) statement(ctx context.Context, query string) (*sql.Stmt, erro
 		return known.(*sql.Stmt), statement.Close()
 	}
 	return statement, nil
+}
+
+func (p *prepared) close() {
+	for _, statement := range p.statements.Range {
+		_ = statement.(*sql.Stmt).Close() // its connection may be gone
+	}
 }
 
 func (p *prepared) ExecContext(ctx context.Context, query string, args ...any) (sql.Result, error) {

@@ -29,15 +29,6 @@ func (q *Queries) EraseDuePayloads(ctx context.Context, eraseAt int64) error {
 	return err
 }
 
-const forgetWaiters = `-- name: ForgetWaiters :exec
-UPDATE requests SET waiting_until = 0 WHERE heard_at = 0 AND waiting_until > 0
-`
-
-func (q *Queries) ForgetWaiters(ctx context.Context) error {
-	_, err := q.db.ExecContext(ctx, forgetWaiters)
-	return err
-}
-
 const getPayload = `-- name: GetPayload :one
 SELECT sealed FROM payloads WHERE tenant_id = $1 AND request_id = $2 AND kind = $3
 `
@@ -50,7 +41,7 @@ func (q *Queries) GetPayload(ctx context.Context, tenantID string, requestID str
 }
 
 const getRequest = `-- name: GetRequest :one
-SELECT tenant_id, id, state, user_id, agent_id, client_id, client_name, session_id, server_id, server_name, tool, risk, call_hash, attempt, input_hash, input_summary, input_size, input_digest, guardrails, verdict, target, admin_fallback, held, grant_id, twin_id, asked_again, reason, created_at, expires_at, decided_at, claimed_at, ended_at, heard_at, waiting_until, waited, chase_at FROM requests WHERE tenant_id = $1 AND id = $2
+SELECT tenant_id, id, state, user_id, agent_id, client_id, client_name, session_id, server_id, server_name, tool, risk, call_hash, attempt, input_hash, input_summary, input_size, input_digest, guardrails, verdict, target, admin_fallback, held, grant_id, twin_id, asked_again, reason, created_at, expires_at, decided_at, claimed_at, ended_at, heard_at, waiting_until, waited, chase_at, replica FROM requests WHERE tenant_id = $1 AND id = $2
 `
 
 func (q *Queries) GetRequest(ctx context.Context, tenantID string, iD string) (Request, error) {
@@ -93,6 +84,7 @@ func (q *Queries) GetRequest(ctx context.Context, tenantID string, iD string) (R
 		&i.WaitingUntil,
 		&i.Waited,
 		&i.ChaseAt,
+		&i.Replica,
 	)
 	return i, err
 }
@@ -143,10 +135,10 @@ INSERT INTO requests (
     tenant_id, id, state, user_id, agent_id, client_id, client_name, session_id, server_id, server_name, tool, risk,
     call_hash, attempt, input_hash, input_summary, input_size, input_digest, guardrails, verdict, target, admin_fallback, held,
     grant_id, twin_id, asked_again, reason, created_at, expires_at, decided_at, claimed_at, ended_at, heard_at, waiting_until,
-    waited, chase_at
+    waited, chase_at, replica
 ) VALUES (
     $1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14, $15, $16, $17, $18, $19, $20, $21, $22,
-    $23, $24, $25, $26, $27, $28, $29, $30, $31, $32, $33, $34, $35, $36
+    $23, $24, $25, $26, $27, $28, $29, $30, $31, $32, $33, $34, $35, $36, $37
 )
 `
 
@@ -187,6 +179,7 @@ type InsertRequestParams struct {
 	WaitingUntil  int64
 	Waited        int64
 	ChaseAt       int64
+	Replica       string
 }
 
 func (q *Queries) InsertRequest(ctx context.Context, arg InsertRequestParams) error {
@@ -227,6 +220,7 @@ func (q *Queries) InsertRequest(ctx context.Context, arg InsertRequestParams) er
 		arg.WaitingUntil,
 		arg.Waited,
 		arg.ChaseAt,
+		arg.Replica,
 	)
 	return err
 }
@@ -246,7 +240,7 @@ func (q *Queries) LastReviewedTwinState(ctx context.Context, tenantID string, ca
 }
 
 const latestTwin = `-- name: LatestTwin :one
-SELECT tenant_id, id, state, user_id, agent_id, client_id, client_name, session_id, server_id, server_name, tool, risk, call_hash, attempt, input_hash, input_summary, input_size, input_digest, guardrails, verdict, target, admin_fallback, held, grant_id, twin_id, asked_again, reason, created_at, expires_at, decided_at, claimed_at, ended_at, heard_at, waiting_until, waited, chase_at FROM requests WHERE tenant_id = $1 AND call_hash = $2 ORDER BY attempt DESC LIMIT 1
+SELECT tenant_id, id, state, user_id, agent_id, client_id, client_name, session_id, server_id, server_name, tool, risk, call_hash, attempt, input_hash, input_summary, input_size, input_digest, guardrails, verdict, target, admin_fallback, held, grant_id, twin_id, asked_again, reason, created_at, expires_at, decided_at, claimed_at, ended_at, heard_at, waiting_until, waited, chase_at, replica FROM requests WHERE tenant_id = $1 AND call_hash = $2 ORDER BY attempt DESC LIMIT 1
 `
 
 func (q *Queries) LatestTwin(ctx context.Context, tenantID string, callHash string) (Request, error) {
@@ -289,6 +283,7 @@ func (q *Queries) LatestTwin(ctx context.Context, tenantID string, callHash stri
 		&i.WaitingUntil,
 		&i.Waited,
 		&i.ChaseAt,
+		&i.Replica,
 	)
 	return i, err
 }
@@ -330,7 +325,7 @@ func (q *Queries) ListDecisions(ctx context.Context, tenantID string, requestID 
 }
 
 const listDueRequests = `-- name: ListDueRequests :many
-SELECT tenant_id, id, state, user_id, agent_id, client_id, client_name, session_id, server_id, server_name, tool, risk, call_hash, attempt, input_hash, input_summary, input_size, input_digest, guardrails, verdict, target, admin_fallback, held, grant_id, twin_id, asked_again, reason, created_at, expires_at, decided_at, claimed_at, ended_at, heard_at, waiting_until, waited, chase_at FROM requests WHERE ended_at = 0 AND expires_at <= $1 LIMIT 200
+SELECT tenant_id, id, state, user_id, agent_id, client_id, client_name, session_id, server_id, server_name, tool, risk, call_hash, attempt, input_hash, input_summary, input_size, input_digest, guardrails, verdict, target, admin_fallback, held, grant_id, twin_id, asked_again, reason, created_at, expires_at, decided_at, claimed_at, ended_at, heard_at, waiting_until, waited, chase_at, replica FROM requests WHERE ended_at = 0 AND expires_at <= $1 LIMIT 200
 `
 
 func (q *Queries) ListDueRequests(ctx context.Context, expiresAt int64) ([]Request, error) {
@@ -379,6 +374,7 @@ func (q *Queries) ListDueRequests(ctx context.Context, expiresAt int64) ([]Reque
 			&i.WaitingUntil,
 			&i.Waited,
 			&i.ChaseAt,
+			&i.Replica,
 		); err != nil {
 			return nil, err
 		}
@@ -394,7 +390,7 @@ func (q *Queries) ListDueRequests(ctx context.Context, expiresAt int64) ([]Reque
 }
 
 const listOpenRequests = `-- name: ListOpenRequests :many
-SELECT tenant_id, id, state, user_id, agent_id, client_id, client_name, session_id, server_id, server_name, tool, risk, call_hash, attempt, input_hash, input_summary, input_size, input_digest, guardrails, verdict, target, admin_fallback, held, grant_id, twin_id, asked_again, reason, created_at, expires_at, decided_at, claimed_at, ended_at, heard_at, waiting_until, waited, chase_at FROM requests WHERE tenant_id = $1 AND ended_at = 0
+SELECT tenant_id, id, state, user_id, agent_id, client_id, client_name, session_id, server_id, server_name, tool, risk, call_hash, attempt, input_hash, input_summary, input_size, input_digest, guardrails, verdict, target, admin_fallback, held, grant_id, twin_id, asked_again, reason, created_at, expires_at, decided_at, claimed_at, ended_at, heard_at, waiting_until, waited, chase_at, replica FROM requests WHERE tenant_id = $1 AND ended_at = 0
 `
 
 func (q *Queries) ListOpenRequests(ctx context.Context, tenantID string) ([]Request, error) {
@@ -443,6 +439,7 @@ func (q *Queries) ListOpenRequests(ctx context.Context, tenantID string) ([]Requ
 			&i.WaitingUntil,
 			&i.Waited,
 			&i.ChaseAt,
+			&i.Replica,
 		); err != nil {
 			return nil, err
 		}
@@ -458,7 +455,7 @@ func (q *Queries) ListOpenRequests(ctx context.Context, tenantID string) ([]Requ
 }
 
 const listOpenSiblings = `-- name: ListOpenSiblings :many
-SELECT tenant_id, id, state, user_id, agent_id, client_id, client_name, session_id, server_id, server_name, tool, risk, call_hash, attempt, input_hash, input_summary, input_size, input_digest, guardrails, verdict, target, admin_fallback, held, grant_id, twin_id, asked_again, reason, created_at, expires_at, decided_at, claimed_at, ended_at, heard_at, waiting_until, waited, chase_at FROM requests WHERE tenant_id = $1 AND agent_id = $2 AND server_id = $3 AND tool = $4 AND ended_at = 0
+SELECT tenant_id, id, state, user_id, agent_id, client_id, client_name, session_id, server_id, server_name, tool, risk, call_hash, attempt, input_hash, input_summary, input_size, input_digest, guardrails, verdict, target, admin_fallback, held, grant_id, twin_id, asked_again, reason, created_at, expires_at, decided_at, claimed_at, ended_at, heard_at, waiting_until, waited, chase_at, replica FROM requests WHERE tenant_id = $1 AND agent_id = $2 AND server_id = $3 AND tool = $4 AND ended_at = 0
 `
 
 func (q *Queries) ListOpenSiblings(ctx context.Context, tenantID string, agentID string, serverID string, tool string) ([]Request, error) {
@@ -512,6 +509,72 @@ func (q *Queries) ListOpenSiblings(ctx context.Context, tenantID string, agentID
 			&i.WaitingUntil,
 			&i.Waited,
 			&i.ChaseAt,
+			&i.Replica,
+		); err != nil {
+			return nil, err
+		}
+		items = append(items, i)
+	}
+	if err := rows.Close(); err != nil {
+		return nil, err
+	}
+	if err := rows.Err(); err != nil {
+		return nil, err
+	}
+	return items, nil
+}
+
+const listOrphanedRequests = `-- name: ListOrphanedRequests :many
+SELECT tenant_id, id, state, user_id, agent_id, client_id, client_name, session_id, server_id, server_name, tool, risk, call_hash, attempt, input_hash, input_summary, input_size, input_digest, guardrails, verdict, target, admin_fallback, held, grant_id, twin_id, asked_again, reason, created_at, expires_at, decided_at, claimed_at, ended_at, heard_at, waiting_until, waited, chase_at, replica FROM requests WHERE state = 'running' AND replica <> $1 AND replica NOT IN (SELECT id FROM replicas)
+`
+
+func (q *Queries) ListOrphanedRequests(ctx context.Context, replica string) ([]Request, error) {
+	rows, err := q.db.QueryContext(ctx, listOrphanedRequests, replica)
+	if err != nil {
+		return nil, err
+	}
+	defer rows.Close()
+	var items []Request
+	for rows.Next() {
+		var i Request
+		if err := rows.Scan(
+			&i.TenantID,
+			&i.ID,
+			&i.State,
+			&i.UserID,
+			&i.AgentID,
+			&i.ClientID,
+			&i.ClientName,
+			&i.SessionID,
+			&i.ServerID,
+			&i.ServerName,
+			&i.Tool,
+			&i.Risk,
+			&i.CallHash,
+			&i.Attempt,
+			&i.InputHash,
+			&i.InputSummary,
+			&i.InputSize,
+			&i.InputDigest,
+			&i.Guardrails,
+			&i.Verdict,
+			&i.Target,
+			&i.AdminFallback,
+			&i.Held,
+			&i.GrantID,
+			&i.TwinID,
+			&i.AskedAgain,
+			&i.Reason,
+			&i.CreatedAt,
+			&i.ExpiresAt,
+			&i.DecidedAt,
+			&i.ClaimedAt,
+			&i.EndedAt,
+			&i.HeardAt,
+			&i.WaitingUntil,
+			&i.Waited,
+			&i.ChaseAt,
+			&i.Replica,
 		); err != nil {
 			return nil, err
 		}
@@ -527,7 +590,7 @@ func (q *Queries) ListOpenSiblings(ctx context.Context, tenantID string, agentID
 }
 
 const listRequestsToChase = `-- name: ListRequestsToChase :many
-SELECT tenant_id, id, state, user_id, agent_id, client_id, client_name, session_id, server_id, server_name, tool, risk, call_hash, attempt, input_hash, input_summary, input_size, input_digest, guardrails, verdict, target, admin_fallback, held, grant_id, twin_id, asked_again, reason, created_at, expires_at, decided_at, claimed_at, ended_at, heard_at, waiting_until, waited, chase_at FROM requests WHERE chase_at > 0 AND state = 'pending' AND chase_at <= $1 LIMIT 200
+SELECT tenant_id, id, state, user_id, agent_id, client_id, client_name, session_id, server_id, server_name, tool, risk, call_hash, attempt, input_hash, input_summary, input_size, input_digest, guardrails, verdict, target, admin_fallback, held, grant_id, twin_id, asked_again, reason, created_at, expires_at, decided_at, claimed_at, ended_at, heard_at, waiting_until, waited, chase_at, replica FROM requests WHERE chase_at > 0 AND state = 'pending' AND chase_at <= $1 LIMIT 200
 `
 
 func (q *Queries) ListRequestsToChase(ctx context.Context, chaseAt int64) ([]Request, error) {
@@ -576,70 +639,7 @@ func (q *Queries) ListRequestsToChase(ctx context.Context, chaseAt int64) ([]Req
 			&i.WaitingUntil,
 			&i.Waited,
 			&i.ChaseAt,
-		); err != nil {
-			return nil, err
-		}
-		items = append(items, i)
-	}
-	if err := rows.Close(); err != nil {
-		return nil, err
-	}
-	if err := rows.Err(); err != nil {
-		return nil, err
-	}
-	return items, nil
-}
-
-const listRunningRequests = `-- name: ListRunningRequests :many
-SELECT tenant_id, id, state, user_id, agent_id, client_id, client_name, session_id, server_id, server_name, tool, risk, call_hash, attempt, input_hash, input_summary, input_size, input_digest, guardrails, verdict, target, admin_fallback, held, grant_id, twin_id, asked_again, reason, created_at, expires_at, decided_at, claimed_at, ended_at, heard_at, waiting_until, waited, chase_at FROM requests WHERE ended_at = 0 AND state = 'running'
-`
-
-func (q *Queries) ListRunningRequests(ctx context.Context) ([]Request, error) {
-	rows, err := q.db.QueryContext(ctx, listRunningRequests)
-	if err != nil {
-		return nil, err
-	}
-	defer rows.Close()
-	var items []Request
-	for rows.Next() {
-		var i Request
-		if err := rows.Scan(
-			&i.TenantID,
-			&i.ID,
-			&i.State,
-			&i.UserID,
-			&i.AgentID,
-			&i.ClientID,
-			&i.ClientName,
-			&i.SessionID,
-			&i.ServerID,
-			&i.ServerName,
-			&i.Tool,
-			&i.Risk,
-			&i.CallHash,
-			&i.Attempt,
-			&i.InputHash,
-			&i.InputSummary,
-			&i.InputSize,
-			&i.InputDigest,
-			&i.Guardrails,
-			&i.Verdict,
-			&i.Target,
-			&i.AdminFallback,
-			&i.Held,
-			&i.GrantID,
-			&i.TwinID,
-			&i.AskedAgain,
-			&i.Reason,
-			&i.CreatedAt,
-			&i.ExpiresAt,
-			&i.DecidedAt,
-			&i.ClaimedAt,
-			&i.EndedAt,
-			&i.HeardAt,
-			&i.WaitingUntil,
-			&i.Waited,
-			&i.ChaseAt,
+			&i.Replica,
 		); err != nil {
 			return nil, err
 		}
@@ -655,7 +655,7 @@ func (q *Queries) ListRunningRequests(ctx context.Context) ([]Request, error) {
 }
 
 const listUnheardTwins = `-- name: ListUnheardTwins :many
-SELECT tenant_id, id, state, user_id, agent_id, client_id, client_name, session_id, server_id, server_name, tool, risk, call_hash, attempt, input_hash, input_summary, input_size, input_digest, guardrails, verdict, target, admin_fallback, held, grant_id, twin_id, asked_again, reason, created_at, expires_at, decided_at, claimed_at, ended_at, heard_at, waiting_until, waited, chase_at FROM requests WHERE tenant_id = $1 AND call_hash = $2 AND heard_at = 0 ORDER BY attempt
+SELECT tenant_id, id, state, user_id, agent_id, client_id, client_name, session_id, server_id, server_name, tool, risk, call_hash, attempt, input_hash, input_summary, input_size, input_digest, guardrails, verdict, target, admin_fallback, held, grant_id, twin_id, asked_again, reason, created_at, expires_at, decided_at, claimed_at, ended_at, heard_at, waiting_until, waited, chase_at, replica FROM requests WHERE tenant_id = $1 AND call_hash = $2 AND heard_at = 0 ORDER BY attempt
 `
 
 func (q *Queries) ListUnheardTwins(ctx context.Context, tenantID string, callHash string) ([]Request, error) {
@@ -704,6 +704,7 @@ func (q *Queries) ListUnheardTwins(ctx context.Context, tenantID string, callHas
 			&i.WaitingUntil,
 			&i.Waited,
 			&i.ChaseAt,
+			&i.Replica,
 		); err != nil {
 			return nil, err
 		}
@@ -720,8 +721,8 @@ func (q *Queries) ListUnheardTwins(ctx context.Context, tenantID string, callHas
 
 const moveRequest = `-- name: MoveRequest :execrows
 UPDATE requests
-SET state = $3, grant_id = $4, reason = $5, expires_at = $6, decided_at = $7, claimed_at = $8, ended_at = $9
-WHERE tenant_id = $1 AND id = $2 AND state = $10
+SET state = $3, grant_id = $4, reason = $5, expires_at = $6, decided_at = $7, claimed_at = $8, ended_at = $9, replica = $10
+WHERE tenant_id = $1 AND id = $2 AND state = $11
 `
 
 type MoveRequestParams struct {
@@ -734,6 +735,7 @@ type MoveRequestParams struct {
 	DecidedAt int64
 	ClaimedAt int64
 	EndedAt   int64
+	Replica   string
 	FromState string
 }
 
@@ -748,6 +750,7 @@ func (q *Queries) MoveRequest(ctx context.Context, arg MoveRequestParams) (int64
 		arg.DecidedAt,
 		arg.ClaimedAt,
 		arg.EndedAt,
+		arg.Replica,
 		arg.FromState,
 	)
 	if err != nil {

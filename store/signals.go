@@ -43,13 +43,25 @@ func (s *Store) Watch(topic Topic) (changed <-chan struct{}, stop func()) {
 	}
 }
 
-// Signal wakes the topic's watchers now. Inside a transaction, use Tx.Signal.
+// Signal wakes the topic's watchers in this process, now. Inside a transaction, use Tx.Signal.
 func (s *Store) Signal(topic Topic) {
 	s.signals.mu.Lock()
 	defer s.signals.mu.Unlock()
-	for wake := range s.signals.watchers[topic] {
+	wake(s.signals.watchers[topic])
+}
+
+func (s *signals) wakeAll() {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for _, watchers := range s.watchers {
+		wake(watchers)
+	}
+}
+
+func wake(watchers map[chan struct{}]struct{}) {
+	for watcher := range watchers {
 		select {
-		case wake <- struct{}{}:
+		case watcher <- struct{}{}:
 		default:
 		}
 	}

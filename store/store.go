@@ -1,4 +1,5 @@
 // Package store holds all SQL: the schema, the queries, and the one way to write.
+// The same queries run on SQLite, which is the default, and on PostgreSQL, which replicas can share.
 //
 // Reads go through Store.Read and see committed data. Writes go through Store.Write.
 package store
@@ -8,13 +9,23 @@ import (
 	"database/sql"
 	"errors"
 	"fmt"
+	"path/filepath"
+	"sync/atomic"
 	"time"
 )
 
 // ErrNotFound is what a query for one row returns when there is none.
 var ErrNotFound = sql.ErrNoRows
 
-// Store is an open data folder.
+// A Place is where an installation keeps its data.
+type Place struct {
+	// Dir is the data folder. It holds the key and, unless Postgres is set, the database.
+	Dir string
+	// Postgres is a connection URL.
+	Postgres string
+}
+
+// Store is an open installation.
 type Store struct {
 	// Read runs queries on a read-only pool.
 	Read *Queries
@@ -22,28 +33,46 @@ type Store struct {
 	Keys *Keys
 	// Dir is the data folder's absolute path.
 	Dir string
+	// Replica tells this process from any other that has the database open, or has had.
+	Replica string
 
+	*database
 	clock   func() time.Time
-	readers *sql.DB
 	writer  *writer
 	signals signals
+	cramped atomic.Bool
 }
 
-// Open opens the data folder, creating and migrating it as needed. The clock is the product's only source of time.
-func Open(ctx context.Context, dir string, clock func() time.Time) (*Store, error) {
-	dir, err := prepareFolder(dir)
-	if err != nil {
+// A database is two pools of connections, and what differs between the kinds.
+type database struct {
+	writers, readers *sql.DB
+	// begin starts a transaction that no other process's overlaps.
+	begin string
+	// postgres is nil for SQLite.
+	postgres *postgres
+}
+
+func (d *database) close() error { return errors.Join(d.readers.Close(), d.writers.Close()) }
+
+// Open opens an installation, creating and migrating it as needed. The clock is the product's only source of time.
+func Open(ctx context.Context, at Place, clock func() time.Time) (s *Store, err error) {
+	s = &Store{Replica: NewID("rep"), clock: clock}
+	if s.Dir, err = prepareFolder(at.Dir); err != nil {
 		return nil, fmt.Errorf("data folder: %w", err)
 	}
-	writers, readers, err := openSQLite(ctx, dir)
+	if at.Postgres != "" {
+		s.database, err = openPostgres(ctx, at.Postgres)
+	} else {
+		s.database, err = openSQLite(ctx, filepath.Join(s.Dir, DatabaseFile))
+	}
 	if err != nil {
-		return nil, fmt.Errorf("database in %s: %w", dir, err)
+		return nil, err
 	}
-	s := &Store{Read: New(newPrepared(readers)), Dir: dir, clock: clock, readers: readers}
-	if s.Keys, err = loadKeys(ctx, dir, s.Read); err != nil {
-		return nil, errors.Join(err, writers.Close(), readers.Close())
+	s.Read = New(newPrepared(s.readers))
+	if s.Keys, err = loadKeys(ctx, s.Dir, New(s.writers)); err != nil {
+		return nil, errors.Join(err, s.close())
 	}
-	s.writer = startWriter(s, writers)
+	s.writer = startWriter(s)
 	return s, nil
 }
 
@@ -55,7 +84,8 @@ func (s *Store) Ping(ctx context.Context) error { return s.readers.PingContext(c
 
 // Close finishes the writes under way and closes the database.
 func (s *Store) Close() error {
-	return errors.Join(s.readers.Close(), s.writer.close())
+	s.writer.stop()
+	return s.close()
 }
 
 // Time reads a stored time. Zero, which stands for "not yet", gives the zero time.

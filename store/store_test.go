@@ -9,6 +9,7 @@ import (
 	"strings"
 	"sync"
 	"testing"
+	"time"
 
 	"github.com/countersign-mcp/countersign/store"
 	"github.com/countersign-mcp/countersign/store/storetest"
@@ -100,7 +101,7 @@ func TestOnlyTheOwnerCanReadTheFolder(t *testing.T) {
 	must(t, db.Write(t.Context(), func(tx *store.Tx) error { return addTenant(t, db, tx, "a") }))
 	paths, err := filepath.Glob(filepath.Join(filepath.Dir(dir), "*", "*"))
 	must(t, err)
-	if len(paths) != 4 {
+	if len(paths) != 4 && storetest.Postgres == "" {
 		t.Errorf("got %v, want the key, the database and its two journal files", paths)
 	}
 	for _, path := range append(paths, dir) {
@@ -116,7 +117,9 @@ func TestAFolderWithOtherUsesIsNotClosedToThem(t *testing.T) {
 	dir := t.TempDir()
 	must(t, os.Chmod(dir, 0o755))
 	must(t, os.WriteFile(filepath.Join(dir, "index.html"), nil, 0o644))
-	storetest.OpenAt(t, dir, &storetest.Clock{})
+	db, err := store.Open(t.Context(), store.Place{Dir: dir}, time.Now)
+	must(t, err)
+	must(t, db.Close())
 	for name, want := range map[string]os.FileMode{".": 0o755, store.DatabaseFile: 0o600, store.KeyFile: 0o600} {
 		info, err := os.Stat(filepath.Join(dir, name))
 		must(t, err)
@@ -138,14 +141,14 @@ func TestAFolderThatDoesNotFitIsRefused(t *testing.T) {
 		},
 		"run a newer one": func(t *testing.T, dir string) error {
 			t.Helper()
-			return storetest.Tamper(t, dir, `INSERT INTO goose_db_version (version_id, is_applied) VALUES (9999, 1)`)
+			return storetest.Tamper(t, dir, `INSERT INTO goose_db_version (version_id, is_applied) VALUES (9999, TRUE)`)
 		},
 	} {
 		t.Run(cause, func(t *testing.T) {
 			db, clock := storetest.Open(t)
 			must(t, db.Write(t.Context(), func(tx *store.Tx) error { return addTenant(t, db, tx, "a") }))
 			must(t, spoil(t, db.Dir))
-			if _, err := store.Open(t.Context(), db.Dir, clock.Now); err == nil || !strings.Contains(err.Error(), cause) {
+			if _, err := store.Open(t.Context(), storetest.Place(t, db.Dir), clock.Now); err == nil || !strings.Contains(err.Error(), cause) {
 				t.Errorf("got %v", err)
 			}
 		})

@@ -1,8 +1,10 @@
 package store
 
 import (
+	"cmp"
 	"context"
 	"database/sql"
+	"errors"
 	"time"
 )
 
@@ -16,7 +18,13 @@ type Tx struct {
 	savepoint   bool
 	entries     []Entry
 	afterCommit []func()
+	topics      []Topic
+	// failed is the error of a statement that failed. As PostgreSQL has it, that is the end of the transaction.
+	failed error
 }
+
+// Replica names the process that the transaction is in.
+func (tx *Tx) Replica() string { return tx.writer.store.Replica }
 
 // Append adds an entry to a tenant's log when the transaction commits.
 func (tx *Tx) Append(entry Entry) { tx.entries = append(tx.entries, entry) }
@@ -24,8 +32,8 @@ func (tx *Tx) Append(entry Entry) { tx.entries = append(tx.entries, entry) }
 // AfterCommit runs a quick function once the transaction is durable. It must not write.
 func (tx *Tx) AfterCommit(do func()) { tx.afterCommit = append(tx.afterCommit, do) }
 
-// Signal wakes the topic's watchers once the transaction is durable.
-func (tx *Tx) Signal(topic Topic) { tx.AfterCommit(func() { tx.writer.store.Signal(topic) }) }
+// Signal wakes the topic's watchers, in every replica, once the transaction is durable.
+func (tx *Tx) Signal(topic Topic) { tx.topics = append(tx.topics, topic) }
 
 // ConfigVersion returns the version of a tenant's configuration. It costs one query a commit, not one a caller.
 func (tx *Tx) ConfigVersion(tenantID string) (int64, error) {
@@ -35,6 +43,8 @@ func (tx *Tx) ConfigVersion(tenantID string) (int64, error) {
 	version, err := tx.writer.queries.GetConfigVersion(context.Background(), tenantID)
 	if err == nil {
 		tx.writer.versions[tenantID] = version
+	} else if !errors.Is(err, ErrNotFound) {
+		tx.writer.failure = err // no savepoint guards this query
 	}
 	return version, err
 }
@@ -51,26 +61,41 @@ func (tx *Tx) AdvanceConfigVersion(ctx context.Context, tenantID string) (int64,
 // because interrupting SQLite would roll back everybody who shares the commit.
 type txConn Tx
 
-func (c *txConn) conn() DBTX {
+// spoilt makes a statement fail without being sent.
+var spoilt = func() context.Context {
+	ctx, cancel := context.WithCancel(context.Background())
+	cancel()
+	return ctx
+}()
+
+// context refuses statements after a failure: the database may have rolled back, and would then commit each by itself.
+func (c *txConn) context() context.Context {
 	if !c.savepoint {
 		c.savepoint = true
 		c.writer.exec("SAVEPOINT caller")
 	}
-	return c.writer.conn
+	if c.failed != nil || c.writer.failure != nil {
+		return spoilt
+	}
+	return context.Background()
 }
 
 func (c *txConn) ExecContext(_ context.Context, query string, args ...any) (sql.Result, error) {
-	return c.conn().ExecContext(context.Background(), query, args...)
+	result, err := c.writer.conn.ExecContext(c.context(), query, args...)
+	c.failed = cmp.Or(c.failed, c.writer.failure, err)
+	return result, c.failed
 }
 
 func (c *txConn) PrepareContext(_ context.Context, query string) (*sql.Stmt, error) {
-	return c.conn().PrepareContext(context.Background(), query)
+	return c.writer.conn.PrepareContext(c.context(), query)
 }
 
 func (c *txConn) QueryContext(_ context.Context, query string, args ...any) (*sql.Rows, error) {
-	return c.conn().QueryContext(context.Background(), query, args...)
+	return c.writer.conn.QueryContext(c.context(), query, args...)
 }
 
 func (c *txConn) QueryRowContext(_ context.Context, query string, args ...any) *sql.Row {
-	return c.conn().QueryRowContext(context.Background(), query, args...)
+	row := c.writer.conn.QueryRowContext(c.context(), query, args...)
+	c.failed = cmp.Or(c.failed, row.Err())
+	return row
 }

@@ -1,11 +1,13 @@
 package store
 
 import (
+	"cmp"
 	"context"
 	"database/sql"
 	"errors"
 	"fmt"
 	"runtime/debug"
+	"slices"
 	"sync"
 )
 
@@ -38,28 +40,25 @@ type job struct {
 // writer owns the one connection that writes.
 type writer struct {
 	store   *Store
-	db      *sql.DB
 	jobs    chan *job
 	stopped chan struct{}
 	closing sync.RWMutex
 	closed  bool
 
 	// The rest belongs to the writer's goroutine.
-	conn     DBTX
+	// It keeps one connection, so plain BEGIN and COMMIT statements span those between them. Unlike
+	// with a sql.Tx, statements stay prepared from one commit to the next. It is nil after a failure.
+	held     *sql.Conn
+	conn     *prepared
 	queries  *Queries
 	chains   map[string]*chain
 	versions map[string]int64
 	failure  error // what spoiled the commit under way
 }
 
-func startWriter(s *Store, db *sql.DB) *writer {
-	// The pool has one connection, so plain BEGIN and COMMIT statements span the statements between
-	// them. Unlike a sql.Tx, that keeps statements prepared from one commit to the next.
-	conn := newPrepared(db)
-	w := &writer{
-		store: s, db: db, jobs: make(chan *job, maxBatch), stopped: make(chan struct{}),
-		conn: conn, queries: New(conn), chains: map[string]*chain{}, versions: map[string]int64{},
-	}
+func startWriter(s *Store) *writer {
+	s.writers.SetMaxIdleConns(0) // a connection that the writer gives up is closed
+	w := &writer{store: s, jobs: make(chan *job, maxBatch), stopped: make(chan struct{}), chains: map[string]*chain{}, versions: map[string]int64{}}
 	go w.run()
 	return w
 }
@@ -74,7 +73,7 @@ func (w *writer) submit(j *job) error {
 	return nil
 }
 
-func (w *writer) close() error {
+func (w *writer) stop() {
 	w.closing.Lock()
 	if !w.closed {
 		w.closed = true
@@ -82,11 +81,11 @@ func (w *writer) close() error {
 	}
 	w.closing.Unlock()
 	<-w.stopped
-	return w.db.Close()
 }
 
 func (w *writer) run() {
 	defer close(w.stopped)
+	defer w.disconnect()
 	for first := range w.jobs {
 		batch := w.commit(first)
 		for _, j := range batch {
@@ -97,6 +96,9 @@ func (w *writer) run() {
 				for _, do := range j.tx.afterCommit {
 					do()
 				}
+				for _, topic := range j.tx.topics {
+					w.store.Signal(topic)
+				}
 			}
 			close(j.done)
 		}
@@ -105,10 +107,13 @@ func (w *writer) run() {
 
 // commit runs the first job, and all that arrive meanwhile, in one database transaction.
 func (w *writer) commit(first *job) []*job {
-	w.failure = nil
 	w.forgetHeads()
 	clear(w.versions)
-	w.exec("BEGIN IMMEDIATE")
+	// A connection that broke while idle, as when the database restarted, shows only now.
+	if w.failure = w.begin(); w.failure != nil && w.store.postgres != nil {
+		w.disconnect()
+		w.failure = w.begin()
+	}
 	batch := []*job{first}
 	for i := 0; i < len(batch) && w.failure == nil; i++ {
 		w.perform(batch[i])
@@ -116,13 +121,50 @@ func (w *writer) commit(first *job) []*job {
 			batch = append(batch, <-w.jobs)
 		}
 	}
+	if w.store.postgres != nil && w.failure == nil {
+		if topics := topicsOf(batch); len(topics) > 0 {
+			w.failure = w.broadcast(topics)
+		}
+	}
 	w.exec("COMMIT")
 	if w.failure != nil {
-		// This fails, harmlessly, when the database has rolled back by itself.
-		_, _ = w.conn.ExecContext(context.Background(), "ROLLBACK")
+		w.disconnect()
 		clear(w.chains)
 	}
 	return batch
+}
+
+func topicsOf(batch []*job) (topics []string) {
+	for _, j := range batch {
+		for _, topic := range j.tx.topics {
+			topics = append(topics, string(topic))
+		}
+	}
+	slices.Sort(topics)
+	return slices.Compact(topics)
+}
+
+func (w *writer) begin() (err error) {
+	ctx := context.Background()
+	if w.held == nil {
+		if w.held, err = w.store.writers.Conn(ctx); err != nil {
+			return err
+		}
+		w.conn = newPrepared(w.held)
+		w.queries = New(w.conn)
+	}
+	_, err = w.held.ExecContext(ctx, w.store.begin)
+	return err
+}
+
+// disconnect undoes whatever is uncommitted. Each step fails, harmlessly, where the database has done so by itself.
+func (w *writer) disconnect() {
+	if w.held != nil {
+		_, _ = w.held.ExecContext(context.Background(), "ROLLBACK")
+		w.conn.close()
+		_ = w.held.Close()
+		w.held = nil
+	}
 }
 
 // perform runs one job. A job that fails is undone alone, and the others still commit.
@@ -132,7 +174,7 @@ func (w *writer) perform(j *job) {
 	}
 	tx := &j.tx
 	*tx = Tx{Queries: New((*txConn)(tx)), Now: w.store.Now(), writer: w}
-	j.err = contain(j.do, tx)
+	j.err = cmp.Or(contain(j.do, tx), tx.failed)
 	if tx.savepoint {
 		if j.err != nil {
 			w.exec("ROLLBACK TO caller")

@@ -11,12 +11,16 @@ import (
 
 type inviteCommand struct {
 	Email     string    `arg:"" help:"The address of a person in the configuration."`
-	PublicURL webOrigin `placeholder:"URL" help:"Where the link points (default: where the folder was last served)."`
+	PublicURL webOrigin `placeholder:"URL" help:"Where the link points (default: where it was last served)."`
 }
 
 func (c *inviteCommand) Run(ctx context.Context, g *globals) error {
 	return g.withExisting(ctx, func(in *installation) error {
-		people, err := identity.New(in.db, in.cache, cmp.Or(c.PublicURL.url, servedAt(in.db.Dir)))
+		served, err := in.servedAt(ctx)
+		if err != nil {
+			return err
+		}
+		people, err := identity.New(in.db, in.cache, cmp.Or(c.PublicURL.url, served))
 		if err != nil {
 			return err
 		}

@@ -17,6 +17,7 @@ import (
 	"github.com/countersign-mcp/countersign/gateway/admin"
 	"github.com/countersign-mcp/countersign/gateway/config"
 	"github.com/countersign-mcp/countersign/gateway/identity"
+	"github.com/countersign-mcp/countersign/store"
 )
 
 type demoCommand struct {
@@ -47,7 +48,7 @@ func (c *demoCommand) Run(ctx context.Context, g *globals) (err error) {
 	}
 	publicURL := cmp.Or(c.PublicURL.url, localURL(addressOf(listener).Port))
 	past := demo.NewClock(clock)
-	s, err := newServer(ctx, dir, settings{publicURL: publicURL, limits: config.DefaultLimits(), drain: time.Second, clock: past.Now}, g.newLogger())
+	s, err := newServer(ctx, store.Place{Dir: dir}, settings{publicURL: publicURL, limits: config.DefaultLimits(), drain: time.Second, clock: past.Now}, g.newLogger())
 	if err != nil {
 		return err
 	}

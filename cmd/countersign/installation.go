@@ -7,12 +7,14 @@ import (
 	"fmt"
 	"io/fs"
 	"log/slog"
+	"net/url"
 	"os"
 	"os/user"
 	"path/filepath"
 	"runtime"
 	"slices"
 	"strconv"
+	"strings"
 	"time"
 
 	"github.com/alecthomas/kong"
@@ -35,9 +37,9 @@ type installation struct {
 	notary *proof.Notary
 }
 
-// openInstallation opens a data folder, and creates it if need be. It completes the pool's options.
-func openInstallation(ctx context.Context, dir string, clock func() time.Time, log *slog.Logger, pool upstream.Options) (*installation, error) {
-	db, err := store.Open(ctx, dir, clock)
+// openInstallation opens an installation, and creates it if need be. It completes the pool's options.
+func openInstallation(ctx context.Context, at store.Place, clock func() time.Time, log *slog.Logger, pool upstream.Options) (*installation, error) {
+	db, err := store.Open(ctx, at, clock)
 	if err != nil {
 		return nil, err
 	}
@@ -71,29 +73,45 @@ func (in *installation) tenant(ctx context.Context, name string) (*snapshot.Snap
 	return in.cache.Named(ctx, cmp.Or(name, config.DefaultTenant))
 }
 
+// servedAt returns the public URL that the installation was last served at, or the default one.
+func (in *installation) servedAt(ctx context.Context) (*url.URL, error) {
+	stored, err := in.db.Read.GetInstallation(ctx)
+	if err != nil || stored.PublicUrl == "" {
+		return localURL(defaultPort), err
+	}
+	return url.Parse(stored.PublicUrl)
+}
+
 func errNothingIn(dir string) error {
-	return fmt.Errorf("nothing is set up in %s: run serve or apply first, or name another folder with --data", dir)
+	return fmt.Errorf("nothing is set up in %s: run serve or apply first, or say where with --data and --database", dir)
 }
 
 // withExisting runs a job on the data folder. It creates none: a mistyped --data must not pass for an empty installation.
 func (g *globals) withExisting(ctx context.Context, job func(*installation) error) error {
-	dir, err := g.dataFolder()
+	at, err := g.place()
+	if err == nil && at.Postgres == "" {
+		err = checkSQLite(at.Dir)
+	}
 	if err != nil {
 		return err
-	}
-	if _, err := os.Stat(filepath.Join(dir, store.DatabaseFile)); errors.Is(err, fs.ErrNotExist) {
-		return errNothingIn(dir)
 	}
 	return g.with(ctx, job)
 }
 
+func checkSQLite(dir string) error {
+	if _, err := os.Stat(filepath.Join(dir, store.DatabaseFile)); errors.Is(err, fs.ErrNotExist) {
+		return errNothingIn(dir)
+	}
+	return nil
+}
+
 // with runs a job on the data folder, which it creates if need be.
 func (g *globals) with(ctx context.Context, job func(*installation) error) error {
-	dir, err := g.dataFolder()
+	at, err := g.place()
 	if err != nil {
 		return err
 	}
-	in, err := openInstallation(ctx, dir, clock, g.log, upstream.Options{})
+	in, err := openInstallation(ctx, at, clock, g.log, upstream.Options{})
 	if err != nil {
 		return err
 	}
@@ -116,12 +134,12 @@ func (t tenantFlag) withTenant(ctx context.Context, g *globals, job func(*instal
 	})
 }
 
-func (g *globals) dataFolder() (string, error) {
+func (g *globals) place() (store.Place, error) {
 	dir := cmp.Or(g.Data, defaultDataFolder())
 	if dir == "" {
-		return "", errors.New("this system user has no home folder: name a data folder with --data")
+		return store.Place{}, errors.New("this system user has no home folder: name a data folder with --data")
 	}
-	return kong.ExpandPath(dir), nil
+	return store.Place{Dir: kong.ExpandPath(dir), Postgres: strings.TrimSpace(g.Database)}, nil
 }
 
 // defaultDataFolder follows each system's convention. It is empty for a user with no home.

@@ -43,11 +43,15 @@ type commands struct {
 		Key        auditKeyCommand        `cmd:"" help:"Print the public key that checks checkpoints, receipts and exports."`
 		Receipt    auditReceiptCommand    `cmd:"" help:"Print the receipt for a consent."`
 	} `cmd:"" help:"The audit log."`
+	Backup  backupCommand  `cmd:"" help:"Write a consistent copy of the database and its key, also while serving."`
+	Restore restoreCommand `cmd:"" help:"Put a backup in place. It ends every open request, grant and browser session."`
+	Move    moveCommand    `cmd:"" help:"Move the data folder's SQLite database into the empty one that --database names."`
 }
 
 // globals are the flags of every command, and where it writes.
 type globals struct {
 	Data      string           `placeholder:"DIR" help:"The data folder (default: ${data})."`
+	Database  string           `placeholder:"URL" help:"A PostgreSQL database, as postgres://…, in place of SQLite in the data folder."`
 	LogLevel  slog.Level       `default:"info" placeholder:"LEVEL" help:"Least level to log: debug, info, warn or error (default: ${default})."`
 	LogFormat string           `default:"text" enum:"text,json" help:"Log as text or json."`
 	Version   kong.VersionFlag `env:"-" help:"Print the version."`

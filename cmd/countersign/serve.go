@@ -23,8 +23,6 @@ const (
 
 	// lockFile is locked for as long as the folder is served. The system releases it however the process ends.
 	lockFile = "serve.lock"
-	// publicURLFile tells other commands where the folder was last served, for the links that they print.
-	publicURLFile = "public-url"
 )
 
 type serveCommand struct {
@@ -37,7 +35,7 @@ type serveCommand struct {
 }
 
 func (c *serveCommand) Run(ctx context.Context, g *globals) error {
-	dir, err := g.dataFolder()
+	at, err := g.place()
 	if err != nil {
 		return err
 	}
@@ -54,13 +52,15 @@ func (c *serveCommand) Run(ctx context.Context, g *globals) error {
 		}
 		defer metrics.Close()
 	}
-	unlock, err := lockFolder(dir)
-	if err != nil {
-		return err
+	if at.Postgres == "" {
+		unlock, err := lockFolder(at.Dir)
+		if err != nil {
+			return err
+		}
+		defer unlock()
 	}
-	defer unlock()
 
-	s, err := newServer(ctx, dir, c.settings(listener), g.log)
+	s, err := newServer(ctx, at, c.settings(listener), g.log)
 	if err != nil {
 		return err
 	}
@@ -71,9 +71,6 @@ func (c *serveCommand) Run(ctx context.Context, g *globals) error {
 }
 
 func (c *serveCommand) serve(ctx context.Context, g *globals, s *server, listener net.Listener) error {
-	if err := os.WriteFile(filepath.Join(s.db.Dir, publicURLFile), []byte(s.publicURL.String()+"\n"), 0o600); err != nil {
-		return err
-	}
 	link, err := s.identity.SetupLink(ctx)
 	if err != nil {
 		return err
@@ -135,16 +132,7 @@ func lockFolder(dir string) (unlock func(), err error) {
 	case err != nil:
 		return nil, fmt.Errorf("data folder: %w", err)
 	case !locked:
-		return nil, fmt.Errorf("another countersign is already serving %s, at %s: stop it, or give --data another folder", dir, servedAt(dir))
+		return nil, fmt.Errorf("another countersign is already serving %s: stop it, or give --data another folder", dir)
 	}
 	return func() { _ = lock.Close() }, nil
-}
-
-// servedAt returns the public URL that the folder was last served at, or the default one.
-func servedAt(dir string) *url.URL {
-	last := webOrigin{localURL(defaultPort)}
-	if text, err := os.ReadFile(filepath.Join(dir, publicURLFile)); err == nil { //nolint:gosec // the operator's folder
-		_ = last.UnmarshalText(text)
-	}
-	return last.url
 }

@@ -43,7 +43,7 @@ func TestOneFolderHasOneGateway(t *testing.T) {
 	sh := newShell(t)
 	first, _ := sh.serve()
 	site, path := first.await(`(\S+)/setup/`), first.await(`/setup/\w+`)
-	contains(t, sh.fails(exitFailed, "serve", "--listen", "0"), "already serving "+sh.data, site)
+	contains(t, sh.fails(exitFailed, "serve", "--listen", "0"), "already serving "+sh.data)
 	contains(t, send(http.DefaultClient, must(http.NewRequestWithContext(t.Context(), http.MethodGet, site+path, nil))), "200 OK", "Set up Countersign")
 
 	first.interrupt()

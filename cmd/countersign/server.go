@@ -22,6 +22,7 @@ import (
 	"github.com/countersign-mcp/countersign/gateway/report"
 	"github.com/countersign-mcp/countersign/gateway/upstream"
 	"github.com/countersign-mcp/countersign/handlers"
+	"github.com/countersign-mcp/countersign/store"
 	"github.com/countersign-mcp/countersign/web"
 )
 
@@ -51,10 +52,10 @@ type server struct {
 	draining chan struct{}
 }
 
-// newServer opens a data folder that no other server has open.
-func newServer(ctx context.Context, dir string, set settings, log *slog.Logger) (s *server, err error) {
+// newServer opens an installation to serve it. With SQLite, no other server may have it open.
+func newServer(ctx context.Context, at store.Place, set settings, log *slog.Logger) (s *server, err error) {
 	s = &server{settings: set, log: log, draining: make(chan struct{})}
-	s.installation, err = openInstallation(ctx, dir, set.clock, log, upstream.Options{
+	s.installation, err = openInstallation(ctx, at, set.clock, log, upstream.Options{
 		MaxResult: int(set.limits.ResultBytes), MaxChildren: set.limits.Children, Idle: set.limits.Idle, InUse: s.hasOpenRequest,
 	})
 	if err != nil {
@@ -98,6 +99,10 @@ func (s *server) wire(ctx context.Context) (err error) {
 	pages.Mount(front.Console)
 	s.http = front.HTTPServer()
 
+	s.workers = append(s.workers, func(ctx context.Context) { s.db.Attend(ctx, s.log) })
+	if err := s.db.Join(ctx, s.publicURL.String()); err != nil {
+		return err
+	}
 	return s.approvals.Recover(ctx)
 }
 

@@ -52,7 +52,7 @@ func (c change) move(ctx context.Context, r *Request, to State) error {
 	moved, err := c.MoveRequest(ctx, store.MoveRequestParams{
 		TenantID: r.TenantID, ID: r.ID, FromState: string(r.State), State: string(to), GrantID: r.GrantID, Reason: r.Reason,
 		ExpiresAt: store.Millis(r.ExpiresAt), DecidedAt: store.Millis(r.DecidedAt),
-		ClaimedAt: store.Millis(r.ClaimedAt), EndedAt: store.Millis(r.EndedAt),
+		ClaimedAt: store.Millis(r.ClaimedAt), EndedAt: store.Millis(r.EndedAt), Replica: c.tx.Replica(),
 	})
 	if err != nil {
 		return err

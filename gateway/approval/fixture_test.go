@@ -16,6 +16,7 @@ import (
 	"github.com/countersign-mcp/countersign/gateway/snapshot"
 	"github.com/countersign-mcp/countersign/gateway/wire"
 	"github.com/countersign-mcp/countersign/store"
+	"github.com/countersign-mcp/countersign/store/storetest"
 )
 
 // A gate is a tenant with one held tool, one agent, and one person who approves.
@@ -61,6 +62,8 @@ func (g *gate) refused(err error, want fault.Code) {
 
 func (g *gate) restart(limits config.Limits) {
 	g.t.Helper()
+	g.DB = storetest.OpenAt(g.t, g.DB.Dir, g.Clock)
+	g.Cache = snapshot.NewCache(g.DB)
 	people, err := identity.New(g.DB, g.Cache, &url.URL{Scheme: "http", Host: "localhost"})
 	g.must(err)
 	g.Service = approval.New(g.DB, g.Cache, people, limits, slog.New(slog.DiscardHandler))

@@ -57,7 +57,7 @@ func (c change) join(ctx context.Context, o opening, latest *Request) (*Request,
 		if strings.HasPrefix(o.caller.Continues, twin.ID) {
 			return twin, nil
 		}
-		if joined == nil && twin.joinable(c.now) {
+		if joined == nil && twin.joinable(c.now, c.tx.Replica()) {
 			joined = twin
 		}
 	}
@@ -65,12 +65,13 @@ func (c change) join(ctx context.Context, o opening, latest *Request) (*Request,
 }
 
 // joinable is asked of a request whose outcome no caller has heard.
-func (r *Request) joinable(now time.Time) bool {
+func (r *Request) joinable(now time.Time, replica string) bool {
 	switch {
 	case r.State == Revoked:
 		return false // the next call is judged afresh
-	case !r.Held && now.Before(r.WaitingUntil):
-		return false // its caller is still there, so this is a second call and no retry
+	case !r.Held && now.Before(r.WaitingUntil) && r.replica == replica:
+		// Its caller is still here, so this is a second call and no retry. Another process's may have died with it.
+		return false
 	case r.State == Denied && now.Before(r.ExpiresAt):
 		return true // the agent was told that it has until then, and should learn the reason
 	default:

@@ -75,6 +75,8 @@ type Request struct {
 	serverID, sessionID, callHash, digest, target string
 	// waited is how long it had been pending when it was last chased.
 	waited config.Duration
+	// replica is the process that last changed its state.
+	replica string
 }
 
 // FromRow reads a stored request.
@@ -89,7 +91,7 @@ func FromRow(row store.Request) (*Request, error) {
 		ClaimedAt: store.Time(row.ClaimedAt), EndedAt: store.Time(row.EndedAt),
 		HeardAt: store.Time(row.HeardAt), WaitingUntil: store.Time(row.WaitingUntil),
 		serverID: row.ServerID, sessionID: row.SessionID, callHash: row.CallHash, digest: row.InputDigest, target: row.Target,
-		waited: config.Duration(time.Duration(row.Waited) * time.Millisecond),
+		waited: config.Duration(time.Duration(row.Waited) * time.Millisecond), replica: row.Replica,
 	}
 	if err := json.Unmarshal([]byte(row.Verdict), &r.Verdict); err != nil {
 		return nil, fmt.Errorf("reading the verdict of %s: %w", row.ID, err)

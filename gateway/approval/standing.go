@@ -27,6 +27,26 @@ func Reconcile(ctx context.Context, db *store.Store, tx *store.Tx, snap *snapsho
 	return err
 }
 
+// EndAll revokes every grant of a tenant, and ends every request that is open.
+func EndAll(ctx context.Context, db *store.Store, tx *store.Tx, snap *snapshot.Snapshot, reason string) error {
+	c := change{records: records{Queries: tx.Queries, keys: db.Keys, snap: snap}, tx: tx, now: tx.Now}
+	requests, err := fromRows(c.ListOpenRequests(ctx, snap.ID))
+	for i := 0; i < len(requests) && err == nil; i++ {
+		err = c.end(ctx, requests[i], Revoked, reason)
+	}
+	if err != nil {
+		return err
+	}
+	grants, err := c.ListLiveGrants(ctx, snap.ID, store.Millis(c.now))
+	for i := 0; i < len(grants) && err == nil; i++ {
+		var origin *Request
+		if origin, err = c.request(ctx, grants[i].RequestID); err == nil {
+			err = c.revokeGrant(ctx, grants[i], origin, reason)
+		}
+	}
+	return err
+}
+
 // lapse returns why the configuration no longer backs a request, or "" if it does. Approval is not
 // authorization: this checks access, definition, policy and approvers all over again.
 func (db records) lapse(ctx context.Context, r *Request) (string, error) {

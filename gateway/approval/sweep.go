@@ -7,19 +7,19 @@ import (
 	"github.com/countersign-mcp/countersign/store"
 )
 
-// Recover ends, as unknown, the calls that were running when the gateway last stopped. Call it before serving.
+// Recover ends, as unknown, the calls that were running in a process that is gone.
 func (s *Service) Recover(ctx context.Context) error {
-	running, err := fromRows(s.db.Read.ListRunningRequests(ctx))
-	for i := 0; i < len(running) && err == nil; i++ {
-		r := running[i]
-		err = s.write(ctx, r.TenantID, func(c change) error {
+	orphans, err := s.db.Read.ListOrphanedRequests(ctx, s.db.Replica)
+	for i := 0; i < len(orphans) && err == nil; i++ {
+		err = s.write(ctx, orphans[i].TenantID, func(c change) error {
+			r, err := c.request(ctx, orphans[i].ID)
+			if err != nil || r.State != Running || r.replica != orphans[i].Replica { // another replica was quicker
+				return err
+			}
 			return c.end(ctx, r, Unknown, "the gateway stopped while the call was running")
 		})
 	}
-	if err != nil {
-		return err
-	}
-	return s.db.Write(ctx, func(tx *store.Tx) error { return tx.ForgetWaiters(ctx) })
+	return err
 }
 
 // Run sweeps every second until the context ends.
@@ -38,10 +38,13 @@ func (s *Service) Run(ctx context.Context) {
 	}
 }
 
-// Sweep ends requests that are past their deadline, chases those that nobody decides, and erases what has been kept long enough.
+// Sweep ends requests that are past their deadline or orphaned, chases those that nobody decides, and erases what has been kept long enough.
 func (s *Service) Sweep(ctx context.Context) error {
 	// This also notices what other processes have changed, and wakes the console.
 	if _, err := s.cache.All(ctx); err != nil {
+		return err
+	}
+	if err := s.Recover(ctx); err != nil {
 		return err
 	}
 	now := store.Millis(s.db.Now())

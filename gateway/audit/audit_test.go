@@ -54,7 +54,8 @@ func TestVerifyNamesTheFirstBadRecord(t *testing.T) {
 			for i := 1; i <= 5; i++ {
 				add(n, audit.Event{Event: audit.ToolStarted, Tool: fmt.Sprint("tool", i)})
 			}
-			if err := storetest.Tamper(t, n.DB.Dir, `DROP TRIGGER events_no_update; DROP TRIGGER events_no_delete; `+tamper); err != nil {
+			storetest.Unguard(t, n.DB.Dir, "events")
+			if err := storetest.Tamper(t, n.DB.Dir, tamper); err != nil {
 				t.Fatal(err)
 			}
 			head, err := audit.Verify(t.Context(), n.DB, n.ID, audit.Head{})

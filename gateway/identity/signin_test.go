@@ -138,8 +138,12 @@ func TestSecretsAreNotInTheDataFolder(t *testing.T) {
 	pending := must(f.ids.ChoosePassword(t.Context(), f.open(link), identity.Applicant{}, password))
 	f.refused(errOf(f.signIn(password, password, "123456")), fault.Invalid, "not right")
 
+	backup := filepath.Join(t.TempDir(), "backup") // of whichever database is under test
+	if err := f.DB.Backup(t.Context(), backup); err != nil {
+		t.Fatal(err)
+	}
 	var disk []byte
-	for _, name := range must(filepath.Glob(filepath.Join(f.DB.Dir, "*"))) {
+	for _, name := range append(must(filepath.Glob(filepath.Join(f.DB.Dir, "*"))), backup) {
 		disk = append(disk, must(os.ReadFile(name))...)
 	}
 	if !bytes.Contains(disk, []byte("$argon2id$")) {

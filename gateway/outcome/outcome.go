@@ -51,6 +51,11 @@ func Crowded(limit string) wire.Object {
 		"Ask your user to have the earlier requests decided, and then call again.", limit)
 }
 
+// Unwell is for a call that the gateway is in no state to take.
+func Unwell(cause string) wire.Object {
+	return failure("NOT RUN. The gateway refused this call: %s.\nCall again later, and tell your user that the gateway needs its operator.", cause)
+}
+
 // Unrecorded is for a call that could not be put on record.
 func Unrecorded() wire.Object {
 	return failure("NOT RUN. The gateway could not write its audit log, so this attempt ran nothing.\n" +

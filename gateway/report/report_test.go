@@ -75,8 +75,8 @@ func TestTheChainStatusNoticesTampering(t *testing.T) {
 		statement string
 		bad       int64
 	}{
-		"an edit":    {`DROP TRIGGER events_no_update; UPDATE events SET record = replace(record, 'refund', 'payout') WHERE seq = 2`, 2},
-		"a lost end": {`DROP TRIGGER events_no_delete; DELETE FROM events WHERE seq > 2`, 3},
+		"an edit":    {`UPDATE events SET record = replace(record, 'refund', 'payout') WHERE seq = 2`, 2},
+		"a lost end": {`DELETE FROM events WHERE seq > 2`, 3},
 	} {
 		t.Run(name, func(t *testing.T) {
 			o := newOffice(t)
@@ -89,6 +89,7 @@ func TestTheChainStatusNoticesTampering(t *testing.T) {
 			if got := chain(); got.Broken != nil || got.Verified != 4 || got.Length != 4 {
 				t.Fatalf("before: %+v", got)
 			}
+			storetest.Unguard(t, o.DB.Dir, "events")
 			if err := storetest.Tamper(t, o.DB.Dir, c.statement); err != nil {
 				t.Fatal(err)
 			}

@@ -1,10 +1,27 @@
 -- +goose Up
 -- Times are Unix milliseconds, with 0 for "not yet". Durations are milliseconds.
 
+-- One row, about the installation as a whole.
+CREATE TABLE installation (
+    -- Derived from the key, to tell a wrong one. Empty until the first start.
+    key_check  TEXT   NOT NULL,
+    -- Where it was last served, for the links that commands print.
+    public_url TEXT   NOT NULL,
+    -- Counts the commits that had news for other replicas, so that one who missed some can tell.
+    signals    BIGINT NOT NULL
+);
+INSERT INTO installation VALUES ('', '', 0);
+
+-- The processes that serve. One whose count stands still is struck off by the others.
+CREATE TABLE replicas (
+    id    TEXT   NOT NULL PRIMARY KEY,
+    beats BIGINT NOT NULL
+);
+
 CREATE TABLE tenants (
     id             TEXT   NOT NULL PRIMARY KEY,
     name           TEXT   NOT NULL UNIQUE,
-    -- Salts the hashes of arguments. Sealed, so it also proves that the key file fits.
+    -- Salts the hashes of arguments.
     sealed_secret  BYTEA  NOT NULL,
     -- Moves with every change to the tenant's config_items.
     config_version BIGINT NOT NULL,
@@ -90,6 +107,8 @@ CREATE TABLE requests (
     -- How long it had been pending when it was last chased, and when a reminder or an escalation is next due.
     waited         BIGINT  NOT NULL,
     chase_at       BIGINT  NOT NULL,
+    -- The process that last changed its state: for a running request, the one that runs it.
+    replica        TEXT    NOT NULL,
     PRIMARY KEY (tenant_id, id),
     UNIQUE (tenant_id, call_hash, attempt)
 );
@@ -97,6 +116,7 @@ CREATE TABLE requests (
 CREATE INDEX requests_open ON requests (tenant_id, ended_at, agent_id, state, input_size) WHERE ended_at = 0;
 CREATE INDEX requests_due ON requests (expires_at) WHERE ended_at = 0;
 CREATE INDEX requests_to_chase ON requests (chase_at) WHERE chase_at > 0 AND state = 'pending';
+CREATE INDEX requests_running ON requests (state, replica) WHERE state = 'running';
 CREATE INDEX requests_unheard ON requests (tenant_id, call_hash, heard_at, attempt) WHERE heard_at = 0;
 CREATE INDEX requests_reviewed ON requests (tenant_id, call_hash, claimed_at, attempt, state)
     WHERE (state = 'unknown' OR (grant_id = '' AND claimed_at > 0));

@@ -3,10 +3,10 @@ INSERT INTO requests (
     tenant_id, id, state, user_id, agent_id, client_id, client_name, session_id, server_id, server_name, tool, risk,
     call_hash, attempt, input_hash, input_summary, input_size, input_digest, guardrails, verdict, target, admin_fallback, held,
     grant_id, twin_id, asked_again, reason, created_at, expires_at, decided_at, claimed_at, ended_at, heard_at, waiting_until,
-    waited, chase_at
+    waited, chase_at, replica
 ) VALUES (
     $1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14, $15, $16, $17, $18, $19, $20, $21, $22,
-    $23, $24, $25, $26, $27, $28, $29, $30, $31, $32, $33, $34, $35, $36
+    $23, $24, $25, $26, $27, $28, $29, $30, $31, $32, $33, $34, $35, $36, $37
 );
 
 -- name: GetRequest :one
@@ -14,7 +14,7 @@ SELECT * FROM requests WHERE tenant_id = $1 AND id = $2;
 
 -- name: MoveRequest :execrows
 UPDATE requests
-SET state = $3, grant_id = $4, reason = $5, expires_at = $6, decided_at = $7, claimed_at = $8, ended_at = $9
+SET state = $3, grant_id = $4, reason = $5, expires_at = $6, decided_at = $7, claimed_at = $8, ended_at = $9, replica = $10
 WHERE tenant_id = $1 AND id = $2 AND state = sqlc.arg(from_state);
 
 -- name: SetRequestWaiting :exec
@@ -22,9 +22,6 @@ UPDATE requests SET waiting_until = $3 WHERE tenant_id = $1 AND id = $2;
 
 -- name: SetRequestHeard :exec
 UPDATE requests SET heard_at = $3, waiting_until = 0 WHERE tenant_id = $1 AND id = $2;
-
--- name: ForgetWaiters :exec
-UPDATE requests SET waiting_until = 0 WHERE heard_at = 0 AND waiting_until > 0;
 
 -- name: LatestTwin :one
 SELECT * FROM requests WHERE tenant_id = $1 AND call_hash = $2 ORDER BY attempt DESC LIMIT 1;
@@ -60,8 +57,8 @@ SELECT * FROM requests WHERE chase_at > 0 AND state = 'pending' AND chase_at <= 
 -- name: SetRequestChase :exec
 UPDATE requests SET waited = $3, chase_at = $4 WHERE tenant_id = $1 AND id = $2;
 
--- name: ListRunningRequests :many
-SELECT * FROM requests WHERE ended_at = 0 AND state = 'running';
+-- name: ListOrphanedRequests :many
+SELECT * FROM requests WHERE state = 'running' AND replica <> $1 AND replica NOT IN (SELECT id FROM replicas);
 
 -- name: PutPayload :exec
 INSERT INTO payloads (tenant_id, request_id, kind, erase_at, sealed) VALUES ($1, $2, $3, $4, $5)

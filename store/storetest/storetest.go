@@ -1,8 +1,13 @@
-// Package storetest opens real stores for tests.
+// Package storetest opens real stores for tests. They use SQLite, unless COUNTERSIGN_TEST_POSTGRES
+// holds a database's URL: then each data folder has a schema of its own there.
 package storetest
 
 import (
+	"crypto/sha256"
 	"database/sql"
+	"fmt"
+	"net/url"
+	"os"
 	"path/filepath"
 	"sync/atomic"
 	"testing"
@@ -10,6 +15,9 @@ import (
 
 	"github.com/countersign-mcp/countersign/store"
 )
+
+// Postgres is the URL of the database under test, or empty for SQLite.
+var Postgres = os.Getenv("COUNTERSIGN_TEST_POSTGRES")
 
 // Clock stands still until a test moves it.
 type Clock struct{ elapsed atomic.Int64 }
@@ -32,7 +40,7 @@ func Open(t testing.TB) (*store.Store, *Clock) {
 // OpenAt opens a given folder, as a restart or a second process would.
 func OpenAt(t testing.TB, dir string, clock *Clock) *store.Store {
 	t.Helper()
-	db, err := store.Open(t.Context(), dir, clock.Now)
+	db, err := store.Open(t.Context(), Place(t, dir), clock.Now)
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -44,10 +52,33 @@ func OpenAt(t testing.TB, dir string, clock *Clock) *store.Store {
 	return db
 }
 
-// Tamper runs SQL behind the store's back, as somebody with the database file could.
-func Tamper(t testing.TB, dir, statements string) error {
+// Place returns where a folder's data is.
+func Place(t testing.TB, dir string) store.Place {
 	t.Helper()
-	db, err := sql.Open("sqlite", "file:"+filepath.Join(dir, store.DatabaseFile)+"?_pragma=busy_timeout(10000)")
+	if Postgres == "" {
+		return store.Place{Dir: dir}
+	}
+	address, err := url.Parse(Postgres)
+	if err != nil {
+		t.Fatal(err)
+	}
+	schema, query := fmt.Sprintf("test_%.8x", sha256.Sum256([]byte(dir))), address.Query()
+	query.Set("search_path", schema)
+	address.RawQuery = query.Encode()
+	place := store.Place{Dir: dir, Postgres: address.String()}
+	if err := run(t, place, `CREATE SCHEMA IF NOT EXISTS `+schema); err != nil {
+		t.Fatal(err)
+	}
+	return place
+}
+
+func run(t testing.TB, place store.Place, statements string) error {
+	t.Helper()
+	driver, address := "pgx", place.Postgres
+	if address == "" {
+		driver, address = "sqlite", "file:"+filepath.Join(place.Dir, store.DatabaseFile)+"?_pragma=busy_timeout(10000)"
+	}
+	db, err := sql.Open(driver, address)
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -56,14 +87,35 @@ func Tamper(t testing.TB, dir, statements string) error {
 	return err
 }
 
+// Tamper runs SQL behind the store's back, as somebody with access to the database could.
+func Tamper(t testing.TB, dir, statements string) error {
+	t.Helper()
+	return run(t, Place(t, dir), statements)
+}
+
+// inDialect runs the statements that suit the database under test.
+func inDialect(t testing.TB, dir, sqlite, postgres string) {
+	t.Helper()
+	if Postgres != "" {
+		sqlite = postgres
+	}
+	if err := Tamper(t, dir, sqlite); err != nil {
+		t.Fatal(err)
+	}
+}
+
+// Unguard lets an append-only table be changed.
+func Unguard(t testing.TB, dir, table string) {
+	t.Helper()
+	inDialect(t, dir, fmt.Sprintf(`DROP TRIGGER %[1]s_no_update; DROP TRIGGER %[1]s_no_delete`, table), `DROP TRIGGER append_only ON `+table)
+}
+
 // BreakLog makes every append to the log fail, until mend is called.
 func BreakLog(t testing.TB, dir string) (mend func()) {
 	t.Helper()
-	run := func(statement string) {
-		if err := Tamper(t, dir, statement); err != nil {
-			t.Fatal(err)
-		}
+	inDialect(t, dir, `CREATE TRIGGER broken_log BEFORE INSERT ON events BEGIN SELECT RAISE(ABORT, 'the disk is full'); END`,
+		`ALTER TABLE events ADD CONSTRAINT "the disk is full" CHECK (FALSE) NOT VALID`)
+	return func() {
+		inDialect(t, dir, `DROP TRIGGER broken_log`, `ALTER TABLE events DROP CONSTRAINT "the disk is full"`)
 	}
-	run(`CREATE TRIGGER broken_log BEFORE INSERT ON events BEGIN SELECT RAISE(ABORT, 'the disk is full'); END`)
-	return func() { run(`DROP TRIGGER broken_log`) }
 }

@@ -1,0 +1,40 @@
+package e2e
+
+import (
+	"net/http"
+	"path/filepath"
+	"regexp"
+	"testing"
+)
+
+func TestARestoreRevivesNothingThatWasSpent(t *testing.T) {
+	t.Parallel()
+	o := openOffice(t)
+	token, nightToken := o.token("support-bot"), o.token("night-bot")
+	bot, night, person := o.connect(client{token: token}), o.connect(client{token: nightToken}), o.enrol(controller)
+	once := bot.call("refund", `{"amount":25}`).is("pending")
+	person.approve(once, "once").accepted()
+	person.approve(night.call("close_account", `{}`).is("pending"), "30m").accepted()
+	invitation := o.invite(treasurer)
+
+	file := filepath.Join(o.home, "backup")
+	o.run("backup", file)
+	bot.call("refund", `{"amount":25}`).is("approved")
+	contains(t, "a restore while serving", o.try("restore", file).stderr, "already serving")
+	o.process.stop()
+	replaced := regexp.MustCompile(`now in (.*)\.`).FindStringSubmatch(o.run("restore", file))[1]
+	contains(t, "the replaced log", o.log("--data", replaced).column("event"), "mcp.tool.executed")
+
+	o.serve()
+	bot, night = o.connect(client{token: token}), o.connect(client{token: nightToken})
+	contains(t, "the spent approval", bot.call("countersign_resume", `{"request_id":"`+once+`"}`).text(), "restored from a backup")
+	bot.call("refund", `{"amount":25}`).is("pending")
+	night.call("close_account", `{"note":"under the grant"}`).is("pending")
+	o.bank.ran(`refund {"amount":25}`)
+	o.visitor().get(invitation).is(http.StatusNotFound)
+	omits(t, "the old browser's page", person.get("/requests/"+once).text(), "refund")
+	person.signIn(controller)
+	contains(t, "the request's page", person.get("/requests/"+once).text(), "refund")
+	contains(t, "the log", o.log().column("event"), "installation.restored")
+	o.run("audit", "verify")
+}

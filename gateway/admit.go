@@ -1,0 +1,35 @@
+package gateway
+
+import (
+	"fmt"
+	"net/http"
+
+	"github.com/countersign-mcp/countersign/gateway/outcome"
+	"github.com/countersign-mcp/countersign/gateway/wire"
+)
+
+// checkRate counts what the agent would have a server do.
+func (x *exchange) checkRate() error {
+	agent := x.principal.Agent
+	if x.method.events == nil || x.rates.Allow(agent.ID, agent.RateLimit, x.opts.DB.Now()) {
+		return nil
+	}
+	x.reply.Header().Set("Retry-After", "1")
+	return x.turnAway(fmt.Sprintf("this agent is past its rate limit of %d calls a second", agent.RateLimit), outcome.Throttled, http.StatusTooManyRequests)
+}
+
+// checkRoom keeps the last of the disk for people's decisions, and for the records of the calls under way.
+func (x *exchange) checkRoom() error {
+	if x.method.events == nil || !x.opts.DB.Cramped() {
+		return nil
+	}
+	return x.turnAway("the gateway's disk is nearly full", outcome.Unwell, http.StatusOK)
+}
+
+// turnAway refuses a tool call with a result, and any other request with an error under the status.
+func (x *exchange) turnAway(cause string, result func(cause string) wire.Object, status int) error {
+	if x.message.Method == wire.MethodCallTool {
+		return &refusal{event: x.method.events.refused, cause: cause, result: result(cause)}
+	}
+	return &refusal{event: x.method.events.refused, cause: cause, status: status, rpc: wire.Errorf(wire.CodeInvalidRequest, "%s", cause)}
+}

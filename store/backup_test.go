@@ -1,0 +1,77 @@
+package store_test
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"github.com/countersign-mcp/countersign/store"
+	"github.com/countersign-mcp/countersign/store/storetest"
+)
+
+// fill writes more rows than one statement copies, and a value of every type.
+func fill(t *testing.T, db *store.Store) {
+	t.Helper()
+	must(t, db.Write(t.Context(), func(tx *store.Tx) (err error) {
+		for i := range 70 {
+			err = errors.Join(err, addTenant(t, db, tx, fmt.Sprint(i)))
+		}
+		return errors.Join(err, tx.PutInvitation(t.Context(), store.PutInvitationParams{TenantID: "0", TokenHash: "007", IsSetup: true, ExpiresAt: 1 << 60}))
+	}))
+}
+
+func expectFilled(t *testing.T, db *store.Store) {
+	t.Helper()
+	if tenants, events := counts(t, db); tenants != 70 || events != 70 {
+		t.Errorf("got %d rows and %d events", tenants, events)
+	}
+	if row, err := db.Read.FindInvitation(t.Context(), "007", 0); err != nil || !row.IsSetup || row.SealedDraft != nil || row.ExpiresAt != 1<<60 {
+		t.Errorf("got %+v, %v", row, err)
+	}
+	tenant, err := db.Read.GetTenant(t.Context(), "69")
+	must(t, err)
+	_, err = db.Keys.TenantSecret(tenant)
+	must(t, err)
+}
+
+func backUp(t *testing.T) (*store.Store, *storetest.Clock, string) {
+	t.Helper()
+	db, clock := storetest.Open(t)
+	fill(t, db)
+	path := filepath.Join(t.TempDir(), "backup")
+	must(t, db.Backup(t.Context(), path))
+	return db, clock, path
+}
+
+func unchanged(*store.Store) error { return nil }
+
+func TestABackupIsOneFileThatRestoresWhole(t *testing.T) {
+	db, clock, path := backUp(t)
+	if files, _ := os.ReadDir(filepath.Dir(path)); len(files) != 1 {
+		t.Errorf("got %v", files)
+	}
+	if err := db.Backup(t.Context(), path); err == nil || !strings.Contains(err.Error(), "exists") {
+		t.Errorf("got %v", err)
+	}
+	dir := t.TempDir()
+	_, err := store.Restore(t.Context(), path, storetest.Place(t, dir), clock.Now, unchanged)
+	must(t, err)
+	expectFilled(t, storetest.OpenAt(t, dir, clock))
+}
+
+func TestARestoreThatFailsChangesNothing(t *testing.T) {
+	_, clock, path := backUp(t)
+	whole, err := os.ReadFile(path)
+	must(t, err)
+	for cause, content := range map[string][]byte{"not a whole backup": whole[:len(whole)/2], "is not a whole": []byte("hello"), "backup of Countersign": nil, "amending": whole} {
+		must(t, os.WriteFile(path, content, 0o600))
+		dir := t.TempDir()
+		_, err := store.Restore(t.Context(), path, storetest.Place(t, dir), clock.Now, func(*store.Store) error { return errors.New("amending") })
+		if files, _ := os.ReadDir(dir); err == nil || !strings.Contains(err.Error(), cause) || len(files) > 0 {
+			t.Errorf("got %v, leaving %v; want %q", err, files, cause)
+		}
+	}
+}

@@ -1,0 +1,107 @@
+package store
+
+import (
+	"context"
+	"database/sql"
+	"errors"
+	"fmt"
+	"strings"
+)
+
+// copyRows copies a whole installation, as it is at one moment, into an empty database of the same format, all or nothing.
+// One of the two is SQLite, which remembers the order that the tables were made in: each after those that it refers to.
+func copyRows(ctx context.Context, from, to *database) error {
+	lite := from
+	if from.postgres != nil {
+		lite = to
+	}
+	var tables string
+	if err := lite.readers.QueryRowContext(ctx, `SELECT group_concat(name, ' ' ORDER BY rowid) FROM sqlite_schema
+		WHERE type = 'table' AND name NOT IN ('goose_db_version', 'sqlite_sequence', 'replicas') AND name NOT LIKE 'sqlite_stat%'`).Scan(&tables); err != nil {
+		return err
+	}
+	source, err := from.readers.BeginTx(ctx, &sql.TxOptions{ReadOnly: true, Isolation: sql.LevelRepeatableRead})
+	if err != nil {
+		return err
+	}
+	defer source.Rollback() //nolint:errcheck // it only read
+	target, err := to.writers.BeginTx(ctx, nil)
+	if err != nil {
+		return err
+	}
+	defer target.Rollback() //nolint:errcheck // this fails after a commit
+
+	// A process that has opened the database has left its key's mark, even if it has stored nothing yet.
+	if _, err := target.ExecContext(ctx, `DELETE FROM installation`); err != nil {
+		return err
+	}
+	if tenants, err := New(target).ListTenants(ctx); err != nil || len(tenants) > 0 {
+		return errors.Join(err, errors.New("the database already holds an installation: give an empty one"))
+	}
+	inserts := newPrepared(target)
+	for table := range strings.FieldsSeq(tables) {
+		if err := copyTable(ctx, source, inserts, table); err != nil {
+			return fmt.Errorf("copying %s: %w", table, err)
+		}
+	}
+	return target.Commit()
+}
+
+// One statement inserts this many rows, or fewer if they have this many bytes.
+const batchRows, batchBytes = 32, 1 << 20
+
+func copyTable(ctx context.Context, from *sql.Tx, to DBTX, table string) error {
+	rows, err := from.QueryContext(ctx, `SELECT * FROM `+table) //nolint:gosec // the name is one of the schema's
+	if err != nil {
+		return err
+	}
+	defer rows.Close()
+	columns, err := rows.ColumnTypes()
+	if err != nil {
+		return err
+	}
+	var batch []any
+	size := 0
+	for rows.Next() {
+		row := make([]any, len(columns))
+		for i := range row {
+			row[i] = &row[i]
+		}
+		if err := rows.Scan(row...); err != nil {
+			return err
+		}
+		for i, value := range row {
+			switch value := value.(type) {
+			case int64:
+				if columns[i].DatabaseTypeName() == "BOOLEAN" { // which SQLite keeps as a number
+					row[i] = value != 0
+				}
+			case []byte:
+				row[i], size = append([]byte{}, value...), size+len(value) // an empty one must not turn into NULL
+			}
+		}
+		if batch = append(batch, row...); len(batch) == batchRows*len(columns) || size > batchBytes {
+			if err := insert(ctx, to, table, len(columns), batch); err != nil {
+				return err
+			}
+			batch, size = batch[:0], 0
+		}
+	}
+	return errors.Join(rows.Err(), insert(ctx, to, table, len(columns), batch))
+}
+
+func insert(ctx context.Context, to DBTX, table string, width int, values []any) error {
+	if len(values) == 0 {
+		return nil
+	}
+	statement := []byte(`INSERT INTO ` + table + ` VALUES ($1`)
+	for i := 1; i < len(values); i++ {
+		if i%width == 0 {
+			statement = fmt.Appendf(statement, `), ($%d`, i+1)
+		} else {
+			statement = fmt.Appendf(statement, `, $%d`, i+1)
+		}
+	}
+	_, err := to.ExecContext(ctx, string(statement)+`)`, values...)
+	return err
+}

@@ -1,0 +1,174 @@
+//go:build postgres
+
+package store_test
+
+import (
+	"context"
+	"fmt"
+	"log/slog"
+	"os"
+	"path/filepath"
+	"strings"
+	"sync"
+	"testing"
+	"time"
+
+	"github.com/countersign-mcp/countersign/store"
+	"github.com/countersign-mcp/countersign/store/storetest"
+)
+
+func replicas(t *testing.T) (a, b *store.Store) {
+	t.Helper()
+	a, clock := storetest.Open(t)
+	b = storetest.OpenAt(t, a.Dir, clock)
+	must(t, a.Join(t.Context(), ""))
+	must(t, b.Join(t.Context(), ""))
+	return a, b
+}
+
+func signal(t *testing.T, db *store.Store, topics ...store.Topic) {
+	t.Helper()
+	must(t, db.Write(t.Context(), func(tx *store.Tx) error {
+		for _, topic := range topics {
+			tx.Signal(topic)
+		}
+		return nil
+	}))
+}
+
+func TestReplicasShareOneChain(t *testing.T) {
+	a, b := replicas(t)
+	var wg sync.WaitGroup
+	for i := range 200 {
+		db := []*store.Store{a, b}[i%2]
+		wg.Go(func() {
+			if err := db.Write(t.Context(), func(tx *store.Tx) error { return addTenant(t, db, tx, fmt.Sprint(i)) }); err != nil {
+				t.Error(err)
+			}
+		})
+	}
+	wg.Wait()
+	records, err := a.Read.ListEvents(t.Context(), "log", 1, 1000)
+	must(t, err)
+	for i, record := range records[1:] {
+		if want := fmt.Sprintf(`{"seq":%d,"prevHash":"%x"`, i+2, records[i].Hash); !strings.HasPrefix(record.Record, want) {
+			t.Fatalf("got %s, want %s", record.Record, want)
+		}
+	}
+	if len(records) != 200 {
+		t.Errorf("got %d records", len(records))
+	}
+}
+
+func TestSignalsReachOtherReplicas(t *testing.T) {
+	a, b := replicas(t)
+	ctx, stop := context.WithCancel(t.Context())
+	var attending sync.WaitGroup
+	defer attending.Wait()
+	defer stop()
+	attending.Go(func() { b.Attend(ctx, slog.New(slog.DiscardHandler)) })
+	tooMany := []store.Topic{"watched"}
+	for range 1000 {
+		tooMany = append(tooMany, store.RequestTopic(store.NewID("req")))
+	}
+	for _, topics := range [][]store.Topic{{"watched"}, {"other", "watched"}, tooMany} {
+		changed, unwatch := b.Watch("watched")
+		signal(t, a, topics...)
+		select {
+		case <-changed:
+		case <-time.After(time.Minute):
+			t.Fatalf("not woken among %d topics", len(topics))
+		}
+		unwatch()
+	}
+}
+
+func TestPollingMakesUpForLostNews(t *testing.T) {
+	a, b := replicas(t)
+	beat := store.Beater(b)
+	changed, stop := b.Watch("watched")
+	defer stop()
+	for _, lost := range []bool{false, true, false} {
+		if lost {
+			signal(t, a, "watched")
+		}
+		if must(t, beat(t.Context())); (len(changed) > 0) != lost {
+			t.Fatalf("woken: %t, want %t", !lost, lost)
+		}
+		if lost {
+			<-changed
+		}
+	}
+}
+
+func TestOnlyASilentReplicaIsStruckOff(t *testing.T) {
+	a, b := replicas(t)
+	listed := func() bool {
+		return storetest.Tamper(t, a.Dir, `SELECT 1 / COUNT(*) FROM replicas WHERE id = '`+b.Replica+`'`) == nil
+	}
+	beatA, beatB := store.Beater(a), store.Beater(b)
+	for range 3 {
+		must(t, beatB(t.Context()))
+		for range store.MissedBeats {
+			must(t, beatA(t.Context()))
+		}
+		if !listed() {
+			t.Fatal("a slow replica was struck off")
+		}
+	}
+	if must(t, beatA(t.Context())); listed() {
+		t.Error("a silent replica is still listed")
+	}
+}
+
+func TestAWriteThatLosesItsConnectionLeavesNothing(t *testing.T) {
+	db, _ := storetest.Open(t)
+	// The writer is the one connection that holds the advisory lock.
+	cut := `SELECT pg_terminate_backend(pid, 10000) FROM pg_locks WHERE locktype = 'advisory' AND objid = hashtext(current_schema())::oid`
+	err := db.Write(t.Context(), func(tx *store.Tx) error {
+		_ = addTenant(t, db, tx, "before")
+		_ = storetest.Tamper(t, db.Dir, cut)
+		_ = addTenant(t, db, tx, "after")
+		return nil
+	})
+	if tenants, events := counts(t, db); err == nil || tenants+events > 0 {
+		t.Fatalf("got %v, with %d rows and %d events", err, tenants, events)
+	}
+	must(t, db.Write(t.Context(), func(tx *store.Tx) error { return addTenant(t, db, tx, "later") }))
+}
+
+func TestAReplicaNeedsTheSameKey(t *testing.T) {
+	a, clock := storetest.Open(t)
+	at := storetest.Place(t, a.Dir)
+	at.Dir = t.TempDir()
+	if _, err := store.Open(t.Context(), at, clock.Now); err == nil || !strings.Contains(err.Error(), "without its key") {
+		t.Errorf("got %v", err)
+	}
+}
+
+func TestMoveTakesEverythingAndRetiresTheOldDatabase(t *testing.T) {
+	dir, clock := t.TempDir(), &storetest.Clock{}
+	lite, err := store.Open(t.Context(), store.Place{Dir: dir}, clock.Now)
+	must(t, err)
+	fill(t, lite)
+	must(t, lite.Close())
+
+	moved, err := store.Move(t.Context(), storetest.Place(t, dir), clock.Now)
+	must(t, err)
+	expectFilled(t, storetest.OpenAt(t, dir, clock))
+	if _, err := os.Stat(filepath.Join(dir, store.DatabaseFile)); err == nil {
+		t.Error("the old database could still be served")
+	}
+	must(t, os.Rename(filepath.Join(moved, store.DatabaseFile), filepath.Join(dir, store.DatabaseFile)))
+	if _, err := store.Move(t.Context(), storetest.Place(t, dir), clock.Now); err == nil || !strings.Contains(err.Error(), "already holds an installation") {
+		t.Errorf("got %v", err)
+	}
+}
+
+func TestABadURLIsNotQuoted(t *testing.T) {
+	for _, address := range []string{"mysql://u:hush@localhost/db", "postgres://u:hush%zz@localhost/db"} {
+		if _, err := store.Open(t.Context(), store.Place{Dir: t.TempDir(), Postgres: address}, time.Now); err == nil || strings.Contains(err.Error(), "hush") {
+			t.Errorf("got %v", err)
+		}
+	}
+}
