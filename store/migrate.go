@@ -13,8 +13,8 @@ import (
 //go:embed migrations/*.sql
 var migrations embed.FS
 
-// appendOnly are the tables whose rows the database refuses to change or delete.
-var appendOnly = []string{"events", "event_terms", "checkpoints"}
+// AppendOnly are the tables whose rows the database refuses to change or delete.
+var AppendOnly = []string{"events", "event_terms", "checkpoints"}
 
 // migrate brings the schema up to date. Triggers are the one part of it that each database spells
 // its own way: guard is the format of the statements that make a table append-only.
@@ -37,7 +37,7 @@ func migrate(ctx context.Context, db *sql.DB, dialect goose.Dialect, guard strin
 	if _, err := provider.Up(ctx); err != nil {
 		return err
 	}
-	for _, table := range appendOnly {
+	for _, table := range AppendOnly {
 		if _, err := db.ExecContext(ctx, fmt.Sprintf(guard, table)); err != nil {
 			return err
 		}

@@ -54,7 +54,7 @@ func TestVerifyNamesTheFirstBadRecord(t *testing.T) {
 			for i := 1; i <= 5; i++ {
 				add(n, audit.Event{Event: audit.ToolStarted, Tool: fmt.Sprint("tool", i)})
 			}
-			storetest.Unguard(t, n.DB.Dir, "events")
+			storetest.Unguard(t, n.DB.Dir)
 			if err := storetest.Tamper(t, n.DB.Dir, tamper); err != nil {
 				t.Fatal(err)
 			}

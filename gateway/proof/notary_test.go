@@ -65,12 +65,9 @@ func (f *fixture) verify(kept ...proof.Checkpoint) error {
 	return err
 }
 
-func (f *fixture) tamper(statements string) {
-	var unlock string
-	for _, table := range []string{"events", "event_terms", "checkpoints"} {
-		unlock += fmt.Sprintf("DROP TRIGGER IF EXISTS %s_no_update; DROP TRIGGER IF EXISTS %[1]s_no_delete;", table)
-	}
-	if err := storetest.Tamper(f.t, f.DB.Dir, unlock+statements); err != nil {
+func (f *fixture) tamper(statements string, args ...any) {
+	storetest.Unguard(f.t, f.DB.Dir)
+	if err := storetest.Tamper(f.t, f.DB.Dir, statements, args...); err != nil {
 		f.t.Fatal(err)
 	}
 }
@@ -81,8 +78,9 @@ func (f *fixture) rewrite(from, last int64) {
 	for seq := from; seq <= last; seq++ {
 		r := f.record(seq)
 		text := strings.NewReplacer(r.PrevHash, previous, "refund", "payout").Replace(r.JSON)
-		previous = fmt.Sprintf("%x", sha256.Sum256([]byte(text)))
-		f.tamper(fmt.Sprintf(`UPDATE events SET record = '%s', hash = x'%s' WHERE seq = %d`, text, previous, seq))
+		hash := sha256.Sum256([]byte(text))
+		previous = fmt.Sprintf("%x", hash)
+		f.tamper(`UPDATE events SET record = $1, hash = $2 WHERE seq = $3`, text, hash[:], seq)
 	}
 }
 
@@ -139,7 +137,7 @@ func TestAnotherInstallationsOrTenantsCheckpointDoesNotCount(t *testing.T) {
 	f.calls(3)
 	for _, foreign := range []*fixture{other, neighbour} {
 		foreign.calls(3)
-		f.tamper(fmt.Sprintf(`INSERT OR REPLACE INTO checkpoints VALUES ('%s', 3, '%s')`, f.ID, foreign.sign().Note))
+		f.tamper(fmt.Sprintf(`DELETE FROM checkpoints WHERE seq = 3; INSERT INTO checkpoints VALUES ('%s', 3, '%s')`, f.ID, foreign.sign().Note))
 		brokenAt(t, f.verify(), 3, "did not sign")
 	}
 	refused(t, errOf(proof.ReadCheckpoint(strings.NewReader(other.sign().Note), f.notary.Key())), "another installation")

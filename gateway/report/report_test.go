@@ -89,7 +89,7 @@ func TestTheChainStatusNoticesTampering(t *testing.T) {
 			if got := chain(); got.Broken != nil || got.Verified != 4 || got.Length != 4 {
 				t.Fatalf("before: %+v", got)
 			}
-			storetest.Unguard(t, o.DB.Dir, "events")
+			storetest.Unguard(t, o.DB.Dir)
 			if err := storetest.Tamper(t, o.DB.Dir, c.statement); err != nil {
 				t.Fatal(err)
 			}

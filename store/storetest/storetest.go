@@ -72,7 +72,7 @@ func Place(t testing.TB, dir string) store.Place {
 	return place
 }
 
-func run(t testing.TB, place store.Place, statements string) error {
+func run(t testing.TB, place store.Place, statements string, args ...any) error {
 	t.Helper()
 	driver, address := "pgx", place.Postgres
 	if address == "" {
@@ -83,14 +83,14 @@ func run(t testing.TB, place store.Place, statements string) error {
 		t.Fatal(err)
 	}
 	defer func() { _ = db.Close() }()
-	_, err = db.ExecContext(t.Context(), statements)
+	_, err = db.ExecContext(t.Context(), statements, args...)
 	return err
 }
 
 // Tamper runs SQL behind the store's back, as somebody with access to the database could.
-func Tamper(t testing.TB, dir, statements string) error {
+func Tamper(t testing.TB, dir, statements string, args ...any) error {
 	t.Helper()
-	return run(t, Place(t, dir), statements)
+	return run(t, Place(t, dir), statements, args...)
 }
 
 // inDialect runs the statements that suit the database under test.
@@ -104,10 +104,13 @@ func inDialect(t testing.TB, dir, sqlite, postgres string) {
 	}
 }
 
-// Unguard lets an append-only table be changed.
-func Unguard(t testing.TB, dir, table string) {
+// Unguard lets the append-only tables be changed.
+func Unguard(t testing.TB, dir string) {
 	t.Helper()
-	inDialect(t, dir, fmt.Sprintf(`DROP TRIGGER %[1]s_no_update; DROP TRIGGER %[1]s_no_delete`, table), `DROP TRIGGER append_only ON `+table)
+	for _, table := range store.AppendOnly {
+		inDialect(t, dir, fmt.Sprintf(`DROP TRIGGER IF EXISTS %[1]s_no_update; DROP TRIGGER IF EXISTS %[1]s_no_delete`, table),
+			`DROP TRIGGER IF EXISTS append_only ON `+table)
+	}
 }
 
 // BreakLog makes every append to the log fail, until mend is called.
