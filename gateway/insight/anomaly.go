@@ -11,6 +11,8 @@ import (
 	"github.com/countersign-mcp/countersign/gateway/access"
 	"github.com/countersign-mcp/countersign/gateway/approval"
 	"github.com/countersign-mcp/countersign/gateway/audit"
+	"github.com/countersign-mcp/countersign/gateway/config"
+	"github.com/countersign-mcp/countersign/gateway/notify"
 	"github.com/countersign-mcp/countersign/store"
 )
 
@@ -86,6 +88,11 @@ func (b *batch) saveWatch(ctx context.Context, tx *store.Tx) error {
 		err := tx.InsertAnomaly(ctx, store.InsertAnomalyParams{
 			TenantID: b.snap.ID, Seq: a.Seq, Kind: string(a.Kind), AgentID: a.AgentID, AgentName: a.Agent, Detail: a.Detail, CreatedAt: store.Millis(a.At),
 		})
+		if err == nil && tx.Now.Sub(a.At) < day { // one that a long lag brings up is no news
+			err = notify.Admins(ctx, tx, b.snap, notify.Alert{
+				Topic: config.Anomalies, Key: a.AgentID + string(a.Kind) + a.Detail, Title: a.Headline(), Text: a.Detail, Path: "/insights/anomalies",
+			})
+		}
 		if err != nil {
 			return err
 		}

@@ -1,11 +1,17 @@
 package insight_test
 
 import (
+	"io"
+	"net/http"
+	"net/http/httptest"
+	"net/url"
 	"strings"
 	"testing"
 	"time"
 
+	"github.com/countersign-mcp/countersign/gateway/config"
 	"github.com/countersign-mcp/countersign/gateway/fault"
+	"github.com/countersign-mcp/countersign/gateway/notify/courier"
 	"github.com/countersign-mcp/countersign/gateway/report/reporttest"
 )
 
@@ -107,4 +113,31 @@ func TestARequestShowsItsAgentsAnomaliesToThoseItConcerns(t *testing.T) {
 	equal(t, "two days later", around(approver, o.Bot.Refund(o.fresh()).ID), "")
 	_, _, err := o.Insights.Anomalies(t.Context(), o.As(approver), 0)
 	equal(t, "the list, for a manager", fault.CodeOf(err), fault.Forbidden)
+}
+
+func TestAChannelThatAsksHearsOfAnAnomalyOnce(t *testing.T) {
+	o := newOffice(t)
+	var heard []string
+	hook := httptest.NewServer(http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) {
+		heard = append(heard, r.URL.Path+" "+string(must(io.ReadAll(r.Body))))
+	}))
+	defer hook.Close()
+	o.Edit(func(t *config.Tenant) {
+		for name, topic := range map[string]config.Topic{"asks": config.Anomalies, "other": config.Referrals} {
+			channel := &config.Channel{Name: name, Type: config.Webhook, Alerts: []config.Topic{topic}}
+			channel.URL.Value, channel.AllowPrivate = hook.URL+"/"+name, true
+			t.Channels = append(t.Channels, channel)
+		}
+	})
+	bot := o.newReader()
+	o.works(bot, 8)
+	for range 2 {
+		bot.call("search", job{})
+		o.raised()
+		check(courier.New(o.DB, o.Cache, &url.URL{Scheme: "http", Host: "localhost"}, quiet).Deliver(t.Context()))
+		o.Clock.Advance(2 * time.Hour)
+	}
+	if len(heard) != 1 || !strings.HasPrefix(heard[0], "/asks") || !strings.Contains(heard[0], "support-bot used a scope for the first time") {
+		t.Errorf("the channels heard %q", heard)
+	}
 }

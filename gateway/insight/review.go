@@ -50,14 +50,14 @@ type Caller struct {
 // Deciders are the people behind one demand. A requester's own user, where that counts, is in neither list.
 type Deciders struct {
 	policy.Demand
-	Named, Backups []string
+	Named, StandIns []string
 	// Own is whether the demand names the requester's user, and lets them approve.
 	Own bool
 }
 
 // Thin reports whether one absence leaves too few people.
 func (d Deciders) Thin() bool {
-	people := len(d.Named) + len(d.Backups)
+	people := len(d.Named) + len(d.StandIns)
 	if d.Own {
 		people++
 	}
@@ -168,8 +168,10 @@ func (g *Gated) findDeciders(snap *snapshot.Snapshot) {
 			}
 			d := Deciders{Demand: demand, Own: demand.SelfApproval && slices.Contains(demand.Approvers, config.Requester)}
 			for _, user := range snap.Users {
-				if (policy.Quorum{}).Names(demand, user) {
+				if q := (policy.Quorum{}); q.Names(demand, user) {
 					d.Named = append(d.Named, user.DisplayName())
+				} else if q.Eventually().Names(demand, user) {
+					d.StandIns = append(d.StandIns, user.DisplayName())
 				}
 			}
 			g.Deciders = append(g.Deciders, d)

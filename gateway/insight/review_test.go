@@ -50,6 +50,11 @@ func (o *office) weak(tool string) insight.Weaknesses {
 func TestTheReviewFlagsEachWeakAnswer(t *testing.T) {
 	o := newOffice(t)
 	equal(t, "an irreversible tool with time boxes", o.weak("refund"), insight.Weaknesses{Validity: true, Approvers: true}) // both of finance must approve a large one
+	o.Edit(func(t *config.Tenant) {
+		large := config.Find(t.Policies, "large refunds")
+		large.Backups, large.EscalateAfter = []config.Approver{admin}, config.Duration(time.Hour)
+	})
+	equal(t, "with a backup", o.weak("refund"), insight.Weaknesses{Validity: true})
 	equal(t, "a tool that falls to the admins", o.weak("write_file"), insight.Weaknesses{Why: true, Approvers: true})
 	equal(t, "a tool with no stated stakes", o.weak("quote"), insight.Weaknesses{Why: true})
 	o.denied("quote", time.Minute)
