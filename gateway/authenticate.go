@@ -8,11 +8,10 @@ import (
 
 	"github.com/countersign-mcp/countersign/gateway/access"
 	"github.com/countersign-mcp/countersign/gateway/fault"
+	"github.com/countersign-mcp/countersign/gateway/oauth"
 	"github.com/countersign-mcp/countersign/gateway/snapshot"
 	"github.com/countersign-mcp/countersign/gateway/wire"
 )
-
-const unknownToken = "the bearer token is unknown or has been revoked"
 
 func (x *exchange) checkOrigin() error {
 	if x.origins.Admit(x.request, x.reply.Header()) {
@@ -28,15 +27,16 @@ func (x *exchange) checkOrigin() error {
 func (x *exchange) authenticate(ctx context.Context) error {
 	credentials := x.request.Header["Authorization"]
 	if len(credentials) == 0 {
-		return x.unauthenticated(`no token was sent: add the header "Authorization: Bearer <the agent's token>"`)
+		return x.unauthenticated(`no token was sent: sign in by OAuth, or add the header "Authorization: Bearer <the agent's token>"`)
 	}
 	scheme, bearer, _ := strings.Cut(credentials[0], " ")
 	if bearer = strings.TrimSpace(bearer); len(credentials) > 1 || !strings.EqualFold(scheme, "Bearer") || bearer == "" {
 		return x.unauthenticated(`there must be one Authorization header, and it must read "Bearer <the agent's token>"`)
 	}
-	snap, principal, err := x.opts.Cache.Authenticate(ctx, bearer)
+	snap, principal, err := oauth.Authenticate(ctx, x.opts.DB, x.opts.Cache, bearer, x.endpoint)
 	if fault.CodeOf(err) == fault.Unauthenticated {
-		return x.unauthenticated(unknownToken)
+		x.snap, x.principal = snap, principal
+		return x.unauthenticated(err.Error())
 	} else if err != nil {
 		return err
 	}
@@ -49,10 +49,11 @@ func (x *exchange) refresh(ctx context.Context) (moved bool, err error) {
 	if err != nil || snap.Version == x.snap.Version {
 		return false, err
 	}
-	principal, ok := snap.Principal(x.principal.ClientID)
+	principal, ok := snap.Principal(x.principal.TokenID)
 	if !ok {
-		return true, x.unauthenticated(unknownToken)
+		return true, x.unauthenticated(snapshot.ErrUnknownToken.Message)
 	}
+	principal.OnlyServer = x.principal.OnlyServer
 	return true, x.adopt(snap, principal)
 }
 
@@ -83,7 +84,7 @@ func (x *exchange) adopt(snap *snapshot.Snapshot, principal access.Principal) er
 }
 
 func (x *exchange) unauthenticated(cause string) error {
-	challenge := `Bearer realm="countersign"`
+	challenge := `Bearer realm="countersign", resource_metadata="` + oauth.MetadataURL(x.opts.PublicURL, x.request.URL) + `"`
 	if len(x.request.Header["Authorization"]) > 0 {
 		challenge += `, error="invalid_token"`
 	}

@@ -147,7 +147,7 @@ func (x *exchange) joinSession() error {
 }
 
 func (x *exchange) owner() session.Owner {
-	return session.Owner{Tenant: x.principal.TenantID, Agent: x.principal.Agent.ID, Client: x.principal.ClientID, Endpoint: x.endpoint}
+	return session.Owner{Tenant: x.principal.TenantID, Agent: x.principal.Agent.ID, Client: x.principal.TokenID, Endpoint: x.endpoint}
 }
 
 func unsupported(requested string) error {

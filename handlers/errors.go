@@ -13,6 +13,7 @@ import (
 
 	"github.com/countersign-mcp/countersign/gateway/admin"
 	"github.com/countersign-mcp/countersign/gateway/fault"
+	"github.com/countersign-mcp/countersign/gateway/oauth"
 	"github.com/countersign-mcp/countersign/views"
 )
 
@@ -117,7 +118,7 @@ func (h *Handlers) pageOf(c echo.Context) string {
 	if current, err := url.Parse(r.Header.Get("HX-Current-URL")); err == nil && current.Path != "" {
 		return localPath(current.RequestURI())
 	}
-	if r.Method == get {
+	if r.Method == get || c.Path() == oauth.AuthorizePath { // the consent form's URL holds the client's request
 		// A download is no page to come back to: the browser would stay on the form that led to it.
 		switch ending := path.Ext(c.Path()); ending {
 		case ".txt", ".json":

@@ -17,6 +17,7 @@ import (
 	"github.com/countersign-mcp/countersign/gateway/identity"
 	"github.com/countersign-mcp/countersign/gateway/insight"
 	"github.com/countersign-mcp/countersign/gateway/notify/courier"
+	"github.com/countersign-mcp/countersign/gateway/oauth"
 	"github.com/countersign-mcp/countersign/gateway/report"
 	"github.com/countersign-mcp/countersign/web"
 )
@@ -29,6 +30,7 @@ type Handlers struct {
 	Insights  *insight.Service
 	Admin     *admin.Service
 	Courier   *courier.Courier
+	OAuth     *oauth.Service
 	Cookies   *web.Cookies
 	PublicURL *url.URL
 	Log       *slog.Logger

@@ -95,6 +95,17 @@ func (h *Handlers) routes() []route {
 		{get, "/agents/:id/tokens/:token/revoke", access.OwnAgents, h.withAgent(h.revokeToken)},
 		{post, "/agents/:id/tokens/:token/revoke", access.OwnAgents, h.withAgent(h.revokeToken)},
 
+		// OAuth clients. People revoke an authorization as they do any token.
+		{get, "/oauth/authorize", access.OwnAgents, h.authorizeClient},
+		{post, "/oauth/authorize", access.OwnAgents, h.authorizeClient},
+		{get, "/clients", access.OwnAgents, h.showClients},
+		{get, "/clients/_new", access.Administer, h.addClient},
+		{post, "/clients/_new", access.Administer, h.addClient},
+		{get, "/clients/:id", access.Administer, h.withTenant(h.editClient)},
+		{post, "/clients/:id", access.Administer, h.withTenant(h.editClient)},
+		{get, "/clients/:id/remove", access.Administer, h.withTenant(h.removeClient)},
+		{post, "/clients/:id/remove", access.Administer, h.withTenant(h.removeClient)},
+
 		// People and groups.
 		{get, "/people", access.Administer, h.withTenant(h.showPeople)},
 		{get, "/people/_new", access.Administer, h.withTenant(h.addPerson)},

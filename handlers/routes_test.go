@@ -33,6 +33,8 @@ var areas = map[string][]access.Permission{
 	"requests": {access.SignedIn, access.Decide},
 	"grants":   {access.SignedIn, access.Decide},
 	"agents":   {access.OwnAgents},
+	"clients":  {access.OwnAgents, access.Administer},
+	"oauth":    {access.OwnAgents},
 	"audit":    {access.ReadAudit},
 	"ledger":   {access.ReadAudit},
 	"tenants":  {access.Operate},
@@ -58,6 +60,7 @@ var parameters = map[string]func(*walk) string{
 	"servers/:name":  func(*walk) string { return "payments" },
 	"agents/:id":     func(w *walk) string { return w.agent("support-bot").ID },
 	"tokens/:token":  func(w *walk) string { return w.Principal(w.Bot.Bearer).ClientID },
+	"clients/:id":    func(w *walk) string { return w.Snapshot().Clients[0].ID },
 	"people/:id":     func(w *walk) string { return w.As(bystander).User.ID },
 	"tenants/:id":    func(w *walk) string { return w.ID },
 	"policies/:id":   func(w *walk) string { return w.Snapshot().Policies[0].ID },
@@ -107,6 +110,7 @@ func newWalk(t *testing.T) *walk {
 	w.Edit(func(t *config.Tenant) {
 		t.Guardrails = append(t.Guardrails, &config.Guardrail{Name: "home-secret", Stage: config.After, Action: config.Mask, Pattern: "x"})
 		t.Channels = append(t.Channels, &config.Channel{Name: "home-secret", Type: config.Webhook}) // with no URL, its test reaches nothing
+		t.Clients = append(t.Clients, &config.Client{ClientID: "app", Name: "home-secret", RedirectURIs: []string{"https://app.example.com/"}})
 		t.Referrals = append(t.Referrals, &config.Referral{
 			Meta: config.Meta{ID: "ref_1"}, AuthorID: t.Users[0].ID, CreatedAt: w.DB.Now(),
 			Reasons: []string{"home-secret"}, Shown: []config.Shown{{Title: "home-secret"}},
@@ -155,7 +159,8 @@ func (w *walk) sessionOf(email string) identity.Session {
 func (w *walk) queryOf(path string) string {
 	return map[string]string{
 		"/servers/:name/tool": "?name=refund", "/people/groups/edit": "?name=finance", "/people/groups/remove": "?name=finance",
-		"/requests/batch": "?id=" + w.ids["requests/:id"],
+		"/oauth/authorize": "?client_id=app&response_type=code&code_challenge_method=S256&code_challenge=" + strings.Repeat("a", 43),
+		"/requests/batch":  "?id=" + w.ids["requests/:id"],
 	}[path]
 }
 

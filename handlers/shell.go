@@ -18,6 +18,7 @@ var navigation = []struct {
 	{views.Link{Label: "Inbox", Path: "/", Icon: "inbox"}, []access.Permission{access.SignedIn}},
 	{views.Link{Label: "Grants", Path: "/grants", Icon: "key"}, []access.Permission{access.Decide, access.ReadAudit}},
 	{views.Link{Label: "Agents", Path: "/agents", Icon: "robot"}, []access.Permission{access.OwnAgents}},
+	{views.Link{Label: "Clients", Path: "/clients", Icon: "plug"}, []access.Permission{access.OwnAgents}},
 	{views.Link{Label: "Audit log", Path: "/audit", Icon: "list-details"}, []access.Permission{access.ReadAudit}},
 	{views.Link{Label: "Consent ledger", Path: "/ledger", Icon: "book-2"}, []access.Permission{access.ReadAudit}},
 }

@@ -11,6 +11,7 @@ import (
 
 	"github.com/countersign-mcp/countersign/gateway/access"
 	"github.com/countersign-mcp/countersign/gateway/notify/courier"
+	"github.com/countersign-mcp/countersign/gateway/oauth"
 	"github.com/countersign-mcp/countersign/gateway/report/reporttest"
 	"github.com/countersign-mcp/countersign/handlers"
 	"github.com/countersign-mcp/countersign/web"
@@ -55,6 +56,7 @@ func serve(t *testing.T, at string, open func(testing.TB, *url.URL) *reporttest.
 	(&handlers.Handlers{
 		Identity: s.Identity, Approvals: s.Approvals, Report: s.Report, Admin: s.Admin, Insights: s.Insights,
 		Courier:   courier.New(s.DB, s.Cache, s.publicURL, log),
+		OAuth:     oauth.New(s.DB, s.Cache, s.Admin, s.publicURL, log),
 		Cookies:   web.NewCookies(s.DB.Keys.Derive("cookie"), s.publicURL),
 		PublicURL: s.publicURL, Log: log, Draining: s.draining,
 	}).Mount(s.web.Console)

@@ -196,6 +196,13 @@ type RecoveryCode struct {
 	Hash     string
 }
 
+type RefreshGeneration struct {
+	TenantID   string
+	TokenID    string
+	Generation int64
+	IssuedAt   int64
+}
+
 type Replica struct {
 	ID    string
 	Beats int64

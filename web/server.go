@@ -3,6 +3,7 @@
 package web
 
 import (
+	"cmp"
 	"context"
 	"log/slog"
 	"net/http"
@@ -21,6 +22,8 @@ type Options struct {
 	PublicURL *url.URL
 	// MCP serves /mcp/<server>. It checks credentials and Origin itself.
 	MCP func(w http.ResponseWriter, r *http.Request, server string)
+	// OAuth has the endpoints that clients call from any origin, outside the console. It may be nil.
+	OAuth *http.ServeMux
 	// Ready reports why the server cannot take calls, or nil.
 	Ready func(context.Context) error
 	Log   *slog.Logger
@@ -31,8 +34,9 @@ type Server struct {
 	// Console takes the routes of the pages.
 	Console *echo.Echo
 
-	mcp func(w http.ResponseWriter, r *http.Request, server string)
-	log *slog.Logger
+	mcp   func(w http.ResponseWriter, r *http.Request, server string)
+	oauth *http.ServeMux
+	log   *slog.Logger
 }
 
 // New returns a Server whose console has the probes and assets, and no pages yet.
@@ -40,7 +44,7 @@ func New(o Options) *Server {
 	e := echo.New()
 	// Forwarding headers are whatever the client says they are.
 	e.IPExtractor = echo.ExtractIPDirect()
-	e.Use(recoverPanic(), secureHeaders(o.PublicURL), sameOrigin(o.PublicURL), readForm)
+	e.Use(recoverPanic(), secureHeaders(o.PublicURL), sameOrigin(o.PublicURL), readForm, keepOpener)
 
 	read := []string{http.MethodGet, http.MethodHead}
 	e.Match(read, static.Prefix+"*", echo.WrapHandler(static.Handler()))
@@ -54,13 +58,17 @@ func New(o Options) *Server {
 		}
 		return c.String(http.StatusOK, "ok\n")
 	})
-	return &Server{Console: e, mcp: o.MCP, log: o.Log}
+	return &Server{Console: e, mcp: o.MCP, oauth: cmp.Or(o.OAuth, http.NewServeMux()), log: o.Log}
 }
 
 // ServeHTTP keeps the router and the console's middleware off the call path.
 func (s *Server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	if rest, ok := strings.CutPrefix(r.URL.Path, "/mcp"); ok && (rest == "" || rest[0] == '/') {
 		s.mcp(w, r, strings.Trim(rest, "/"))
+		return
+	}
+	if _, pattern := s.oauth.Handler(r); pattern != "" {
+		s.oauth.ServeHTTP(w, r)
 		return
 	}
 	s.Console.ServeHTTP(w, r)

@@ -19,6 +19,7 @@ import (
 	"github.com/countersign-mcp/countersign/gateway/identity"
 	"github.com/countersign-mcp/countersign/gateway/insight"
 	"github.com/countersign-mcp/countersign/gateway/notify/courier"
+	"github.com/countersign-mcp/countersign/gateway/oauth"
 	"github.com/countersign-mcp/countersign/gateway/report"
 	"github.com/countersign-mcp/countersign/gateway/upstream"
 	"github.com/countersign-mcp/countersign/handlers"
@@ -83,7 +84,10 @@ func (s *server) wire(ctx context.Context) (err error) {
 	notifier := courier.New(s.db, s.cache, s.publicURL, s.log)
 	s.workers = append(s.workers, s.notary.Run, notifier.Run)
 
-	front := web.New(web.Options{PublicURL: s.publicURL, MCP: s.gateway.Serve, Ready: s.db.Ping, Log: s.log})
+	clients := oauth.New(s.db, s.cache, s.admin, s.publicURL, s.log)
+	s.workers = append(s.workers, clients.Run)
+
+	front := web.New(web.Options{PublicURL: s.publicURL, MCP: s.gateway.Serve, OAuth: clients.Endpoints(), Ready: s.db.Ping, Log: s.log})
 	pages := &handlers.Handlers{
 		Identity:  s.identity,
 		Approvals: s.approvals,
@@ -91,6 +95,7 @@ func (s *server) wire(ctx context.Context) (err error) {
 		Insights:  s.insights,
 		Admin:     s.admin,
 		Courier:   notifier,
+		OAuth:     clients,
 		Cookies:   web.NewCookies(s.db.Keys.Derive("cookies"), s.publicURL),
 		PublicURL: s.publicURL,
 		Log:       s.log,

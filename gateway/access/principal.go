@@ -14,8 +14,10 @@ type Principal struct {
 	TenantName string
 	User       *config.User
 	Agent      *config.Agent
-	// ClientID names the credential: the token's id.
-	ClientID string
+	// TokenID names the credential. ClientID is the same, or the id of the OAuth client that holds it.
+	TokenID, ClientID string
+	// OnlyServer is set if the credential was issued for one server's endpoint.
+	OnlyServer string
 	// UserScopes are those given to the user and to their groups.
 	UserScopes []string
 }

@@ -161,6 +161,7 @@ func (s *Service) commit(ctx context.Context, tx *store.Tx, author audit.Event, 
 	if err != nil {
 		return nil, err
 	}
+	endLapsedAuthorizations(draft)
 	after, saved, err := s.cache.Save(ctx, tx, draft)
 	if err != nil {
 		return nil, err

@@ -98,10 +98,12 @@ func (d *Draft) authorizeOwnAgent(old, agent *config.Agent) error {
 		}
 	}
 	stored, tokens := byID(d.Stored.Tokens), TokensOf(d.Tenant, agent.ID)
-	switch added := slices.ContainsFunc(tokens, func(t *config.Token) bool { return stored[t.ID] == nil || *stored[t.ID] != *t }); {
-	case added && agent.Role != "":
+	isNew := func(t *config.Token) bool { return config.Fingerprint(stored[t.ID]) != config.Fingerprint(t) }
+	bearers := slices.DeleteFunc(slices.Clone(tokens), func(t *config.Token) bool { return t.OAuth != nil })
+	switch {
+	case agent.Role != "" && slices.ContainsFunc(tokens, isNew):
 		return adminOnly("token", "create a token for a service agent")
-	case added && len(tokens) > mostOwnTokens:
+	case len(bearers) > mostOwnTokens && slices.ContainsFunc(bearers, isNew):
 		return fault.New(fault.Invalid, "The agent has %d tokens, which is the limit. Revoke one first.", mostOwnTokens)
 	}
 	return nil

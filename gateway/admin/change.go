@@ -27,13 +27,15 @@ const (
 
 // A Change is one thing that was done to the configuration. It holds no secret.
 type Change struct {
-	// Kind is tenant, settings, group, user, agent, token, server, catalog, policy, guardrail, channel or referral.
+	// Kind is tenant, settings, group, user, agent, token, client, server, catalog, policy, guardrail, channel or referral.
 	Kind          string
 	Name          string
 	Verb          Verb
 	Before, After Entry
 	// Note says what differs that no setting shows, as in a catalogue.
 	Note string
+
+	clientID string
 }
 
 // Edits returns the settings that differ.
@@ -69,6 +71,9 @@ func describe(saved snapshot.Change, before, after *snapshot.Snapshot) []Change 
 		}
 	case *config.Token:
 		change.Name = "of " + cmp.Or(after.Agent(item.AgentID), before.Agent(item.AgentID)).Name
+		change.clientID = item.ClientID()
+	case *config.Client:
+		change.clientID = item.ClientID
 	case *config.Server:
 		old, _ := saved.Before.(*config.Server)
 		if catalog, changed := describeCatalog(old, item); changed && len(change.Edits()) == 0 {
@@ -111,7 +116,8 @@ func catalogEntry(listing config.Listing) Entry {
 
 func (c Change) event(author audit.Event) audit.Event {
 	e := author
-	e.Event, e.Subject, e.Reason = c.Kind+"."+string(c.Verb), c.Kind+" "+c.Name, c.Note
+	e.Event, e.Subject, e.Reason = c.Kind+"."+string(c.Verb), c.Kind+" "+c.Name, cmp.Or(c.Note, author.Reason)
+	e.ClientID = c.clientID
 	if c.Kind == "server" || c.Kind == "catalog" {
 		e.Server = c.Name
 	}

@@ -125,6 +125,11 @@ func privateServices(t *config.Tenant) map[string]bool {
 			private[config.Fingerprint(c.ID, c.Type, c.Service)] = true
 		}
 	}
+	for _, c := range t.Clients {
+		if c.AllowPrivate {
+			private[config.Fingerprint(c.ClientID)] = true
+		}
+	}
 	return private
 }
 

@@ -76,7 +76,8 @@ func EntryOf(tenant *snapshot.Snapshot, item config.Item) Entry {
 	var e Entry
 	switch it := item.(type) {
 	case *config.Settings:
-		return e.with("retention", it.Retention).with("second_admin", unless(false, it.SecondAdmin))
+		return e.with("retention", it.Retention).with("second_admin", unless(false, it.SecondAdmin)).
+			with("listed_clients_only", unless(false, it.ListedClientsOnly))
 	case *config.Group:
 		return e.with("name", it.Name).with("scopes", it.Scopes)
 	case *config.User:
@@ -88,7 +89,14 @@ func EntryOf(tenant *snapshot.Snapshot, item config.Item) Entry {
 			with("wait", unless(usual.Wait, it.Wait)).with("pending_as_error", unless(false, it.PendingAsError)).
 			with("rate_limit", unless(usual.RateLimit, it.RateLimit)).with("disabled", unless(false, it.Disabled))
 	case *config.Token:
-		return e.with("id", it.ID).with("agent", tenant.Agent(it.AgentID).Name)
+		e = e.with("id", it.ID).with("agent", tenant.Agent(it.AgentID).Name)
+		if a := it.OAuth; a != nil {
+			e = e.with("client", a.ClientID).with("client_name", a.ClientName).with("redirect_uri", a.RedirectURI).with("audience", a.Audience)
+		}
+		return e
+	case *config.Client:
+		return e.with("id", it.ClientID).with("name", it.Name).with("redirect_uris", it.RedirectURIs).
+			with("blocked", unless(false, it.Blocked)).with("allow_private", unless(false, it.AllowPrivate))
 	case *config.Server:
 		return serverEntry(it)
 	case *config.Policy:

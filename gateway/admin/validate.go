@@ -33,6 +33,7 @@ func (d *Draft) validate(unread []*config.Server) Problems {
 	checkEach(d, "users", d.Users, d.checkUser)
 	users := byID(d.Users)
 	checkEach(d, "agents", d.Agents, func(at Path, agent *config.Agent) { d.checkAgent(at, agent, users) })
+	checkEach(d, "clients", d.Clients, d.checkClient)
 	checkEach(d, "servers", d.Servers, d.checkServer)
 	checkEach(d, "policies", d.Policies, d.checkPolicy)
 	checkEach(d, "guardrails", d.Guardrails, d.checkGuardrail)

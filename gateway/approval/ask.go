@@ -154,7 +154,7 @@ func (c change) own(ctx context.Context, p access.Principal, requestID string) (
 		return nil, err
 	}
 	r, err := c.settled(ctx, requestID)
-	if err == nil && (r.AgentID != p.Agent.ID || r.UserID != p.User.ID) {
+	if err == nil && (r.AgentID != p.Agent.ID || r.UserID != p.User.ID || p.OnlyServer != "" && r.Server != p.OnlyServer) {
 		return nil, errNoRequest
 	}
 	return r, err

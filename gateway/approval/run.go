@@ -80,7 +80,7 @@ func (v *visit) run(ctx context.Context, db records) (Answer, bool, error) {
 
 // recognize fails if the caller's credential has been revoked, or its agent stopped, since the call came in.
 func (db records) recognize(p access.Principal) error {
-	now, ok := db.snap.Principal(p.ClientID)
+	now, ok := db.snap.Principal(p.TokenID)
 	if !ok || now.Agent.Disabled || now.User.Disabled {
 		return fault.New(fault.Unauthenticated, "the bearer token has been revoked, or its agent disabled")
 	}

@@ -158,6 +158,7 @@ func (c change) hear(ctx context.Context, r *Request) (first bool, err error) {
 // event starts an event about the request, as caused by this caller.
 func (v *visit) event(c change, name string) audit.Event {
 	e, p := c.event(name, v.request), v.caller.Principal
-	e.UserID, e.UserName, e.ClientID, e.ClientName = p.User.ID, p.User.DisplayName(), p.ClientID, v.caller.ClientName
+	e.UserID, e.UserName, e.ClientName = p.User.ID, p.User.DisplayName(), v.caller.ClientName
+	e.SetClient(p)
 	return e
 }

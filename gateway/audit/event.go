@@ -66,6 +66,8 @@ type Event struct {
 	AgentID   string `json:"agentId,omitzero"`
 	AgentName string `json:"agentName,omitzero"`
 	ClientID  string `json:"clientId,omitzero"`
+	// TokenID is the authorization under which an OAuth client called. Any other client's id is its token's.
+	TokenID string `json:"tokenId,omitzero"`
 	// ClientName is what the client called itself.
 	ClientName string `json:"clientName,omitzero"`
 
@@ -139,9 +141,18 @@ func (a *Assertion) Fingerprint() string { return fmt.Sprintf("sha256:%x", sha25
 
 // ByAgent starts an event for something that an agent did.
 func ByAgent(name string, p access.Principal) Event {
-	return Event{
+	e := Event{
 		Event: name, TenantID: p.TenantID, UserID: p.User.ID, UserName: p.User.DisplayName(),
-		AgentID: p.Agent.ID, AgentName: p.Agent.Name, ClientID: p.ClientID,
+		AgentID: p.Agent.ID, AgentName: p.Agent.Name,
+	}
+	e.SetClient(p)
+	return e
+}
+
+// SetClient notes which client called.
+func (e *Event) SetClient(p access.Principal) {
+	if e.ClientID = p.ClientID; p.TokenID != p.ClientID {
+		e.TokenID = p.TokenID
 	}
 }
 

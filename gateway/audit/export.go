@@ -38,6 +38,7 @@ var LogTable = Table{
 	{"agentName", func(e *Event) string { return e.AgentName }},
 	{"clientId", func(e *Event) string { return e.ClientID }},
 	{"clientName", func(e *Event) string { return e.ClientName }},
+	{"tokenId", func(e *Event) string { return e.TokenID }},
 	{"callId", func(e *Event) string { return e.CallID }},
 	{"inputHash", func(e *Event) string { return e.InputHash }},
 	{"inputSummary", func(e *Event) string { return e.InputSummary }},

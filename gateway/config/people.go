@@ -82,7 +82,7 @@ func NewAgent(name, userID string) *Agent {
 	return &Agent{Name: name, UserID: userID, Wait: Wait{Repeat: Duration(20 * time.Second)}, RateLimit: 500}
 }
 
-// A Token is an agent's credential, of which only the hash is kept.
+// A Token is an agent's credential: a bearer value, of which only the hash is kept, or an OAuth authorization.
 type Token struct {
 	Meta
 	AgentID string `json:"agentId"`
@@ -90,10 +90,20 @@ type Token struct {
 	// Hint is the token's last characters, to tell it from the agent's others.
 	Hint      string    `json:"hint"`
 	CreatedAt time.Time `json:"createdAt"`
+	// OAuth is set in place of Hash and Hint.
+	OAuth *Authorization `json:"oauth,omitzero"`
 }
 
 // Key implements Item.
-func (t *Token) Key() string { return t.Hash }
+func (t *Token) Key() string { return cmp.Or(t.Hash, t.ID) }
+
+// ClientID is what the log calls whoever holds the token.
+func (t *Token) ClientID() string {
+	if t.OAuth != nil {
+		return t.OAuth.ClientID
+	}
+	return t.ID
+}
 
 // NewToken returns a token, and the bearer value that is shown once.
 func NewToken(agentID string, now time.Time) (*Token, string) {

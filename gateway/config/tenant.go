@@ -25,6 +25,7 @@ type Tenant struct {
 	Users      []*User
 	Agents     []*Agent
 	Tokens     []*Token
+	Clients    []*Client
 	Servers    []*Server
 	Policies   []*Policy
 	Guardrails []*Guardrail
@@ -56,6 +57,8 @@ type Settings struct {
 	Retention map[Risk]Duration `json:"retention,omitempty"`
 	// SecondAdmin makes a change that loosens a gate, or makes an admin, wait until another admin agrees.
 	SecondAdmin bool `json:"secondAdmin,omitzero"`
+	// ListedClientsOnly refuses the OAuth clients that have no entry.
+	ListedClientsOnly bool `json:"listedClientsOnly,omitzero"`
 }
 
 // Key implements Item.

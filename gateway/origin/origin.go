@@ -18,10 +18,10 @@ type Set []string
 
 // Allow returns the set of the public URL's origin and the others.
 func Allow(publicURL *url.URL, others []string) Set {
-	set := Set{spell(publicURL)}
+	set := Set{Of(publicURL)}
 	for _, other := range others {
 		if u, err := url.Parse(strings.TrimSpace(other)); err == nil && u.Host != "" {
-			set = append(set, spell(u))
+			set = append(set, Of(u))
 		}
 	}
 	return set
@@ -36,7 +36,7 @@ func (s Set) Admit(r *http.Request, answer http.Header) bool {
 		return true
 	}
 	u, err := url.Parse(origins[0])
-	if err != nil || len(origins) > 1 || !slices.Contains(s, spell(u)) && !local(r, u) {
+	if err != nil || len(origins) > 1 || !slices.Contains(s, Of(u)) && !local(r, u) {
 		return false
 	}
 	answer.Set("Access-Control-Allow-Origin", origins[0])
@@ -55,8 +55,8 @@ func local(r *http.Request, page *url.URL) bool {
 	return ok && listener.IP.IsLoopback() && (address.IsLoopback() || strings.EqualFold(page.Hostname(), "localhost"))
 }
 
-// spell writes an origin as browsers do.
-func spell(u *url.URL) string {
+// Of writes a URL's origin as browsers do.
+func Of(u *url.URL) string {
 	defaultPort := map[string]string{"http": ":80", "https": ":443"}[u.Scheme]
 	return u.Scheme + "://" + strings.TrimSuffix(strings.ToLower(u.Host), defaultPort)
 }

@@ -129,7 +129,7 @@ func (s *Service) readUsage(ctx context.Context, tenantID string, page *Agent) e
 		for i := range page.Tokens {
 			switch token := &page.Tokens[i]; {
 			case !token.LastUse.IsZero():
-			case called && record.ClientID == token.ID:
+			case called && (record.ClientID == token.ID || record.TokenID == token.ID):
 				token.LastUse = record.CreatedAt
 			case record.CreatedAt.Before(token.CreatedAt):
 			case read >= usageScan:

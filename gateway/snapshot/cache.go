@@ -18,6 +18,9 @@ import (
 // ErrStale means that the configuration moved after a call was judged. Authenticate and judge it again.
 var ErrStale = errors.New("the configuration has changed")
 
+// ErrUnknownToken answers alike for a token that never was and for one that is gone.
+var ErrUnknownToken = fault.New(fault.Unauthenticated, "the bearer token is unknown or has been revoked")
+
 // Cache keeps the latest committed snapshot of each tenant.
 type Cache struct {
 	db      *store.Store
@@ -45,7 +48,25 @@ func (c *Cache) Authenticate(ctx context.Context, bearer string) (*Snapshot, acc
 	if s, p := c.holder(hash); s != nil {
 		return s, p, nil
 	}
-	return nil, access.Principal{}, fault.New(fault.Unauthenticated, "the bearer token is unknown or has been revoked")
+	return nil, access.Principal{}, ErrUnknownToken
+}
+
+// Holder is Authenticate for a credential that names its token.
+func (c *Cache) Holder(ctx context.Context, tenantID, tokenID string) (*Snapshot, access.Principal, error) {
+	if s := (*c.tenants.Load())[tenantID]; s != nil {
+		if p, ok := s.Principal(tokenID); ok && !p.Agent.Disabled && !p.User.Disabled {
+			return s, p, nil
+		}
+	}
+	s, err := c.Current(ctx, tenantID)
+	if err == nil {
+		if p, ok := s.Principal(tokenID); ok {
+			return s, p, nil
+		}
+	} else if fault.CodeOf(err) != fault.NotFound {
+		return nil, access.Principal{}, err
+	}
+	return nil, access.Principal{}, ErrUnknownToken
 }
 
 func (c *Cache) holder(hash string) (*Snapshot, access.Principal) {

@@ -30,6 +30,7 @@ var kinds = []kind{
 	listKind("user", "usr", func(t *config.Tenant) *[]*config.User { return &t.Users }),
 	listKind("agent", "agt", func(t *config.Tenant) *[]*config.Agent { return &t.Agents }),
 	listKind("token", "tok", func(t *config.Tenant) *[]*config.Token { return &t.Tokens }),
+	listKind("client", "clt", func(t *config.Tenant) *[]*config.Client { return &t.Clients }),
 	listKind("server", "srv", func(t *config.Tenant) *[]*config.Server { return &t.Servers }),
 	listKind("policy", "pol", func(t *config.Tenant) *[]*config.Policy { return &t.Policies }),
 	listKind("guardrail", "grd", func(t *config.Tenant) *[]*config.Guardrail { return &t.Guardrails }),

@@ -44,8 +44,10 @@ func build(tenant *config.Tenant, version int64, secret []byte) *Snapshot {
 	}
 	for _, token := range tenant.Tokens {
 		if p, ok := s.Requester(token.AgentID); ok {
-			p.ClientID = token.ID
-			s.principals[token.ID], s.tokens[token.Hash] = p, token
+			p.TokenID, p.ClientID = token.ID, token.ClientID()
+			if s.principals[token.ID] = p; token.OAuth == nil {
+				s.tokens[token.Hash] = token
+			}
 		}
 	}
 	return s
@@ -86,9 +88,9 @@ func (s *Snapshot) ScopesOf(user *config.User) []string {
 	return scopes
 }
 
-// Principal returns who a client is under this version, if its credential still stands.
-func (s *Snapshot) Principal(clientID string) (access.Principal, bool) {
-	p, ok := s.principals[clientID]
+// Principal returns who holds a token under this version, if it still stands.
+func (s *Snapshot) Principal(tokenID string) (access.Principal, bool) {
+	p, ok := s.principals[tokenID]
 	return p, ok
 }
 

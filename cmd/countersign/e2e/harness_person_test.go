@@ -22,6 +22,7 @@ type reply struct {
 	t              *testing.T
 	status         int
 	location, body string
+	header         http.Header
 }
 
 func send(t *testing.T, client *http.Client, r *http.Request) reply {
@@ -32,7 +33,7 @@ func send(t *testing.T, client *http.Client, r *http.Request) reply {
 	defer response.Body.Close()
 	body, err := io.ReadAll(response.Body)
 	check(t, err)
-	return reply{t, response.StatusCode, response.Header.Get("Location"), string(body)}
+	return reply{t, response.StatusCode, response.Header.Get("Location"), string(body), response.Header}
 }
 
 // is asserts the status, and returns the body.

@@ -19,6 +19,7 @@ func Settings() Form {
 	return Form{
 		Values: func(tenant *snapshot.Snapshot) url.Values {
 			values := url.Values{"second_admin": Box(tenant.Settings.SecondAdmin)}
+			values["listed_clients_only"] = Box(tenant.Settings.ListedClientsOnly)
 			for _, risk := range RetainedRisks {
 				values[RetentionField(risk)] = Length(tenant.Settings.Retention[risk])
 			}
@@ -27,6 +28,7 @@ func Settings() Form {
 		Edit: func(in *Input) {
 			in.At = admin.Path{"settings"}
 			in.Settings.SecondAdmin = in.Bool("second_admin")
+			in.Settings.ListedClientsOnly = in.Bool("listed_clients_only")
 			in.Settings.Retention = map[config.Risk]config.Duration{}
 			for _, risk := range RetainedRisks {
 				if period := in.Period(RetentionField(risk)); period != 0 {

@@ -23,12 +23,13 @@ func (e editor) read(top value) {
 	top.dispatch(pairs, fields{
 		"tenant":   func(v value) { v.word() },
 		"settings": section, "groups": section, "users": section, "agents": section, "servers": section, "policies": section,
-		"guardrails": section, "channels": section,
+		"guardrails": section, "channels": section, "clients": section,
 	})
 	e.settings(sections["settings"])
 	e.Groups = merge(e, sections["groups"], e.Groups, "name", value.word, readGroup)
 	e.Users = merge(e, sections["users"], e.Users, "email", value.word, e.user)
 	e.Agents = merge(e, sections["agents"], e.Agents, "name", value.name, e.agent)
+	e.Clients = merge(e, sections["clients"], e.Clients, "id", value.text, readClient)
 	e.Servers = merge(e, sections["servers"], e.Servers, "name", value.word, e.server)
 	e.Policies = merge(e, sections["policies"], e.Policies, "name", value.name, readPolicy)
 	e.Guardrails = merge(e, sections["guardrails"], e.Guardrails, "name", value.name, e.guardrail)
@@ -102,6 +103,7 @@ func named(value) {}
 func (e editor) settings(section value) {
 	if section.node != nil || e.prune {
 		e.Settings.Retention, e.Settings.SecondAdmin = map[config.Risk]config.Duration{}, false
+		e.Settings.ListedClientsOnly = false
 	}
 	if section.node == nil {
 		return
@@ -111,7 +113,16 @@ func (e editor) settings(section value) {
 			risk := strings.ToLower(level.key)
 			e.Settings.Retention[config.Risk(risk)] = level.under(risk).period()
 		}
-	}})
+	}, "listed_clients_only": into(&e.Settings.ListedClientsOnly, value.boolean)})
+}
+
+func readClient(it entry, _ *config.Client) *config.Client {
+	client := &config.Client{ClientID: it.name}
+	it.fields(fields{
+		"id": named, "name": into(&client.Name, value.name), "redirect_uris": each(&client.RedirectURIs, value.text),
+		"blocked": into(&client.Blocked, value.boolean), "allow_private": into(&client.AllowPrivate, value.boolean),
+	})
+	return client
 }
 
 func readGroup(it entry, _ *config.Group) *config.Group {

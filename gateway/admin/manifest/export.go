@@ -21,13 +21,14 @@ func Export(tenant *snapshot.Snapshot) ([]byte, error) {
 		Groups     []admin.Entry `json:"groups,omitempty"`
 		Users      []admin.Entry `json:"users,omitempty"`
 		Agents     []admin.Entry `json:"agents,omitempty"`
+		Clients    []admin.Entry `json:"clients,omitempty"`
 		Servers    []admin.Entry `json:"servers,omitempty"`
 		Policies   []admin.Entry `json:"policies,omitempty"`
 		Guardrails []admin.Entry `json:"guardrails,omitempty"`
 		Channels   []admin.Entry `json:"channels,omitempty"`
 	}{
 		tenant.Name, admin.EntryOf(tenant, &tenant.Settings), entriesOf(tenant, tenant.Groups), entriesOf(tenant, tenant.Users),
-		entriesOf(tenant, tenant.Agents), entriesOf(tenant, tenant.Servers), entriesOf(tenant, tenant.Policies),
+		entriesOf(tenant, tenant.Agents), entriesOf(tenant, tenant.Clients), entriesOf(tenant, tenant.Servers), entriesOf(tenant, tenant.Policies),
 		entriesOf(tenant, tenant.Guardrails), entriesOf(tenant, tenant.Channels),
 	})
 	if err != nil {

@@ -1,0 +1,112 @@
+package oauth
+
+import (
+	"context"
+	"net/url"
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/countersign-mcp/countersign/gateway/access"
+	"github.com/countersign-mcp/countersign/gateway/admin/form"
+	"github.com/countersign-mcp/countersign/gateway/config"
+	"github.com/countersign-mcp/countersign/gateway/fault"
+	"github.com/countersign-mcp/countersign/store"
+)
+
+// A Request is a client's request for a person's consent, from a known client and to one of its own redirect URIs.
+// It lives in the consent page's URL, and is read anew when the form is posted.
+type Request struct {
+	config.Authorization
+	// Problem, if set, is why it cannot be granted.
+	Problem *Error
+	Offer
+
+	issuer, state, challenge string
+}
+
+var s256Challenge = regexp.MustCompile(`^[A-Za-z0-9_-]{43}$`)
+
+// Read checks a request to the authorization endpoint. After an error, the person must not be sent back to the client.
+func (s *Service) Read(ctx context.Context, actor access.Actor, query url.Values) (*Request, error) {
+	if err := actor.Need(access.OwnAgents); err != nil {
+		return nil, err
+	}
+	if problem := checkSingle(query); problem != nil {
+		return nil, fault.New(fault.Invalid, "The client's request is not valid: %s.", problem)
+	}
+	if query.Get("client_id") == "" {
+		return nil, fault.New(fault.Invalid, "This page names no client. Start by adding %s/mcp to your client.", s.issuer)
+	}
+	tenant, err := s.cache.Current(ctx, actor.TenantID)
+	if err != nil {
+		return nil, err
+	}
+	client, err := s.identify(ctx, &tenant.Tenant, actor.User.ID, strings.TrimSpace(query.Get("client_id")))
+	if err != nil {
+		return nil, err
+	}
+	r := &Request{issuer: s.issuer, state: query.Get("state"), challenge: query.Get("code_challenge")}
+	r.ClientID, r.ClientName, r.UserID = client.ClientID, client.shownName(), actor.User.ID
+	if r.RedirectURI, err = client.redirect(query.Get("redirect_uri")); err != nil {
+		return nil, err
+	}
+	switch r.Audience, r.Problem = s.audience(query); {
+	case query.Get("response_type") != "code":
+		r.Problem = refuse("unsupported_response_type", "response_type must be code")
+	case query.Get("code_challenge_method") != "S256" || !s256Challenge.MatchString(r.challenge):
+		r.Problem = refuse(invalidRequest, "PKCE is required: send a code_challenge of 43 characters, and code_challenge_method=S256")
+	}
+	r.Offer = offer(tenant, actor, r.Authorization, strings.Fields(query.Get("scope")))
+	return r, nil
+}
+
+// redirect returns where the answer goes: to the URI that was asked for if it is the client's own, or else to its only one.
+func (m metadata) redirect(asked string) (string, error) {
+	uri := asked
+	if asked == "" && len(m.RedirectURIs) == 1 {
+		uri = m.RedirectURIs[0]
+	}
+	switch u, err := config.ParseRedirect(uri); {
+	case asked == "" && (err != nil || config.IsLoopback(u)):
+		return "", fault.New(fault.Invalid, "The client did not say where to send you back to: redirect_uri is missing.")
+	case err != nil:
+		return "", fault.New(fault.Invalid, "The client's redirect URI cannot be used: %v.", err)
+	case !slices.ContainsFunc(m.RedirectURIs, func(own string) bool { return anyPort(own) == anyPort(uri) }):
+		return "", fault.New(fault.Invalid, "This link would send you to an address that its client has not registered, so nothing was connected.")
+	}
+	return uri, nil
+}
+
+// Consent saves the posted consent form, and returns the URL that takes the code to the client.
+func (s *Service) Consent(ctx context.Context, actor access.Actor, r *Request, posted url.Values) (string, error) {
+	if r.Problem != nil {
+		return "", r.Problem
+	}
+	token := &config.Token{Meta: config.Meta{ID: store.NewID("tok")}, OAuth: &r.Authorization, CreatedAt: s.db.Now()}
+	if _, err := form.Consent(token).Submit(ctx, s.admin, actor, posted); err != nil {
+		return "", err
+	}
+	t := ticket{TenantID: actor.TenantID, TokenID: token.ID, Expires: token.CreatedAt.Add(codeLasts).Unix(), Challenge: r.challenge}
+	return r.answer(url.Values{"code": {code.seal(s.db.Keys, t)}}), nil
+}
+
+// Refusal returns the URL that tells the client of the request's problem, or else that the person said no.
+// It is only ever a link: anybody can register a URI, so the gateway redirects to one only after consent.
+func (r *Request) Refusal() string {
+	problem := r.Problem
+	if problem == nil {
+		problem = refuse(accessDenied, "the person did not allow it")
+	}
+	return r.answer(url.Values{"error": {problem.Code}, "error_description": {problem.Description}})
+}
+
+func (r *Request) answer(params url.Values) string {
+	if params.Set("iss", r.issuer); r.state != "" {
+		params.Set("state", r.state)
+	}
+	if strings.Contains(r.RedirectURI, "?") {
+		return r.RedirectURI + "&" + params.Encode()
+	}
+	return r.RedirectURI + "?" + params.Encode()
+}

@@ -1,0 +1,66 @@
+package oauth
+
+import (
+	"cmp"
+	"context"
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/countersign-mcp/countersign/gateway/access"
+	"github.com/countersign-mcp/countersign/gateway/admin"
+	"github.com/countersign-mcp/countersign/gateway/config"
+)
+
+// A Client is one that is connected or, for admins, listed.
+type Client struct {
+	ClientID string
+	// OwnName is what it calls itself.
+	OwnName string
+	// Listed is its entry, if it has one and the actor is an admin.
+	Listed         *config.Client
+	Authorizations []Authorized
+}
+
+// Authorized is one authorization of a client.
+type Authorized struct {
+	*config.Token
+	Agent *config.Agent
+	User  *config.User
+	// Refreshed is when the client last got tokens, or zero if it has not used its code.
+	Refreshed time.Time
+}
+
+// Clients returns all clients to an admin, and to anybody else those that they have authorized.
+func (s *Service) Clients(ctx context.Context, actor access.Actor) ([]*Client, error) {
+	if err := actor.Need(access.OwnAgents); err != nil {
+		return nil, err
+	}
+	tenant, err := s.cache.Current(ctx, actor.TenantID)
+	if err != nil {
+		return nil, err
+	}
+	refreshed, err := lastRefreshes(ctx, s.db.Read, tenant.ID)
+	if err != nil {
+		return nil, err
+	}
+	clients := map[string]*Client{}
+	if actor.Can(access.Administer) {
+		for _, listed := range tenant.Clients {
+			clients[listed.ClientID] = &Client{ClientID: listed.ClientID, Listed: listed}
+		}
+	}
+	for _, token := range slices.SortedFunc(slices.Values(tenant.Tokens), func(a, b *config.Token) int { return b.CreatedAt.Compare(a.CreatedAt) }) {
+		agent := tenant.Agent(token.AgentID)
+		if token.OAuth == nil || !admin.Manages(actor, agent) {
+			continue
+		}
+		client := cmp.Or(clients[token.OAuth.ClientID], &Client{ClientID: token.OAuth.ClientID})
+		client.OwnName = cmp.Or(client.OwnName, token.OAuth.ClientName)
+		client.Authorizations = append(client.Authorizations, Authorized{token, agent, tenant.User(agent.UserID), refreshed[token.ID]})
+		clients[client.ClientID] = client
+	}
+	return slices.SortedFunc(maps.Values(clients), func(a, b *Client) int {
+		return cmp.Or(len(b.Authorizations)-len(a.Authorizations), cmp.Compare(a.ClientID, b.ClientID))
+	}), nil
+}

@@ -1,0 +1,89 @@
+package oauth
+
+import (
+	"context"
+	"encoding/base64"
+	"net/url"
+	"strings"
+	"time"
+
+	"github.com/go-json-experiment/json"
+
+	"github.com/countersign-mcp/countersign/gateway/access"
+	"github.com/countersign-mcp/countersign/gateway/fault"
+	"github.com/countersign-mcp/countersign/gateway/origin"
+	"github.com/countersign-mcp/countersign/gateway/snapshot"
+	"github.com/countersign-mcp/countersign/store"
+)
+
+// A ticket is what a code, an access token or a refresh token holds. It is good only while the token that it names stands.
+type ticket struct {
+	TenantID string `json:"t"`
+	TokenID  string `json:"k"`
+	// Expires ends a code or an access token, in seconds since 1970.
+	Expires int64 `json:"e,omitzero"`
+	// Audience is an access token's.
+	Audience string `json:"a,omitzero"`
+	// Generation counts an authorization's refresh tokens from 1. Its code is generation 0.
+	Generation int64 `json:"g,omitzero"`
+	// Challenge is a code's PKCE challenge.
+	Challenge string `json:"c,omitzero"`
+}
+
+// A kind starts a ticket's text and is sealed into it, so that one kind cannot pass for another.
+type kind string
+
+const (
+	code         kind = "csc_"
+	accessToken  kind = "csa_"
+	refreshToken kind = "csr_"
+)
+
+func (k kind) seal(keys *store.Keys, t ticket) string {
+	plain, err := json.Marshal(t)
+	if err != nil {
+		panic(err) // every field is ASCII
+	}
+	return string(k) + base64.RawURLEncoding.EncodeToString(keys.Seal(plain, "oauth", string(k)))
+}
+
+func (k kind) open(keys *store.Keys, text string) (t ticket, ok bool) {
+	encoded, ok := strings.CutPrefix(text, string(k))
+	if !ok {
+		return t, false
+	}
+	sealed, err := base64.RawURLEncoding.DecodeString(encoded)
+	if err != nil {
+		return t, false
+	}
+	plain, err := keys.Open(sealed, "oauth", string(k))
+	return t, err == nil && json.Unmarshal(plain, &t) == nil
+}
+
+func (t ticket) expired(now time.Time) bool { return now.Unix() >= t.Expires }
+
+// Authenticate resolves an access token or an agent's own token, for a request to a server's endpoint.
+// For a known one it reads only memory. An access token that has expired, or is for another endpoint,
+// is refused together with its principal, so that the refusal is recorded under their name.
+func Authenticate(ctx context.Context, db *store.Store, cache *snapshot.Cache, bearer, server string) (*snapshot.Snapshot, access.Principal, error) {
+	t, ok := accessToken.open(db.Keys, bearer)
+	if !ok {
+		return cache.Authenticate(ctx, bearer)
+	}
+	snap, principal, err := cache.Holder(ctx, t.TenantID, t.TokenID)
+	switch {
+	case err != nil:
+	case t.expired(db.Now()):
+		err = fault.New(fault.Unauthenticated, "the access token has expired: refresh it")
+	case t.Audience != "" && t.Audience != endpointPath(server):
+		err = fault.New(fault.Unauthenticated, "the access token was issued for %s, and works nowhere else", t.Audience)
+	case t.Audience != "":
+		principal.OnlyServer = server
+	}
+	return snap, principal, err
+}
+
+// MetadataURL is where the protected-resource metadata is for the endpoint that a request was sent to.
+func MetadataURL(publicURL, request *url.URL) string {
+	return origin.Of(publicURL) + resourceMetadataPath + request.EscapedPath()
+}

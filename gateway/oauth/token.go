@@ -1,0 +1,210 @@
+package oauth
+
+import (
+	"cmp"
+	"context"
+	"crypto/sha256"
+	"encoding/base64"
+	"errors"
+	"net/url"
+	"regexp"
+	"strings"
+	"time"
+
+	"github.com/countersign-mcp/countersign/gateway/config"
+	"github.com/countersign-mcp/countersign/gateway/fault"
+	"github.com/countersign-mcp/countersign/store"
+)
+
+// tokens is the answer of the token endpoint.
+type tokens struct {
+	Access    string `json:"access_token"`
+	Type      string `json:"token_type"`
+	ExpiresIn int64  `json:"expires_in"`
+	Refresh   string `json:"refresh_token,omitzero"`
+	// Scope is the agent's, whatever was asked for.
+	Scope string `json:"scope,omitzero"`
+}
+
+func (s *Service) issue(t ticket, agent *config.Agent, audience string) *tokens {
+	access := ticket{TenantID: t.TenantID, TokenID: t.TokenID, Expires: s.db.Now().Add(accessLasts).Unix(), Audience: audience}
+	return &tokens{
+		Access: accessToken.seal(s.db.Keys, access), Type: "Bearer", ExpiresIn: int64(accessLasts / time.Second),
+		Scope: strings.Join(agent.Scopes, " "),
+	}
+}
+
+var verifierForm = regexp.MustCompile(`^[A-Za-z0-9._~-]{43,128}$`)
+
+// grant answers a request to the token endpoint.
+func (s *Service) grant(ctx context.Context, params url.Values) (*tokens, error) {
+	audience, problem := s.audience(params)
+	if problem != nil {
+		return nil, problem
+	}
+	switch params.Get("grant_type") {
+	case "authorization_code":
+		t, ok := code.open(s.db.Keys, params.Get("code"))
+		digest := sha256.Sum256([]byte(params.Get("code_verifier")))
+		switch {
+		case !ok || t.expired(s.db.Now()):
+			return nil, refuse(invalidGrant, "the code is unknown or has expired")
+		case !verifierForm.MatchString(params.Get("code_verifier")):
+			return nil, refuse(invalidGrant, "the code_verifier must be 43 to 128 letters, digits and - . _ ~")
+		case base64.RawURLEncoding.EncodeToString(digest[:]) != t.Challenge:
+			return nil, refuse(invalidGrant, "the code_verifier does not match the code_challenge")
+		}
+		return s.exchange(ctx, t, params, audience)
+	case "refresh_token":
+		t, ok := refreshToken.open(s.db.Keys, params.Get("refresh_token"))
+		if !ok {
+			return nil, refuse(invalidGrant, "the refresh token is unknown")
+		}
+		return s.exchange(ctx, t, params, audience)
+	case "client_credentials":
+		return s.serveService(ctx, params, audience)
+	default:
+		return nil, refuse("unsupported_grant_type", "grant_type must be authorization_code, refresh_token or client_credentials")
+	}
+}
+
+// clientOf returns the id of the public client that a request is from, as authorizations have it.
+func (s *Service) clientOf(params url.Values) (string, *Error) {
+	id := strings.TrimSpace(params.Get("client_id"))
+	if m, ok := s.registered(id); ok {
+		return m.ClientID, nil
+	}
+	if id == "" || strings.HasPrefix(id, config.RegisteredClient) {
+		return "", refuse(invalidClient, "the client_id is missing, or was not registered here")
+	}
+	return id, nil
+}
+
+// exchange spends a code or a refresh token. A request that is wrong in any other way spends and revokes nothing.
+func (s *Service) exchange(ctx context.Context, t ticket, params url.Values, audience string) (*tokens, error) {
+	clientID, problem := s.clientOf(params)
+	if problem != nil {
+		return nil, problem
+	}
+	var answer *tokens
+	var ended *Error
+	err := s.db.Write(ctx, func(tx *store.Tx) error {
+		tenant, err := s.cache.In(ctx, tx, t.TenantID)
+		if err != nil {
+			return err
+		}
+		token := config.ByID(tenant.Tokens, t.TokenID)
+		switch {
+		case token == nil:
+			return refuse(invalidGrant, "the authorization has been revoked")
+		case token.OAuth.ClientID != clientID:
+			return refuse(invalidGrant, "it was issued to another client")
+		case t.Generation == 0 && cmp.Or(params.Get("redirect_uri"), token.OAuth.RedirectURI) != token.OAuth.RedirectURI:
+			return refuse(invalidGrant, "the redirect_uri is not the one that the code was sent to")
+		case token.OAuth.Audience != "" && audience != "" && audience != token.OAuth.Audience:
+			return refuse(invalidTarget, "the authorization is for %s%s alone", s.issuer, token.OAuth.Audience)
+		}
+		next, cause, err := rotate(ctx, tx, t)
+		if err != nil {
+			return err
+		}
+		if cause != "" {
+			ended = refuse(invalidGrant, "%s, so the authorization has been revoked", cause)
+			return s.admin.EndAuthorization(ctx, tx, t.TenantID, t.TokenID, cause)
+		}
+		answer = s.issue(t, tenant.Agent(token.AgentID), cmp.Or(token.OAuth.Audience, audience))
+		answer.Refresh = refreshToken.seal(s.db.Keys, ticket{TenantID: t.TenantID, TokenID: t.TokenID, Generation: next})
+		return nil
+	})
+	if err == nil && ended != nil {
+		return nil, ended
+	}
+	return answer, err
+}
+
+const idleCause = "it was not refreshed for 30 days"
+
+// rotate returns the generation of the refresh token that follows a ticket, or why the authorization must end.
+// All who present one within reuseGrace get the same generation, so a client may keep whichever answer it likes.
+func rotate(ctx context.Context, tx *store.Tx, t ticket) (next int64, cause string, err error) {
+	newest, err := tx.NewestRefreshGeneration(ctx, t.TenantID, t.TokenID)
+	if err != nil && !errors.Is(err, store.ErrNotFound) {
+		return 0, "", err
+	}
+	graceFrom := tx.Now.Add(-reuseGrace).UnixMilli()
+	switch {
+	case t.Generation > newest.Generation:
+		return 0, "the database is older than its refresh token", nil
+	case newest.Generation > 0 && tx.Now.Sub(store.Time(newest.IssuedAt)) > idleLasts:
+		return 0, idleCause, nil
+	case t.Generation == newest.Generation:
+		if err := tx.DeleteRefreshGenerations(ctx, t.TenantID, t.TokenID, graceFrom); err != nil {
+			return 0, "", err
+		}
+		return t.Generation + 1, "", tx.AddRefreshGeneration(ctx, t.TenantID, t.TokenID, t.Generation+1, tx.Now.UnixMilli())
+	case t.Generation == 0:
+		return 0, "its code was used twice", nil
+	}
+	successor, err := tx.GetRefreshGeneration(ctx, t.TenantID, t.TokenID, t.Generation+1)
+	if errors.Is(err, store.ErrNotFound) || err == nil && successor.IssuedAt <= graceFrom {
+		return 0, "a spent refresh token was used again", nil
+	}
+	return newest.Generation, "", err
+}
+
+// serveService gives an access token to a service agent. Its name is the client's id, and one of its tokens the secret.
+func (s *Service) serveService(ctx context.Context, params url.Values, audience string) (*tokens, error) {
+	tenant, p, err := s.cache.Authenticate(ctx, strings.TrimSpace(params.Get("client_secret")))
+	if err == nil { // no transaction will check that snapshot
+		tenant, err = s.cache.Current(ctx, tenant.ID)
+	}
+	if err != nil && fault.CodeOf(err) != fault.Unauthenticated {
+		return nil, err
+	}
+	known := err == nil
+	if known {
+		p, known = tenant.Principal(p.TokenID)
+	}
+	switch {
+	case !known || !strings.EqualFold(strings.TrimSpace(params.Get("client_id")), p.Agent.Name):
+		return nil, refuse(invalidClient, "client_id must be a service agent's name, and client_secret one of its tokens")
+	case p.Agent.Disabled || p.User.Disabled:
+		return nil, refuse(invalidClient, "the agent or its owner is disabled")
+	case p.Agent.Role == "":
+		return nil, refuse(unauthorizedClient, "this agent acts for a person: only one with a service role can use client credentials")
+	}
+	return s.issue(ticket{TenantID: tenant.ID, TokenID: p.TokenID}, p.Agent, audience), nil
+}
+
+// revoke ends the authorization of an access or refresh token, at its client's request. As RFC 7009 has it, an unknown token is no error.
+func (s *Service) revoke(ctx context.Context, params url.Values) error {
+	text := params.Get("token")
+	if text == "" {
+		return refuse(invalidRequest, "the parameter token is missing")
+	}
+	t, ok := refreshToken.open(s.db.Keys, text)
+	if !ok {
+		t, ok = accessToken.open(s.db.Keys, text)
+	}
+	if !ok {
+		return nil
+	}
+	tenant, err := s.cache.Current(ctx, t.TenantID)
+	if err != nil {
+		return err
+	}
+	clientID, problem := s.clientOf(params)
+	switch token := config.ByID(tenant.Tokens, t.TokenID); {
+	case token == nil:
+		return nil
+	case token.OAuth == nil:
+		return refuse("unsupported_token_type", "a service agent's access token ends when it expires, or when its secret is revoked in the console")
+	case problem != nil:
+		return problem
+	case token.OAuth.ClientID != clientID:
+		return refuse(invalidGrant, "it was issued to another client")
+	}
+	return s.db.Write(ctx, func(tx *store.Tx) error {
+		return s.admin.EndAuthorization(ctx, tx, t.TenantID, t.TokenID, "its client revoked it")
+	})
+}
