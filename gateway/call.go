@@ -127,6 +127,9 @@ func (x *exchange) pass(ctx context.Context, c *call) (*wire.Message, error) {
 	}
 	response, err := x.forward(ctx, x.callEvent(c), request, screenOf(guard.Call{Principal: x.principal, Arguments: c.arguments}, c.tool))
 	if failed, ok := errors.AsType[serverError](err); ok {
+		if errors.Is(err, upstream.ErrNotSent) && errors.Is(err, upstream.ErrUnconnected) {
+			return x.result(outcome.Unconnected(failed.Error())), nil
+		}
 		if errors.Is(err, upstream.ErrNotSent) {
 			return x.result(outcome.Unreachable(x.server.Name, failed.Error())), nil
 		}

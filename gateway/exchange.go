@@ -169,7 +169,7 @@ func (x *exchange) view() listing.View {
 // caller is who a connection to the server is for.
 func (x *exchange) caller() upstream.Caller {
 	c := upstream.Caller{
-		Tenant: x.principal.TenantID, Requester: x.principal.Agent.ID,
+		Tenant: x.principal.TenantID, Requester: x.principal.Agent.ID, User: x.principal.User.ID,
 		Version: x.client.Version, Capabilities: x.client.Capabilities, Info: x.client.Info, CallsOnly: x.endpoint == "",
 	}
 	if x.session != nil {

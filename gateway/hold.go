@@ -21,6 +21,7 @@ func (x *exchange) hold(ctx context.Context, c *call) (*wire.Message, error) {
 	caller.Polls = x.takesTasks()
 	answer, err := x.opts.Approvals.Ask(ctx, caller, approval.Call{
 		Snapshot: x.snap, Tool: c.tool, Verdict: c.Verdict, Arguments: c.canonical, Sent: c.sent, Guardrails: c.guardrails,
+		Obstacle: x.opts.Pool.Unconnected(ctx, c.tool.Server.Server, x.caller()),
 	})
 	if err == nil && caller.Polls && !answer.State.Ended() && answer.Reply == nil {
 		return x.result(outcome.NewTask(answer, x.reader())), nil
@@ -76,6 +77,9 @@ func (x *exchange) owe(answer approval.Answer) {
 }
 
 func (x *exchange) refuseHeld(c *call, err error) error {
+	if errors.Is(err, upstream.ErrUnconnected) {
+		return x.refuseCall(c, upstream.ErrUnconnected.Error(), outcome.Unconnected(err.Error()))
+	}
 	switch cause := err.Error(); fault.CodeOf(err) {
 	case fault.Internal:
 		return err

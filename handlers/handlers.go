@@ -14,6 +14,7 @@ import (
 	"github.com/countersign-mcp/countersign/gateway/access"
 	"github.com/countersign-mcp/countersign/gateway/admin"
 	"github.com/countersign-mcp/countersign/gateway/approval"
+	"github.com/countersign-mcp/countersign/gateway/connection"
 	"github.com/countersign-mcp/countersign/gateway/identity"
 	"github.com/countersign-mcp/countersign/gateway/insight"
 	"github.com/countersign-mcp/countersign/gateway/notify/courier"
@@ -24,16 +25,17 @@ import (
 
 // Handlers holds the services that the pages use.
 type Handlers struct {
-	Identity  *identity.Service
-	Approvals *approval.Service
-	Report    *report.Service
-	Insights  *insight.Service
-	Admin     *admin.Service
-	Courier   *courier.Courier
-	OAuth     *oauth.Service
-	Cookies   *web.Cookies
-	PublicURL *url.URL
-	Log       *slog.Logger
+	Identity    *identity.Service
+	Approvals   *approval.Service
+	Report      *report.Service
+	Insights    *insight.Service
+	Admin       *admin.Service
+	Courier     *courier.Courier
+	OAuth       *oauth.Service
+	Connections *connection.Service
+	Cookies     *web.Cookies
+	PublicURL   *url.URL
+	Log         *slog.Logger
 	// Draining is closed when the server starts to shut down. It ends the pages' event streams.
 	Draining <-chan struct{}
 }

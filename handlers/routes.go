@@ -6,6 +6,7 @@ import (
 	"github.com/labstack/echo/v4"
 
 	"github.com/countersign-mcp/countersign/gateway/access"
+	"github.com/countersign-mcp/countersign/gateway/connection"
 )
 
 // A route is one URL of the console, and what a person needs to reach it.
@@ -77,6 +78,16 @@ func (h *Handlers) routes() []route {
 		{post, "/servers/:name/tool", access.Administer, h.classifyTool},
 		{get, "/servers/:name/changes", access.Administer, h.reviewChanges},
 		{post, "/servers/:name/changes", access.Administer, h.reviewChanges},
+		{get, "/servers/:name/tools", access.Administer, h.admitTools},
+		{post, "/servers/:name/tools", access.Administer, h.admitTools},
+
+		// Connections. Who may make one depends on the server, so the actions check that.
+		{get, "/connections", access.SignedIn, h.showConnections},
+		{get, connection.CallbackPath, access.SignedIn, h.finishConnecting},
+		{get, "/connections/:name", access.SignedIn, h.connect},
+		{post, "/connections/:name", access.SignedIn, h.connect},
+		{post, "/connections/:name/end", access.SignedIn, h.endConnection},
+		{get, connection.DocumentPath, public, h.showClientDocument},
 
 		// Agents. Whose they must be depends on the person, so the actions check that.
 		{get, "/agents", access.OwnAgents, h.showAgents},

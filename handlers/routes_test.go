@@ -25,24 +25,26 @@ import (
 // areas says, apart from the route table, who may reach what lies under each first part of a path.
 // An area that is not here must be for admins alone.
 var areas = map[string][]access.Permission{
-	"insights": {access.ReadAudit, access.Administer},
-	"":         {access.SignedIn},
-	"events":   {access.SignedIn},
-	"account":  {access.SignedIn},
-	"step-up":  {access.SignedIn},
-	"requests": {access.SignedIn, access.Decide},
-	"grants":   {access.SignedIn, access.Decide},
-	"agents":   {access.OwnAgents},
-	"clients":  {access.OwnAgents, access.Administer},
-	"oauth":    {access.OwnAgents},
-	"audit":    {access.ReadAudit},
-	"ledger":   {access.ReadAudit},
-	"tenants":  {access.Operate},
-	"login":    {handlers.Public},
-	"logout":   {handlers.Public},
-	"recover":  {handlers.Public},
-	"setup":    {handlers.Public},
-	"invite":   {handlers.Public},
+	"insights":          {access.ReadAudit, access.Administer},
+	"":                  {access.SignedIn},
+	"events":            {access.SignedIn},
+	"account":           {access.SignedIn},
+	"step-up":           {access.SignedIn},
+	"requests":          {access.SignedIn, access.Decide},
+	"grants":            {access.SignedIn, access.Decide},
+	"connections":       {access.SignedIn},
+	"oauth-client.json": {handlers.Public},
+	"agents":            {access.OwnAgents},
+	"clients":           {access.OwnAgents, access.Administer},
+	"oauth":             {access.OwnAgents},
+	"audit":             {access.ReadAudit},
+	"ledger":            {access.ReadAudit},
+	"tenants":           {access.Operate},
+	"login":             {handlers.Public},
+	"logout":            {handlers.Public},
+	"recover":           {handlers.Public},
+	"setup":             {handlers.Public},
+	"invite":            {handlers.Public},
 
 	"audit.jsonl":    {access.ReadAudit},
 	"ledger.jsonl":   {access.ReadAudit},
@@ -52,22 +54,23 @@ var areas = map[string][]access.Permission{
 
 // parameters fills each parameter of a path with something that the office has. The key is the parameter and the part before it.
 var parameters = map[string]func(*walk) string{
-	"requests/:id":   func(w *walk) string { return w.Bot.Call("payments", "payout", `{"to":"home-secret"}`).ID },
-	"grants/:id":     func(w *walk) string { return w.owner.get("/grants").find(`/grants/(\w+)/revoke`) },
-	"audit/:seq":     func(w *walk) string { return w.owner.get("/audit").find(`href="/audit/(\d+)`) },
-	"ledger/:seq":    func(w *walk) string { return w.owner.get("/ledger").find(`href="/ledger/(\d+)`) },
-	"receipts/:seq":  func(w *walk) string { return w.owner.get("/ledger").find(`href="/receipts/(\d+)`) },
-	"servers/:name":  func(*walk) string { return "payments" },
-	"agents/:id":     func(w *walk) string { return w.agent("support-bot").ID },
-	"tokens/:token":  func(w *walk) string { return w.Principal(w.Bot.Bearer).ClientID },
-	"clients/:id":    func(w *walk) string { return w.Snapshot().Clients[0].ID },
-	"people/:id":     func(w *walk) string { return w.As(bystander).User.ID },
-	"tenants/:id":    func(w *walk) string { return w.ID },
-	"policies/:id":   func(w *walk) string { return w.Snapshot().Policies[0].ID },
-	"guardrails/:id": func(w *walk) string { return w.Snapshot().Guardrails[0].ID },
-	"channels/:id":   func(w *walk) string { return w.Snapshot().Channels[0].ID },
-	"referrals/:id":  func(w *walk) string { return w.Snapshot().Referrals[0].ID },
-	"passkeys/:id":   func(w *walk) string { return w.passkeyOf(bystander) },
+	"requests/:id":      func(w *walk) string { return w.Bot.Call("payments", "payout", `{"to":"home-secret"}`).ID },
+	"grants/:id":        func(w *walk) string { return w.owner.get("/grants").find(`/grants/(\w+)/revoke`) },
+	"audit/:seq":        func(w *walk) string { return w.owner.get("/audit").find(`href="/audit/(\d+)`) },
+	"ledger/:seq":       func(w *walk) string { return w.owner.get("/ledger").find(`href="/ledger/(\d+)`) },
+	"receipts/:seq":     func(w *walk) string { return w.owner.get("/ledger").find(`href="/receipts/(\d+)`) },
+	"servers/:name":     func(*walk) string { return "payments" },
+	"connections/:name": (*walk).serverBehindOAuth,
+	"agents/:id":        func(w *walk) string { return w.agent("support-bot").ID },
+	"tokens/:token":     func(w *walk) string { return w.Principal(w.Bot.Bearer).ClientID },
+	"clients/:id":       func(w *walk) string { return w.Snapshot().Clients[0].ID },
+	"people/:id":        func(w *walk) string { return w.As(bystander).User.ID },
+	"tenants/:id":       func(w *walk) string { return w.ID },
+	"policies/:id":      func(w *walk) string { return w.Snapshot().Policies[0].ID },
+	"guardrails/:id":    func(w *walk) string { return w.Snapshot().Guardrails[0].ID },
+	"channels/:id":      func(w *walk) string { return w.Snapshot().Channels[0].ID },
+	"referrals/:id":     func(w *walk) string { return w.Snapshot().Referrals[0].ID },
+	"passkeys/:id":      func(w *walk) string { return w.passkeyOf(bystander) },
 	"browsers/:id": func(w *walk) string {
 		return must(w.Identity.Account(w.t.Context(), w.sessionOf(second))).Browsers[0].ID
 	},
@@ -132,6 +135,16 @@ func newWalk(t *testing.T) *walk {
 		}
 	}
 	return w
+}
+
+// serverBehindOAuth adds one whose address is the console's own, and returns its name.
+func (w *walk) serverBehindOAuth() string {
+	w.Edit(func(t *config.Tenant) {
+		t.Servers = append(t.Servers, &config.Server{
+			Name: "crm", URL: config.Secret{Value: w.listener.URL + "/crm"}, AllowPrivate: true, OAuth: config.ServerOAuth{Connect: config.PerUser},
+		})
+	})
+	return "crm"
 }
 
 // passkeyOf gives a person a passkey, and returns its id.

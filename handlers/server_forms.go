@@ -9,6 +9,7 @@ import (
 	"github.com/labstack/echo/v4"
 
 	"github.com/countersign-mcp/countersign/gateway/admin/form"
+	"github.com/countersign-mcp/countersign/gateway/connection"
 	"github.com/countersign-mcp/countersign/gateway/snapshot"
 	"github.com/countersign-mcp/countersign/views"
 )
@@ -60,6 +61,9 @@ func (h *Handlers) addServer(c echo.Context) error {
 		return h.readBlock(c, views.Added)
 	}
 	added, _ := form.Tried(result, posted)
+	if added.UsesOAuth() {
+		return seeOther(c, views.Added.At(connection.Path(added.Name)))
+	}
 	return seeOther(c, views.Added.At("/servers/"+added.Name))
 }
 

@@ -56,6 +56,11 @@ func (h *Handlers) frame(c echo.Context) error {
 			Label: "Insights", Path: views.InsightsPath, Icon: "chart-bar", Count: shell.Anomalies, Counted: "anomalies in the last 24 hours",
 		})
 	}
+	if connections, err := h.Report.Connections(r.Context(), actor); err != nil {
+		return err
+	} else if len(connections) > 0 {
+		shell.Links = append(shell.Links, views.Link{Label: "Connections", Path: "/connections", Icon: "plug"})
+	}
 	if actor.Can(access.Administer) {
 		changed, err := h.Report.ChangedServers(r.Context(), actor)
 		if err != nil {

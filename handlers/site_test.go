@@ -10,6 +10,7 @@ import (
 	"testing"
 
 	"github.com/countersign-mcp/countersign/gateway/access"
+	"github.com/countersign-mcp/countersign/gateway/connection"
 	"github.com/countersign-mcp/countersign/gateway/notify/courier"
 	"github.com/countersign-mcp/countersign/gateway/oauth"
 	"github.com/countersign-mcp/countersign/gateway/report/reporttest"
@@ -55,10 +56,11 @@ func serve(t *testing.T, at string, open func(testing.TB, *url.URL) *reporttest.
 	s.web = web.New(web.Options{PublicURL: s.publicURL, Ready: func(context.Context) error { return nil }, Log: log})
 	(&handlers.Handlers{
 		Identity: s.Identity, Approvals: s.Approvals, Report: s.Report, Admin: s.Admin, Insights: s.Insights,
-		Courier:   courier.New(s.DB, s.Cache, s.publicURL, log),
-		OAuth:     oauth.New(s.DB, s.Cache, s.Admin, s.publicURL, log),
-		Cookies:   web.NewCookies(s.DB.Keys.Derive("cookie"), s.publicURL),
-		PublicURL: s.publicURL, Log: log, Draining: s.draining,
+		Courier:     courier.New(s.DB, s.Cache, s.publicURL, log),
+		OAuth:       oauth.New(s.DB, s.Cache, s.Admin, s.publicURL, log),
+		Connections: connection.New(s.DB, s.Cache, s.publicURL, log),
+		Cookies:     web.NewCookies(s.DB.Keys.Derive("cookie"), s.publicURL),
+		PublicURL:   s.publicURL, Log: log, Draining: s.draining,
 	}).Mount(s.web.Console)
 	s.listener = httptest.NewServer(s.web)
 	t.Cleanup(s.listener.Close)

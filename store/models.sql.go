@@ -57,6 +57,35 @@ type ConfigItem struct {
 	Sealed   []byte
 }
 
+type Connection struct {
+	TenantID     string
+	ServerID     string
+	OwnerID      string
+	ID           string
+	Binding      string
+	Account      string
+	AccountName  string
+	MadeBy       string
+	MadeAt       int64
+	State        string
+	Reason       string
+	Scopes       string
+	WantedScopes string
+	Sealed       []byte
+	Generation   int64
+	LeasedUntil  int64
+}
+
+type ConnectionAttempt struct {
+	TenantID  string
+	UserID    string
+	ServerID  string
+	StateHash string
+	Binding   string
+	Sealed    []byte
+	ExpiresAt int64
+}
+
 type Decision struct {
 	TenantID  string
 	RequestID string

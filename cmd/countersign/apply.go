@@ -38,7 +38,11 @@ func (c *applyCommand) Run(ctx context.Context, g *globals) error {
 		if err != nil {
 			return err
 		}
-		_, err = io.WriteString(g.stdout, visible(describeResult(file, proposal, result, in.db.Now())))
+		unconnected, err := in.describeUnconnected(ctx, result.Snapshot)
+		if err != nil {
+			return err
+		}
+		_, err = io.WriteString(g.stdout, visible(describeResult(file, proposal, result, in.db.Now())+unconnected))
 		return err
 	})
 }

@@ -2,6 +2,7 @@ package main
 
 import (
 	"cmp"
+	"context"
 	"fmt"
 	"strings"
 	"time"
@@ -9,6 +10,8 @@ import (
 	"github.com/countersign-mcp/countersign/gateway/admin"
 	"github.com/countersign-mcp/countersign/gateway/admin/manifest"
 	"github.com/countersign-mcp/countersign/gateway/config"
+	"github.com/countersign-mcp/countersign/gateway/connection"
+	"github.com/countersign-mcp/countersign/gateway/snapshot"
 )
 
 // describeResult words what apply did, and what the configuration now means.
@@ -42,6 +45,24 @@ func describeResult(file *manifest.File, proposal *admin.Proposal, result *admin
 		summary = fmt.Sprintf("Would make %s. This was a dry run: nothing was changed.", counted(len(changes), "change"))
 	}
 	return strings.Join(append(paragraphs, summary), "\n\n") + "\n"
+}
+
+// describeUnconnected says where to connect the servers behind OAuth that wait for an admin.
+func (in *installation) describeUnconnected(ctx context.Context, tenant *snapshot.Snapshot) (string, error) {
+	served, err := in.servedAt(ctx)
+	if err != nil {
+		return "", err
+	}
+	var text strings.Builder
+	for _, server := range tenant.Servers {
+		if waits, err := connection.AwaitsAdmin(ctx, in.db.Read, tenant, server); err != nil {
+			return "", err
+		} else if waits {
+			fmt.Fprintf(&text, "\n%s asks for a sign-in. Its tools are read once an admin connects it at %s\n",
+				server.Name, served.JoinPath(connection.Path(server.Name)))
+		}
+	}
+	return text.String(), nil
 }
 
 func describeChange(change admin.Change) string {

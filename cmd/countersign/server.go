@@ -16,6 +16,7 @@ import (
 	"github.com/countersign-mcp/countersign/gateway/approval"
 	"github.com/countersign-mcp/countersign/gateway/catalog"
 	"github.com/countersign-mcp/countersign/gateway/config"
+	"github.com/countersign-mcp/countersign/gateway/connection"
 	"github.com/countersign-mcp/countersign/gateway/identity"
 	"github.com/countersign-mcp/countersign/gateway/insight"
 	"github.com/countersign-mcp/countersign/gateway/notify/courier"
@@ -42,11 +43,12 @@ type server struct {
 	settings
 	log *slog.Logger
 
-	identity  *identity.Service
-	approvals *approval.Service
-	insights  *insight.Service
-	gateway   *gateway.Gateway
-	http      *http.Server
+	identity    *identity.Service
+	approvals   *approval.Service
+	connections *connection.Service
+	insights    *insight.Service
+	gateway     *gateway.Gateway
+	http        *http.Server
 	// workers run in the background until the last HTTP request has been answered.
 	workers []func(context.Context)
 	// draining is closed when shutdown begins.
@@ -58,6 +60,9 @@ func newServer(ctx context.Context, at store.Place, set settings, log *slog.Logg
 	s = &server{settings: set, log: log, draining: make(chan struct{})}
 	s.installation, err = openInstallation(ctx, at, set.clock, log, upstream.Options{
 		MaxResult: int(set.limits.ResultBytes), MaxChildren: set.limits.Children, Idle: set.limits.Idle, InUse: s.hasOpenRequest,
+		Credential: func(ctx context.Context, tenant string, server *config.Server, user string) (upstream.Credential, error) {
+			return s.connections.Credential(ctx, tenant, server, user)
+		},
 	})
 	if err != nil {
 		return nil, err
@@ -73,6 +78,7 @@ func (s *server) wire(ctx context.Context) (err error) {
 		return err
 	}
 	s.approvals = approval.New(s.db, s.cache, s.identity, s.limits, s.log)
+	s.connections = connection.New(s.db, s.cache, s.publicURL, s.log)
 	s.gateway = gateway.New(gateway.Options{
 		DB: s.db, Cache: s.cache, Approvals: s.approvals, Pool: s.pool,
 		PublicURL: s.publicURL, Origins: s.origins, Limits: s.limits, Version: version(), Log: s.log,
@@ -89,17 +95,18 @@ func (s *server) wire(ctx context.Context) (err error) {
 
 	front := web.New(web.Options{PublicURL: s.publicURL, MCP: s.gateway.Serve, OAuth: clients.Endpoints(), Ready: s.db.Ping, Log: s.log})
 	pages := &handlers.Handlers{
-		Identity:  s.identity,
-		Approvals: s.approvals,
-		Report:    report.New(s.db, s.cache, s.approvals, s.pool, s.notary),
-		Insights:  s.insights,
-		Admin:     s.admin,
-		Courier:   notifier,
-		OAuth:     clients,
-		Cookies:   web.NewCookies(s.db.Keys.Derive("cookies"), s.publicURL),
-		PublicURL: s.publicURL,
-		Log:       s.log,
-		Draining:  s.draining,
+		Identity:    s.identity,
+		Approvals:   s.approvals,
+		Report:      report.New(s.db, s.cache, s.approvals, s.pool, s.notary),
+		Insights:    s.insights,
+		Admin:       s.admin,
+		Courier:     notifier,
+		OAuth:       clients,
+		Cookies:     web.NewCookies(s.db.Keys.Derive("cookies"), s.publicURL),
+		PublicURL:   s.publicURL,
+		Log:         s.log,
+		Draining:    s.draining,
+		Connections: s.connections,
 	}
 	pages.Mount(front.Console)
 	s.http = front.HTTPServer()

@@ -14,6 +14,7 @@ import (
 	"github.com/countersign-mcp/countersign/gateway/approval"
 	"github.com/countersign-mcp/countersign/gateway/audit"
 	"github.com/countersign-mcp/countersign/gateway/config"
+	"github.com/countersign-mcp/countersign/gateway/connection"
 	"github.com/countersign-mcp/countersign/gateway/fault"
 	"github.com/countersign-mcp/countersign/gateway/identity"
 	"github.com/countersign-mcp/countersign/gateway/notify"
@@ -49,8 +50,8 @@ type Proposal struct {
 	// Own lets somebody who is no admin propose it. It must then change nothing but their own agents and tokens.
 	Own bool
 
-	// listings are those read so far, so that applying a proposal after its dry run asks no server twice.
-	listings map[string]config.Listing
+	// readings are those read so far, so that applying a proposal after its dry run asks no server twice.
+	readings map[string]reading
 	// urgent waives the step-up.
 	urgent bool
 }
@@ -186,6 +187,9 @@ func (s *Service) commit(ctx context.Context, tx *store.Tx, author audit.Event, 
 	}
 	if len(saved) == 0 {
 		return result, nil
+	}
+	if err := connection.Reconcile(ctx, tx, author, before, after); err != nil {
+		return nil, err
 	}
 	return result, approval.Reconcile(ctx, s.db, tx, after)
 }

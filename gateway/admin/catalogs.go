@@ -7,7 +7,6 @@ import (
 	"sync"
 
 	"github.com/countersign-mcp/countersign/gateway/audit"
-	"github.com/countersign-mcp/countersign/gateway/catalog"
 	"github.com/countersign-mcp/countersign/gateway/config"
 	"github.com/countersign-mcp/countersign/gateway/fault"
 	"github.com/countersign-mcp/countersign/gateway/upstream"
@@ -87,14 +86,16 @@ func (p *Proposal) attach(d *Draft) (unread []*config.Server) {
 	stored := byID(d.Stored.Servers)
 	for _, server := range d.Servers {
 		old := stored[server.ID]
-		switch listing, read := p.listings[listingKey(server)]; {
-		case old != nil && old.Target() == server.Target() && !p.Refresh:
+		switch found, read := p.readings[listingKey(server)]; {
+		case old != nil && old.Target() == server.Target() && (!p.Refresh || server.UsesOAuth()):
 		case !read:
 			unread = append(unread, server)
+		case found.issuer != "": // its tools are read once it is connected
+			settleOAuth(&server.OAuth, found.issuer)
 		case old == nil:
-			server.Catalog = config.Catalog{Pinned: listing}
+			server.Catalog = config.Catalog{Pinned: found.listing}
 		default:
-			offer(&server.Catalog, listing)
+			offer(&server.Catalog, found.listing)
 		}
 	}
 	return unread
@@ -102,7 +103,7 @@ func (p *Proposal) attach(d *Draft) (unread []*config.Server) {
 
 // read asks the servers for their catalogues, several at a time.
 func (p *Proposal) read(ctx context.Context, pool *upstream.Pool, servers []*config.Server) error {
-	listings, failures := make([]config.Listing, len(servers)), make([]error, len(servers))
+	readings, failures := make([]reading, len(servers)), make([]error, len(servers))
 	var readers sync.WaitGroup
 	turns := make(chan struct{}, 16)
 	for i, server := range servers {
@@ -112,7 +113,7 @@ func (p *Proposal) read(ctx context.Context, pool *upstream.Pool, servers []*con
 			// The pool tells servers apart by id, and this one is not saved yet.
 			probe := *server
 			probe.ID = store.NewID("probe")
-			listings[i], failures[i] = catalog.Read(ctx, pool, &probe)
+			readings[i], failures[i] = readServer(ctx, pool, &probe, server.Version == 0)
 		})
 	}
 	readers.Wait()
@@ -121,12 +122,12 @@ func (p *Proposal) read(ctx context.Context, pool *upstream.Pool, servers []*con
 	}
 
 	var problems Problems
-	if p.listings == nil {
-		p.listings = map[string]config.Listing{}
+	if p.readings == nil {
+		p.readings = map[string]reading{}
 	}
 	for i, server := range servers {
 		if failures[i] == nil {
-			p.listings[listingKey(server)] = listings[i]
+			p.readings[listingKey(server)] = readings[i]
 			continue
 		}
 		at := Path{"servers", server.Name, "url"}

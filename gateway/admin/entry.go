@@ -141,7 +141,7 @@ func channelEntry(c *config.Channel) Entry {
 }
 
 func serverEntry(s *config.Server) Entry {
-	return Entry{}.with("name", s.Name).withService(s.Service(), ShownURL(s.URL)).
+	return Entry{}.with("name", s.Name).withService(s.Service(), ShownURL(s.URL)).with("oauth", oauthEntry(s.OAuth), s.OAuth.ClientSecret).
 		with("command", ShownCommand(s.Command), s.Command).with("env", shownValues(s.Env), s.Env).
 		with("cwd", written(config.Secret{Value: s.Dir})).
 		with("shared", unless(false, s.Shared)).with("allow_roots", unless(false, s.AllowRoots)).

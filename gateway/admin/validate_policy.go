@@ -117,14 +117,16 @@ func (s stray) problem() Problem {
 
 func strayPatterns(t *config.Tenant, unread []*config.Server, toolsOf func(config.Catalog) []string) []stray {
 	// The tools of each server that has been read, and under "" those of all servers.
-	tools := map[string][]string{"": nil}
+	tools, allKnown := map[string][]string{"": nil}, true
 	for _, server := range t.Servers {
-		if !slices.Contains(unread, server) {
+		if slices.Contains(unread, server) || server.AwaitsTools() && server.Catalog.Offered == nil {
+			allKnown = false
+		} else {
 			tools[server.Name] = toolsOf(server.Catalog)
 			tools[""] = append(tools[""], tools[server.Name]...)
 		}
 	}
-	if len(unread) > 0 {
+	if !allKnown {
 		delete(tools, "")
 	}
 	var strays []stray

@@ -26,12 +26,15 @@ func (d *Draft) checkServer(at Path, server *config.Server) {
 		d.Refuse(at.To("command"), "it has both a url and a command: keep one")
 	case hasURL:
 		d.checkEndpoint(at, server.Service())
+		d.checkOAuth(at, server)
 		d.refuseIdle(at, "on a server that has a url", map[string]bool{
 			"env": len(server.Env) > 0, "cwd": server.Dir != "", "shared": server.Shared, "allow_roots": server.AllowRoots,
 		})
 	case hasCommand:
 		d.checkCommand(at, server)
-		d.refuseIdle(at, "on a server that has a command", map[string]bool{"headers": len(server.Headers) > 0, "allow_private": server.AllowPrivate})
+		d.refuseIdle(at, "on a server that has a command", map[string]bool{
+			"headers": len(server.Headers) > 0, "allow_private": server.AllowPrivate, "oauth": server.UsesOAuth(),
+		})
 	default:
 		d.Refuse(at.To("url"), "it needs a url or a command")
 	}

@@ -35,6 +35,8 @@ type Call struct {
 	// Sent is what they were before the named Guardrails changed them, or nil if none did.
 	Sent       []byte
 	Guardrails string
+	// Obstacle, if set, is why the call could not run. It is the error in place of a new request; one that exists is still joined.
+	Obstacle error
 }
 
 // An Answer is what a caller learns of its request.

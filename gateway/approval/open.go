@@ -100,6 +100,12 @@ func (s *Service) open(ctx context.Context, c change, o opening) (r *Request, jo
 			hushedUntil = latest.EndedAt.Add(denialHushes)
 		}
 	}
+	if o.Obstacle != nil {
+		return nil, false, o.Obstacle
+	}
+	if row.Target, err = c.target(ctx, o.Tool, o.caller.Principal.User.ID); err != nil {
+		return nil, false, err
+	}
 	if r, err = c.draft(o, &row); err != nil {
 		return nil, false, err
 	}
@@ -142,7 +148,7 @@ func (c change) draft(o opening, row *store.InsertRequestParams) (*Request, erro
 	row.ServerID, row.ServerName, row.Tool, row.Risk = o.Tool.Server.ID, o.Tool.Server.Name, o.Tool.Name, string(o.Tool.Risk)
 	row.CallHash, row.InputHash, row.InputDigest = o.callHash, o.inputHash, o.digest
 	row.InputSummary, row.InputSize, row.Guardrails = o.summary, int64(len(o.Arguments)), o.Guardrails
-	row.Verdict, row.Target, row.AdminFallback = string(verdict), o.Tool.Target(), o.Verdict.AdminFallback()
+	row.Verdict, row.AdminFallback = string(verdict), o.Verdict.AdminFallback()
 	row.CreatedAt, row.ExpiresAt = store.Millis(c.now), store.Millis(c.now.Add(time.Duration(o.Verdict.Terms.DecideWithin)))
 	return FromRow(store.Request(*row))
 }

@@ -2,6 +2,8 @@ package approval
 
 import (
 	"context"
+	"errors"
+	"strings"
 
 	"github.com/countersign-mcp/countersign/gateway/snapshot"
 	"github.com/countersign-mcp/countersign/store"
@@ -96,13 +98,27 @@ func (db records) rejudge(ctx context.Context, r *Request) (string, error) {
 		return "the agent may no longer use this tool", nil
 	case judged.Refusal != nil:
 		return judged.Refusal.Reason, nil
-	case tool.Target() != r.target:
+	case !strings.HasPrefix(r.target, tool.Target()):
 		return "the tool's definition, its guardrails or its server's connection has changed", nil
 	case !judged.Verdict.Same(r.Verdict):
 		return "the policy for this call has changed", nil
-	default:
-		return "", nil
 	}
+	if target, err := db.target(ctx, tool, r.UserID); err != nil || target != r.target {
+		return "its server has been connected anew, and not provably as the same account", err
+	}
+	return "", nil
+}
+
+// target is what an approval is for: the tool's own target and, behind OAuth, the account that the call runs as.
+func (db records) target(ctx context.Context, tool *snapshot.Tool, userID string) (string, error) {
+	if !tool.Server.UsesOAuth() {
+		return tool.Target(), nil
+	}
+	connection, err := db.GetConnection(ctx, db.snap.ID, tool.Server.ID, tool.Server.ConnectionOwner(userID))
+	if errors.Is(err, store.ErrNotFound) {
+		err = nil
+	}
+	return tool.Target() + " as " + connection.Account, err
 }
 
 const (

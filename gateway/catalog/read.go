@@ -33,6 +33,16 @@ func Read(ctx context.Context, pool *upstream.Pool, server *config.Server) (list
 	return listing, err
 }
 
+// ReadConnected is Read for a configured server, which may be behind OAuth.
+func ReadConnected(ctx context.Context, pool *upstream.Pool, s Watched) (config.Listing, error) {
+	inspection, err := pool.Inspect(ctx, s.Tenant, s.Server)
+	if err != nil {
+		return config.Listing{}, err
+	}
+	defer inspection.Close()
+	return read(ctx, inspection)
+}
+
 func read(ctx context.Context, server *upstream.Inspection) (config.Listing, error) {
 	ctx, cancel := context.WithTimeoutCause(ctx, readTimeout, fmt.Errorf("the server did not list its tools within %s", readTimeout))
 	defer cancel()

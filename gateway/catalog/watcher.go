@@ -92,6 +92,8 @@ func (w Watcher) follow(ctx context.Context, s Watched) {
 		pause := time.Duration(0)
 		if err := w.readAndWait(ctx, s); err == nil {
 			failures = 0
+		} else if w.Pool.Unconnected(ctx, s.Server, upstream.Caller{Tenant: s.Tenant}) != nil {
+			failures = 0 // waiting for somebody to connect it asks nothing of the server
 		} else if failures++; ctx.Err() == nil {
 			pause = upstream.Backoff(failures)
 			if failures == 1 {
@@ -122,7 +124,7 @@ func (w Watcher) backOff(ctx context.Context, server *config.Server, pause time.
 
 // readAndWait reports the server's listing, and returns when it is time to read it again.
 func (w Watcher) readAndWait(ctx context.Context, s Watched) error {
-	inspection, err := w.Pool.Inspect(ctx, s.Server)
+	inspection, err := w.Pool.Inspect(ctx, s.Tenant, s.Server)
 	if err != nil {
 		return err
 	}

@@ -13,7 +13,8 @@ type Server struct {
 	URL     Secret            `json:"url,omitzero"`
 	Headers map[string]Secret `json:"headers,omitempty"`
 	// AllowPrivate lets the URL reach a private, loopback or link-local address. It is set when an operator gave the URL.
-	AllowPrivate bool `json:"allowPrivate,omitzero"`
+	AllowPrivate bool        `json:"allowPrivate,omitzero"`
+	OAuth        ServerOAuth `json:"oauth,omitzero"`
 
 	Command []Secret          `json:"command,omitempty"`
 	Env     map[string]Secret `json:"env,omitempty"`
@@ -52,7 +53,7 @@ func (s *Server) CallTimeout() time.Duration { return cmp.Or(time.Duration(s.Tim
 
 // Target fingerprints where calls go, and with what credentials. It is not cheap: compute it once.
 func (s *Server) Target() string {
-	return Fingerprint(s.URL.Value, Values(s.Headers), s.Argv(), Values(s.Env), s.Dir)
+	return Fingerprint(s.URL.Value, Values(s.Headers), s.Argv(), Values(s.Env), s.Dir, s.OAuth.Connect, s.OAuth.ClientID, s.OAuth.ClientSecret.Value, s.OAuth.Issuer, s.OAuth.Scopes)
 }
 
 // Argv returns the command and its arguments as they run.

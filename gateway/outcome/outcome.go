@@ -68,6 +68,12 @@ func Unreachable(server, cause string) wire.Object {
 		"It is safe to call again later. If this goes on, tell your user.", server, cause)
 }
 
+// Unconnected is for a call to a server that somebody must first sign in to. The cause says who, and where.
+func Unconnected(cause string) wire.Object {
+	return failure("NOT RUN. The gateway cannot make this call yet: %s.\n"+
+		"Give your user this link, and call again once the server is connected.", cause)
+}
+
 // ApprovedButUnreachable is for an approved call that certainly did not reach its server.
 func ApprovedButUnreachable(cause string) wire.Object {
 	return failure("NOT RUN. This call is approved, but %s.\n"+

@@ -8,6 +8,7 @@ import (
 	"github.com/countersign-mcp/countersign/gateway/access"
 	"github.com/countersign-mcp/countersign/gateway/admin"
 	"github.com/countersign-mcp/countersign/gateway/config"
+	"github.com/countersign-mcp/countersign/gateway/connection"
 	"github.com/countersign-mcp/countersign/gateway/fault"
 	"github.com/countersign-mcp/countersign/gateway/snapshot"
 	"github.com/countersign-mcp/countersign/gateway/upstream"
@@ -45,6 +46,9 @@ type ServerRow struct {
 	Tally   admin.Tally
 	// Changed is whether its definitions await an admin.
 	Changed bool
+	// Connect is empty unless it is behind OAuth. It is then Unconnected while its tools cannot be read for want of an admin's connection.
+	Connect                  config.Connect
+	Unconnected, AwaitsTools bool
 }
 
 // A Server is all that a server's page shows.
@@ -74,20 +78,24 @@ func (s *Service) Servers(ctx context.Context, actor access.Actor) ([]ServerRow,
 	}
 	rows := make([]ServerRow, len(tenant.Servers))
 	for i, server := range tenant.Servers {
-		rows[i] = s.serverRow(tenant.Server(server.Name))
+		if rows[i], err = s.serverRow(ctx, tenant, tenant.Server(server.Name)); err != nil {
+			return nil, err
+		}
 	}
 	return rows, nil
 }
 
-func (s *Service) serverRow(server *snapshot.Server) ServerRow {
-	row := ServerRow{
+func (s *Service) serverRow(ctx context.Context, tenant *snapshot.Snapshot, server *snapshot.Server) (row ServerRow, err error) {
+	row = ServerRow{
 		Name: server.Name, Command: admin.ShownCommand(server.Command),
 		Health: s.pool.Health(server.Server), Tally: admin.TallyOf(server), Changed: server.Catalog.Offered != nil,
+		Connect: server.OAuth.Connect, AwaitsTools: server.AwaitsTools(),
 	}
 	if len(server.Command) == 0 {
 		row.URL = admin.ShownURL(server.URL)
 	}
-	return row
+	row.Unconnected, err = connection.AwaitsAdmin(ctx, s.db.Read, tenant, server.Server)
+	return row, err
 }
 
 // FindServer returns one of an admin's servers, with its tenant.
@@ -109,7 +117,11 @@ func (s *Service) Server(ctx context.Context, actor access.Actor, name string) (
 	if err != nil {
 		return Server{}, err
 	}
-	page := Server{ServerRow: s.serverRow(server), Tools: server.Pinned(), Approvers: ApproverNames(tenant, server.Approvers)}
+	row, err := s.serverRow(ctx, tenant, server)
+	if err != nil {
+		return Server{}, err
+	}
+	page := Server{ServerRow: row, Tools: server.Pinned(), Approvers: ApproverNames(tenant, server.Approvers)}
 	page.Patterns = slices.DeleteFunc(slices.Sorted(maps.Keys(server.Tools)), func(pattern string) bool { return server.Tool(pattern) != nil })
 	for _, agent := range tenant.Agents {
 		p, ok := tenant.Requester(agent.ID)

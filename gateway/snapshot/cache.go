@@ -88,6 +88,14 @@ func (s *Snapshot) Check(tx *store.Tx) error {
 	return err
 }
 
+// Version returns the latest version of a tenant's configuration that this process has seen. It reads only memory.
+func (c *Cache) Version(tenantID string) int64 {
+	if s := (*c.tenants.Load())[tenantID]; s != nil {
+		return s.Version
+	}
+	return -1
+}
+
 // Current returns a tenant's configuration as last committed, by any process.
 func (c *Cache) Current(ctx context.Context, tenantID string) (*Snapshot, error) {
 	row, err := c.db.Read.GetTenant(ctx, tenantID)

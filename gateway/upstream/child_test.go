@@ -89,7 +89,7 @@ func TestChildrenAreCapped(t *testing.T) {
 	expectNotSent(t, err, "limit of 9 running")
 	expect(t, "health", r.Health(server).State, upstream.Up)
 
-	must(r.Inspect(t.Context(), server)).Close() // the catalogue can still be read
+	must(r.Inspect(t.Context(), "", server)).Close() // the catalogue can still be read
 	r.reapIdle()
 	r.connect(server, callerOf("tenth", handshake))
 }

@@ -16,18 +16,24 @@ const maxRounds = 10
 // Conn is one caller's way to one server. It is cheap to make, safe for
 // concurrent use, and holds nothing that must be closed.
 type Conn struct {
-	pool     *Pool
-	config   *config.Server
-	caller   Caller
-	key      slotKey
-	inspects bool    // it reads the catalogue, for no client
-	apart    *server // if set, it is used in place of the pool's
+	pool       *Pool
+	config     *config.Server
+	caller     Caller
+	key        slotKey
+	credential Credential // nil unless the server is behind OAuth
+	inspects   bool       // it reads the catalogue, for no client
+	apart      *server    // if set, it is used in place of the pool's
 }
 
 // Connect returns a connection for caller, opening a session or starting a
 // child unless it has one. Every error matches ErrNotSent.
 func (p *Pool) Connect(ctx context.Context, server *config.Server, caller Caller) (*Conn, error) {
+	credential, err := p.credential(ctx, server, caller)
+	if err != nil {
+		return nil, err
+	}
 	c := p.conn(server, caller)
+	c.credential = credential
 	l, err := p.lease(ctx, c)
 	if err != nil {
 		return nil, err

@@ -86,7 +86,7 @@ func (e *endpoint) exchange(ctx context.Context, request *wire.Message, mirrored
 	if e.link.version.Stateless() {
 		wire.SetHeaders(header, request, mirrored)
 	}
-	reply, err := e.do(ctx, http.MethodPost, header, request.Encode()) //nolint:bodyclose // readReply closes it
+	reply, err := e.do(ctx, http.MethodPost, header, request.Encode(), request) //nolint:bodyclose // readReply closes it
 	var response *wire.Message
 	if err == nil {
 		if request.Method == wire.MethodInitialize {
@@ -116,7 +116,7 @@ func (e *endpoint) cancel(id wire.Raw) {
 }
 
 func (e *endpoint) send(ctx context.Context, m *wire.Message) error {
-	reply, err := e.do(ctx, http.MethodPost, e.headers(), m.Encode()) //nolint:bodyclose // refusal or finish closes it
+	reply, err := e.do(ctx, http.MethodPost, e.headers(), m.Encode(), nil) //nolint:bodyclose // refusal or finish closes it
 	if err != nil {
 		return err
 	}
@@ -136,14 +136,14 @@ func (e *endpoint) close() {
 	ctx, cancel := context.WithTimeout(context.Background(), partingTimeout)
 	defer cancel()
 	// A server that misses this expires the session by itself.
-	if reply, err := e.do(ctx, http.MethodDelete, e.headers(), nil); err == nil { //nolint:bodyclose // finish closes it
+	if reply, err := e.do(ctx, http.MethodDelete, e.headers(), nil, nil); err == nil { //nolint:bodyclose // finish closes it
 		finish(reply.Body)
 	}
 }
 
-// do makes one HTTP request. It follows a redirect only within the server's own
+// follow makes one HTTP request. It follows a redirect only within the server's own
 // origin, as many servers use one to add a slash; any other would carry the credentials away.
-func (e *endpoint) do(ctx context.Context, method string, header http.Header, body []byte) (*http.Response, error) {
+func (e *endpoint) follow(ctx context.Context, method string, header http.Header, body []byte) (*http.Response, error) {
 	target := e.url.Load()
 	reply, err := e.roundTrip(ctx, method, target, header, body)
 	if err != nil || reply.StatusCode != http.StatusTemporaryRedirect && reply.StatusCode != http.StatusPermanentRedirect {

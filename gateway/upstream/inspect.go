@@ -23,8 +23,12 @@ type Inspection struct {
 const listTimeout = 30 * time.Second
 
 // Inspect connects to a configured server on behalf of no client. The result must be closed.
-func (p *Pool) Inspect(ctx context.Context, server *config.Server) (*Inspection, error) {
-	return p.inspect(ctx, server, nil)
+func (p *Pool) Inspect(ctx context.Context, tenant string, server *config.Server) (*Inspection, error) {
+	credential, err := p.credential(ctx, server, Caller{Tenant: tenant})
+	if err != nil {
+		return nil, err
+	}
+	return p.inspect(ctx, server, credential, nil)
 }
 
 // Try lends use an Inspection of a server that need not be configured yet. It shares nothing
@@ -40,7 +44,7 @@ func (p *Pool) Try(ctx context.Context, cfg *config.Server, use func(*Inspection
 			s.retire()
 		}
 	}()
-	inspection, err := p.inspect(ctx, cfg, apart)
+	inspection, err := p.inspect(ctx, cfg, nil, apart)
 	if err == nil {
 		defer inspection.Close()
 		err = use(inspection)
@@ -51,9 +55,9 @@ func (p *Pool) Try(ctx context.Context, cfg *config.Server, use func(*Inspection
 	return err
 }
 
-func (p *Pool) inspect(ctx context.Context, cfg *config.Server, apart *server) (inspection *Inspection, err error) {
+func (p *Pool) inspect(ctx context.Context, cfg *config.Server, credential Credential, apart *server) (inspection *Inspection, err error) {
 	// An HTTP server that keeps no sessions tells of changes only in the stateless era.
-	c := &Conn{pool: p, config: cfg, inspects: true, apart: apart, caller: Caller{Version: wire.V20260728, Capabilities: inspectorCapabilities}}
+	c := &Conn{pool: p, config: cfg, credential: credential, inspects: true, apart: apart, caller: Caller{Version: wire.V20260728, Capabilities: inspectorCapabilities}}
 	if len(cfg.Command) > 0 {
 		c.caller.Version = wire.LatestHandshake
 	}

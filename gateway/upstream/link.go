@@ -12,10 +12,11 @@ import (
 
 // link is one negotiated session or child process.
 type link struct {
-	server    *server
-	key       slotKey
-	transport transport
-	lastID    atomic.Int64
+	server     *server
+	key        slotKey
+	credential Credential
+	transport  transport
+	lastID     atomic.Int64
 
 	// Negotiation sets these, before anybody else has the link.
 	version     wire.Version
@@ -37,7 +38,7 @@ type link struct {
 }
 
 func (c *Conn) newLink(srv *server) (*link, error) {
-	l := &link{server: srv, key: c.key, closed: make(chan struct{}), turn: make(chan struct{}, 1)}
+	l := &link{server: srv, key: c.key, credential: c.credential, closed: make(chan struct{}), turn: make(chan struct{}, 1)}
 	l.life, l.end = context.WithCancelCause(context.Background())
 	if err := c.pool.admit(l); err != nil {
 		l.end(err)
@@ -101,6 +102,8 @@ func (l *link) exchange(ctx context.Context, request *wire.Message, mirrored []w
 	_, tooLarge := errors.AsType[tooLargeError](err)
 	_, timedOut := errors.AsType[timeoutError](err)
 	switch {
+	case blamesCredential(err):
+		return nil, err
 	case refused != nil && l.forgotten(ctx, refused) && l.turnedAway(refused):
 		return nil, notSentError{errForgotten}
 	case refused != nil && refused.response != nil:

@@ -40,7 +40,7 @@ func (p *Pool) holds(c *Conn) bool {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	srv := p.find(c.config)
-	return srv != nil && srv.slots[c.key] != nil
+	return srv != nil && srv.slots[c.key] != nil && srv.slots[c.key].credential == c.credential
 }
 
 func (c *Conn) follow(ctx context.Context, l lease, sink Sink) error {

@@ -41,7 +41,7 @@ func (c *Conn) open(srv *server) (*link, error) {
 	defer cancel()
 	l, err := c.negotiate(ctx, srv)
 	if err != nil {
-		if _, full := errors.AsType[limitError](err); !full && !errors.Is(err, errClosed) {
+		if _, full := errors.AsType[limitError](err); !full && !errors.Is(err, errClosed) && (c.inspects || !blamesCredential(err)) {
 			srv.failed(err)
 		}
 		return nil, err
@@ -73,10 +73,11 @@ func (c *Conn) negotiate(ctx context.Context, srv *server) (l *link, err error) 
 			return l, nil
 		}
 		// Nearly every server knows the handshake, so its failure says the most.
-		if i <= len(steps)-2 {
+		tokenless := blamesCredential(err) && errors.Is(err, ErrNotSent) && !errors.Is(err, context.DeadlineExceeded)
+		if i <= len(steps)-2 || tokenless {
 			cause = err
 		}
-		if _, unreachable := errors.AsType[unreachableError](err); unreachable || ctx.Err() != nil {
+		if _, unreachable := errors.AsType[unreachableError](err); unreachable || tokenless || ctx.Err() != nil {
 			break
 		}
 	}

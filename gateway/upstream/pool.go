@@ -38,12 +38,13 @@ type slotKey struct {
 
 // slot is the place of one link. Pool.mu guards it.
 type slot struct {
-	server   *server
-	key      slotKey
-	attempt  *attempt
-	leases   int
-	lastUsed time.Time
-	retired  chan struct{} // closed when the slot leaves the pool
+	server     *server
+	key        slotKey
+	credential Credential
+	attempt    *attempt
+	leases     int
+	lastUsed   time.Time
+	retired    chan struct{} // closed when the slot leaves the pool
 }
 
 // attempt is one try at opening a slot's link, which all who wait for it share.
@@ -96,8 +97,12 @@ func (p *Pool) lease(ctx context.Context, c *Conn) (lease, error) {
 		srv = p.serverFor(c.config)
 	}
 	s := srv.slots[c.key]
+	if s != nil && s.credential != c.credential {
+		s.retire() // no session passes from one account to another
+		s = nil
+	}
 	if s == nil {
-		s = &slot{server: srv, key: c.key, retired: make(chan struct{})}
+		s = &slot{server: srv, key: c.key, credential: c.credential, retired: make(chan struct{})}
 		srv.slots[c.key] = s
 	}
 	s.leases++
@@ -205,7 +210,7 @@ func (p *Pool) find(cfg *config.Server) *server {
 func SameConnection(a, b *config.Server) bool {
 	return a == b || a.ID == b.ID && a.URL == b.URL && maps.Equal(a.Headers, b.Headers) &&
 		slices.Equal(a.Command, b.Command) && maps.Equal(a.Env, b.Env) && a.Dir == b.Dir &&
-		a.Shared == b.Shared && a.AllowRoots == b.AllowRoots && a.AllowPrivate == b.AllowPrivate
+		a.Shared == b.Shared && a.AllowRoots == b.AllowRoots && a.AllowPrivate == b.AllowPrivate && a.OAuth == b.OAuth
 }
 
 // Retain drops the connections of every server but the given ones, as they are
@@ -246,8 +251,23 @@ func (p *Pool) Run(ctx context.Context) {
 	}
 }
 
-// Reap ends the sessions and children that have been idle for too long.
+// reapEnded ends the sessions of connections that have ended, whose streams would otherwise go on.
+func (p *Pool) reapEnded(ctx context.Context) {
+	p.mu.Lock()
+	connected := slices.DeleteFunc(slices.Collect(p.slots), func(s *slot) bool { return s.credential == nil })
+	p.mu.Unlock()
+	for _, s := range connected {
+		if s.credential.Ended(ctx) {
+			p.mu.Lock()
+			s.retire()
+			p.mu.Unlock()
+		}
+	}
+}
+
+// Reap ends the sessions and children that have been idle for too long, or whose connection has ended.
 func (p *Pool) Reap(ctx context.Context) {
+	p.reapEnded(ctx)
 	since := p.options.Now().Add(-p.options.Idle)
 	busy := func(s *slot) bool { return s.leases > 0 || s.lastUsed.After(since) || s.server.shared() }
 	p.mu.Lock()

@@ -26,14 +26,17 @@ var errStreamEnded = errors.New("the server closed the connection before it answ
 // statusError is an HTTP reply that is not a success. No status proves that a
 // call did not run: a tool may pass on what its own backend said halfway through.
 type statusError struct {
-	status   int
-	detail   string
-	response *wire.Message // the JSON-RPC error for the request, if the body was one
+	status     int
+	detail     string
+	challenged bool
+	response   *wire.Message // the JSON-RPC error for the request, if the body was one
 }
 
 func (e *statusError) Error() string {
 	return strings.TrimSuffix(fmt.Sprintf("the server answered HTTP %d %s: %s", e.status, http.StatusText(e.status), e.detail), ": ")
 }
+
+func (e *statusError) Is(target error) bool { return e.challenged && target == ErrChallenged }
 
 // blamesRequest reports whether the server may well serve other requests.
 func (e *statusError) blamesRequest() bool {
@@ -50,10 +53,15 @@ func (e *endpoint) refusal(reply *http.Response, id wire.Raw) *statusError {
 	case reply.StatusCode == http.StatusUnauthorized, reply.StatusCode == http.StatusForbidden:
 		// The body is about the gateway's credential, so it is not for the caller.
 		refused.detail = "check the credentials in the server's headers"
+		refused.challenged = reply.StatusCode == http.StatusUnauthorized && wire.BearerChallenge(reply.Header) != nil
 	default:
 		body, _ := io.ReadAll(io.LimitReader(reply.Body, 1<<20))
 		if m, err := wire.Parse(body); err == nil && m.Error != nil {
-			refused.detail = e.link.server.clean(m.Error.Message)
+			said := m.Error.Message
+			if e.link.credential != nil {
+				said = strings.ReplaceAll(said, strings.TrimPrefix(reply.Request.Header.Get("Authorization"), "Bearer "), "[hidden]")
+			}
+			refused.detail = e.link.server.clean(said)
 			if id != nil && bytes.Equal(m.ID, id) {
 				refused.response = m
 			}
@@ -198,7 +206,7 @@ func (e *endpoint) get(ctx context.Context, lastID string) (io.ReadCloser, error
 	if lastID != "" {
 		header.Set("Last-Event-Id", lastID)
 	}
-	reply, err := e.do(ctx, http.MethodGet, header, nil)
+	reply, err := e.do(ctx, http.MethodGet, header, nil, nil)
 	switch {
 	case err != nil:
 		return nil, err

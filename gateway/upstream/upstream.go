@@ -14,6 +14,7 @@ import (
 	"log/slog"
 	"time"
 
+	"github.com/countersign-mcp/countersign/gateway/config"
 	"github.com/countersign-mcp/countersign/gateway/wire"
 )
 
@@ -56,12 +57,16 @@ type Options struct {
 	// InUse reports whether the requester has an open request on the server.
 	// If so, its child is kept however idle: the approved call may need its state.
 	InUse func(ctx context.Context, tenant, serverID, requester string) bool
+	// Credential returns the account that a user's agents call a server behind OAuth
+	// with. With no user, it is the one that the server's catalogue is read with.
+	Credential func(ctx context.Context, tenant string, server *config.Server, user string) (Credential, error)
 }
 
 // Caller is who a connection is for. It holds no credential, so none can reach a server.
 type Caller struct {
 	Tenant       string
 	Requester    string
+	User         string
 	Session      string // the client's MCP session, if it has one
 	Version      wire.Version
 	Capabilities wire.Raw

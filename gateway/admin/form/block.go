@@ -178,7 +178,7 @@ func readServer(entry wire.Member, inputs []input) (Pasted, error) {
 	}
 	note(strings.EqualFold(s.Type, "sse"), "Its type is sse. Countersign needs Streamable HTTP, which many such servers also offer, at /mcp in place of /sse.")
 	note(s.EnvFile != "", "Its envFile is not read. Paste that file's lines under Variables.")
-	note(s.Auth != nil || s.OAuth != nil, "Its OAuth settings are not used. Give it a token in a header.")
+	note(s.Auth != nil || s.OAuth != nil, "Its OAuth settings are not carried over. Testing the connection finds out how to sign in.")
 	note(s.Disabled, "It is disabled in your client.")
 	for _, found := range variable.FindAllStringSubmatch(v.Get("url")+v.Get("headers")+v.Get("command")+v.Get("env")+v.Get("cwd"), -1) {
 		if name := found[1]; name != "" {

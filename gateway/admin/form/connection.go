@@ -39,6 +39,7 @@ func serviceValues(s config.Service) url.Values {
 func connectionValues(s *config.Server) url.Values {
 	if len(s.Command) == 0 {
 		values := serviceValues(s.Service())
+		maps.Copy(values, oauthValues(s.OAuth))
 		values.Set("transport", ByURL)
 		return values
 	}
@@ -54,7 +55,7 @@ func (in *Input) connect(s *config.Server) {
 	if transport == "" {
 		return
 	}
-	s.URL, s.Headers, s.AllowPrivate = config.Secret{}, nil, false
+	s.URL, s.Headers, s.AllowPrivate, s.OAuth = config.Secret{}, nil, false, config.ServerOAuth{}
 	s.Command, s.Env, s.Dir, s.Shared, s.AllowRoots = nil, nil, "", false, false
 	if transport == ByCommand {
 		s.Command, s.Env = in.command(old.Command), in.secrets("env", in.Text("env"), "=", old.Env, "")
@@ -65,7 +66,7 @@ func (in *Input) connect(s *config.Server) {
 		return
 	}
 	service := in.service(old.Service(), admin.ShownURL(old.URL))
-	s.URL, s.Headers, s.AllowPrivate = service.URL, service.Headers, service.AllowPrivate
+	s.URL, s.Headers, s.AllowPrivate, s.OAuth = service.URL, service.Headers, service.AllowPrivate, in.oauth(old.OAuth)
 }
 
 // service reads a URL with its headers. The form gave the old one as shownURL.

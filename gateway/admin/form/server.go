@@ -23,33 +23,50 @@ func TryServer() Form {
 	return Form{Proposal: admin.Proposal{DryRun: true}, Edit: func(in *Input) { in.addServer() }}
 }
 
-// Tried returns the server that TryServer found, and the posted fields with its tools. A tool that was not
-// among them gets the class that the server suggests. In a field, a tool's name is escaped as in a query.
+// Tried returns the server that TryServer found, and the posted fields with its tools and with what was learned of its OAuth.
 func Tried(result *admin.Result, posted url.Values) (*snapshot.Server, url.Values) {
 	server, values := result.Snapshot.Server((&Input{Posted: posted}).Word("name")), maps.Clone(posted)
-	values["catalog"], values["tool"] = []string{admin.OfferFingerprint(server.Server)}, nil
-	for _, tool := range server.Pinned() {
-		key, risk := url.QueryEscape(tool.Name), tool.SuggestedRisk()
-		if values.Add("tool", key); !posted.Has("risk:" + key) {
-			values["risk:"+key], values["destructive:"+key] = []string{string(risk)}, Box(risk == config.High)
+	values["oauth"], values["issuer"] = []string{string(server.OAuth.Connect)}, []string{server.OAuth.Issuer}
+	suggestClasses(server.Server, server.Catalog.Pinned, values)
+	return server, values
+}
+
+// suggestClasses sets the fields that classify reads. A tool that has none yet gets the class that an
+// admin gave it, or else the one that the server suggests. In a field, a tool's name is escaped as in a query.
+func suggestClasses(s *config.Server, listing config.Listing, values url.Values) {
+	values["catalog"], values["tool"] = []string{admin.OfferFingerprint(s)}, nil
+	for _, tool := range listing.Tools {
+		key, class := url.QueryEscape(tool.Name), s.Classify(tool)
+		if !class.Classified {
+			class.Risk, class.Destructive = tool.SuggestedRisk(), tool.SuggestedRisk() == config.High
+		}
+		if values.Add("tool", key); !values.Has("risk:" + key) {
+			values["risk:"+key], values["destructive:"+key] = []string{string(class.Risk)}, Box(class.Destructive)
 		}
 	}
-	return server, values
+}
+
+// classify gives each posted tool its class, unless the server's rules say the same already.
+func (in *Input) classify(s *config.Server) {
+	for _, key := range in.Posted["tool"] {
+		name, _ := url.QueryUnescape(key) // a name that cannot be read is refused as no tool's
+		rule, known := s.Tools[name], s.Classify(config.Definition{Name: name})
+		rule.Risk, rule.Destructive = config.Risk(in.Word("risk:"+key)), new(in.Bool("destructive:"+key))
+		switch {
+		case known.Classified && known.Risk == rule.Risk && known.Destructive == *rule.Destructive:
+		case !config.IsGlob(name):
+			setRule(s, strings.ToValidUTF8(name, ""), rule)
+		case rule.Risk != config.High || !*rule.Destructive:
+			in.Refuse("risk:"+key, "a rule for a name with * in it would class other tools too: leave this one high and destructive")
+		}
+	}
 }
 
 // AddServer admits a server that has been Tried, if its tools are still those that were shown.
 func AddServer(posted url.Values) Form {
 	return Form{Proposal: admin.Proposal{Accept: []string{posted.Get("catalog")}}, Edit: func(in *Input) {
 		s := in.addServer()
-		for _, key := range in.Posted["tool"] {
-			name, _ := url.QueryUnescape(key) // a name that cannot be read is refused as no tool's
-			rule := config.ToolRule{Risk: config.Risk(in.Word("risk:" + key)), Destructive: new(in.Bool("destructive:" + key))}
-			if !config.IsGlob(name) {
-				setRule(s, strings.ToValidUTF8(name, ""), rule)
-			} else if rule.Risk != config.High || !*rule.Destructive {
-				in.Refuse("risk:"+key, "a rule for a name with * in it would class other tools too: leave this one high and destructive")
-			}
-		}
+		in.classify(s)
 		s.Approvers, s.Notify = Ticked[config.Approver](in, "approvers"), Ticked[string](in, "notify")
 		in.share(s, false)
 	}}

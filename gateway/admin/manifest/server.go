@@ -16,7 +16,9 @@ import (
 func (e editor) server(it entry, old *config.Server) *config.Server {
 	old = cmp.Or(old, &config.Server{})
 	s := &config.Server{Name: it.name, Catalog: old.Catalog}
+	var signIn *value
 	service := e.service(it, old.Service(), admin.ShownURL(old.URL), fields{
+		"oauth":   func(v value) { signIn = &v },
 		"name":    named,
 		"command": func(v value) { s.Command = v.command(old.Command) },
 		"env":     func(v value) { s.Env = v.secrets(old.Env, func(s config.Secret) config.Secret { return s }) },
@@ -36,6 +38,7 @@ func (e editor) server(it entry, old *config.Server) *config.Server {
 		s.Dir = filepath.Join(it.file.source.Dir, s.Dir)
 	}
 	s.URL, s.Headers, s.AllowPrivate = service.URL, service.Headers, service.AllowPrivate
+	s.OAuth = oauth(signIn, s, old)
 	return s
 }
 

@@ -1,0 +1,38 @@
+package manifest
+
+import (
+	"strings"
+
+	"github.com/countersign-mcp/countersign/gateway/admin"
+	"github.com/countersign-mcp/countersign/gateway/config"
+)
+
+// oauth reads a server's key of that name, which may be missing. Like allow_private, what
+// was found out when the server was added stands for as long as the file does not contradict it.
+func oauth(given *value, s, old *config.Server) config.ServerOAuth {
+	if given == nil {
+		if s.URL.Value == old.URL.Value && !admin.HasOwnAuthorization(s) {
+			return old.OAuth
+		}
+		return config.ServerOAuth{}
+	}
+	o := config.ServerOAuth{Connect: config.PerUser}
+	var secret *value
+	var scopes []string
+	given.fields(fields{
+		"connect":       word(&o.Connect),
+		"client_id":     func(v value) { o.ClientID = trimmed(v.expand(v.verbatim())).Value },
+		"client_secret": func(v value) { secret = &v },
+		"issuer":        into(&o.Issuer, value.text),
+		"scopes":        each(&scopes, value.text),
+	})
+	o.Scopes = strings.Join(strings.Fields(strings.Join(scopes, " ")), " ")
+	var stored config.Secret
+	if o.ClientID != "" && o.ClientID == old.OAuth.ClientID && (o.Issuer == "" || o.Issuer == old.OAuth.Issuer) {
+		o.Issuer, stored = old.OAuth.Issuer, old.OAuth.ClientSecret
+	}
+	if secret != nil {
+		o.ClientSecret = trimmed(secret.secret(secret.verbatim(), admin.Placeholder, stored))
+	}
+	return o
+}

@@ -1,0 +1,46 @@
+package config
+
+// A Connect says whose account a server behind OAuth is called with.
+type Connect string
+
+// The ways to connect.
+const (
+	PerUser Connect = "per_user" // each user connects their own, for their agents
+	ForAll  Connect = "shared"   // an admin connects one, for every agent
+)
+
+// Connects lists the ways to connect.
+var Connects = []Connect{PerUser, ForAll}
+
+// ServerOAuth is how the gateway gets tokens for a server.
+type ServerOAuth struct {
+	Connect Connect `json:"connect"`
+	// ClientID is a client that an admin registered. Without one, the gateway introduces itself.
+	ClientID     string `json:"clientId,omitempty"`
+	ClientSecret Secret `json:"clientSecret,omitzero"`
+	// Issuer is the only authorization server that may be used. It is always set beside a ClientID.
+	Issuer string `json:"issuer,omitempty"`
+	// Scopes, set apart by spaces, are asked for in place of those that the server names.
+	Scopes string `json:"scopes,omitempty"`
+}
+
+// UsesOAuth reports whether somebody must connect the server before it can be called.
+func (s *Server) UsesOAuth() bool { return s.OAuth != ServerOAuth{} }
+
+// ConnectionOwner returns whose connection a user's agents call the server with: their own, or with "" the shared one.
+func (s *Server) ConnectionOwner(userID string) string {
+	if s.OAuth.Connect == PerUser {
+		return userID
+	}
+	return ""
+}
+
+// ConnectionBinding fingerprints what a connection is made for. It ends when this changes.
+func (s *Server) ConnectionBinding() string {
+	return Fingerprint(s.ID, s.URL.Value, s.OAuth.Connect, s.OAuth.ClientID, s.OAuth.Issuer)
+}
+
+// AwaitsTools reports whether the server was added before its tools could be read, and none have been admitted since.
+func (s *Server) AwaitsTools() bool {
+	return s.UsesOAuth() && s.Catalog.Pinned.Capabilities == nil && len(s.Catalog.Pinned.Tools) == 0
+}

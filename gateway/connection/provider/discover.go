@@ -1,0 +1,175 @@
+// Package provider is the client's side of OAuth: it finds an MCP server's authorization server,
+// registers there, and gets tokens. It keeps nothing. Its errors hold no secret, and may be shown.
+package provider
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"net/http"
+	"net/netip"
+	"net/url"
+	"slices"
+	"strings"
+
+	"github.com/countersign-mcp/countersign/gateway/config"
+	"github.com/countersign-mcp/countersign/gateway/egress"
+	"github.com/countersign-mcp/countersign/gateway/wire"
+)
+
+// A Provider is the authorization server of one MCP server.
+type Provider struct {
+	Metadata Metadata `json:"metadata"`
+	// Resource is the MCP server's own name for itself, which tokens are issued for.
+	Resource string `json:"resource"`
+	// Scopes are those that the MCP server asks for.
+	Scopes []string `json:"scopes,omitempty"`
+	// Private is whether the MCP server is at a private address. Only then may it lead the gateway to others.
+	Private bool `json:"private,omitzero"`
+}
+
+// Metadata is what an authorization server says of itself (RFC 8414).
+type Metadata struct {
+	Issuer                string   `json:"issuer"`
+	AuthorizationEndpoint string   `json:"authorization_endpoint"`
+	TokenEndpoint         string   `json:"token_endpoint"`
+	RegistrationEndpoint  string   `json:"registration_endpoint"`
+	RevocationEndpoint    string   `json:"revocation_endpoint"`
+	Scopes                []string `json:"scopes_supported"`
+	ChallengeMethods      []string `json:"code_challenge_methods_supported"`
+	AuthMethods           []string `json:"token_endpoint_auth_methods_supported"`
+	SendsIssuer           bool     `json:"authorization_response_iss_parameter_supported"`
+	TakesDocuments        bool     `json:"client_id_metadata_document_supported"`
+}
+
+// resourceMetadata is what an MCP server says of itself (RFC 9728).
+type resourceMetadata struct {
+	Resource string   `json:"resource"`
+	Issuers  []string `json:"authorization_servers"`
+	Scopes   []string `json:"scopes_supported"`
+}
+
+// ErrNoMetadata reports a server that does not say where its tokens come from.
+var ErrNoMetadata = errors.New("the server publishes no OAuth metadata; if it takes a fixed token, give that in a header")
+
+// Discover asks a server where its tokens come from, and checks the answers.
+func Discover(ctx context.Context, server *config.Server) (*Provider, error) {
+	address, err := url.Parse(server.URL.Value)
+	if err != nil {
+		return nil, errors.New("the server's address is not a URL")
+	}
+	p := new(Provider)
+	challenge, err := p.knock(ctx, server)
+	if errors.Is(err, egress.ErrPrivate) && server.AllowPrivate {
+		p.Private = true
+		challenge, err = p.knock(ctx, server)
+	}
+	if err != nil {
+		return nil, err
+	}
+	if address.Scheme != "https" && !p.Private {
+		return nil, errors.New("the server's URL is not https, so its tokens would cross the internet unencrypted")
+	}
+
+	origin := address.Scheme + "://" + strings.ToLower(address.Host)
+	path := strings.TrimSuffix(address.EscapedPath(), "/")
+	const wellKnown = "/.well-known/oauth-protected-resource"
+	places := slices.Compact([]string{origin + wellKnown + path, origin + wellKnown})
+	if named := challenge["resource_metadata"]; named != "" {
+		places = []string{named}
+	}
+	resource, err := firstDocument[resourceMetadata](ctx, p, places)
+	undescribed := errors.Is(err, errNoDocument) && challenge["resource_metadata"] == ""
+	switch {
+	case undescribed: // in MCP 2025-03-26, a server was its own authorization server
+		resource = resourceMetadata{Resource: origin + path, Issuers: []string{cmp.Or(server.OAuth.Issuer, origin)}}
+	case err != nil:
+		return nil, fmt.Errorf("reading the server's OAuth metadata: %w", err)
+	case !covers(resource.Resource, server):
+		return nil, fmt.Errorf("the server's OAuth metadata is about another resource, %.200q", resource.Resource)
+	case len(resource.Issuers) == 0:
+		return nil, errors.New("the server's OAuth metadata names no authorization server")
+	}
+	if p.Resource, p.Scopes = resource.Resource, strings.Fields(challenge["scope"]); len(p.Scopes) == 0 {
+		p.Scopes = resource.Scopes
+	}
+
+	issuer := cmp.Or(server.OAuth.Issuer, resource.Issuers[0])
+	if !slices.Contains(resource.Issuers, issuer) {
+		return nil, fmt.Errorf("the server names the authorization server %.200q, but its settings allow only %q", resource.Issuers[0], issuer)
+	}
+	if err = p.describe(ctx, issuer, undescribed); undescribed && errors.Is(err, errNoDocument) {
+		return nil, ErrNoMetadata
+	} else if err != nil {
+		return nil, fmt.Errorf("the authorization server %.200q cannot be used: %w", issuer, err)
+	}
+	return p, nil
+}
+
+// knock pings the server without a token, and returns its challenge, if it makes one.
+func (p *Provider) knock(ctx context.Context, server *config.Server) (map[string]string, error) {
+	header := http.Header{}
+	for name, value := range config.Values(server.Headers) {
+		header.Set(name, value)
+	}
+	header.Set("Content-Type", "application/json")
+	header.Set("Accept", "application/json, text/event-stream")
+	ping := wire.Message{ID: wire.Int(1), Method: wire.MethodPing}
+	reply, err := p.send(ctx, http.MethodPost, server.URL.Value, header, ping.Encode())
+	return wire.BearerChallenge(reply.header), err
+}
+
+// covers reports whether a resource is the server, or the part of its origin that it lies in.
+// Otherwise a server could have the gateway fetch it a token that is meant for another.
+func covers(resource string, server *config.Server) bool {
+	named, err := url.Parse(resource)
+	if err != nil || named.Fragment != "" || !server.Service().SameOrigin(config.Service{URL: config.Secret{Value: resource}}) {
+		return false
+	}
+	address, _ := url.Parse(server.URL.Value) // its origin has been read
+	return strings.HasPrefix(address.Path+"/", strings.TrimSuffix(named.Path, "/")+"/")
+}
+
+// describe reads and checks an issuer's metadata. An issuer that was only guessed may add a slash to its name.
+func (p *Provider) describe(ctx context.Context, issuer string, guessed bool) error {
+	u, err := url.Parse(issuer)
+	if err != nil || u.RawQuery != "" || !p.secure(issuer) {
+		return errors.New("its name is not a plain https URL")
+	}
+	origin, path := u.Scheme+"://"+u.Host, strings.TrimSuffix(u.EscapedPath(), "/")
+	m, err := firstDocument[Metadata](ctx, p, slices.Compact([]string{
+		origin + "/.well-known/oauth-authorization-server" + path,
+		origin + "/.well-known/openid-configuration" + path,
+		origin + path + "/.well-known/openid-configuration",
+	}))
+	switch {
+	case err != nil:
+		return err
+	case m.Issuer != issuer && (!guessed || m.Issuer != issuer+"/"):
+		return fmt.Errorf("its metadata names another issuer, %.200q", m.Issuer)
+	case !slices.Contains(m.ChallengeMethods, "S256"):
+		return errors.New("it does not offer PKCE with S256")
+	}
+	for _, endpoint := range []string{m.AuthorizationEndpoint, m.TokenEndpoint, cmp.Or(m.RegistrationEndpoint, issuer), cmp.Or(m.RevocationEndpoint, issuer)} {
+		if !p.secure(endpoint) {
+			return fmt.Errorf("its endpoint %.200q is not an https URL", endpoint)
+		}
+	}
+	p.Metadata = m
+	return nil
+}
+
+// secure reports whether secrets may go to an address: it is https, or it stays on this machine.
+func (p *Provider) secure(address string) bool {
+	u, err := url.Parse(address)
+	if err != nil || u.Hostname() == "" || u.User != nil || u.Fragment != "" {
+		return false
+	}
+	return u.Scheme == "https" || u.Scheme == "http" && p.Private && isLoopback(u)
+}
+
+func isLoopback(u *url.URL) bool {
+	ip, _ := netip.ParseAddr(u.Hostname()) // a name is no loopback address
+	return ip.IsLoopback() || u.Hostname() == "localhost"
+}

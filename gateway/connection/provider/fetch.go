@@ -1,0 +1,100 @@
+package provider
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+	"net/url"
+	"time"
+
+	"github.com/go-json-experiment/json"
+
+	"github.com/countersign-mcp/countersign/gateway/egress"
+)
+
+const (
+	// Timeout bounds each request.
+	Timeout  = 15 * time.Second
+	maxReply = 256 << 10
+)
+
+type reply struct {
+	status int
+	header http.Header
+	body   []byte
+}
+
+// send makes one request under the address check. It follows no redirect.
+func (p *Provider) send(ctx context.Context, method, address string, header http.Header, body []byte) (reply, error) {
+	ctx, cancel := context.WithTimeout(ctx, Timeout)
+	defer cancel()
+	request, err := http.NewRequestWithContext(ctx, method, address, bytes.NewReader(body))
+	if err != nil {
+		return reply{}, errors.New("an address is not a URL")
+	}
+	request.Header = header
+	header.Set("User-Agent", "countersign")
+	response, err := egress.Client(p.Private).Do(request)
+	if failed, ok := errors.AsType[*url.Error](err); ok { // its text has the whole URL, which may hold a key
+		return reply{}, fmt.Errorf("cannot reach %s: %w", request.URL.Host, failed.Err)
+	}
+	defer response.Body.Close()
+	r := reply{status: response.StatusCode, header: response.Header}
+	if r.body, err = io.ReadAll(io.LimitReader(response.Body, maxReply+1)); err != nil {
+		return reply{}, fmt.Errorf("the reply of %s broke off: %w", request.URL.Host, err)
+	}
+	if len(r.body) > maxReply {
+		return reply{}, fmt.Errorf("the reply of %s is larger than the limit of %d KiB", request.URL.Host, maxReply>>10)
+	}
+	return r, nil
+}
+
+var errNoDocument = errors.New("no metadata was found")
+
+// firstDocument returns the first JSON document that is found at the places. Some sites answer any path with a page.
+func firstDocument[T any](ctx context.Context, p *Provider, places []string) (found T, err error) {
+	var last reply
+	for _, place := range places {
+		if last, err = p.send(ctx, http.MethodGet, place, http.Header{"Accept": {"application/json"}}, nil); err != nil {
+			return found, err
+		}
+		if last.status >= http.StatusInternalServerError {
+			return found, fmt.Errorf("it answered HTTP %d", last.status)
+		}
+		var document T
+		if last.status == http.StatusOK && json.Unmarshal(last.body, &document) == nil {
+			return document, nil
+		}
+	}
+	return found, fmt.Errorf("%w (HTTP %d)", errNoDocument, last.status)
+}
+
+// A RefusedError is an authorization server's no.
+type RefusedError struct {
+	Code        string `json:"error"`
+	Description string `json:"error_description"`
+}
+
+func (e *RefusedError) Error() string {
+	if e.Description == "" {
+		return fmt.Sprintf("the authorization server answered %.60q", e.Code)
+	}
+	return fmt.Sprintf("the authorization server answered %.60q: %.300q", e.Code, e.Description)
+}
+
+// decode reads a successful reply. Some servers send an error with status 200.
+func (r reply) decode(into any) error {
+	if refused := new(RefusedError); r.status < http.StatusInternalServerError && json.Unmarshal(r.body, refused) == nil && refused.Code != "" {
+		return refused
+	}
+	if r.status >= http.StatusMultipleChoices {
+		return fmt.Errorf("the authorization server answered HTTP %d", r.status)
+	}
+	if into != nil && json.Unmarshal(r.body, into) != nil {
+		return errors.New("the authorization server's reply is not the JSON that OAuth defines")
+	}
+	return nil
+}

@@ -1,0 +1,152 @@
+package provider
+
+import (
+	"cmp"
+	"context"
+	"crypto/sha256"
+	"encoding/base64"
+	"errors"
+	"fmt"
+	"net/url"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/go-json-experiment/json"
+	"github.com/go-json-experiment/json/jsontext"
+)
+
+// A Flow is one run of the authorization code flow.
+type Flow struct {
+	Provider Provider `json:"provider"`
+	Client   Client   `json:"client"`
+	Redirect string   `json:"redirect"`
+	Scopes   []string `json:"scopes,omitempty"`
+	Verifier string   `json:"verifier,omitempty"`
+}
+
+// UsualScopes returns the scopes that the MCP server asks for, the further ones given, and, where the provider
+// has them, those that bring a refresh token and tell whose account it is. With none, the provider's defaults apply.
+func (p *Provider) UsualScopes(further []string) []string {
+	scopes := slices.Concat(p.Scopes, further)
+	for _, scope := range []string{"offline_access", "openid"} {
+		if len(scopes) > 0 && slices.Contains(p.Metadata.Scopes, scope) {
+			scopes = append(scopes, scope)
+		}
+	}
+	slices.Sort(scopes)
+	return slices.Compact(scopes)
+}
+
+// AuthorizationURL returns where the person's browser goes.
+func (f *Flow) AuthorizationURL(state string) *url.URL {
+	u, _ := url.Parse(f.Provider.Metadata.AuthorizationEndpoint) // Discover has parsed it
+	query, challenge := u.Query(), sha256.Sum256([]byte(f.Verifier))
+	query.Set("response_type", "code")
+	query.Set("client_id", f.Client.ID)
+	query.Set("redirect_uri", f.Redirect)
+	query.Set("resource", f.Provider.Resource)
+	query.Set("state", state)
+	query.Set("code_challenge", base64.RawURLEncoding.EncodeToString(challenge[:]))
+	query.Set("code_challenge_method", "S256")
+	if len(f.Scopes) > 0 {
+		query.Set("scope", strings.Join(f.Scopes, " "))
+	}
+	if slices.Contains(f.Scopes, "offline_access") {
+		query.Set("prompt", "consent") // OpenID Connect ignores that scope otherwise
+	}
+	u.RawQuery = query.Encode()
+	return u
+}
+
+// Tokens are what a provider has issued.
+type Tokens struct {
+	Access  string
+	Refresh string
+	// Lifetime is that of Access, or zero if it is not known.
+	Lifetime time.Duration
+
+	identity string
+}
+
+// Redeem checks the answer that the browser came back with, and trades its code for tokens.
+func (f *Flow) Redeem(ctx context.Context, answer url.Values) (Tokens, error) {
+	switch m := f.Provider.Metadata; {
+	case (m.SendsIssuer || answer.Has("iss")) && !slices.Equal(answer["iss"], []string{m.Issuer}):
+		return Tokens{}, fmt.Errorf("the answer does not name %q as its issuer, so it may be another's", m.Issuer)
+	case answer.Has("error"):
+		return Tokens{}, &RefusedError{Code: answer.Get("error"), Description: answer.Get("error_description")}
+	case answer.Get("code") == "":
+		return Tokens{}, errors.New("the answer has no code")
+	}
+	return f.tokens(ctx, url.Values{
+		"grant_type": {"authorization_code"}, "code": {answer.Get("code")}, "code_verifier": {f.Verifier}, "redirect_uri": {f.Redirect},
+	})
+}
+
+// Refresh trades a refresh token for new tokens. The old one may be spent even if this fails.
+func (f *Flow) Refresh(ctx context.Context, refresh string) (Tokens, error) {
+	tokens, err := f.tokens(ctx, url.Values{"grant_type": {"refresh_token"}, "refresh_token": {refresh}})
+	tokens.Refresh = cmp.Or(tokens.Refresh, refresh)
+	return tokens, err
+}
+
+// Revoke asks the provider to forget a token, if it can be asked (RFC 7009).
+func (f *Flow) Revoke(ctx context.Context, token string) error {
+	if f.Provider.Metadata.RevocationEndpoint == "" {
+		return nil
+	}
+	return f.Provider.post(ctx, f.Provider.Metadata.RevocationEndpoint, f.Client, url.Values{"token": {token}}, nil)
+}
+
+var fitsHeader = regexp.MustCompile(`^[!-~]+$`)
+
+func (f *Flow) tokens(ctx context.Context, form url.Values) (Tokens, error) {
+	var issued struct {
+		Access    string         `json:"access_token"`
+		Type      string         `json:"token_type"`
+		Refresh   string         `json:"refresh_token"`
+		Identity  string         `json:"id_token"`
+		ExpiresIn jsontext.Value `json:"expires_in"` // some send a string
+	}
+	form.Set("resource", f.Provider.Resource)
+	if err := f.Provider.post(ctx, f.Provider.Metadata.TokenEndpoint, f.Client, form, &issued); err != nil {
+		return Tokens{}, err
+	}
+	if !fitsHeader.MatchString(issued.Access) || !strings.EqualFold(cmp.Or(issued.Type, "bearer"), "bearer") {
+		return Tokens{}, errors.New("the authorization server issued no bearer token")
+	}
+	tokens := Tokens{Access: issued.Access, Refresh: issued.Refresh, identity: issued.Identity}
+	const century = 100 * 365 * 24 * 60 * 60
+	if seconds, err := strconv.ParseFloat(strings.Trim(string(issued.ExpiresIn), `"`), 64); err == nil && seconds > 0 && seconds < century {
+		tokens.Lifetime = time.Duration(seconds * float64(time.Second))
+	}
+	return tokens, nil
+}
+
+// An Account is whom tokens act as. Its subject is empty if the provider does not say.
+type Account struct {
+	Subject string `json:"sub"`
+	// One person may have an account in each of several organizations.
+	Organization jsontext.Value `json:"org_id,omitzero"`
+	Directory    jsontext.Value `json:"tid,omitzero"`
+	Email        string         `json:"email"`
+	Username     string         `json:"preferred_username"`
+}
+
+// Account reads the ID token, or else the access token if that is a JWT. Both came
+// straight from the token endpoint, so their signatures would add nothing.
+func (t Tokens) Account() Account {
+	for _, token := range []string{t.identity, t.Access} {
+		var account Account
+		if parts := strings.Split(token, "."); len(parts) == 3 {
+			claims, err := base64.RawURLEncoding.DecodeString(parts[1])
+			if err == nil && json.Unmarshal(claims, &account) == nil && account.Subject != "" {
+				return account
+			}
+		}
+	}
+	return Account{}
+}
