@@ -144,7 +144,7 @@ func setAside(dir, prefix string, names ...string) (aside string, err error) {
 }
 
 // spendables are the tables of credentials that work once, or until they are ended.
-var spendables = []string{"browsers", "invitations", "recovery_codes", "connections", "connection_attempts"}
+var spendables = []string{"browsers", "invitations", "recovery_codes", "connections", "connection_attempts", "refresh_generations"}
 
 // ForgetSpendables deletes those credentials in every tenant.
 func (tx *Tx) ForgetSpendables(ctx context.Context) (err error) {

@@ -9,6 +9,7 @@ import (
 
 	"golang.org/x/oauth2"
 
+	"github.com/countersign-mcp/countersign/gateway/access"
 	"github.com/countersign-mcp/countersign/gateway/admin"
 	"github.com/countersign-mcp/countersign/gateway/audit"
 	"github.com/countersign-mcp/countersign/gateway/config"
@@ -116,6 +117,15 @@ func TestARefreshThatWasOvertakenTwiceStillSucceeds(t *testing.T) {
 	f.Clock.Advance(time.Hour)
 	_, err = f.refresh(late.Refresh)
 	f.check(err)
+}
+
+func TestARestoreRevivesNoAuthorization(t *testing.T) {
+	f := newFixture(t)
+	token := f.connect()
+	f.check(f.admin.Restored(t.Context(), access.Command(f.ID, "root")))
+	if _, err := f.refresh(token); err == nil || len(f.Snapshot().Tokens) != 1 || f.rows() != 0 {
+		t.Fatalf("refreshing gave %v, with %d tokens and %d rows left", err, len(f.Snapshot().Tokens), f.rows())
+	}
 }
 
 func TestAClientThatKeepsAskingReplacesItsOldestAuthorization(t *testing.T) {
