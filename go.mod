@@ -41,7 +41,12 @@ require (
 
 require golang.org/x/mod v0.44.0
 
-require github.com/wneessen/go-mail v0.8.1
+require (
+	github.com/emersion/go-sasl v0.0.0-20241020182733-b788ff22d5a6
+	github.com/emersion/go-smtp v0.26.0
+	github.com/standard-webhooks/standard-webhooks/libraries v1.4.2
+	github.com/wneessen/go-mail v0.8.1
+)
 
 require (
 	github.com/beorn7/perks v1.0.1 // indirect

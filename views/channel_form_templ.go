@@ -288,7 +288,7 @@ func channelFields(f Form, kind config.ChannelType, operator bool) templ.Compone
 			if templ_7745c5c3_Err != nil {
 				return templ_7745c5c3_Err
 			}
-			templ_7745c5c3_Err = Checkbox(f, Field{Name: "plaintext", ID: "tls", Label: "Do without TLS", Hint: "For a relay on your own network that takes no password."}).Render(ctx, templ_7745c5c3_Buffer)
+			templ_7745c5c3_Err = Select(f, Field{Name: "tls", Label: "Encryption"}, []Option{{"true", "TLS is required"}, {"false", "None: a local relay without a password"}}).Render(ctx, templ_7745c5c3_Buffer)
 			if templ_7745c5c3_Err != nil {
 				return templ_7745c5c3_Err
 			}

@@ -103,7 +103,7 @@ func (db records) view(ctx context.Context, user *config.User, r *Request, now t
 	case len(methods) > 0:
 		v.Methods = methods
 	case !r.Quorum().Involves(user) && r.Quorum().Eventually().Involves(user):
-		v.Obstacle = fault.New(fault.Forbidden, "You are a backup for this request, and can decide once it has escalated.")
+		v.Obstacle = fault.New(fault.Forbidden, "You are a backup for this request, and can approve it once it has escalated.")
 	case !r.Quorum().Involves(user):
 		v.Obstacle = fault.New(fault.Forbidden, "You are not one of this request's approvers.")
 	case user.ID == r.UserID:

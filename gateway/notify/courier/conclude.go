@@ -124,6 +124,7 @@ func (m *message) record(ctx context.Context, tx *store.Tx, event, result, reaso
 		if err == nil && (!told || event == notify.Failed) {
 			e.ConfirmationID, e.AgentID, e.AgentName, e.Server, e.Tool, e.RiskLevel = r.ID, r.AgentID, agent.Name, r.Server, r.Tool, r.Risk
 			err = audit.Append(tx, e)
+			tx.Signal(store.InboxTopic(r.TenantID)) // for the timeline of a page that is open
 		}
 		if err != nil {
 			return err
