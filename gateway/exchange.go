@@ -76,8 +76,13 @@ func (x *exchange) judge(ctx context.Context) (response *wire.Message, err error
 	for {
 		if x.server == nil && x.endpoint != "" {
 			err = x.unknownServer()
-		} else if response, err = x.method.serve(x, ctx); err == nil {
-			return response, nil
+		} else if err = x.checkPause(x.opts.DB.Now()); err == nil {
+			if response, err = x.method.serve(x, ctx); err == nil {
+				return response, nil
+			}
+		}
+		if errors.Is(err, access.ErrPaused) {
+			err = x.refusePaused()
 		}
 		_, refused := errors.AsType[*refusal](err)
 		if !refused && !errors.Is(err, snapshot.ErrStale) {

@@ -1,6 +1,7 @@
 package gateway
 
 import (
+	"cmp"
 	"context"
 	"net/http"
 	"time"
@@ -64,7 +65,7 @@ func (x *exchange) event() audit.Event {
 // record makes an event durable, unless the configuration has moved since the exchange was judged.
 func (x *exchange) record(ctx context.Context, e audit.Event) error {
 	return x.opts.DB.Write(ctx, func(tx *store.Tx) error {
-		if err := x.snap.Check(tx); err != nil {
+		if err := cmp.Or(x.snap.Check(tx), x.checkPause(tx.Now)); err != nil {
 			return err
 		}
 		return audit.Append(tx, e)

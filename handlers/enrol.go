@@ -26,7 +26,7 @@ func (h *Handlers) showInvitation(c echo.Context) error {
 	if err != nil {
 		return err
 	}
-	return render(c, http.StatusOK, views.Invitation(views.Form{}, invitation, c.Request().URL.Path, h.passkeyReach(c)))
+	return render(c, http.StatusOK, views.Invitation(views.Form{}, invitation, c.Request().URL.Path, nextOf(c), h.passkeyReach(c)))
 }
 
 func (h *Handlers) enrolmentChallenge(c echo.Context) error {
@@ -53,7 +53,7 @@ func (h *Handlers) enrol(c echo.Context) error {
 		err = h.choosePassword(c, invitation)
 	}
 	if form, ok := rejected(c, err); ok {
-		return render(c, statusOf(err), views.Invitation(form, invitation, c.Request().URL.Path, h.passkeyReach(c)))
+		return render(c, statusOf(err), views.Invitation(form, invitation, c.Request().URL.Path, nextOf(c), h.passkeyReach(c)))
 	}
 	return err
 }
@@ -64,7 +64,7 @@ func (h *Handlers) enrolPasskey(c echo.Context, invitation identity.Invitation) 
 	if err != nil {
 		return err
 	}
-	return h.enter(c, token, "/")
+	return h.enter(c, token, nextOf(c))
 }
 
 func (h *Handlers) choosePassword(c echo.Context, invitation identity.Invitation) error {
@@ -73,7 +73,7 @@ func (h *Handlers) choosePassword(c echo.Context, invitation identity.Invitation
 	if err != nil {
 		return err
 	}
-	return render(c, http.StatusOK, views.InvitationApp(views.Form{}, setup, r.URL.Path))
+	return render(c, http.StatusOK, views.InvitationApp(views.Form{}, setup, r.URL.Path, nextOf(c)))
 }
 
 func (h *Handlers) enrolApp(c echo.Context, invitation identity.Invitation) error {
@@ -84,10 +84,10 @@ func (h *Handlers) enrolApp(c echo.Context, invitation identity.Invitation) erro
 	}
 	token, err := h.Identity.EnrolApp(r.Context(), invitation, r.PostFormValue("totp"), r.UserAgent())
 	if form, ok := rejected(c, err); ok {
-		return render(c, statusOf(err), views.InvitationApp(form, setup, r.URL.Path))
+		return render(c, statusOf(err), views.InvitationApp(form, setup, r.URL.Path, nextOf(c)))
 	}
 	if err != nil {
 		return err
 	}
-	return h.enter(c, token, "/")
+	return h.enter(c, token, nextOf(c))
 }

@@ -125,6 +125,8 @@ func (h *Handlers) routes() []route {
 		{post, "/people/:id", access.Administer, h.withPerson(h.editPerson)},
 		{get, "/people/:id/link", access.Administer, h.withPerson(h.makeLink)},
 		{post, "/people/:id/link", access.Administer, h.withPerson(h.makeLink)},
+		{get, "/people/:id/unlink", access.Administer, h.withPerson(h.unlinkPerson)},
+		{post, "/people/:id/unlink", access.Administer, h.withPerson(h.unlinkPerson)},
 		{get, "/people/:id/remove", access.Administer, h.withPerson(h.removePerson)},
 		{post, "/people/:id/remove", access.Administer, h.withPerson(h.removePerson)},
 		{get, "/people/groups", access.Administer, h.withTenant(h.showGroups)},
@@ -149,6 +151,10 @@ func (h *Handlers) routes() []route {
 		// Settings.
 		{get, "/settings", access.Administer, h.editSettings},
 		{post, "/settings", access.Administer, h.editSettings},
+		{get, "/settings/sign-on", access.Administer, h.withTenant(h.editSignOn)},
+		{post, "/settings/sign-on", access.Administer, h.withTenant(h.editSignOn)},
+		{get, "/settings/sign-on/remove", access.Administer, h.withTenant(h.removeSignOn)},
+		{post, "/settings/sign-on/remove", access.Administer, h.withTenant(h.removeSignOn)},
 
 		// Guardrails.
 		{get, "/guardrails", access.Administer, h.showGuardrails},
@@ -191,6 +197,10 @@ func (h *Handlers) routes() []route {
 		{get, "/login", public, h.showSignIn},
 		{post, "/login", public, h.signIn},
 		{post, "/login/challenge", public, h.signInChallenge},
+		{get, "/sign-on", public, h.startSignOn},
+		{get, "/sign-on/:tenant", public, h.startSignOn},
+		{get, "/signed-on", public, h.finishSignOn},
+		{get, "/signed-on/:tenant", public, h.finishSignOn},
 		{post, "/logout", public, h.signOut},
 		{get, "/recover", public, h.showRecover},
 		{post, "/recover", public, h.useRecoveryCode},

@@ -41,6 +41,8 @@ var areas = map[string][]access.Permission{
 	"ledger":            {access.ReadAudit},
 	"tenants":           {access.Operate},
 	"login":             {handlers.Public},
+	"sign-on":           {handlers.Public},
+	"signed-on":         {handlers.Public},
 	"logout":            {handlers.Public},
 	"recover":           {handlers.Public},
 	"setup":             {handlers.Public},
@@ -74,8 +76,10 @@ var parameters = map[string]func(*walk) string{
 	"browsers/:id": func(w *walk) string {
 		return must(w.Identity.Account(w.t.Context(), w.sessionOf(second))).Browsers[0].ID
 	},
-	"setup/:token":  func(*walk) string { return "unknown" },
-	"invite/:token": func(*walk) string { return "unknown" },
+	"setup/:token":      func(*walk) string { return "unknown" },
+	"sign-on/:tenant":   func(*walk) string { return "unknown" },
+	"signed-on/:tenant": func(*walk) string { return "unknown" },
+	"invite/:token":     func(*walk) string { return "unknown" },
 }
 
 // holders spells out the roles, so that a slip in package access shows too.

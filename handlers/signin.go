@@ -2,7 +2,6 @@ package handlers
 
 import (
 	"net/http"
-	"net/url"
 
 	"github.com/labstack/echo/v4"
 
@@ -15,7 +14,7 @@ import (
 func nextOf(c echo.Context) string { return localPath(c.FormValue("next")) }
 
 // leadingTo returns the address of a page that goes on to next when it is done.
-func leadingTo(page, next string) string { return page + "?" + url.Values{"next": {next}}.Encode() }
+var leadingTo = views.LeadingTo
 
 // sendChallenge answers the passkey script.
 func sendChallenge(c echo.Context, challenge identity.PasskeyChallenge, err error) error {
@@ -29,17 +28,21 @@ func (h *Handlers) showSignIn(c echo.Context) error {
 	if h.authenticate(c) == nil {
 		return seeOther(c, nextOf(c))
 	}
-	return h.renderSignIn(c, http.StatusOK, views.Form{})
+	return h.renderSignIn(c, http.StatusOK, views.Form{}, c.FormValue("tenant"), nextOf(c))
 }
 
-func (h *Handlers) renderSignIn(c echo.Context, status int, form views.Form) error {
+func (h *Handlers) renderSignIn(c echo.Context, status int, form views.Form, tenant, next string) error {
 	awaitsSetup, err := h.Identity.AwaitsSetup(c.Request().Context())
 	if err != nil {
 		return err
 	}
-	reach := h.passkeyReach(c)
-	reach.Path = leadingTo("/login", nextOf(c))
-	return render(c, status, views.SignIn(form, nextOf(c), reach, awaitsSetup))
+	offer, err := h.Identity.OfferSignOn(c.Request().Context(), tenant)
+	if err != nil {
+		return err
+	}
+	p := views.SignInPage{Next: next, Tenant: tenant, Reach: h.passkeyReach(c), AwaitsSetup: awaitsSetup, SignOn: offer}
+	p.Reach.Path = leadingTo("/login", next)
+	return render(c, status, views.SignIn(form, p))
 }
 
 func (h *Handlers) signInChallenge(c echo.Context) error {
@@ -56,7 +59,7 @@ func (h *Handlers) signIn(c echo.Context) (err error) {
 		token, err = h.Identity.SignIn(r.Context(), r.PostFormValue("email"), proof, r.UserAgent())
 	}
 	if form, ok := rejected(c, err); ok {
-		return h.renderSignIn(c, statusOf(err), form)
+		return h.renderSignIn(c, statusOf(err), form, c.FormValue("tenant"), nextOf(c))
 	}
 	if err != nil {
 		return err

@@ -63,7 +63,7 @@ func TestEveryRouteButTheWaysInNeedsASession(t *testing.T) {
 	s := newSite(t)
 	stranger, agent := s.visitor(), s.visitor()
 	agent.header.Set("Authorization", "Bearer "+s.NewAgent("ops-bot", admin).Bearer)
-	open := map[string]bool{"login": true, "oauth-client.json": true, "recover": true, "logout": true, "setup": true, "invite": true, "static": true, "healthz": true, "readyz": true}
+	open := map[string]bool{"login": true, "sign-on": true, "signed-on": true, "oauth-client.json": true, "recover": true, "logout": true, "setup": true, "invite": true, "static": true, "healthz": true, "readyz": true}
 	for _, route := range s.web.Console.Routes() {
 		if open[strings.Split(route.Path, "/")[1]] {
 			continue

@@ -116,6 +116,15 @@ func (q *Queries) DeleteSetupInvitations(ctx context.Context) error {
 	return err
 }
 
+const deleteSignedOnBrowsers = `-- name: DeleteSignedOnBrowsers :exec
+DELETE FROM browsers WHERE tenant_id = $1 AND user_id = $2 AND stepped_up_at = 0
+`
+
+func (q *Queries) DeleteSignedOnBrowsers(ctx context.Context, tenantID string, userID string) error {
+	_, err := q.db.ExecContext(ctx, deleteSignedOnBrowsers, tenantID, userID)
+	return err
+}
+
 const findBrowser = `-- name: FindBrowser :one
 SELECT tenant_id, user_id, id, token_hash, name, created_at, seen_at, stepped_up_at FROM browsers WHERE token_hash = $1
 `
@@ -279,16 +288,17 @@ func (q *Queries) HasRecoveryCode(ctx context.Context, tenantID string, userID s
 
 const insertBrowser = `-- name: InsertBrowser :exec
 INSERT INTO browsers (tenant_id, user_id, id, token_hash, name, created_at, seen_at, stepped_up_at)
-VALUES ($1, $2, $3, $4, $5, $6, $6, $6)
+VALUES ($1, $2, $3, $4, $5, $6, $6, $7)
 `
 
 type InsertBrowserParams struct {
-	TenantID  string
-	UserID    string
-	ID        string
-	TokenHash string
-	Name      string
-	CreatedAt int64
+	TenantID    string
+	UserID      string
+	ID          string
+	TokenHash   string
+	Name        string
+	CreatedAt   int64
+	SteppedUpAt int64
 }
 
 func (q *Queries) InsertBrowser(ctx context.Context, arg InsertBrowserParams) error {
@@ -299,6 +309,7 @@ func (q *Queries) InsertBrowser(ctx context.Context, arg InsertBrowserParams) er
 		arg.TokenHash,
 		arg.Name,
 		arg.CreatedAt,
+		arg.SteppedUpAt,
 	)
 	return err
 }

@@ -1,6 +1,8 @@
 package web
 
 import (
+	"cmp"
+	"crypto/rand"
 	"crypto/sha256"
 	"encoding/hex"
 	"net/http"
@@ -14,9 +16,10 @@ const (
 	tokenKey = "token"
 	// cookieLifetime outlasts any session: the database decides when one ends.
 	cookieLifetime = 30 * 24 * time.Hour
+	markLifetime   = time.Hour
 )
 
-// Cookies keeps a browser's session token, and nothing else, in a signed cookie.
+// Cookies keeps a browser's session token in a signed cookie, and its mark in another.
 type Cookies struct {
 	store *sessions.CookieStore
 	name  string
@@ -62,4 +65,21 @@ func (c *Cookies) Clear(w http.ResponseWriter) {
 	expired := *c.store.Options
 	expired.MaxAge = -1
 	http.SetCookie(w, sessions.NewCookie(c.name, "", &expired))
+}
+
+// Mark returns the secret by which a browser is known when it comes back from another site, or "".
+func (c *Cookies) Mark(r *http.Request) string {
+	cookie, err := r.Cookie(c.name + "-mark")
+	if err != nil {
+		return ""
+	}
+	return cookie.Value
+}
+
+// GiveMark marks a browser that is about to leave. One that has a mark keeps it, for the sake of its other tabs.
+func (c *Cookies) GiveMark(w http.ResponseWriter, r *http.Request) string {
+	mark, options := cmp.Or(c.Mark(r), rand.Text()), *c.store.Options
+	options.MaxAge = int(markLifetime.Seconds())
+	http.SetCookie(w, sessions.NewCookie(c.name+"-mark", mark, &options))
+	return mark
 }

@@ -20,6 +20,8 @@ type Principal struct {
 	OnlyServer string
 	// UserScopes are those given to the user and to their groups.
 	UserScopes []string
+	// Pause is the user's. It is no level of access: what has been approved outlasts it.
+	Pause Pause
 }
 
 // Role is the role that bounds the agent: its own if it is a service agent, else its user's.

@@ -27,7 +27,8 @@ const (
 
 // A Change is one thing that was done to the configuration. It holds no secret.
 type Change struct {
-	// Kind is tenant, settings, group, user, agent, token, client, server, catalog, policy, guardrail, channel or referral.
+	// Kind is tenant, settings, sign_on, group, user, provider_account, agent, token, client,
+	// server, catalog, policy, guardrail, channel or referral.
 	Kind          string
 	Name          string
 	Verb          Verb
@@ -65,6 +66,12 @@ func describe(saved snapshot.Change, before, after *snapshot.Snapshot) []Change 
 	switch item := cmp.Or(saved.After, saved.Before).(type) {
 	case *config.Settings:
 		change.Name = after.Name
+	case *config.SignOn:
+		change.Name = after.Name
+	case *config.ProviderAccount:
+		if change.Name = "of " + cmp.Or(after.User(item.UserID), before.User(item.UserID)).Email; len(change.Edits()) == 0 {
+			return nil // it was only confirmed, as the record of the sign-in says
+		}
 	case *config.Agent:
 		if old, _ := saved.Before.(*config.Agent); old != nil && old.DisabledByUser && item.Disabled && !item.DisabledByUser {
 			change.Note = "only an admin can now enable it"

@@ -74,6 +74,7 @@ func (d *Draft) settle(founding bool) {
 	for _, agent := range d.Agents {
 		agent.DisabledByUser = agent.DisabledByUser && agent.Disabled
 	}
+	d.settlePeople()
 	agents := byID(d.Agents)
 	d.Tokens = slices.DeleteFunc(d.Tokens, func(t *config.Token) bool { return agents[t.AgentID] == nil })
 }
@@ -115,6 +116,9 @@ func (d *Draft) authorize() error {
 // privateServices returns the fingerprints of the services that may be reached at a private address.
 func privateServices(t *config.Tenant) map[string]bool {
 	private := map[string]bool{}
+	if t.SignOn != nil && t.SignOn.AllowPrivate {
+		private[config.Fingerprint(t.SignOn.Issuer)] = true
+	}
 	for _, g := range t.Guardrails {
 		if g.AllowPrivate {
 			private[config.Fingerprint(g.ID, g.Service)] = true

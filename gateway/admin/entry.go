@@ -78,6 +78,10 @@ func EntryOf(tenant *snapshot.Snapshot, item config.Item) Entry {
 	case *config.Settings:
 		return e.with("retention", it.Retention).with("second_admin", unless(false, it.SecondAdmin)).
 			with("listed_clients_only", unless(false, it.ListedClientsOnly))
+	case *config.SignOn:
+		return signOnEntry(it)
+	case *config.ProviderAccount:
+		return e.with("issuer", it.Issuer).with("subject", it.Subject).with("refused", unless(false, it.ConfirmedAt.IsZero()))
 	case *config.Group:
 		return e.with("name", it.Name).with("scopes", it.Scopes)
 	case *config.User:

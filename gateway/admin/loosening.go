@@ -16,6 +16,7 @@ func loosenings(before, after *snapshot.Snapshot) (reasons []string) {
 	if before.Settings.SecondAdmin && !after.Settings.SecondAdmin {
 		reasons = append(reasons, "no second admin is needed any more")
 	}
+	reasons = append(reasons, signOnLoosenings(before, after)...)
 	for _, user := range after.Users {
 		switch old := before.User(user.ID); {
 		case !isAdmin(user):

@@ -32,3 +32,18 @@ func AgentsOf(t *config.Tenant, userID string) []*config.Agent {
 func MembersOf(t *config.Tenant, group string) []*config.User {
 	return slices.DeleteFunc(slices.Clone(t.Users), func(u *config.User) bool { return !u.In(group) })
 }
+
+// settlePeople ends what a person leaves behind, so that enabling them again brings nothing back.
+func (d *Draft) settlePeople() {
+	users := byID(d.Users)
+	stopped := func(id string) bool {
+		old := d.Stored.User(id)
+		return old != nil && !old.Disabled && users[id] != nil && users[id].Disabled
+	}
+	d.Tokens = slices.DeleteFunc(d.Tokens, func(t *config.Token) bool {
+		agent := d.Stored.Agent(t.AgentID)
+		return agent != nil && stopped(agent.UserID)
+	})
+	d.Referrals = slices.DeleteFunc(d.Referrals, func(r *config.Referral) bool { return stopped(r.AuthorID) })
+	d.ProviderAccounts = slices.DeleteFunc(d.ProviderAccounts, func(a *config.ProviderAccount) bool { return d.SignOn == nil || users[a.UserID] == nil })
+}

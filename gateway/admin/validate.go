@@ -29,6 +29,7 @@ func (d *Draft) validate(unread []*config.Server) Problems {
 	for _, risk := range slices.Sorted(maps.Keys(d.Settings.Retention)) {
 		checkOneOf(d, Path{"settings", "retention", string(risk)}, "risk level", risk, config.Risks)
 	}
+	d.checkSignOn()
 	checkEach(d, "groups", d.Groups, d.checkGroup)
 	checkEach(d, "users", d.Users, d.checkUser)
 	users := byID(d.Users)
@@ -163,11 +164,16 @@ func (d *Draft) checkApprovers(at Path, approvers []config.Approver) {
 	}
 }
 
-// GroupNames returns the groups that have an entry or a member.
+// GroupNames returns the groups that have an entry or a member, or that claims fill.
 func GroupNames(t *config.Tenant) []string {
 	names := map[string]bool{config.Everyone: true}
 	for _, group := range t.Groups {
 		names[group.Name] = true
+	}
+	if t.SignOn != nil {
+		for group := range t.SignOn.Groups {
+			names[group] = true
+		}
 	}
 	for _, user := range t.Users {
 		for _, group := range user.Groups {

@@ -93,6 +93,9 @@ func (v *visit) claim(ctx context.Context, c change, dispatch *Dispatch, timeout
 		return err
 	}
 	r := v.request
+	if c.snap.Pause(c.snap.User(r.UserID)).Begun(c.now) {
+		return access.ErrPaused
+	}
 	if dispatch.Arguments, err = c.arguments(ctx, r); dispatch.Arguments == nil {
 		return errors.Join(err, errors.New(argumentsErased))
 	}

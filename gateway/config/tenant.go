@@ -31,6 +31,10 @@ type Tenant struct {
 	Guardrails []*Guardrail
 	Channels   []*Channel
 	Referrals  []*Referral
+
+	// SignOn is nil if the tenant has no provider.
+	SignOn           *SignOn
+	ProviderAccounts []*ProviderAccount
 }
 
 // Meta is what every configured thing has. Both fields are set when it is first saved.

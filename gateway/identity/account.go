@@ -12,7 +12,8 @@ import (
 // Factors says which kinds of proof a person can give.
 type Factors struct{ Passkey, TOTP, Password bool }
 
-func (f Factors) canSignIn() bool { return f.Passkey || f.TOTP && f.Password }
+// enrolled reports whether the person can step up.
+func (f Factors) enrolled() bool { return f.Passkey || f.TOTP }
 
 // Factors returns the actor's own.
 func (s *Service) Factors(ctx context.Context, actor access.Actor) (Factors, error) {

@@ -32,7 +32,7 @@ func (s *Service) openDraft(row store.Invitation) (d draft, err error) {
 	return d, err
 }
 
-// ChoosePassword is the first of the two steps that end in EnrolApp.
+// ChoosePassword is the first of the two steps that end in EnrolApp. Somebody who signs on needs no password.
 func (s *Service) ChoosePassword(ctx context.Context, invitation Invitation, a Applicant, password string) (AppSetup, error) {
 	who, err := s.invitee(ctx, invitation, a)
 	if err != nil {
@@ -42,16 +42,8 @@ func (s *Service) ChoosePassword(ctx context.Context, invitation Invitation, a A
 	if err != nil {
 		return AppSetup{}, err
 	}
-	// A phone often reloads the page on the way back from the app, which by then holds the secret.
-	reloaded, err := s.hasher.matches(ctx, d.PasswordHash, password)
-	if err != nil {
+	if d, err = s.redraft(ctx, d, password, invitation.SignsOn); err != nil {
 		return AppSetup{}, err
-	}
-	if !reloaded {
-		d.Secret = newTOTPSecret()
-		if d.PasswordHash, err = s.hasher.hash(ctx, password); err != nil {
-			return AppSetup{}, err
-		}
 	}
 	d.Applicant = Applicant{Email: who.User.Email, Name: a.Name}
 	plain, err := json.Marshal(d) //nolint:gosec // it is sealed before it is stored
@@ -64,6 +56,22 @@ func (s *Service) ChoosePassword(ctx context.Context, invitation Invitation, a A
 		return AppSetup{}, err
 	}
 	return newAppSetup(d.Secret, who.User.Email)
+}
+
+// redraft keeps a draft whose password is the same: a phone often reloads
+// the page on the way back from the app, which by then holds the secret.
+func (s *Service) redraft(ctx context.Context, d draft, password string, optional bool) (draft, error) {
+	if optional && password == "" {
+		if d.Secret == nil || d.PasswordHash != "" {
+			d = draft{Secret: newTOTPSecret()}
+		}
+		return d, nil
+	}
+	if reloaded, err := s.hasher.matches(ctx, d.PasswordHash, password); err != nil || reloaded {
+		return d, err
+	}
+	hash, err := s.hasher.hash(ctx, password)
+	return draft{PasswordHash: hash, Secret: newTOTPSecret()}, err
 }
 
 // PendingApp returns again what ChoosePassword returned.
@@ -92,7 +100,10 @@ func (s *Service) EnrolApp(ctx context.Context, invitation Invitation, code, use
 		return "", err
 	}
 	return s.enrol(ctx, invitation, who, config.TOTP, userAgent, func(tx *store.Tx) error {
-		return errors.Join(s.putApp(ctx, tx, who, d.Secret, code), tx.PutPassword(ctx, who.TenantID, who.User.ID, d.PasswordHash))
+		if err := s.putApp(ctx, tx, who, d.Secret, code); err != nil || d.PasswordHash == "" {
+			return err
+		}
+		return tx.PutPassword(ctx, who.TenantID, who.User.ID, d.PasswordHash)
 	})
 }
 
@@ -119,7 +130,7 @@ func (s *Service) EnrolPasskey(ctx context.Context, invitation Invitation, a App
 	return s.enrol(ctx, invitation, who, config.Passkey, userAgent, addPasskey)
 }
 
-// enrol ends set-up, invitation and recovery alike: the account is left with one factor and one session.
+// enrol ends set-up, invitation, first sign-on and recovery alike: the account is left with one factor and one session.
 func (s *Service) enrol(
 	ctx context.Context, invitation Invitation, who access.Actor, method config.Method, userAgent string, addFactor func(*store.Tx) error,
 ) (token string, err error) {
@@ -131,14 +142,14 @@ func (s *Service) enrol(
 		if err != nil {
 			return err
 		}
-		if err := s.saveEnrolled(ctx, tx, who, invitation.row.IsSetup, old.canSignIn()); err != nil {
+		if err := s.saveEnrolled(ctx, tx, who, invitation.row.IsSetup, old.enrolled()); err != nil {
 			return err
 		}
 		if err := errors.Join(s.resetAccount(ctx, tx, who), addFactor(tx)); err != nil {
 			return err
 		}
 		name, subject := Enrolled, string(method)
-		if old.canSignIn() {
+		if old.enrolled() {
 			name = Recovered
 		}
 		if invitation.row.IsSetup {
@@ -147,7 +158,7 @@ func (s *Service) enrol(
 		if err := record(tx, name, who, subject); err != nil {
 			return err
 		}
-		token, err = startSession(ctx, tx, who, method, userAgent)
+		token, err = s.startSession(ctx, tx, who, method, userAgent)
 		return err
 	})
 	return token, err

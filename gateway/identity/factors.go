@@ -46,7 +46,15 @@ func (s *Service) changeFactors(ctx context.Context, session Session, event stri
 		if err != nil {
 			return err
 		}
-		if !factors.canSignIn() {
+		tenant, err := s.cache.In(ctx, tx, who.TenantID)
+		if err != nil {
+			return err
+		}
+		signsOn := tenant.ProviderAccount(who.User) != nil
+		if signsOn && !factors.enrolled() {
+			return fault.New(fault.Invalid, "That would leave you no way to confirm that it is you. First add a passkey or an authenticator app.")
+		}
+		if !signsOn && !factors.Passkey && (!factors.TOTP || !factors.Password) {
 			return fault.New(fault.Invalid, "That would leave you no way to sign in. First add a passkey, or both a password and an authenticator app.")
 		}
 		return record(tx, event, who, subject)

@@ -1,6 +1,6 @@
 // Package identity proves who a person is: enrolment, sign-in, browser sessions and step-up.
 //
-// A person signs in with a passkey, or with a password and a code from an authenticator app.
+// A person signs in with a passkey, with a password and a code from an authenticator app, or through their tenant's provider.
 // Every proof is used in two parts. The slow check runs outside any transaction. The spend,
 // which makes the proof worthless, runs inside the transaction of whatever it allows.
 package identity
@@ -11,6 +11,7 @@ import (
 	"fmt"
 	"log/slog"
 	"net/url"
+	"sync"
 	"time"
 
 	"github.com/go-webauthn/webauthn/webauthn"
@@ -51,6 +52,8 @@ type Service struct {
 	relyingParty *webauthn.WebAuthn
 	hasher       *hasher
 	floods       floods
+	// providers holds the *provider last discovered for each tenant's id.
+	providers sync.Map
 }
 
 // New returns a Service whose links and passkeys belong to publicURL.

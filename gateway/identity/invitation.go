@@ -29,6 +29,8 @@ type Invitation struct {
 	User *config.User
 	// Recovery means that User has factors already, which the link will end.
 	Recovery bool
+	// SignsOn means that the provider signs User in, so they need no password.
+	SignsOn bool
 	// Admins are the addresses of the accounts that the set-up link can take.
 	Admins []string
 
@@ -89,7 +91,7 @@ func (s *Service) invitable(ctx context.Context, tx *store.Tx, actor access.Acto
 	case who.User.Operator && !actor.IsOperator():
 		return who, fault.New(fault.Forbidden, "Only an operator can make a link for an operator.")
 	case tenant.Settings.SecondAdmin && who.Can(access.Administer) && !actor.IsCommand():
-		if factors, err := factorsOf(ctx, tx.Queries, who); err != nil || factors.canSignIn() {
+		if factors, err := factorsOf(ctx, tx.Queries, who); err != nil || factors.enrolled() {
 			return who, cmp.Or(err, error(errBothAdmins))
 		}
 	}
@@ -138,6 +140,13 @@ func putInvitation(ctx context.Context, tx *store.Tx, tenantID, userID, token st
 	})
 }
 
+// putCeremony gives a short-lived link to somebody who is at the page now.
+func putCeremony(ctx context.Context, tx *store.Tx, who access.Actor, token string) error {
+	return tx.PutInvitation(ctx, store.PutInvitationParams{
+		TenantID: who.TenantID, UserID: who.User.ID, TokenHash: config.HashToken(token), ExpiresAt: tx.Now.Add(ceremonyLifetime).UnixMilli(),
+	})
+}
+
 // awaitingSetup reports whether no admin of any tenant can sign in, and if so lists them.
 func (s *Service) awaitingSetup(ctx context.Context) (admins []string, open bool, err error) {
 	tenants, err := s.cache.All(ctx)
@@ -176,15 +185,16 @@ func (s *Service) Invitation(ctx context.Context, token string) (Invitation, err
 		}
 		return Invitation{Admins: admins, row: row}, err
 	}
-	who, err := s.person(ctx, row.TenantID, row.UserID)
+	tenant, err := s.cache.Current(ctx, row.TenantID)
 	if err != nil {
 		return Invitation{}, err
 	}
+	who := access.Actor{TenantID: tenant.ID, User: tenant.User(row.UserID)}
 	if !who.Can(access.SignedIn) {
 		return Invitation{}, errDeadLink
 	}
 	factors, err := factorsOf(ctx, s.db.Read, who)
-	return Invitation{User: who.User, Recovery: factors.canSignIn(), row: row}, err
+	return Invitation{User: who.User, Recovery: factors.enrolled(), SignsOn: tenant.ProviderAccount(who.User) != nil, row: row}, err
 }
 
 func findInvitation(ctx context.Context, db *store.Queries, tokenHash string, now time.Time) (store.Invitation, error) {

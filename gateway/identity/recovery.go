@@ -18,7 +18,7 @@ const (
 	recoveryCodes = 10
 	// recoveryCodeLength is in base32 digits, so a code has 80 bits.
 	recoveryCodeLength = 16
-	// ceremonyLifetime is how long somebody who has used a code has to enrol again.
+	// ceremonyLifetime is how long somebody who has used a code, or first signed on, has to enrol.
 	ceremonyLifetime = 30 * time.Minute
 
 	byRecoveryCode config.Method = "recovery code"
@@ -94,12 +94,7 @@ func (s *Service) UseRecoveryCode(ctx context.Context, email, typed string) (str
 		} else if spent == 0 {
 			return errWrongRecoveryCode
 		}
-		return errors.Join(
-			tx.PutInvitation(ctx, store.PutInvitationParams{
-				TenantID: who.TenantID, UserID: userID, TokenHash: config.HashToken(token), ExpiresAt: tx.Now.Add(ceremonyLifetime).UnixMilli(),
-			}),
-			t.forget(ctx, tx), record(tx, RecoveryCodeUsed, who, string(byRecoveryCode)),
-		)
+		return errors.Join(putCeremony(ctx, tx, who, token), t.forget(ctx, tx), record(tx, RecoveryCodeUsed, who, string(byRecoveryCode)))
 	})
 	if err != nil {
 		return "", err

@@ -39,11 +39,12 @@ func (s *Service) Authenticate(ctx context.Context, token string) (Session, erro
 	if !alive(browser, now) {
 		return Session{}, errSignedOut
 	}
-	who, err := s.person(ctx, browser.TenantID, browser.UserID)
+	tenant, err := s.cache.Current(ctx, browser.TenantID)
 	if err != nil {
 		return Session{}, err
 	}
-	if !who.Can(access.SignedIn) {
+	who := access.Actor{TenantID: tenant.ID, User: tenant.User(browser.UserID)}
+	if !who.Can(access.SignedIn) || tenant.Pause(who.User).Begun(now) {
 		return Session{}, errSignedOut
 	}
 	if now.Sub(store.Time(browser.SeenAt)) > seenPrecision {
@@ -62,13 +63,28 @@ func alive(b store.Browser, now time.Time) bool {
 	return now.Sub(store.Time(b.SeenAt)) < sessionIdle && now.Sub(store.Time(b.CreatedAt)) < sessionLifetime
 }
 
-// startSession signs in somebody who has just shown a factor, which counts as a step-up.
-func startSession(ctx context.Context, tx *store.Tx, who access.Actor, method config.Method, userAgent string) (token string, err error) {
+// startSession signs in somebody who has just proved who they are. Any method but sign-on counts as a step-up.
+// It goes by the configuration as the transaction sees it, so that no session outlives a disabling that overtook it.
+func (s *Service) startSession(ctx context.Context, tx *store.Tx, who access.Actor, method config.Method, userAgent string) (token string, err error) {
+	tenant, err := s.cache.In(ctx, tx, who.TenantID)
+	if err != nil {
+		return "", err
+	}
+	if user := tenant.User(who.User.ID); !access.Can(user, access.SignedIn) {
+		return "", fault.New(fault.Invalid, "This account is disabled. Ask an admin.")
+	} else if tenant.Pause(user).Begun(tx.Now) {
+		return "", fault.New(fault.Invalid, "Your organisation has not confirmed you lately. Sign in with %s first: %s",
+			tenant.SignOn.DisplayName(), s.publicURL.JoinPath(config.SignOnPath(tenant.Name)))
+	}
+	steppedUpAt := tx.Now.UnixMilli()
+	if method == bySignOn {
+		steppedUpAt = 0
+	}
 	token, name := newToken(), browserName(userAgent)
 	return token, errors.Join(
 		tx.InsertBrowser(ctx, store.InsertBrowserParams{
 			TenantID: who.TenantID, UserID: who.User.ID, ID: store.NewID("brw"),
-			TokenHash: config.HashToken(token), Name: name, CreatedAt: tx.Now.UnixMilli(),
+			TokenHash: config.HashToken(token), Name: name, CreatedAt: tx.Now.UnixMilli(), SteppedUpAt: steppedUpAt,
 		}),
 		record(tx, SignedIn, who, string(method)+", "+name),
 	)

@@ -59,10 +59,10 @@ func (s *Service) SignIn(ctx context.Context, email string, p Proof, userAgent s
 		if err := errors.Join(samePassword(ctx, tx, who, hash), app.spend(ctx, tx, step), t.forget(ctx, tx)); err != nil {
 			return err
 		}
-		token, err = startSession(ctx, tx, who, config.TOTP, userAgent)
+		token, err = s.startSession(ctx, tx, who, config.TOTP, userAgent)
 		return err
 	})
-	return token, err
+	return token, s.recordRefusal(ctx, SignInFailed, who, config.TOTP, err)
 }
 
 // signInTarget names an address by a keyed hash, since what was typed may be a password.
@@ -97,10 +97,10 @@ func (s *Service) SignInWithPasskey(ctx context.Context, p Proof, userAgent stri
 		if err := up.Spend(tx); err != nil {
 			return err
 		}
-		token, err = startSession(ctx, tx, who, config.Passkey, userAgent)
+		token, err = s.startSession(ctx, tx, who, config.Passkey, userAgent)
 		return err
 	})
-	return token, err
+	return token, s.recordRefusal(ctx, SignInFailed, who, config.Passkey, err)
 }
 
 // checkSignInPasskey returns whom to record a refusal under, even when it fails.
@@ -128,8 +128,5 @@ func (s *Service) checkSignInPasskey(ctx context.Context, p Proof) (access.Actor
 		return who, StepUp{}, errUnknownPasskey
 	}
 	up, err := s.checkPasskey(ctx, who, access.Actor{}, p, []byte(signInStatement))
-	if err == nil && !who.Can(access.SignedIn) {
-		err = fault.New(fault.Invalid, "This account is disabled. Ask an admin.")
-	}
 	return who, up, err
 }

@@ -15,14 +15,20 @@ type Standing struct {
 	Factors Factors
 	// LinkExpires is when their unused link ends, if they have one.
 	LinkExpires time.Time
+	// Paused means that the provider must confirm them again.
+	Paused bool
 }
 
-// Enrolled reports whether the person has a way to sign in.
-func (s Standing) Enrolled() bool { return s.Factors.canSignIn() }
+// Enrolled reports whether the person has a passkey or an authenticator app.
+func (s Standing) Enrolled() bool { return s.Factors.enrolled() }
 
 // Standings returns those of some of an admin's people, by their ids.
 func (s *Service) Standings(ctx context.Context, actor access.Actor, users ...*config.User) (map[string]Standing, error) {
 	if err := actor.Need(access.Administer); err != nil {
+		return nil, err
+	}
+	tenant, err := s.cache.Current(ctx, actor.TenantID)
+	if err != nil {
 		return nil, err
 	}
 	standings := make(map[string]Standing, len(users))
@@ -32,7 +38,7 @@ func (s *Service) Standings(ctx context.Context, actor access.Actor, users ...*c
 		if err := errors.Join(factorsErr, linkErr); err != nil {
 			return nil, err
 		}
-		standings[user.ID] = Standing{Factors: factors, LinkExpires: store.Time(link.ExpiresAt)}
+		standings[user.ID] = Standing{Factors: factors, LinkExpires: store.Time(link.ExpiresAt), Paused: tenant.Pause(user).Begun(s.db.Now())}
 	}
 	return standings, nil
 }
@@ -45,7 +51,10 @@ func Reconcile(ctx context.Context, tx *store.Tx, tenantID string, before, after
 		return eraseAccount(ctx, tx, tenantID, before.ID)
 	case after.Disabled:
 		return shutOut(ctx, tx, tenantID, before.ID)
-	case after.Operator && !before.Operator, after.Role == config.Admin && before.Role != config.Admin:
+	case after.Operator && !before.Operator:
+		// A provider's word, like the link below, was good only for the lesser account.
+		return errors.Join(tx.DeleteInvitation(ctx, tenantID, before.ID), tx.DeleteSignedOnBrowsers(ctx, tenantID, before.ID))
+	case after.Role == config.Admin && before.Role != config.Admin:
 		// Their link may be in the hands of somebody who was trusted only with the lesser account.
 		return tx.DeleteInvitation(ctx, tenantID, before.ID)
 	default:
@@ -86,7 +95,7 @@ func (s *Service) AwaitsAdmin(ctx context.Context, actor access.Actor, tenantID 
 func awaitsAdmin(ctx context.Context, db *store.Queries, tenant *config.Tenant) (bool, error) {
 	for _, user := range tenant.Users {
 		if access.Can(user, access.Administer) {
-			if factors, err := factorsOf(ctx, db, access.Actor{TenantID: tenant.ID, User: user}); err != nil || factors.canSignIn() {
+			if factors, err := factorsOf(ctx, db, access.Actor{TenantID: tenant.ID, User: user}); err != nil || factors.enrolled() {
 				return false, err
 			}
 		}

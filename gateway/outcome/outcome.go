@@ -45,6 +45,12 @@ func Throttled(limit string) wire.Object {
 	return failure("NOT RUN. The gateway refused this call: %s.\nWait a second, and call again.", limit)
 }
 
+// Paused is for an agent whose user the provider has not confirmed lately.
+func Paused(email, link string) wire.Object {
+	return failure("NOT RUN. This agent is paused, because single sign-on has not confirmed its user lately.\n"+
+		"Ask %s to sign in at %s and then call again.", email, link)
+}
+
 // Crowded is for a call whose agent has too much waiting for a decision already.
 func Crowded(limit string) wire.Object {
 	return failure("NOT RUN. This call needs a person's approval, and nobody was asked: %s.\n"+

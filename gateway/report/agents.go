@@ -19,6 +19,8 @@ type AgentRow struct {
 	// Visible are the tools that it can list.
 	Visible []Sight
 	LastUse time.Time
+	// Paused means that its user must sign on again.
+	Paused bool
 }
 
 // A Sight is how the levels of access judge one tool for one agent.
@@ -98,7 +100,7 @@ func (s *Service) Agent(ctx context.Context, actor access.Actor, id string) (Age
 
 func (s *Service) agent(ctx context.Context, tenant *snapshot.Snapshot, agent *config.Agent, tokens []*config.Token) (Agent, error) {
 	p, _ := tenant.Requester(agent.ID)
-	page := Agent{AgentRow: AgentRow{Agent: agent, User: p.User}}
+	page := Agent{AgentRow: AgentRow{Agent: agent, User: p.User, Paused: p.Pause.Begun(s.db.Now())}}
 	for _, server := range tenant.Servers {
 		for _, tool := range tenant.Server(server.Name).Pinned() {
 			if sight := (Sight{tool, snapshot.Judge(p, tool, nil)}); sight.Listed() {

@@ -24,6 +24,8 @@ type Snapshot struct {
 	principals map[string]access.Principal
 	tokens     map[string]*config.Token // by hash
 	shortNames func() map[string]*Tool
+
+	providerAccounts map[string]*config.ProviderAccount // by user id
 }
 
 func build(tenant *config.Tenant, version int64, secret []byte) *Snapshot {
@@ -35,6 +37,10 @@ func build(tenant *config.Tenant, version int64, secret []byte) *Snapshot {
 	s.shortNames = sync.OnceValue(s.shorten)
 	for _, user := range tenant.Users {
 		s.users[user.ID] = user
+	}
+	s.providerAccounts = map[string]*config.ProviderAccount{}
+	for _, account := range tenant.ProviderAccounts {
+		s.providerAccounts[account.UserID] = account
 	}
 	for _, agent := range tenant.Agents {
 		s.agents[agent.ID] = agent
@@ -74,7 +80,7 @@ func (s *Snapshot) Requester(agentID string) (access.Principal, bool) {
 		return access.Principal{}, false
 	}
 	user := s.users[agent.UserID]
-	return access.Principal{TenantID: s.ID, TenantName: s.Name, User: user, Agent: agent, UserScopes: s.ScopesOf(user)}, true
+	return access.Principal{TenantID: s.ID, TenantName: s.Name, User: user, Agent: agent, UserScopes: s.ScopesOf(user), Pause: s.Pause(user)}, true
 }
 
 // ScopesOf returns the scopes given to a user and to their groups.

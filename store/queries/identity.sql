@@ -57,7 +57,7 @@ DELETE FROM spent_challenges WHERE expires_at < $1;
 
 -- name: InsertBrowser :exec
 INSERT INTO browsers (tenant_id, user_id, id, token_hash, name, created_at, seen_at, stepped_up_at)
-VALUES ($1, $2, $3, $4, $5, $6, $6, $6);
+VALUES ($1, $2, $3, $4, $5, $6, $6, $7);
 
 -- name: FindBrowser :one
 SELECT * FROM browsers WHERE token_hash = $1;
@@ -79,6 +79,9 @@ DELETE FROM browsers WHERE tenant_id = $1 AND user_id = $2 AND id = $3 RETURNING
 
 -- name: DeleteOtherBrowsers :execrows
 DELETE FROM browsers WHERE tenant_id = $1 AND user_id = $2 AND id <> $3;
+
+-- name: DeleteSignedOnBrowsers :exec
+DELETE FROM browsers WHERE tenant_id = $1 AND user_id = $2 AND stepped_up_at = 0;
 
 -- name: SweepBrowsers :exec
 DELETE FROM browsers WHERE seen_at < $1 OR created_at < $2;

@@ -87,6 +87,9 @@ func RemoveGroup(name string) Form {
 				in.Refuse("", "everybody is always in this group")
 				return
 			}
+			if in.SignOn != nil && len(in.SignOn.Groups[name]) > 0 {
+				in.Refuse("", "single sign-on fills this group: change that first, under Settings")
+			}
 			seats := admin.Seats(in.Tenant, config.Approver("group:"+name))
 			for _, seat := range seats {
 				in.Refuse("", "the %s has this group as an approver: change that first", seat.At.Subject())

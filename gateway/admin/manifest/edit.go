@@ -23,9 +23,10 @@ func (e editor) read(top value) {
 	top.dispatch(pairs, fields{
 		"tenant":   func(v value) { v.word() },
 		"settings": section, "groups": section, "users": section, "agents": section, "servers": section, "policies": section,
-		"guardrails": section, "channels": section, "clients": section,
+		"guardrails": section, "channels": section, "clients": section, "sign_on": section,
 	})
 	e.settings(sections["settings"])
+	e.signOn(sections["sign_on"])
 	e.Groups = merge(e, sections["groups"], e.Groups, "name", value.word, readGroup)
 	e.Users = merge(e, sections["users"], e.Users, "email", value.word, e.user)
 	e.Agents = merge(e, sections["agents"], e.Agents, "name", value.name, e.agent)

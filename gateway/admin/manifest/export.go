@@ -15,9 +15,14 @@ import (
 
 // Export returns a file that describes the tenant as it is, without its secrets.
 func Export(tenant *snapshot.Snapshot) ([]byte, error) {
+	var signOn admin.Entry
+	if tenant.SignOn != nil {
+		signOn = admin.EntryOf(tenant, tenant.SignOn)
+	}
 	document, err := json.Marshal(struct {
 		Tenant     string        `json:"tenant"`
 		Settings   admin.Entry   `json:"settings,omitempty"`
+		SignOn     admin.Entry   `json:"sign_on,omitempty"`
 		Groups     []admin.Entry `json:"groups,omitempty"`
 		Users      []admin.Entry `json:"users,omitempty"`
 		Agents     []admin.Entry `json:"agents,omitempty"`
@@ -27,7 +32,7 @@ func Export(tenant *snapshot.Snapshot) ([]byte, error) {
 		Guardrails []admin.Entry `json:"guardrails,omitempty"`
 		Channels   []admin.Entry `json:"channels,omitempty"`
 	}{
-		tenant.Name, admin.EntryOf(tenant, &tenant.Settings), entriesOf(tenant, tenant.Groups), entriesOf(tenant, tenant.Users),
+		tenant.Name, admin.EntryOf(tenant, &tenant.Settings), signOn, entriesOf(tenant, tenant.Groups), entriesOf(tenant, tenant.Users),
 		entriesOf(tenant, tenant.Agents), entriesOf(tenant, tenant.Clients), entriesOf(tenant, tenant.Servers), entriesOf(tenant, tenant.Policies),
 		entriesOf(tenant, tenant.Guardrails), entriesOf(tenant, tenant.Channels),
 	})

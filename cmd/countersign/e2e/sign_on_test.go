@@ -1,0 +1,347 @@
+package e2e
+
+import (
+	"html"
+	"net/http"
+	"net/url"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/pquerna/otp"
+)
+
+const (
+	providerSecret = "provider-secret-5c1e9a77"
+	newcomer       = "payables@example.com"
+	week           = 7 * 24 * time.Hour
+)
+
+// signOnYAML gives a role to staff, and fills the office's approving group.
+const signOnYAML = `
+sign_on:
+  name: Example ID
+  issuer: ISSUER
+  client_id: countersign
+  client_secret: ` + providerSecret + `
+  roles: {admin: [Gateway Admins], manager: [Leads], employee: [Staff]}
+  groups: {finance: [Accounts Payable]}
+`
+
+// withProvider starts a provider that knows the office's gateway, and that of the tenant acme.
+func (o *office) withProvider() *provider {
+	o.t.Helper()
+	return o.startProvider(providerSettings{Clients: []claims{{
+		"client_id": "countersign", "client_secret": providerSecret, "redirect_uris": []string{o.url + "/signed-on", o.url + "/signed-on/acme"},
+	}}})
+}
+
+func openSignOnOffice(t *testing.T) (*office, *provider) {
+	t.Helper()
+	o := openOffice(t)
+	p := o.withProvider()
+	o.apply(p.yaml())
+	return o, p
+}
+
+func (p *provider) yaml(oldNew ...string) string {
+	return strings.NewReplacer(append(oldNew, "ISSUER", p.issuer)...).Replace(signOnYAML)
+}
+
+func verified(email string, groups ...string) claims {
+	return claims{"email": email, "email_verified": true, "groups": append([]string{}, groups...)}
+}
+
+// leaveFor goes from a page that starts a sign-on through the provider, and returns the path that it is sent back to.
+func (p *person) leaveFor(at *provider, start, subject string) string {
+	p.in.t.Helper()
+	left := p.get(start)
+	left.is(http.StatusSeeOther)
+	return strings.TrimPrefix(at.authorize(p.client, left.location, subject), p.in.url)
+}
+
+// signOn returns a new visitor, and the gateway's answer when the provider sends them back.
+func (p *provider) signOn(subject string) (*person, reply) {
+	p.t.Helper()
+	visitor := p.in.visitor()
+	return visitor, visitor.get(visitor.leaveFor(p, "/sign-on", subject))
+}
+
+// enrol signs somebody on for the first time, with an authenticator app and no password.
+func (p *provider) enrol(subject string, said claims) *person {
+	p.t.Helper()
+	p.says(subject, said)
+	visitor, back := p.signOn(subject)
+	back.accepted()
+	contains(p.t, "where a first sign-on leads", back.location, "/invite/")
+	key, err := otp.NewKeyFromURL(html.UnescapeString(otpauthLink.FindString(visitor.post(back.location, nil).is(http.StatusOK))))
+	check(p.t, err)
+	visitor.secret = key.Secret()
+	visitor.post(back.location, url.Values{"totp": {visitor.code()}}).accepted()
+	return visitor
+}
+
+func (r reply) says(status int, wanted ...string) {
+	r.t.Helper()
+	r.is(status)
+	contains(r.t, "the page", r.text(), wanted...)
+}
+
+func (p *person) isSignedOut() {
+	p.in.t.Helper()
+	contains(p.in.t, "where the account page leads", p.get("/account").location, "/login")
+}
+
+// exported returns a person's entry in the exported file, on one line.
+func (in *installation) exported(email string) string {
+	in.t.Helper()
+	_, entry, _ := strings.Cut(in.run("export"), "- email: "+email)
+	entry, _, _ = strings.Cut(entry, "  - ")
+	return strings.Join(strings.Fields(entry), " ")
+}
+
+func TestSignOnIsSetUpInTheFormAndLeadsANewcomerToTheRequest(t *testing.T) {
+	t.Parallel()
+	operator, approver := openBrowser(t), openBrowser(t)
+	o := openOffice(t)
+	p := o.withProvider()
+	operator.enrol(o.url + o.invite(admin))
+	operator.visit(o.url + "/settings")
+	operator.follow(`a[href="/settings/sign-on"]`)
+	operator.sees(o.url + "/signed-on")
+	for field, typed := range map[string]string{
+		"name": "Example ID", "issuer": " " + p.issuer + "/.well-known/openid-configuration", "client_id": "countersign",
+		"client_secret": providerSecret + " ", "roles": "Employee: Staff", "groups": "finance: CN=Accounts Payable, DC=example",
+	} {
+		operator.fill(field, typed)
+	}
+	operator.follow(".admin-form .btn-primary")
+	operator.sees("only an operator can allow")
+	operator.click("[name=allow_private]")
+	operator.follow(".admin-form .btn-primary")
+	operator.sees("The provider answers")
+	omits(t, "the form", operator.eval("document.documentElement.outerHTML"), providerSecret)
+
+	bot := o.agent("support-bot")
+	request := bot.call("refund", `{"amount":25}`).is("pending")
+	p.says("u1", verified("Payables@Example.com", "Staff", "CN=Accounts Payable, DC=example"))
+	approver.visit(o.url + "/requests/" + request + "?from=mail")
+	approver.follow("#sign-on")
+	approver.signInAtProvider("u1")
+	approver.sees("You are " + newcomer)
+	approver.follow("[data-passkey=create]")
+	equal(t, "the page after enrolment", approver.eval("location.href"), o.url+"/requests/"+request+"?from=mail")
+	approver.follow("[data-passkey=get]")
+	bot.call("refund", `{"amount":25}`).is("approved")
+	o.bank.ran(`refund {"amount":25}`)
+
+	approver.follow(`form[action="/logout"] button`)
+	approver.visit(o.url + "/account")
+	approver.follow("#sign-on")
+	equal(t, "the page after a second sign-on", approver.eval("location.pathname"), "/account")
+	approver.sees("first confirm that it is you")
+
+	contains(t, "the new person", o.exported(newcomer), "role: employee groups: [finance]")
+	equal(t, "changes made by sign-on", o.log().where("userId", "sign-on").column("event"), "user.created provider_account.created")
+	omits(t, "the export and the log", o.run("export")+o.run("audit", "export", "--format", "jsonl"), providerSecret)
+}
+
+func TestSignOnLetsInOnlyThoseItShould(t *testing.T) {
+	t.Parallel()
+	o, p := openSignOnOffice(t)
+	o.apply("tenant: acme\nusers: [{email: owner@acme.example, role: admin}]" + p.yaml())
+	o.apply("users: [{email: left@example.com, role: employee, disabled: true}]")
+	p.enrol("first", verified(controller))
+	contains(t, "a listed person whom no role is mapped to", o.exported(controller), "role: manager")
+	before := o.run("export")
+
+	for subject, c := range map[string]struct {
+		said   claims
+		status int
+		why    string
+	}{
+		"stranger":     {verified("anybody@example.net"), http.StatusForbidden, "You have no account here"},
+		"other-case":   {verified("anybody@example.net", "STAFF"), http.StatusForbidden, "You have no account here"},
+		"unverified":   {claims{"email": treasurer, "email_verified": false, "groups": []string{"Staff"}}, http.StatusForbidden, "no email address that it has verified"},
+		"unsaid":       {claims{"email": treasurer, "groups": []string{"Staff"}}, http.StatusForbidden, "no email address that it has verified"},
+		"operator":     {verified(admin, "Gateway Admins"), http.StatusForbidden, "No provider can speak for one"},
+		"other-tenant": {verified("owner@acme.example", "Gateway Admins"), http.StatusConflict, "cannot be used in this tenant"},
+		"disabled":     {verified("left@example.com", "Staff"), http.StatusForbidden, "This account is disabled"},
+		"same-address": {verified(controller, "Staff"), http.StatusForbidden, "linked to somebody else"},
+		"":             {nil, http.StatusForbidden, "It answered access_denied"},
+	} {
+		p.says(subject, c.said)
+		visitor, back := p.signOn(subject)
+		back.says(c.status, c.why)
+		visitor.isSignedOut()
+	}
+	equal(t, "the configuration after refusals", o.run("export"), before)
+	contains(t, "refusals in the log", o.log().where("event", "account.sign_in_failed").column("reason"), "no account here", "An operator")
+
+	// The link is by subject: another address at the provider leads to the same account, and not to that address's.
+	p.says("first", verified(treasurer))
+	visitor, _ := p.signOn("first")
+	visitor.get("/account").says(http.StatusOK, controller)
+
+	// Another tenant's provider reaches its own people, and nobody else's.
+	visitor = o.visitor()
+	omits(t, "the sign-in page", visitor.get("/login").is(http.StatusOK), "acme")
+	contains(t, "the sign-in page for acme", visitor.get("/login?tenant=+Acme").is(http.StatusOK), "/sign-on/acme")
+	visitor.get("/login?tenant=nobody").says(http.StatusOK, "No organisation of that name")
+	visitor.get(visitor.leaveFor(p, "/sign-on/acme", "operator")).says(http.StatusConflict, "cannot be used in this tenant")
+	visitor = o.visitor()
+	back := visitor.get(visitor.leaveFor(p, "/sign-on/acme", "other-tenant"))
+	visitor.get(back.location).says(http.StatusOK, "You are owner@acme.example")
+}
+
+func TestASignOnWorksOnceInItsOwnBrowser(t *testing.T) {
+	t.Parallel()
+	o, p := openSignOnOffice(t)
+	o.apply("tenant: acme\nusers: [{email: owner@acme.example, role: admin}]" + p.yaml())
+	p.enrol("u1", verified(newcomer, "Staff"))
+	stale := func(r reply) { t.Helper(); r.says(http.StatusUnprocessableEntity, "Start again") }
+
+	mine, other := o.visitor(), o.visitor()
+	back, secondTab := mine.leaveFor(p, "/sign-on?next=%2Fgrants", "u1"), mine.leaveFor(p, "/sign-on?next=%2F%2Fexample.net", "u1")
+	stale(other.get(back))
+	others := other.leaveFor(p, "/sign-on", "u1")
+	stale(other.get(back))
+	stale(mine.get(strings.Replace(back, "/signed-on", "/signed-on/acme", 1)))
+	mine.get(strings.Replace(back, "iss=http", "iss=x", 1)).says(http.StatusForbidden, "another provider")
+
+	// A code is worthless under another flow's verifier.
+	stolen, err := url.Parse(mine.leaveFor(p, "/sign-on", "u1"))
+	check(t, err)
+	other.get("/signed-on?code="+stolen.Query().Get("code")+"&"+others[strings.Index(others, "state="):]).says(http.StatusServiceUnavailable, "invalid_grant")
+	other.isSignedOut()
+
+	// Nothing of a flow is in memory.
+	o.process.kill()
+	o.process = o.start("serve", "--listen", strings.Replace(o.url, "http://localhost", "127.0.0.1", 1))
+	o.process.await(`127\.0\.0\.1:([1-9]\d*)`)
+	equal(t, "where the first tab ends", mine.get(back).location, "/grants")
+	equal(t, "where a foreign page leads instead", mine.get(secondTab).location, "/")
+	stale(mine.get(back))
+
+	late := mine.leaveFor(p, "/sign-on", "u1")
+	o.advance(16 * time.Minute)
+	stale(mine.get(late))
+
+	o.apply(p.yaml(providerSecret, "an-expired-secret"))
+	_, refused := p.signOn("u1")
+	refused.says(http.StatusServiceUnavailable, "the client id or secret is wrong")
+}
+
+func TestSignOnIsNoStepUp(t *testing.T) {
+	t.Parallel()
+	o, p := openSignOnOffice(t)
+	enrolled := p.enrol("u1", verified(newcomer, "Gateway Admins", "Accounts Payable"))
+	contains(t, "an admin by claim", o.exported(newcomer), "role: admin groups")
+	request := o.agent("support-bot").call("refund", `{"amount":25}`).is("pending")
+
+	visitor, back := p.signOn("u1")
+	equal(t, "where somebody with a factor is led", back.location, "/")
+	for _, path := range []string{"/account/passkeys/challenge", "/account/recovery-codes", "/account/password"} {
+		contains(t, path, visitor.post(path, url.Values{"password": {password}}).location, "/step-up")
+	}
+	contains(t, "adding an app", visitor.get(visitor.get("/account/app").location).location, "/step-up")
+	visitor.post("/people/_new", url.Values{"email": {"friend@example.com"}, "role": {"admin"}}).says(http.StatusForbidden, "Confirm that it is you")
+	visitor.post("/requests/"+request+"/approve", url.Values{"validity": {"once"}})
+	equal(t, "the request's story", o.story(request), "mcp.tool.held")
+	enrolled.approve(request, "once").accepted()
+	enrolled.post("/account/app/remove", nil).says(http.StatusUnprocessableEntity, "no way to confirm")
+
+	// What only the provider vouched for does not grow into an operator's session.
+	o.apply("users: [{email: " + newcomer + ", role: admin, operator: true}]")
+	visitor.isSignedOut()
+	enrolled.get("/account").is(http.StatusOK)
+}
+
+func TestClaimsAreMappedAtEachSignOn(t *testing.T) {
+	t.Parallel()
+	o, p := openSignOnOffice(t)
+	approver := p.enrol("u1", verified(newcomer, "Staff", "Leads", "Accounts Payable"))
+	contains(t, "the highest role", o.exported(newcomer), "role: manager groups: [finance]")
+	o.apply("users: [{email: " + newcomer + ", role: manager, groups: [finance, on-call]}]")
+	bot := o.agent("support-bot")
+	request := bot.call("refund", `{"amount":25}`).is("pending")
+	approver.approve(request, "once").accepted()
+
+	p.says("u1", verified(newcomer, "Staff"))
+	p.signOn("u1")
+	contains(t, "after leaving two groups", o.exported(newcomer), "role: employee groups: [on-call]")
+	contains(t, "the request that they had approved", o.story(request), "approval.revoked")
+
+	p.says("u1", verified(newcomer))
+	_, back := p.signOn("u1")
+	back.says(http.StatusForbidden, "no longer gives you a role")
+	approver.isSignedOut()
+	contains(t, "without a role", o.exported(newcomer), "role: external_client")
+
+	// The operator has not enrolled, so this is the only admin who can get in.
+	p.enrol("u2", verified("it@example.com", "Gateway Admins"))
+	for _, groups := range [][]string{{"Staff"}, nil} {
+		p.says("u2", verified("it@example.com", groups...))
+		last, _ := p.signOn("u2")
+		last.get("/people").is(http.StatusOK)
+	}
+	o.enrol(admin)
+	p.says("u2", verified("it@example.com", "Staff"))
+	demoted, _ := p.signOn("u2")
+	demoted.get("/people").is(http.StatusForbidden)
+}
+
+func TestAgentsPauseUntilTheirUserSignsOn(t *testing.T) {
+	t.Parallel()
+	o, p := openSignOnOffice(t)
+	user := o.enrol(requester)
+	p.says("u1", verified(requester))
+	p.signOn("u1")
+	bot, patient := o.agent("support-bot"), o.agent("patient-bot")
+	o.advance(week - time.Hour)
+	approver := o.enrol(controller)
+	user.signIn(requester)
+	request := patient.call("refund", `{"amount":25}`).is("pending")
+
+	// This call came in before the pause, and is approved after it has begun.
+	waiting := patient.begin(1, "refund", `{"amount":25}`)
+	eventually(t, "the agent to wait", func() bool { return strings.Contains(approver.get("/requests/"+request).text(), "Agent is waiting") })
+	o.advance(time.Hour)
+	approver.approve(request, "once").accepted()
+	for _, refused := range []answer{<-waiting, bot.call("balance", `{}`), o.agent("night-bot").call("refund", `{"amount":1}`)} {
+		contains(t, "a paused agent's result", refused.text(), "NOT RUN", "paused", requester, o.url+"/sign-on ")
+	}
+	o.bank.ran()
+
+	// Their own password is no word from the provider.
+	user.isSignedOut()
+	user.post("/login", url.Values{"email": {requester}, "password": {password}, "totp": {user.code()}}).
+		says(http.StatusUnprocessableEntity, "Sign in with Example ID first")
+	operator := o.enrol(admin)
+	operator.get("/people").says(http.StatusOK, "Support Paused")
+	operator.get("/agents").says(http.StatusOK, "support-bot Paused")
+
+	p.signOn("u1")
+	patient.call("refund", `{"amount":25}`).is("approved")
+	o.bank.ran(`refund {"amount":25}`)
+}
+
+func TestDisablingAPersonEndsAllAndEnablingRevivesNothing(t *testing.T) {
+	t.Parallel()
+	o := openOffice(t)
+	user, approver, token := o.enrol(requester), o.enrol(controller), o.token("support-bot")
+	bot := o.connect(client{token: token})
+	granted := bot.call("refund", `{"amount":25}`).is("pending")
+	approver.approve(granted, "30m").accepted()
+	waiting := o.agent("night-bot").call("refund", `{"amount":26}`).is("pending")
+
+	for _, disabled := range []string{"true", "false"} {
+		o.apply(o.yaml("name: Support,", "name: Support, disabled: "+disabled+","))
+		user.isSignedOut()
+		contains(t, "the answer to their agent's token", o.postCall(token, "refund", callBody("refund", `{"amount":25}`)).is(http.StatusUnauthorized), "revoked")
+	}
+	contains(t, "the approved request", o.story(granted), "approval.revoked", "grant.revoked")
+	contains(t, "the waiting request", o.story(waiting), "approval.revoked")
+	o.agent("support-bot").call("refund", `{"amount":25}`).is("pending")
+	o.bank.ran()
+}

@@ -1,0 +1,15 @@
+package access
+
+import (
+	"errors"
+	"time"
+)
+
+// A Pause stops a person and their agents until the provider confirms them again. The zero Pause never begins.
+type Pause struct{ From time.Time }
+
+// Begun reports whether the pause holds at this time.
+func (p Pause) Begun(now time.Time) bool { return !p.From.IsZero() && !now.Before(p.From) }
+
+// ErrPaused is why a paused agent's call is not sent.
+var ErrPaused = errors.New("the agent is paused until its user signs in through single sign-on")

@@ -1,0 +1,40 @@
+package manifest
+
+import (
+	"cmp"
+	"strings"
+
+	"github.com/countersign-mcp/countersign/gateway/admin"
+	"github.com/countersign-mcp/countersign/gateway/config"
+)
+
+// signOn reads the provider. An empty section removes it.
+func (e editor) signOn(section value) {
+	old := cmp.Or(e.SignOn, &config.SignOn{})
+	if section.node == nil && !e.prune {
+		return
+	}
+	if e.SignOn = nil; section.node == nil || isNull(section.node) {
+		return
+	}
+	s := &config.SignOn{Meta: old.Meta}
+	var allowPrivate *bool
+	var secret *value
+	section.fields(fields{
+		"name": into(&s.Name, value.name), "issuer": func(v value) { s.Issuer = config.NormalIssuer(v.expand(v.text()).Value) },
+		"client_id":     func(v value) { s.ClientID = trimmed(v.expand(v.text())).Value },
+		"client_secret": func(v value) { secret = &v }, "allow_private": optional(&allowPrivate, value.boolean),
+		"scopes": each(&s.Scopes, value.text), "claim": into(&s.Claim, value.text),
+		"roles": lists(&s.Roles, strings.ToLower, value.text), "groups": lists(&s.Groups, strings.ToLower, value.text),
+		"pause_after": into(&s.PauseAfter, value.period),
+	})
+	// Neither the stored secret nor what an operator has allowed follows to another issuer.
+	kept := config.SignOn{AllowPrivate: e.Actor.IsOperator()}
+	if s.Issuer == old.Issuer {
+		kept = *old
+	}
+	if secret != nil {
+		s.ClientSecret = trimmed(secret.secret(secret.text(), admin.Placeholder, kept.ClientSecret))
+	}
+	s.AllowPrivate, e.SignOn = *cmp.Or(allowPrivate, &kept.AllowPrivate), s
+}

@@ -1,0 +1,82 @@
+package admin
+
+import (
+	"maps"
+	"regexp"
+	"slices"
+	"strings"
+	"time"
+	"unicode"
+
+	"github.com/countersign-mcp/countersign/gateway/config"
+	"github.com/countersign-mcp/countersign/gateway/identity"
+	"github.com/countersign-mcp/countersign/gateway/snapshot"
+)
+
+// shortestPause leaves time to enrol, and to undo the setting.
+const shortestPause = config.Duration(time.Hour)
+
+// oauthScope is the scope-token of RFC 6749.
+var oauthScope = regexp.MustCompile(`^[!#-\[\]-~]+$`)
+
+func (d *Draft) checkSignOn() {
+	s, at := d.SignOn, Path{"sign_on"}
+	if s == nil {
+		return
+	}
+	if s.Name != "" {
+		d.checkName(at.To("name"), s.Name)
+	}
+	if !identity.IsProviderURL(s.Issuer) || strings.ContainsAny(s.Issuer, "?# ") {
+		d.Refuse(at.To("issuer"), "the issuer must be a whole https address without a query, such as https://login.example.com")
+	}
+	if s.ClientID == "" || strings.ContainsFunc(s.ClientID, unicode.IsControl) {
+		d.Refuse(at.To("client_id"), "sign-on needs the client id that the provider gave, on one line")
+	}
+	for _, scope := range s.Scopes {
+		if !oauthScope.MatchString(scope) {
+			d.Refuse(at.To("scopes", scope), "%q is not a scope: write each by itself, such as groups", scope)
+		}
+	}
+	for _, role := range slices.Sorted(maps.Keys(s.Roles)) {
+		checkOneOf(d, at.To("roles", role), "role", config.Role(role), config.Roles)
+	}
+	for _, group := range slices.Sorted(maps.Keys(s.Groups)) {
+		if d.checkName(at.To("groups", group), group); group == config.Everyone || strings.ContainsAny(group, ",:") {
+			d.Refuse(at.To("groups", group), "%q is not a group that claims can fill: write a bare name other than everyone", group)
+		}
+	}
+	if s.PauseAfter != 0 && s.PauseAfter < shortestPause {
+		d.Refuse(at.To("pause_after"), "the time until agents pause must be at least %s", shortestPause)
+	}
+}
+
+func signOnEntry(s *config.SignOn) Entry {
+	e := Entry{}.with("name", s.Name).with("issuer", s.Issuer).with("client_id", s.ClientID)
+	if s.ClientSecret.Value != "" {
+		e = e.with("client_secret", ShownValue(s.ClientSecret), s.ClientSecret)
+	}
+	return e.with("allow_private", unless(true, s.AllowPrivate)).with("scopes", s.Scopes).with("claim", s.Claim).
+		with("roles", s.Roles).with("groups", s.Groups).with("pause_after", unless(0, s.PauseAfter))
+}
+
+// signOnLoosenings counts every change but of the name. Even taking a mapping away can loosen: its group then keeps those who leave.
+func signOnLoosenings(before, after *snapshot.Snapshot) (reasons []string) {
+	terms := func(s *config.SignOn) string {
+		if s == nil {
+			return ""
+		}
+		unnamed := *s
+		unnamed.Meta, unnamed.Name = config.Meta{}, ""
+		return config.Fingerprint(unnamed)
+	}
+	if terms(before.SignOn) != terms(after.SignOn) {
+		return []string{"the sign-on provider, or what its claims give, changes"}
+	}
+	for _, user := range after.Users {
+		if before.ProviderAccount(user) != nil && after.ProviderAccount(user) == nil {
+			reasons = append(reasons, "the provider need no longer confirm "+user.Email)
+		}
+	}
+	return reasons
+}

@@ -1,0 +1,107 @@
+package config
+
+import (
+	"cmp"
+	"slices"
+	"strings"
+	"time"
+)
+
+// SignOn is a tenant's OpenID provider, and what its claims mean here.
+type SignOn struct {
+	Meta
+	// Name is what the sign-in page calls the provider.
+	Name string `json:"name,omitempty"`
+	// Issuer is in the form that NormalIssuer gives.
+	Issuer       string `json:"issuer"`
+	ClientID     string `json:"clientId"`
+	ClientSecret Secret `json:"clientSecret,omitzero"`
+	AllowPrivate bool   `json:"allowPrivate,omitzero"`
+	// Scopes are asked for beside openid, email and profile.
+	Scopes []string `json:"scopes,omitempty"`
+	// Claim names the claim whose values Roles and Groups list.
+	Claim  string              `json:"claim,omitempty"`
+	Roles  map[string][]string `json:"roles,omitempty"`
+	Groups map[string][]string `json:"groups,omitempty"`
+	// PauseAfter is how long the provider's word for a person lasts.
+	PauseAfter Duration `json:"pauseAfter,omitzero"`
+}
+
+// The defaults of SignOn.
+const (
+	DefaultClaim      = "groups"
+	DefaultPauseAfter = Duration(7 * day)
+)
+
+// Key implements Item.
+func (*SignOn) Key() string { return "sign-on" }
+
+// DisplayName follows "Sign in with".
+func (s *SignOn) DisplayName() string { return cmp.Or(s.Name, "single sign-on") }
+
+// ClaimName is Claim or its default.
+func (s *SignOn) ClaimName() string { return cmp.Or(s.Claim, DefaultClaim) }
+
+// RoleFor returns the highest role that any of the claim's values gives, or "".
+func (s *SignOn) RoleFor(values []string) Role {
+	for _, role := range Roles {
+		if overlap(s.Roles[string(role)], values) {
+			return role
+		}
+	}
+	return ""
+}
+
+// GroupsFor returns a person's groups once the claim has these values. Groups that are not mapped stay as they were.
+func (s *SignOn) GroupsFor(values, before []string) []string {
+	groups := slices.DeleteFunc(slices.Clone(before), func(group string) bool {
+		return len(s.Groups[group]) > 0 && !overlap(s.Groups[group], values)
+	})
+	kept := len(groups)
+	for group, giving := range s.Groups {
+		if overlap(giving, values) && !slices.Contains(groups, group) {
+			groups = append(groups, group)
+		}
+	}
+	slices.Sort(groups[kept:])
+	return groups
+}
+
+// overlap compares exactly: at many providers anybody may create a group whose name differs only in case.
+func overlap(a, b []string) bool {
+	return slices.ContainsFunc(a, func(value string) bool { return slices.Contains(b, value) })
+}
+
+// NormalIssuer gives an issuer one spelling, also when the address of its discovery document was pasted.
+func NormalIssuer(typed string) string {
+	return strings.TrimSuffix(strings.TrimRight(strings.TrimSpace(typed), "/"), "/.well-known/openid-configuration")
+}
+
+// A ProviderAccount is who a user is at the provider. It is an item of its own, so that signing on does not change the user.
+type ProviderAccount struct {
+	Meta
+	UserID  string `json:"userId"`
+	Issuer  string `json:"issuer"`
+	Subject string `json:"subject"`
+	// ConfirmedAt is when they last signed on. It is zero once their claims no longer let them in.
+	ConfirmedAt time.Time `json:"confirmedAt"`
+	// GaveRole means that their role came from a claim, and so goes with it.
+	GaveRole bool `json:"gaveRole,omitzero"`
+}
+
+// Key implements Item.
+func (a *ProviderAccount) Key() string { return a.UserID }
+
+// SignOnPath is where a tenant's people start to sign on.
+func SignOnPath(tenant string) string { return tenantPath("/sign-on", tenant) }
+
+// SignedOnPath is where its provider sends them back. Each tenant has its own, so that one's provider
+// is never handed a code that another's has issued.
+func SignedOnPath(tenant string) string { return tenantPath("/signed-on", tenant) }
+
+func tenantPath(path, tenant string) string {
+	if tenant == DefaultTenant {
+		return path
+	}
+	return path + "/" + tenant
+}
