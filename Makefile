@@ -21,10 +21,20 @@ CLIENTS_PATH = PATH="$(CURDIR)/$(CLIENTS_ENV)/bin:$$PATH"
 # The race detector needs cgo, and so a C compiler.
 RACE = $(if $(and $(filter 1,$(shell go env CGO_ENABLED)),$(shell command -v $$(go env CC))),-race)
 
-.PHONY: build demo test postgres clients conformance fuzz lint generate bench vendor clean
+.PHONY: build dist demo test postgres clients conformance fuzz lint generate bench vendor clean
 
 build:
 	CGO_ENABLED=0 go build -trimpath -o bin/ ./cmd/countersign
+
+# Static binaries, and for Linux a Debian package too, which takes dpkg-deb.
+PLATFORMS ?= linux/amd64 linux/arm64 darwin/amd64 darwin/arm64 windows/amd64
+dist:
+	@set -e; for platform in $(PLATFORMS); do \
+		export GOOS=$${platform%/*} GOARCH=$${platform#*/}; binary=dist/countersign-$$GOOS-$$GOARCH$$(go env GOEXE); echo $$binary; \
+		CGO_ENABLED=0 go build -trimpath -ldflags=-s -o $$binary ./cmd/countersign; \
+		[ $$GOOS != linux ] || cmd/countersign/packaging/deb.sh $$binary $$GOARCH; \
+	done
+	cd dist && shasum -a 256 countersign* > SHA256SUMS
 
 demo: build
 	@bin/countersign demo
@@ -84,7 +94,7 @@ vendor:
 	sh static/refresh.sh
 
 clean:
-	rm -rf bin .tools $(CLIENTS)/node_modules $(SUITE)/node_modules $(PEERS)/node_modules
+	rm -rf bin dist .tools $(CLIENTS)/node_modules $(SUITE)/node_modules $(PEERS)/node_modules
 
 %/node_modules: %/package-lock.json
 	cd $* && npm ci --ignore-scripts --no-audit --no-fund

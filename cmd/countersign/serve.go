@@ -31,6 +31,7 @@ type serveCommand struct {
 	AllowOrigin   []webOrigin     `placeholder:"URL" help:"Another web origin whose pages may call /mcp."`
 	Drain         config.Duration `default:"30s" help:"How long running calls get to finish at shutdown."`
 	MetricsListen string          `placeholder:"HOST:PORT" help:"Where to serve Prometheus metrics, with no sign-in (default: nowhere). A port alone is on 127.0.0.1."`
+	TLS           tlsFlags        `embed:""`
 	Limits        limitFlags      `embed:"" group:"Limits"`
 }
 
@@ -45,6 +46,9 @@ func (c *serveCommand) Run(ctx context.Context, g *globals) error {
 		return err
 	}
 	defer listener.Close()
+	if listener, err = c.TLS.secure(listener, g.log); err != nil {
+		return err
+	}
 	var metrics net.Listener
 	if strings.TrimSpace(c.MetricsListen) != "" {
 		if metrics, err = listen(ctx, "--metrics-listen", c.MetricsListen); err != nil {
@@ -92,6 +96,9 @@ func (c *serveCommand) settings(listener net.Listener) settings {
 	s := settings{publicURL: c.PublicURL.url, limits: c.Limits.limits(), drain: time.Duration(c.Drain), clock: clock}
 	if s.publicURL == nil {
 		s.publicURL = localURL(addressOf(listener).Port)
+		if c.TLS.TLSCert != "" {
+			s.publicURL = &url.URL{Scheme: "https", Host: strings.TrimSuffix(s.publicURL.Host, ":443")}
+		}
 	}
 	for _, origin := range c.AllowOrigin {
 		if origin.url != nil {
