@@ -2,6 +2,7 @@ package snapshot
 
 import (
 	"fmt"
+	"slices"
 
 	"github.com/countersign-mcp/countersign/gateway/access"
 	"github.com/countersign-mcp/countersign/gateway/policy"
@@ -71,10 +72,8 @@ func Judge(p access.Principal, tool *Tool, arguments []byte) Judgement {
 func forbids(v policy.Verdict) *access.Refusal {
 	name := v.Demands[0].Policy
 	reason := fmt.Sprintf("the policy %q does not allow this call", name)
-	for _, doubt := range v.Doubts {
-		if doubt.Policy == name {
-			reason += ", as " + doubt.Cause
-		}
+	if i := slices.IndexFunc(v.Doubts, func(d policy.Doubt) bool { return d.Policy == name }); i >= 0 {
+		reason += ", as " + v.Doubts[i].Cause
 	}
 	return &access.Refusal{Level: access.PolicyLevel, Reason: reason}
 }
