@@ -314,8 +314,16 @@ const listUnansweredMessages = `-- name: ListUnansweredMessages :many
 SELECT DISTINCT n.message_id, n.thread, n.tried_at, r.state FROM notices AS n
 JOIN requests AS r ON r.tenant_id = n.tenant_id AND r.id = n.request_id
 WHERE n.tenant_id = $1 AND n.channel_id = $2 AND n.agent_id = $3 AND n.recipient = '' AND n.tried_at > $4
-    AND n.kind = 'held' AND r.decided_at = 0
+    AND n.kind = $5 AND r.decided_at = 0
 `
+
+type ListUnansweredMessagesParams struct {
+	TenantID  string
+	ChannelID string
+	AgentID   string
+	TriedAt   int64
+	Kind      string
+}
 
 type ListUnansweredMessagesRow struct {
 	MessageID string
@@ -325,12 +333,13 @@ type ListUnansweredMessagesRow struct {
 }
 
 // What a channel has said of an agent's requests that no person has decided.
-func (q *Queries) ListUnansweredMessages(ctx context.Context, tenantID string, channelID string, agentID string, triedAt int64) ([]ListUnansweredMessagesRow, error) {
+func (q *Queries) ListUnansweredMessages(ctx context.Context, arg ListUnansweredMessagesParams) ([]ListUnansweredMessagesRow, error) {
 	rows, err := q.db.QueryContext(ctx, listUnansweredMessages,
-		tenantID,
-		channelID,
-		agentID,
-		triedAt,
+		arg.TenantID,
+		arg.ChannelID,
+		arg.AgentID,
+		arg.TriedAt,
+		arg.Kind,
 	)
 	if err != nil {
 		return nil, err
@@ -434,15 +443,24 @@ func (q *Queries) PostponeMessage(ctx context.Context, tenantID string, messageI
 }
 
 const postponeThread = `-- name: PostponeThread :exec
-UPDATE notices SET due_at = $4 WHERE tenant_id = $1 AND channel_id = $2 AND thread = $3 AND message_id = '' AND kind = 'held'
+UPDATE notices SET due_at = $4 WHERE tenant_id = $1 AND channel_id = $2 AND thread = $3 AND message_id = '' AND kind = $5
 `
 
-func (q *Queries) PostponeThread(ctx context.Context, tenantID string, channelID string, thread string, dueAt int64) error {
+type PostponeThreadParams struct {
+	TenantID  string
+	ChannelID string
+	Thread    string
+	DueAt     int64
+	Kind      string
+}
+
+func (q *Queries) PostponeThread(ctx context.Context, arg PostponeThreadParams) error {
 	_, err := q.db.ExecContext(ctx, postponeThread,
-		tenantID,
-		channelID,
-		thread,
-		dueAt,
+		arg.TenantID,
+		arg.ChannelID,
+		arg.Thread,
+		arg.DueAt,
+		arg.Kind,
 	)
 	return err
 }

@@ -103,6 +103,8 @@ func (q *Queries) HasDuePayloads(ctx context.Context, eraseAt int64) (bool, erro
 const insertDecision = `-- name: InsertDecision :exec
 INSERT INTO decisions (tenant_id, request_id, user_id, approved, method, validity, limits, created_at)
 VALUES ($1, $2, $3, $4, $5, $6, $7, $8)
+ON CONFLICT (tenant_id, request_id, user_id, approved) DO UPDATE
+SET method = excluded.method, validity = excluded.validity, limits = excluded.limits, created_at = excluded.created_at
 `
 
 type InsertDecisionParams struct {
@@ -116,6 +118,7 @@ type InsertDecisionParams struct {
 	CreatedAt int64
 }
 
+// Somebody who has become a backup since they approved can approve again.
 func (q *Queries) InsertDecision(ctx context.Context, arg InsertDecisionParams) error {
 	_, err := q.db.ExecContext(ctx, insertDecision,
 		arg.TenantID,

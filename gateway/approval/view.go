@@ -44,7 +44,7 @@ func approvals(decisions []Decision) []policy.Approval {
 	var given []policy.Approval
 	for _, d := range decisions {
 		if d.Approved {
-			given = append(given, policy.Approval{User: d.User, Method: d.Method})
+			given = append(given, policy.Approval{User: d.User, Method: d.Method, At: d.CreatedAt})
 		}
 	}
 	return given
@@ -98,7 +98,7 @@ func (db records) view(ctx context.Context, user *config.User, r *Request, now t
 	switch {
 	case r.State != Pending || r.Due(now):
 		v.Obstacle = tooLate(r, now)
-	case slices.ContainsFunc(v.Decisions, func(d Decision) bool { return d.UserID == user.ID }):
+	case slices.ContainsFunc(v.Decisions, func(d Decision) bool { return d.UserID == user.ID && !r.Quorum().AsksAgain(user, d.CreatedAt) }):
 		v.Obstacle = fault.New(fault.Conflict, "You have approved this request. It needs somebody else as well.")
 	case len(methods) > 0:
 		v.Methods = methods

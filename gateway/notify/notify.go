@@ -130,6 +130,11 @@ func Settle(ctx context.Context, tx *store.Tx, tenant *snapshot.Snapshot, reques
 	return err
 }
 
+// Resolve queues the end of an incident that is no request's.
+func Resolve(ctx context.Context, tx *store.Tx, tenantID, channelID, thread string) error {
+	return queue(ctx, tx, store.InsertNoticeParams{TenantID: tenantID, ChannelID: channelID, Kind: string(Settled), Thread: thread})
+}
+
 // Retry tries at once all that a channel has failed to deliver, since it may have been put right.
 func Retry(ctx context.Context, tx *store.Tx, tenantID, channelID string) error {
 	return errors.Join(tx.RetryNotices(ctx, tenantID, channelID, store.Millis(tx.Now)), tx.PauseChannel(ctx, tenantID, channelID, 0))

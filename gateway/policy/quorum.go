@@ -23,6 +23,8 @@ type Quorum struct {
 type Approval struct {
 	User   *config.User
 	Method config.Method
+	// At is when it was given. The zero time means now.
+	At time.Time
 }
 
 // People is how many different approvers the demand takes.
@@ -53,6 +55,20 @@ func (q Quorum) Escalated(d Demand) bool { return len(d.Backups) > 0 && q.Waited
 func (q Quorum) Eventually() Quorum {
 	q.Waited = math.MaxInt64
 	return q
+}
+
+// at returns the rule as it was when an approval was given. One from before an escalation is not a backup's:
+// that person expected others to follow, and their silence must not turn into a yes.
+func (q Quorum) at(given time.Time) Quorum {
+	if !given.IsZero() {
+		q.Waited = min(q.Waited, config.Duration(given.Sub(q.OpenedAt)))
+	}
+	return q
+}
+
+// AsksAgain reports whether a user who approved at some time has become a backup since, and may approve as one too.
+func (q Quorum) AsksAgain(user *config.User, approvedAt time.Time) bool {
+	return slices.ContainsFunc(q.Demands, func(d Demand) bool { return q.Qualifies(d, user) && !q.at(approvedAt).Qualifies(d, user) })
 }
 
 // Qualifies reports whether the user's approval would count toward the demand.
@@ -95,7 +111,7 @@ func (q Quorum) Methods(user *config.User) []config.Method {
 func (q Quorum) Missing(d Demand, approvals []Approval) int {
 	counted := map[string]bool{}
 	for _, a := range approvals {
-		if q.Qualifies(d, a.User) && slices.Contains(d.Methods, a.Method) {
+		if q.at(a.At).Qualifies(d, a.User) && slices.Contains(d.Methods, a.Method) {
 			counted[a.User.ID] = true
 		}
 	}

@@ -28,10 +28,10 @@ SELECT * FROM notices WHERE tenant_id = $1 AND channel_id = $2 AND done_at = 0 A
 SELECT DISTINCT n.message_id, n.thread, n.tried_at, r.state FROM notices AS n
 JOIN requests AS r ON r.tenant_id = n.tenant_id AND r.id = n.request_id
 WHERE n.tenant_id = $1 AND n.channel_id = $2 AND n.agent_id = $3 AND n.recipient = '' AND n.tried_at > $4
-    AND n.kind = 'held' AND r.decided_at = 0;
+    AND n.kind = $5 AND r.decided_at = 0;
 
 -- name: PostponeThread :exec
-UPDATE notices SET due_at = $4 WHERE tenant_id = $1 AND channel_id = $2 AND thread = $3 AND message_id = '' AND kind = 'held';
+UPDATE notices SET due_at = $4 WHERE tenant_id = $1 AND channel_id = $2 AND thread = $3 AND message_id = '' AND kind = $5;
 
 -- name: GatherThread :exec
 UPDATE notices SET message_id = $5, tried_at = $6

@@ -75,9 +75,12 @@ DELETE FROM payloads WHERE (tenant_id, request_id, kind) IN (
     SELECT due.tenant_id, due.request_id, due.kind FROM payloads AS due WHERE due.erase_at <= $1 LIMIT 200
 );
 
+-- Somebody who has become a backup since they approved can approve again.
 -- name: InsertDecision :exec
 INSERT INTO decisions (tenant_id, request_id, user_id, approved, method, validity, limits, created_at)
-VALUES ($1, $2, $3, $4, $5, $6, $7, $8);
+VALUES ($1, $2, $3, $4, $5, $6, $7, $8)
+ON CONFLICT (tenant_id, request_id, user_id, approved) DO UPDATE
+SET method = excluded.method, validity = excluded.validity, limits = excluded.limits, created_at = excluded.created_at;
 
 -- name: ListDecisions :many
 SELECT * FROM decisions WHERE tenant_id = $1 AND request_id = $2 ORDER BY created_at;

@@ -151,13 +151,16 @@ func (c *Courier) Test(ctx context.Context, actor access.Actor, channelID string
 		addresses = desk{channel: channel}.recipients(notice{}, actor.User)
 	}
 	var failed *failure
+	var unresolved string // the thread of an incident that the test opened
 	for i := 0; i < len(addresses) && failed == nil; i++ {
 		m := &message{tenant: tenant, channel: channel, id: store.NewID("msg"), kind: notify.Alerted, at: c.db.Now(), to: addresses[i]}
 		m.thread = m.id
 		m.tellAlert(notify.Alert{Topic: "test", Title: "A test from Countersign", Text: actor.User.DisplayName() + " tested the channel " + channel.Name + ".", Path: "/channels"})
 		if failed = c.send(ctx, m); failed == nil && channel.Type == config.PagerDuty {
 			m.kind = notify.Settled
-			failed = c.send(ctx, m)
+			if failed = c.send(ctx, m); failed != nil {
+				unresolved = m.thread
+			}
 		}
 	}
 	return c.db.Write(ctx, func(tx *store.Tx) (err error) {
@@ -167,6 +170,9 @@ func (c *Courier) Test(ctx context.Context, actor access.Actor, channelID string
 		} else {
 			e.Result, e.Reason = "failed", failed.cause
 			_, err = tx.NoteChannelFailure(ctx, tenant.ID, channelID, store.Millis(tx.Now), failed.cause)
+		}
+		if unresolved != "" && err == nil {
+			err = notify.Resolve(ctx, tx, tenant.ID, channelID, unresolved)
 		}
 		return errors.Join(err, audit.Append(tx, e))
 	})

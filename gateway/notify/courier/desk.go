@@ -39,7 +39,9 @@ func (d desk) next(ctx context.Context) (m *message, found bool, err error) {
 		if until, err := d.restsUntil(ctx, first); err != nil {
 			return nil, true, err
 		} else if until > now {
-			return nil, true, d.PostponeThread(ctx, d.tenant.ID, d.channel.ID, first.Thread, until)
+			return nil, true, d.PostponeThread(ctx, store.PostponeThreadParams{
+				TenantID: d.tenant.ID, ChannelID: d.channel.ID, Thread: first.Thread, Kind: first.Kind, DueAt: until,
+			})
 		}
 		first.MessageID = store.NewID("msg")
 		if err := d.GatherThread(ctx, store.GatherThreadParams{
@@ -63,12 +65,14 @@ func (d desk) next(ctx context.Context) (m *message, found bool, err error) {
 }
 
 // restsUntil spaces out the news of an agent's requests while nobody has decided those before: the
-// earlier siblings, and whatever it withdrew. Those that open meanwhile go out together.
+// earlier siblings, and whatever it withdrew. Those that come meanwhile go out together. Reminders and escalations are spaced apart from the rest.
 func (d desk) restsUntil(ctx context.Context, n store.Notice) (int64, error) {
-	if notify.Kind(n.Kind) != notify.Held {
+	if kind := notify.Kind(n.Kind); kind == notify.Alerted || kind == notify.Settled {
 		return 0, nil
 	}
-	told, err := d.ListUnansweredMessages(ctx, n.TenantID, n.ChannelID, n.AgentID, store.Millis(d.Now.Add(-time.Hour)))
+	told, err := d.ListUnansweredMessages(ctx, store.ListUnansweredMessagesParams{
+		TenantID: n.TenantID, ChannelID: n.ChannelID, AgentID: n.AgentID, Kind: n.Kind, TriedAt: store.Millis(d.Now.Add(-time.Hour)),
+	})
 	messages, last := map[string]bool{}, int64(0)
 	for _, t := range told {
 		if t.Thread == n.Thread || approval.State(t.State) == approval.Withdrawn {
@@ -141,7 +145,10 @@ func (n notice) isFor(user *config.User) bool {
 	if n.request == nil {
 		return access.Can(user, access.Administer)
 	}
-	return len(n.request.Quorum().Methods(user)) > 0 && !slices.ContainsFunc(n.decisions, func(d store.Decision) bool { return d.UserID == user.ID })
+	quorum := n.request.Quorum()
+	return len(quorum.Methods(user)) > 0 && !slices.ContainsFunc(n.decisions, func(d store.Decision) bool {
+		return d.UserID == user.ID && !quorum.AsksAgain(user, store.Time(d.CreatedAt))
+	})
 }
 
 // copyForEach makes one message for each address, of the notices that are for it.

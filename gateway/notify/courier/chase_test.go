@@ -1,0 +1,66 @@
+package courier_test
+
+import (
+	"testing"
+	"time"
+
+	"github.com/countersign-mcp/countersign/gateway/approval"
+	"github.com/countersign-mcp/countersign/gateway/audit"
+	"github.com/countersign-mcp/countersign/gateway/config"
+	"github.com/countersign-mcp/countersign/gateway/report/reporttest"
+)
+
+func TestAnApprovalFromBeforeTheEscalationIsNotABackups(t *testing.T) {
+	o := newOffice(t)
+	post := o.serveMail("smtp", true)
+	o.Edit(func(t *config.Tenant) {
+		p := config.Find(t.Policies, "large refunds")
+		p.Confirmation, p.Approvers = config.Confirm, []config.Approver{reporttest.Manager}
+	})
+	o.backUp("large refunds", reporttest.Approver)
+	r := o.Bot.Refund(amount(5000))
+	o.Approve(reporttest.Approver, r.ID, 0) // for the risk default
+	equal(t, o.waitsFor(reporttest.Approver), 0)
+	o.after(time.Second)
+	post.got(reporttest.Manager, reporttest.Second)
+
+	o.after(2*time.Hour + time.Second)
+	equal(t, len(o.Events(audit.Filter{Event: audit.Escalated})), 1)
+	v := must(o.Approvals.View(t.Context(), o.As(reporttest.Approver), r.ID))
+	equal(t, v.Missing(v.Verdict.Demands[0])+v.Missing(v.Verdict.Demands[1]), 1)
+	equal(t, o.waitsFor(reporttest.Approver), 1)
+	o.after(time.Second)
+	contains(t, post.got(reporttest.Approver, reporttest.Manager, reporttest.Second).subject, "Escalated: ")
+
+	o.Approve(reporttest.Approver, r.ID, 0)
+	equal(t, o.Bot.Refund(amount(5000)).State, approval.Succeeded)
+}
+
+func TestSiblingsAreRemindedAndEscalatedTogether(t *testing.T) {
+	o := newOffice(t)
+	s := o.serve(config.Webhook)
+	o.backUp("quotes", reporttest.Bystander)
+	var last *approval.Request
+	for i := range 20 {
+		last = o.Bot.Call("payments", "quote", amount(i))
+		o.after(5 * time.Second)
+	}
+	o.after(5 * time.Minute)
+	s.got(4)
+	for i, kind := range []string{"request.reminder", "request.escalated"} {
+		o.Clock.Advance(time.Hour - 400*time.Second)
+		for range 80 {
+			o.after(5 * time.Second)
+		}
+		contains(t, s.got(7+3*i), kind, last.ID)
+	}
+}
+
+func TestATestsIncidentIsResolvedAfterAFailure(t *testing.T) {
+	o := newOffice(t)
+	s := o.serve(config.PagerDuty)
+	s.next(status(202, ""), status(500, ""))
+	must(0, o.courier.Test(t.Context(), o.As(reporttest.Admin), o.channel().ID))
+	o.after(time.Minute)
+	contains(t, s.got(1), `"event_action":"resolve"`)
+}
