@@ -171,9 +171,9 @@ func TestOneAdminCannotBecomeTheSecond(t *testing.T) {
 	s.editUser(manager, func(u *config.User) { u.Role = config.Admin })
 	s.Edit(func(t *config.Tenant) { t.Settings.SecondAdmin = true })
 	v := s.operator()
-	s.enrolled(v.post(s.personPath(manager) + "/link").find(shownLink))
-	v.post(s.personPath(manager)+"/link").shows(403, "one admin cannot recover another")
-	s.invite(manager)
+	v.post(s.personPath(manager)+"/link").shows(403, "one admin cannot have a link")
+	s.enrolled(s.invite(manager))
+	v.post(s.personPath(manager)+"/link").shows(403, "one admin cannot have a link")
 
 	referral := v.form(v.get("/people/_new")).set("email", "legal@example.com").set("role", "admin").send().shows(303).header.Get("Location")
 	if !strings.HasPrefix(referral, "/referrals") || s.Snapshot().UserByEmail("legal@example.com") != nil {

@@ -14,11 +14,24 @@ const secondAdmin = "security@example.com"
 // twoAdmins returns a site that requires a second admin, and its first one.
 func twoAdmins(t *testing.T) (*site, *visitor) {
 	s := newSite(t)
-	v := s.signedIn(admin)
-	v.form(v.get("/settings")).set("second_admin", "true").send().marks("second_admin")
 	s.AddUser(secondAdmin, config.Admin)
-	v.form(v.get("/settings")).set("second_admin", "true").send().leadsTo("/settings?done=saved")
-	return s, v
+	s.Edit(func(t *config.Tenant) { t.Settings.SecondAdmin = true })
+	return s, s.signedIn(admin)
+}
+
+func TestTheRuleStartsWithTwoEnrolledAdminsAndEndsTheirLinks(t *testing.T) {
+	s := newSite(t)
+	v := s.signedIn(admin)
+	turnOn := func() reply { return v.form(v.get("/settings")).set("second_admin", "true").send() }
+	turnOn().marks("second_admin")
+	s.AddUser(secondAdmin, config.Admin)
+	invitation := v.post(s.personPath(secondAdmin) + "/link").find(shownLink)
+	turnOn().shows(422, "Two admins must have enrolled").marks("second_admin")
+	s.enrolled(invitation)
+	kept, other := v.post(s.personPath(secondAdmin)+"/link").find(shownLink), v.post(s.personPath(manager)+"/link").find(shownLink)
+	turnOn().leadsTo("/settings?done=saved")
+	s.visitor().get(kept).shows(404)
+	s.visitor().get(other).shows(200)
 }
 
 // referred checks that a form was not saved, and returns the page where it waits.

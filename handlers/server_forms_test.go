@@ -183,3 +183,16 @@ func TestResourceScopesAreSetInTheServersAndTheToolsForms(t *testing.T) {
 	v.form(v.get(refundForm)).send().leadsTo(paymentsSaved)
 	equal(t, "the version after saving no change", []int64{s.Snapshot().Server("payments").Version}, server.Version)
 }
+
+func TestATrialIsRecordedEvenIfItFails(t *testing.T) {
+	s := newSite(t)
+	v := s.operator()
+	v.form(v.get("/servers/_new")).set("name", "local").set("transport", "command").set("command", "no-such-program --flag").send().marks("command")
+	if e := s.lastEvent(); e.Event != "server.tried" || e.UserID != s.As(admin).User.ID || !strings.Contains(string(e.After), "no-such-program") {
+		t.Fatalf("recorded as %+v", e)
+	}
+	v.tryPeer(s.peer()).shows(200)
+	if e := s.lastEvent(); e.Server != "peer" || strings.Contains(string(e.After), peerToken) {
+		t.Fatalf("recorded as %+v", e)
+	}
+}

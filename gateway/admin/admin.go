@@ -95,6 +95,9 @@ func (s *Service) Apply(ctx context.Context, actor access.Actor, p *Proposal) (*
 	if len(unread) == 0 {
 		return result, err
 	}
+	if err := s.recordTrials(ctx, actor, p, unread); err != nil {
+		return nil, err
+	}
 	// Servers are slow, and everybody shares the transaction, so they are read between two attempts.
 	if err := p.read(ctx, s.pool, unread); err != nil {
 		return nil, err
@@ -133,6 +136,9 @@ func (s *Service) attempt(ctx context.Context, actor access.Actor, p *Proposal, 
 			return errUndo
 		}
 		if err := accept(draft.Tenant, p.Accept); err != nil {
+			return err
+		}
+		if err := draft.separateAdmins(ctx, tx); err != nil {
 			return err
 		}
 		if err := draft.recordAgreement(tx); err != nil {

@@ -6,6 +6,7 @@ import (
 	"strings"
 	"sync"
 
+	"github.com/countersign-mcp/countersign/gateway/access"
 	"github.com/countersign-mcp/countersign/gateway/audit"
 	"github.com/countersign-mcp/countersign/gateway/config"
 	"github.com/countersign-mcp/countersign/gateway/fault"
@@ -140,4 +141,24 @@ func (p *Proposal) read(ctx context.Context, pool *upstream.Pool, servers []*con
 		return problems
 	}
 	return nil
+}
+
+// recordTrials notes the servers that the console is about to run or reach. That happens whether or not the change is then saved.
+func (s *Service) recordTrials(ctx context.Context, actor access.Actor, p *Proposal, servers []*config.Server) error {
+	if actor.IsCommand() || p.NewTenant != "" {
+		return nil
+	}
+	return s.db.Write(ctx, func(tx *store.Tx) error {
+		tenant, err := s.cache.In(ctx, tx, actor.TenantID)
+		if err != nil {
+			return err
+		}
+		for _, server := range servers {
+			trial := Change{Kind: "server", Name: server.Name, Verb: Tried, After: EntryOf(tenant, server)}
+			if err := audit.Append(tx, trial.event(audit.ByActor("", actor))); err != nil {
+				return err
+			}
+		}
+		return nil
+	})
 }

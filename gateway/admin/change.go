@@ -19,6 +19,7 @@ const (
 	Updated Verb = "updated"
 	Deleted Verb = "deleted"
 
+	Tried    Verb = "tried"    // a server was run or reached before it was saved
 	Pinned   Verb = "pinned"   // a server's first catalogue was admitted
 	Changed  Verb = "changed"  // the server offers something else than is pinned
 	Restored Verb = "restored" // it offers what is pinned again

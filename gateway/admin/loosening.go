@@ -11,6 +11,9 @@ import (
 	"github.com/countersign-mcp/countersign/gateway/snapshot"
 )
 
+// BecomesAdmin ends the reason that is given for a new admin.
+const BecomesAdmin = " becomes an admin"
+
 // loosenings returns what about a change needs a second admin, where the tenant requires one.
 func loosenings(before, after *snapshot.Snapshot) (reasons []string) {
 	if before.Settings.SecondAdmin && !after.Settings.SecondAdmin {
@@ -21,7 +24,7 @@ func loosenings(before, after *snapshot.Snapshot) (reasons []string) {
 		switch old := before.User(user.ID); {
 		case !isAdmin(user):
 		case !isAdmin(old) || old.Email != user.Email:
-			reasons = append(reasons, user.Email+" becomes an admin")
+			reasons = append(reasons, user.Email+BecomesAdmin)
 		case user.Operator && !old.Operator:
 			reasons = append(reasons, user.Email+" becomes an operator")
 		}
@@ -44,7 +47,7 @@ func loosenings(before, after *snapshot.Snapshot) (reasons []string) {
 		if len(names) > named {
 			names = append(names[:named], fmt.Sprintf("and %d more", len(names)-named))
 		}
-		reasons = append(reasons, fmt.Sprintf("%s (%s)", reason, strings.Join(names, ", ")))
+		reasons = append(reasons, strings.Join(names, ", ")+": "+reason)
 	}
 	return reasons
 }

@@ -10,6 +10,7 @@ import (
 	"github.com/countersign-mcp/countersign/gateway/audit"
 	"github.com/countersign-mcp/countersign/gateway/config"
 	"github.com/countersign-mcp/countersign/gateway/fault"
+	"github.com/countersign-mcp/countersign/gateway/identity"
 	"github.com/countersign-mcp/countersign/gateway/snapshot"
 	"github.com/countersign-mcp/countersign/store"
 )
@@ -49,6 +50,18 @@ func (d *Draft) refer(result *Result, now time.Time) error {
 		r.Patches = append(r.Patches, patch)
 	}
 	return ReferredError{r}
+}
+
+// separateAdmins does what turning the rule on takes. In the console, where no admin can be invited from then on, two must have enrolled.
+func (d *Draft) separateAdmins(ctx context.Context, tx *store.Tx) error {
+	if !d.Settings.SecondAdmin || d.Stored.Settings.SecondAdmin {
+		return nil
+	}
+	enrolled, err := identity.SeparateAdmins(ctx, tx, d.Tenant)
+	if err == nil && enrolled < 2 && !d.Actor.IsCommand() {
+		return fault.New(fault.Invalid, "Two admins must have enrolled first. Send the other one their link, from People.").On("second_admin")
+	}
+	return err
 }
 
 // keep stores a referral, in a transaction of its own since that of the change was undone.

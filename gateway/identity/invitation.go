@@ -1,7 +1,6 @@
 package identity
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"net/mail"
@@ -20,8 +19,9 @@ const LinkLifetime = 72 * time.Hour
 var errDeadLink = fault.New(fault.NotFound, "This link has been used, has expired, or was replaced by a newer one. "+
 	"If you used it, sign in. Otherwise ask an admin for another; a set-up link is printed each time the server starts.")
 
-var errBothAdmins = fault.New(fault.Forbidden, "Changes here need a second admin, so one admin cannot recover another. "+
-	"They can use a recovery code, or whoever runs the server can run: countersign user invite ADDRESS")
+var errBothAdmins = fault.New(fault.Forbidden, "Changes here need a second admin, so one admin cannot have a link to another's account. "+
+	"Invite a new person with another role, and make them an admin once they have enrolled. "+
+	"An admin can use a recovery code, or whoever runs the server can run: countersign user invite ADDRESS")
 
 // An Invitation is a live link, as its page shows it.
 type Invitation struct {
@@ -90,10 +90,8 @@ func (s *Service) invitable(ctx context.Context, tx *store.Tx, actor access.Acto
 		return who, fault.New(fault.Conflict, "the account of %s is disabled", email)
 	case who.User.Operator && !actor.IsOperator():
 		return who, fault.New(fault.Forbidden, "Only an operator can make a link for an operator.")
-	case tenant.Settings.SecondAdmin && who.Can(access.Administer) && !actor.IsCommand():
-		if factors, err := factorsOf(ctx, tx.Queries, who); err != nil || factors.enrolled() {
-			return who, cmp.Or(err, error(errBothAdmins))
-		}
+	case tenant.Settings.SecondAdmin && who.Can(access.Administer) && tenantID == actor.TenantID && !actor.IsCommand():
+		return who, errBothAdmins
 	}
 	return who, nil
 }
