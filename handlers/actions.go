@@ -8,6 +8,7 @@ import (
 	"github.com/labstack/echo/v4"
 
 	"github.com/countersign-mcp/countersign/gateway/admin/form"
+	"github.com/countersign-mcp/countersign/gateway/fault"
 	"github.com/countersign-mcp/countersign/views"
 )
 
@@ -31,4 +32,16 @@ func (h *Handlers) serveAction(c echo.Context, fresh url.Values, page formPage, 
 func (h *Handlers) apply(c echo.Context, f form.Form) error {
 	_, err := f.Submit(c.Request().Context(), h.Admin, actorOf(c), c.Request().PostForm)
 	return err
+}
+
+// serveSecret is serveAction for a secret that is shown once. The state stands for those that exist, so that
+// reloading the page, which sends the form again, does not make another.
+func (h *Handlers) serveSecret(c echo.Context, what, state string, page formPage, action func() error) error {
+	return h.serveAction(c, url.Values{form.Seen: {state}}, page, func() error {
+		if posted := c.Request().PostForm; posted.Has(form.Seen) && posted.Get(form.Seen) != state {
+			posted.Set(form.Seen, state)
+			return fault.New(fault.Conflict, "A %s was made or ended since this form was opened, and none can be shown twice. Send the form only if you want another.", what)
+		}
+		return action()
+	})
 }

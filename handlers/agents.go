@@ -8,6 +8,7 @@ import (
 	"github.com/labstack/echo/v4"
 
 	"github.com/countersign-mcp/countersign/gateway/access"
+	"github.com/countersign-mcp/countersign/gateway/admin"
 	"github.com/countersign-mcp/countersign/gateway/admin/form"
 	"github.com/countersign-mcp/countersign/gateway/config"
 	"github.com/countersign-mcp/countersign/gateway/fault"
@@ -81,9 +82,9 @@ func (h *Handlers) removeAgent(c echo.Context, tenant *snapshot.Snapshot, agent 
 	return h.serveForm(c, form.RemoveAgent(agent.ID), page, views.Removed.At("/agents"))
 }
 
-func (h *Handlers) createToken(c echo.Context, _ *snapshot.Snapshot, agent *config.Agent) error {
+func (h *Handlers) createToken(c echo.Context, tenant *snapshot.Snapshot, agent *config.Agent) error {
 	page := func(f views.Form) templ.Component { return views.CreateToken(f, agent) }
-	return h.serveAction(c, nil, page, func() error {
+	return h.serveSecret(c, "token", config.Fingerprint(admin.TokensOf(&tenant.Tenant, agent.ID)), page, func() error {
 		token, bearer := config.NewToken(agent.ID, h.Report.Now())
 		if err := h.apply(c, form.NewToken(token)); err != nil {
 			return err

@@ -97,6 +97,10 @@ func TestPeopleManageOnlyTheirOwnAgents(t *testing.T) {
 	fresh().set("user", admin).send().shows(403, "only your own agents")
 	s.AddPolicy(&config.Policy{Name: "nightly", When: `requester.agent != "Trusted"`, Confirmation: config.StepUp})
 	fresh().set("name", "trusted").send().shows(403, "A policy's condition uses this name")
+	s.AddPolicy(&config.Policy{
+		Name: "builds", Server: "payments", Tools: []string{"refund"}, When: `requester.agent.fits("ci-*")`, Exception: true, Confirmation: config.NoConfirmation,
+	})
+	fresh().set("name", "ci-mine").send().shows(403, "A policy's condition uses this name")
 	bearer := fresh().set("picked", "payments:write").send().find(shownToken)
 	if p := s.Principal(bearer); p.User.Email != requester || s.lastEvent().UserID != p.User.ID {
 		t.Fatalf("made for %s, by %s", p.User.Email, s.lastEvent().UserName)
@@ -135,4 +139,16 @@ func TestDisablingNeedsNoStepUpAndAnAdminsStands(t *testing.T) {
 	owner.post(path + "/remove").shows(403)
 	owner.get(path).shows(200, "only an admin can enable it").lacks("/enable")
 	boss.post(path+"/enable", "totp", boss.code()).leadsTo(path + "?done=saved")
+}
+
+func TestReloadingASecretMakesNoOther(t *testing.T) {
+	s := newSite(t)
+	v := s.signedIn(admin)
+	for path, shown := range map[string]string{s.agentPath("support-bot") + "/token": shownToken, s.personPath(manager) + "/link": shownLink} {
+		f := v.form(v.get(path))
+		secret, events := f.send().find(shown), len(s.Events(audit.Filter{}))
+		reloaded := f.send().shows(409, "none can be shown twice").lacks(secret)
+		equal(t, "the records", []int{len(s.Events(audit.Filter{}))}, events)
+		v.form(reloaded).send().find(shown)
+	}
 }

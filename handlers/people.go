@@ -74,7 +74,9 @@ func (h *Handlers) editPerson(c echo.Context, tenant *snapshot.Snapshot, user *c
 
 func (h *Handlers) makeLink(c echo.Context, _ *snapshot.Snapshot, user *config.User, standing identity.Standing) error {
 	page := func(f views.Form) templ.Component { return views.MakeLink(f, user, standing) }
-	return h.serveAction(c, nil, page, func() error { return h.showNewLink(c, user.Email, views.PersonPath(user.ID)) })
+	return h.serveSecret(c, "link", config.Fingerprint(standing.LinkExpires), page, func() error {
+		return h.showNewLink(c, user.Email, views.PersonPath(user.ID))
+	})
 }
 
 func (h *Handlers) removePerson(c echo.Context, tenant *snapshot.Snapshot, user *config.User, _ identity.Standing) error {

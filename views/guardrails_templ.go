@@ -390,7 +390,7 @@ func GuardrailForm(f Form, tenant *snapshot.Snapshot, id string, operator bool) 
 					if templ_7745c5c3_Err != nil {
 						return templ_7745c5c3_Err
 					}
-					templ_7745c5c3_Err = Checkboxes(f, Field{Name: "detect", Label: "Look for", Hint: "With nothing ticked and no pattern, the fields themselves are found."}, detectorBoxes()).Render(ctx, templ_7745c5c3_Buffer)
+					templ_7745c5c3_Err = Checkboxes(f, Field{Name: "detect", Label: "Look for", Hint: "With nothing ticked and no pattern, it acts on the fields above, whatever they hold."}, detectorBoxes()).Render(ctx, templ_7745c5c3_Buffer)
 					if templ_7745c5c3_Err != nil {
 						return templ_7745c5c3_Err
 					}
@@ -453,14 +453,14 @@ func GuardrailForm(f Form, tenant *snapshot.Snapshot, id string, operator bool) 
 						return templ_7745c5c3_Err
 					}
 					if id != "" {
-						templ_7745c5c3_Err = templruntime.WriteString(templ_7745c5c3_Buffer, 23, "<a class=\"btn btn-quiet\" href=\"")
+						templ_7745c5c3_Err = templruntime.WriteString(templ_7745c5c3_Buffer, 23, "<a class=\"btn btn-refuse ms-auto\" href=\"")
 						if templ_7745c5c3_Err != nil {
 							return templ_7745c5c3_Err
 						}
 						var templ_7745c5c3_Var17 string
 						templ_7745c5c3_Var17, templ_7745c5c3_Err = templruntime.NewAttributeExpression(guardrailPath(id) + "/remove").ResolveURL(ctx)
 						if templ_7745c5c3_Err != nil {
-							return templ.Error{Err: templ_7745c5c3_Err, FileName: `guardrails.templ`, Line: 143, Col: 66}
+							return templ.Error{Err: templ_7745c5c3_Err, FileName: `guardrails.templ`, Line: 143, Col: 75}
 						}
 						_, templ_7745c5c3_Err = templ_7745c5c3_Buffer.WriteString(templ_7745c5c3_Var17)
 						if templ_7745c5c3_Err != nil {

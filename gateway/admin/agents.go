@@ -8,6 +8,7 @@ import (
 	"github.com/countersign-mcp/countersign/gateway/access"
 	"github.com/countersign-mcp/countersign/gateway/config"
 	"github.com/countersign-mcp/countersign/gateway/fault"
+	"github.com/countersign-mcp/countersign/gateway/policy"
 )
 
 // Limits and queues are per agent, so somebody who is no admin cannot have any number of them.
@@ -52,7 +53,8 @@ func (d *Draft) authorizeOwn() error {
 		old := d.Stored.Agent(agent.ID)
 		if own++; old == nil {
 			old, added = config.NewAgent(agent.Name, me), true
-			if len(PoliciesMentioning(d.Tenant, agent.Name)) > 0 {
+			singlesOut := func(p *config.Policy) bool { return p.When != "" && policy.SinglesOut(p.When, agent.Name) }
+			if len(PoliciesMentioning(d.Tenant, agent.Name)) > 0 || slices.ContainsFunc(d.Policies, singlesOut) {
 				return fault.New(fault.Forbidden, "A policy's condition uses this name, so only an admin can give it to an agent.").On("name")
 			}
 		}

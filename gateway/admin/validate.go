@@ -90,7 +90,9 @@ func slugProblem(what, name string) string {
 
 func (d *Draft) checkName(at Path, name string) {
 	invisible := strings.ContainsFunc(joiner.ReplaceAllString(name, ""), func(r rune) bool { return !unicode.IsGraphic(r) })
-	if name == "" || utf8.RuneCountInString(name) > longestName || invisible {
+	if name == "" {
+		d.Refuse(at, "it needs a name")
+	} else if utf8.RuneCountInString(name) > longestName || invisible {
 		d.Refuse(at, "the name %q must be one line of 1 to %d visible characters", name, longestName)
 	}
 }
