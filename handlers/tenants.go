@@ -56,8 +56,12 @@ func (h *Handlers) renameTenant(c echo.Context, tenant report.Tenant) error {
 }
 
 func (h *Handlers) inviteTenantAdmin(c echo.Context, tenant report.Tenant) error {
+	state, err := h.Identity.LinkState(c.Request().Context(), actorOf(c), tenant.ID)
+	if err != nil {
+		return err
+	}
 	page := func(f views.Form) templ.Component { return views.InviteTenantAdmin(f, tenant) }
-	return h.serveAction(c, nil, page, func() error { return h.showNewLink(c, c.Request().PostFormValue("email"), "/tenants") })
+	return h.serveSecret(c, "link", state, page, func() error { return h.showNewLink(c, c.Request().PostFormValue("email"), "/tenants") })
 }
 
 func (h *Handlers) deleteTenant(c echo.Context, tenant report.Tenant) error {

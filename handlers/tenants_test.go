@@ -89,3 +89,19 @@ func TestDeletingATenantEndsItsRequestsAndErasesTheirArguments(t *testing.T) {
 	equal(t, "revoked requests", []int{len(other.Events(audit.Filter{Event: audit.Revoked}))}, 1)
 	equal(t, "stored arguments", []bool{must(s.DB.Read.HasDuePayloads(t.Context(), math.MaxInt64))}, false)
 }
+
+func TestReloadingATenantsLinkLeavesItAlive(t *testing.T) {
+	s := newSite(t)
+	v := s.operator()
+	create := v.form(v.get("/tenants/_new")).set("tenant", "acme").set("email", "ops@example.org")
+	link := create.send().find(shownLink)
+	create.send().shows(422).marks("tenant").lacks(link)
+	s.visitor().get(link).shows(200)
+
+	again := v.form(v.get("/tenants/" + must(s.Cache.Named(t.Context(), "acme")).ID + "/link"))
+	link = again.send().find(shownLink)
+	reloaded := again.send().shows(409, "none can be shown twice").lacks(link)
+	s.visitor().get(link).shows(200)
+	v.form(reloaded).send().find(shownLink)
+	s.visitor().get(link).shows(404)
+}

@@ -92,6 +92,28 @@ func (s *Service) AwaitsAdmin(ctx context.Context, actor access.Actor, tenantID 
 	return awaitsAdmin(ctx, s.db.Read, &tenant.Tenant)
 }
 
+// LinkState gives an operator a value that changes whenever a link for one of a tenant's admins is made or ends.
+func (s *Service) LinkState(ctx context.Context, actor access.Actor, tenantID string) (string, error) {
+	if err := actor.Need(access.Operate); err != nil {
+		return "", err
+	}
+	tenant, err := s.cache.Current(ctx, tenantID)
+	if err != nil {
+		return "", err
+	}
+	var hashes []string
+	for _, user := range tenant.Users {
+		if access.Can(user, access.Administer) {
+			link, err := optional(s.db.Read.GetInvitation(ctx, tenantID, user.ID, s.db.Now().UnixMilli()))
+			if err != nil {
+				return "", err
+			}
+			hashes = append(hashes, link.TokenHash)
+		}
+	}
+	return config.Fingerprint(hashes), nil
+}
+
 func awaitsAdmin(ctx context.Context, db *store.Queries, tenant *config.Tenant) (bool, error) {
 	for _, user := range tenant.Users {
 		if access.Can(user, access.Administer) {
