@@ -6,12 +6,13 @@
   let timer, reading;
 
   async function update() {
+    const { signal } = reading;
     const body = new URLSearchParams(new FormData(form));
     body.delete("totp");
     body.set("do", "update");
     let fresh;
     try {
-      const reply = await fetch(form.getAttribute("action"), { method: "POST", body, signal: reading.signal, redirect: "error" });
+      const reply = await fetch(form.getAttribute("action"), { method: "POST", body, signal, redirect: "error" });
       fresh = new DOMParser().parseFromString(await reply.text(), "text/html").getElementById("policy");
     } catch {
       return; // overtaken by more typing, or offline: saving shows the preview if it is out of date
@@ -20,6 +21,7 @@
     const folds = region.querySelectorAll("details");
     fresh.querySelectorAll("details").forEach((fold, i) => (fold.open = folds[i].open));
     await htmx.swap({ sourceElement: region, target: region, text: fresh.innerHTML, swap: "innerMorph" });
+    if (signal.aborted) return; // what was chosen meanwhile is newer than this answer
     // A control that has been touched no longer follows its attributes, and a morph may reuse it for another choice.
     for (const box of region.querySelectorAll("[type=checkbox]")) box.checked = box.defaultChecked;
     for (const select of region.querySelectorAll("select")) {
