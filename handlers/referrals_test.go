@@ -80,7 +80,7 @@ func TestAReferralDoesNotOutliveItsGrounds(t *testing.T) {
 			s.Edit(func(t *config.Tenant) { config.Find(t.Servers, "payments").Timeout = config.Duration(time.Minute) })
 		},
 		"no longer an admin": func(s *site) { s.Edit(func(t *config.Tenant) { config.Find(t.Users, admin).Disabled = true }) },
-		"created or recovered": func(s *site) {
+		"set up or recovered": func(s *site) {
 			s.Edit(func(t *config.Tenant) { config.Find(t.Users, secondAdmin).Since = s.DB.Now().Add(time.Second) })
 		},
 		"Nobody agreed in time": func(s *site) { s.Clock.Advance(8 * 24 * time.Hour) },

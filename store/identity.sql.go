@@ -146,7 +146,7 @@ func (q *Queries) FindBrowser(ctx context.Context, tokenHash string) (Browser, e
 }
 
 const findInvitation = `-- name: FindInvitation :one
-SELECT tenant_id, user_id, token_hash, is_setup, sealed_draft, expires_at FROM invitations WHERE token_hash = $1 AND expires_at > $2
+SELECT tenant_id, user_id, token_hash, is_setup, by_admin, sealed_draft, expires_at FROM invitations WHERE token_hash = $1 AND expires_at > $2
 `
 
 func (q *Queries) FindInvitation(ctx context.Context, tokenHash string, expiresAt int64) (Invitation, error) {
@@ -157,6 +157,7 @@ func (q *Queries) FindInvitation(ctx context.Context, tokenHash string, expiresA
 		&i.UserID,
 		&i.TokenHash,
 		&i.IsSetup,
+		&i.ByAdmin,
 		&i.SealedDraft,
 		&i.ExpiresAt,
 	)
@@ -231,7 +232,7 @@ func (q *Queries) GetBrowser(ctx context.Context, tenantID string, userID string
 }
 
 const getInvitation = `-- name: GetInvitation :one
-SELECT tenant_id, user_id, token_hash, is_setup, sealed_draft, expires_at FROM invitations WHERE tenant_id = $1 AND user_id = $2 AND expires_at > $3
+SELECT tenant_id, user_id, token_hash, is_setup, by_admin, sealed_draft, expires_at FROM invitations WHERE tenant_id = $1 AND user_id = $2 AND expires_at > $3
 `
 
 func (q *Queries) GetInvitation(ctx context.Context, tenantID string, userID string, expiresAt int64) (Invitation, error) {
@@ -242,6 +243,7 @@ func (q *Queries) GetInvitation(ctx context.Context, tenantID string, userID str
 		&i.UserID,
 		&i.TokenHash,
 		&i.IsSetup,
+		&i.ByAdmin,
 		&i.SealedDraft,
 		&i.ExpiresAt,
 	)
@@ -404,7 +406,7 @@ func (q *Queries) ListBrowsers(ctx context.Context, tenantID string, userID stri
 }
 
 const listInvitationDrafts = `-- name: ListInvitationDrafts :many
-SELECT tenant_id, user_id, token_hash, is_setup, sealed_draft, expires_at FROM invitations WHERE tenant_id = $1 AND expires_at > $2 AND sealed_draft IS NOT NULL ORDER BY user_id
+SELECT tenant_id, user_id, token_hash, is_setup, by_admin, sealed_draft, expires_at FROM invitations WHERE tenant_id = $1 AND expires_at > $2 AND sealed_draft IS NOT NULL ORDER BY user_id
 `
 
 func (q *Queries) ListInvitationDrafts(ctx context.Context, tenantID string, expiresAt int64) ([]Invitation, error) {
@@ -421,6 +423,7 @@ func (q *Queries) ListInvitationDrafts(ctx context.Context, tenantID string, exp
 			&i.UserID,
 			&i.TokenHash,
 			&i.IsSetup,
+			&i.ByAdmin,
 			&i.SealedDraft,
 			&i.ExpiresAt,
 		); err != nil {
@@ -500,9 +503,9 @@ func (q *Queries) PutAuthenticatorApp(ctx context.Context, arg PutAuthenticatorA
 }
 
 const putInvitation = `-- name: PutInvitation :exec
-INSERT INTO invitations (tenant_id, user_id, token_hash, is_setup, expires_at) VALUES ($1, $2, $3, $4, $5)
+INSERT INTO invitations (tenant_id, user_id, token_hash, is_setup, by_admin, expires_at) VALUES ($1, $2, $3, $4, $5, $6)
 ON CONFLICT (tenant_id, user_id) DO UPDATE
-SET token_hash = excluded.token_hash, expires_at = excluded.expires_at, sealed_draft = NULL
+SET token_hash = excluded.token_hash, by_admin = excluded.by_admin, expires_at = excluded.expires_at, sealed_draft = NULL
 `
 
 type PutInvitationParams struct {
@@ -510,6 +513,7 @@ type PutInvitationParams struct {
 	UserID    string
 	TokenHash string
 	IsSetup   bool
+	ByAdmin   bool
 	ExpiresAt int64
 }
 
@@ -519,6 +523,7 @@ func (q *Queries) PutInvitation(ctx context.Context, arg PutInvitationParams) er
 		arg.UserID,
 		arg.TokenHash,
 		arg.IsSetup,
+		arg.ByAdmin,
 		arg.ExpiresAt,
 	)
 	return err

@@ -170,6 +170,7 @@ type Invitation struct {
 	UserID      string
 	TokenHash   string
 	IsSetup     bool
+	ByAdmin     bool
 	SealedDraft []byte
 	ExpiresAt   int64
 }

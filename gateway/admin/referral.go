@@ -93,7 +93,7 @@ func Obstacle(tenant *snapshot.Snapshot, r *config.Referral, user *config.User, 
 	case user.ID == r.AuthorID:
 		return fault.New(fault.Conflict, "You asked for this, so another admin must agree. Send them this page's address.")
 	case user.Since.After(r.CreatedAt):
-		return fault.New(fault.Conflict, "Your account was created or recovered after this was asked for, so it cannot be the second admin.")
+		return fault.New(fault.Conflict, "Your account was set up or recovered after this was asked for, so it cannot be the second admin.")
 	default:
 		return nil
 	}

@@ -109,7 +109,7 @@ func (db records) view(ctx context.Context, user *config.User, r *Request, now t
 	case user.ID == r.UserID:
 		v.Obstacle = fault.New(fault.Forbidden, "This is your own agent's request, so somebody else must approve it.")
 	default:
-		v.Obstacle = fault.New(fault.Forbidden, "Your account was created or recovered after this request opened, so it cannot be the second pair of eyes.")
+		v.Obstacle = fault.New(fault.Forbidden, "Your account was set up or recovered after this request opened, so it cannot be the second pair of eyes.")
 	}
 	return v, nil
 }

@@ -34,7 +34,7 @@ type User struct {
 	Groups   []string `json:"groups,omitempty"`
 	Scopes   []string `json:"scopes,omitempty"`
 	Disabled bool     `json:"disabled,omitzero"`
-	// Since is when the account was created or last recovered.
+	// Since is when the account was created, enrolled by a link from the console, or last recovered.
 	Since time.Time `json:"since"`
 }
 

@@ -142,7 +142,7 @@ func (s *Service) enrol(
 		if err != nil {
 			return err
 		}
-		if err := s.saveEnrolled(ctx, tx, who, invitation.row.IsSetup, old.enrolled()); err != nil {
+		if err := s.saveEnrolled(ctx, tx, who, invitation.row.IsSetup, old.enrolled() || invitation.row.ByAdmin); err != nil {
 			return err
 		}
 		if err := errors.Join(s.resetAccount(ctx, tx, who), addFactor(tx)); err != nil {
@@ -165,7 +165,9 @@ func (s *Service) enrol(
 }
 
 // saveEnrolled makes the changes to the configuration that an enrolment brings.
-func (s *Service) saveEnrolled(ctx context.Context, tx *store.Tx, who access.Actor, setup, recovery bool) error {
+// An account that may have changed hands counts as new. A first enrolment by a command's link is exempt:
+// whoever can run the command holds the data folder anyway.
+func (s *Service) saveEnrolled(ctx context.Context, tx *store.Tx, who access.Actor, setup, mayChangeHands bool) error {
 	tenant, err := s.cache.Draft(ctx, tx, who.TenantID)
 	if err != nil {
 		return err
@@ -186,7 +188,7 @@ func (s *Service) saveEnrolled(ctx context.Context, tx *store.Tx, who access.Act
 	if setup {
 		user.Name, user.Operator = who.User.Name, true
 	}
-	if recovery {
+	if mayChangeHands {
 		user.Since = tx.Now
 	}
 	_, _, err = s.cache.Save(ctx, tx, tenant)

@@ -13,6 +13,7 @@ import (
 	"github.com/countersign-mcp/countersign/gateway/config"
 	"github.com/countersign-mcp/countersign/gateway/fault"
 	"github.com/countersign-mcp/countersign/gateway/identity"
+	"github.com/countersign-mcp/countersign/gateway/policy"
 	"github.com/countersign-mcp/countersign/gateway/snapshot"
 	"github.com/countersign-mcp/countersign/store/storetest"
 )
@@ -193,5 +194,33 @@ func TestDemoCodesEnrolAndApproveWithoutWaiting(t *testing.T) {
 	f.Clock.Advance(step)
 	if got, want := shown(), map[string]string{p.Email: f.code(setup.Secret, step)}; !maps.Equal(got, want) {
 		t.Errorf("got %v, want %v", got, want)
+	}
+}
+
+func TestAnAdminsLinkMakesNoSecondPairOfEyesForAnOpenRequest(t *testing.T) {
+	f := newFixture(t)
+	f.AddUser("ops@example.com", config.Admin)
+	ops := f.session(f.enrolPasskey(f.invite("ops@example.com"), identity.Applicant{})).Actor
+	console := func(email string) string { return must(f.ids.Invite(t.Context(), ops, email)) }
+	for email, c := range map[string]struct {
+		earlier, used func(string) string
+		counts        bool
+	}{
+		"controller@example.com": {console, f.invite, true},
+		"treasurer@example.com":  {f.invite, console, false},
+	} {
+		f.AddUser(email, config.Employee, "finance")
+		c.earlier(email)
+		link := c.used(email)
+		quorum := policy.Quorum{OpenedAt: f.DB.Now()}
+		demand := policy.Demand{Confirmation: config.FourEyes, Approvers: []config.Approver{"group:finance"}}
+		f.Clock.Advance(time.Second)
+		user := f.enrolPasskey(link, identity.Applicant{}).User
+		if got := quorum.Qualifies(demand, user); got != c.counts {
+			t.Errorf("%s counts on the open request: %v", email, got)
+		}
+		if quorum.OpenedAt = f.DB.Now(); !quorum.Qualifies(demand, user) {
+			t.Errorf("%s does not count on the next request", email)
+		}
 	}
 }

@@ -54,7 +54,8 @@ func (s *Service) Invite(ctx context.Context, actor access.Actor, email string) 
 		}
 		author := actor
 		author.TenantID = who.TenantID
-		return errors.Join(putInvitation(ctx, tx, who.TenantID, who.User.ID, token, false), record(tx, Invited, author, "user "+who.User.Email))
+		link := store.PutInvitationParams{TenantID: who.TenantID, UserID: who.User.ID, ByAdmin: !actor.IsCommand()}
+		return errors.Join(putInvitation(ctx, tx, link, token), record(tx, Invited, author, "user "+who.User.Email))
 	})
 	if err != nil {
 		return "", err
@@ -112,7 +113,7 @@ func (s *Service) SetupLink(ctx context.Context) (string, error) {
 		if err != nil {
 			return err
 		}
-		return putInvitation(ctx, tx, tenantID, store.NewID("usr"), token, true)
+		return putInvitation(ctx, tx, store.PutInvitationParams{TenantID: tenantID, UserID: store.NewID("usr"), IsSetup: true}, token)
 	})
 	if err != nil || !open {
 		return "", err
@@ -131,11 +132,9 @@ func (s *Service) defaultTenant(ctx context.Context, tx *store.Tx) (string, erro
 	return s.cache.CreateTenant(ctx, tx, config.DefaultTenant)
 }
 
-func putInvitation(ctx context.Context, tx *store.Tx, tenantID, userID, token string, setup bool) error {
-	return tx.PutInvitation(ctx, store.PutInvitationParams{
-		TenantID: tenantID, UserID: userID, TokenHash: config.HashToken(token),
-		IsSetup: setup, ExpiresAt: tx.Now.Add(LinkLifetime).UnixMilli(),
-	})
+func putInvitation(ctx context.Context, tx *store.Tx, link store.PutInvitationParams, token string) error {
+	link.TokenHash, link.ExpiresAt = config.HashToken(token), tx.Now.Add(LinkLifetime).UnixMilli()
+	return tx.PutInvitation(ctx, link)
 }
 
 // putCeremony gives a short-lived link to somebody who is at the page now.

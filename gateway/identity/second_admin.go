@@ -20,7 +20,7 @@ func SeparateAdmins(ctx context.Context, tx *store.Tx, tenant *config.Tenant) (e
 		if err := errors.Join(err, tx.DeleteInvitation(ctx, tenant.ID, user.ID)); err != nil {
 			return 0, err
 		}
-		if factors.canSignIn() {
+		if factors.enrolled() {
 			enrolled++
 		}
 	}

@@ -67,6 +67,8 @@ CREATE TABLE invitations (
     user_id      TEXT    NOT NULL,
     token_hash   TEXT    NOT NULL UNIQUE,
     is_setup     BOOLEAN NOT NULL,
+    -- Whether the console showed it to an admin, who could use it themselves.
+    by_admin     BOOLEAN NOT NULL,
     -- The password and authenticator secret that await their first code.
     sealed_draft BYTEA,
     expires_at   BIGINT  NOT NULL,
