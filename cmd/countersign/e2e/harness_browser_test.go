@@ -6,6 +6,7 @@ import (
 	"os"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"testing"
 
 	"github.com/chromedp/cdproto/emulation"
@@ -19,6 +20,8 @@ import (
 type browser struct {
 	t   *testing.T
 	tab context.Context
+	// refusals says that pages with a 4xx status are meant, which Chromium reports in its console.
+	refusals atomic.Bool
 }
 
 // chromium is the one process that all tests share. The first that needs it starts it.
@@ -54,11 +57,13 @@ func openBrowser(t *testing.T) *browser {
 	tab, quit := chromium.newWindow()
 	context.AfterFunc(t.Context(), quit) // before the gateway stops, which the page would report
 
+	b := &browser{t: t, tab: tab}
 	messages, watched := chromedp.Console(tab), make(chan struct{})
 	go func() {
 		defer close(watched)
 		for message, err := range messages {
-			if err == nil && (message.Type == chromedp.ConsoleError || message.IsException()) {
+			meant := b.refusals.Load() && strings.Contains(message.String(), "responded with a status of 4")
+			if err == nil && !meant && (message.Type == chromedp.ConsoleError || message.IsException()) {
 				t.Errorf("in the browser's console: %s (%s)", message, message.URL)
 			}
 		}
@@ -77,7 +82,6 @@ func openBrowser(t *testing.T) *browser {
 	// Only a window that has the focus may use a passkey, and several are open at once.
 	_, err = chromedp.Call(tab, emulation.SetFocusEmulationEnabled, emulation.SetFocusEmulationEnabledParams{Enabled: true})
 	check(t, err)
-	b := &browser{t, tab}
 	b.resize(1280, 900)
 	return b
 }
@@ -127,6 +131,19 @@ func (b *browser) follow(selector string) {
 func (b *browser) fill(name, value string) {
 	b.t.Helper()
 	b.do("fill "+name, chromedp.SendKeys(chromedp.CSS(fmt.Sprintf("[name=%q]", name)), value))
+}
+
+// pick chooses an option of the policy form by typing the start of its label.
+func (b *browser) pick(name, label string) {
+	b.t.Helper()
+	b.catchUp()
+	b.fill(name, label)
+}
+
+// catchUp waits until the policy form shows what follows from all that has been typed.
+func (b *browser) catchUp() {
+	b.t.Helper()
+	b.do("wait for the form", chromedp.WaitReady(chromedp.CSS("#policy:not([aria-busy])")))
 }
 
 // eval returns the value of a script that yields a string, or a promise of one.
