@@ -204,7 +204,7 @@ func TestASignOnWorksOnceInItsOwnBrowser(t *testing.T) {
 	mine, other := o.visitor(), o.visitor()
 	back, secondTab := mine.leaveFor(p, "/sign-on?next=%2Fgrants", "u1"), mine.leaveFor(p, "/sign-on?next=%2F%2Fexample.net", "u1")
 	stale(other.get(back))
-	others := other.leaveFor(p, "/sign-on", "u1")
+	_, othersState, _ := strings.Cut(other.leaveFor(p, "/sign-on", "u1"), "state=")
 	stale(other.get(back))
 	stale(mine.get(strings.Replace(back, "/signed-on", "/signed-on/acme", 1)))
 	mine.get(strings.Replace(back, "iss=http", "iss=x", 1)).says(http.StatusForbidden, "another provider")
@@ -212,7 +212,7 @@ func TestASignOnWorksOnceInItsOwnBrowser(t *testing.T) {
 	// A code is worthless under another flow's verifier.
 	stolen, err := url.Parse(mine.leaveFor(p, "/sign-on", "u1"))
 	check(t, err)
-	other.get("/signed-on?code="+stolen.Query().Get("code")+"&"+others[strings.Index(others, "state="):]).says(http.StatusServiceUnavailable, "invalid_grant")
+	other.get("/signed-on?code="+stolen.Query().Get("code")+"&state="+othersState).says(http.StatusServiceUnavailable, "invalid_grant")
 	other.isSignedOut()
 
 	// Nothing of a flow is in memory.
@@ -222,6 +222,10 @@ func TestASignOnWorksOnceInItsOwnBrowser(t *testing.T) {
 	equal(t, "where the first tab ends", mine.get(back).location, "/grants")
 	equal(t, "where a foreign page leads instead", mine.get(secondTab).location, "/")
 	stale(mine.get(back))
+
+	// The consent page's address is long, and has addresses inside it.
+	consent := "/oauth/authorize?" + url.Values{"redirect_uri": {"http://localhost:1/back?a=b&c=%2F"}, "state": {strings.Repeat("x", 1000)}}.Encode()
+	equal(t, "the way back to a consent page", mine.get(mine.leaveFor(p, "/sign-on?next="+url.QueryEscape(consent), "u1")).location, consent)
 
 	late := mine.leaveFor(p, "/sign-on", "u1")
 	o.advance(16 * time.Minute)
