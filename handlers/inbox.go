@@ -23,8 +23,10 @@ func (h *Handlers) showInbox(c echo.Context) error {
 }
 
 const (
-	// updateGap keeps a busy gateway from having every open page read again for each call.
-	updateGap = 500 * time.Millisecond
+	// After an update a stream rests for restFactor times as long as that took, within these bounds.
+	// So news is prompt, and many streams on a busy gateway slow themselves down.
+	restFactor                = 20
+	shortestRest, longestRest = 10 * time.Millisecond, 500 * time.Millisecond
 	// heartbeat keeps proxies from closing the stream, and catches what ends by the clock alone.
 	heartbeat = 25 * time.Second
 )
@@ -38,6 +40,7 @@ func (h *Handlers) streamEvents(c echo.Context) error {
 	w.Header().Set("Content-Type", "text/event-stream")
 	w.Header().Set("X-Accel-Buffering", "no")
 	for {
+		began := time.Now()
 		waiting, err := h.Report.Waiting(ctx, actorOf(c))
 		if err != nil {
 			return err
@@ -47,10 +50,10 @@ func (h *Handlers) streamEvents(c echo.Context) error {
 		}
 		w.Flush()
 
-		gap := time.After(updateGap)
+		rested := time.After(min(max(restFactor*time.Since(began), shortestRest), longestRest))
 		select {
 		case <-changed:
-			<-gap
+			<-rested
 		case <-time.After(heartbeat):
 		case <-h.Draining:
 			return nil

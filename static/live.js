@@ -58,6 +58,21 @@
     }
   }
 
+  // One reading at a time, with a rest in proportion after it: a busy gateway has news faster than a page can be read.
+  let due = false, following = false;
+  async function follow() {
+    due = true;
+    if (following) return;
+    const pause = (ms) => new Promise((resolve) => setTimeout(resolve, ms));
+    for (following = true; due; ) {
+      due = false;
+      const began = performance.now();
+      await Promise.race([refresh({ reorder: document.hidden }).catch(reportError), pause(10000)]);
+      await pause(Math.min(500, 10 * (performance.now() - began)));
+    }
+    following = false;
+  }
+
   function disconnect(retryAfter) {
     stream?.close();
     clearTimeout(timer);
@@ -71,7 +86,7 @@
     stream.onmessage = ({ data }) => {
       offline.hidden = true;
       showCount(Number(data));
-      refresh({ reorder: document.hidden });
+      follow();
       if (document.hidden) disconnect(15000);
     };
     stream.onerror = () => {

@@ -276,6 +276,8 @@ type Request struct {
 	Waited        int64
 	ChaseAt       int64
 	Replica       string
+	DecidedBy     string
+	Revision      int64
 }
 
 type SpentChallenge struct {

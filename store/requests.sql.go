@@ -7,6 +7,17 @@ import (
 	"context"
 )
 
+const addRequestDecider = `-- name: AddRequestDecider :exec
+UPDATE requests SET decided_by = decided_by || ' ' || CAST($3 AS TEXT),
+    revision = (SELECT COALESCE(MAX(r.revision), 0) + 1 FROM requests AS r WHERE r.tenant_id = $1)
+WHERE requests.tenant_id = $1 AND requests.id = $2
+`
+
+func (q *Queries) AddRequestDecider(ctx context.Context, tenantID string, iD string, userID string) error {
+	_, err := q.db.ExecContext(ctx, addRequestDecider, tenantID, iD, userID)
+	return err
+}
+
 const countOpenRequestsOn = `-- name: CountOpenRequestsOn :one
 SELECT COUNT(*) FROM requests WHERE tenant_id = $1 AND agent_id = $2 AND server_id = $3 AND ended_at = 0
 `
@@ -41,7 +52,7 @@ func (q *Queries) GetPayload(ctx context.Context, tenantID string, requestID str
 }
 
 const getRequest = `-- name: GetRequest :one
-SELECT tenant_id, id, state, user_id, agent_id, client_id, client_name, session_id, server_id, server_name, tool, risk, call_hash, attempt, input_hash, input_summary, input_size, input_digest, guardrails, verdict, target, admin_fallback, held, grant_id, twin_id, asked_again, reason, created_at, expires_at, decided_at, claimed_at, ended_at, heard_at, waiting_until, waited, chase_at, replica FROM requests WHERE tenant_id = $1 AND id = $2
+SELECT tenant_id, id, state, user_id, agent_id, client_id, client_name, session_id, server_id, server_name, tool, risk, call_hash, attempt, input_hash, input_summary, input_size, input_digest, guardrails, verdict, target, admin_fallback, held, grant_id, twin_id, asked_again, reason, created_at, expires_at, decided_at, claimed_at, ended_at, heard_at, waiting_until, waited, chase_at, replica, decided_by, revision FROM requests WHERE tenant_id = $1 AND id = $2
 `
 
 func (q *Queries) GetRequest(ctx context.Context, tenantID string, iD string) (Request, error) {
@@ -85,6 +96,8 @@ func (q *Queries) GetRequest(ctx context.Context, tenantID string, iD string) (R
 		&i.Waited,
 		&i.ChaseAt,
 		&i.Replica,
+		&i.DecidedBy,
+		&i.Revision,
 	)
 	return i, err
 }
@@ -138,10 +151,10 @@ INSERT INTO requests (
     tenant_id, id, state, user_id, agent_id, client_id, client_name, session_id, server_id, server_name, tool, risk,
     call_hash, attempt, input_hash, input_summary, input_size, input_digest, guardrails, verdict, target, admin_fallback, held,
     grant_id, twin_id, asked_again, reason, created_at, expires_at, decided_at, claimed_at, ended_at, heard_at, waiting_until,
-    waited, chase_at, replica
+    waited, chase_at, replica, decided_by, revision
 ) VALUES (
     $1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14, $15, $16, $17, $18, $19, $20, $21, $22,
-    $23, $24, $25, $26, $27, $28, $29, $30, $31, $32, $33, $34, $35, $36, $37
+    $23, $24, $25, $26, $27, $28, $29, $30, $31, $32, $33, $34, $35, $36, $37, $38, $39
 )
 `
 
@@ -183,6 +196,8 @@ type InsertRequestParams struct {
 	Waited        int64
 	ChaseAt       int64
 	Replica       string
+	DecidedBy     string
+	Revision      int64
 }
 
 func (q *Queries) InsertRequest(ctx context.Context, arg InsertRequestParams) error {
@@ -224,8 +239,21 @@ func (q *Queries) InsertRequest(ctx context.Context, arg InsertRequestParams) er
 		arg.Waited,
 		arg.ChaseAt,
 		arg.Replica,
+		arg.DecidedBy,
+		arg.Revision,
 	)
 	return err
+}
+
+const lastRequestRevision = `-- name: LastRequestRevision :one
+SELECT CAST(COALESCE(MAX(revision), 0) AS BIGINT) FROM requests WHERE tenant_id = $1
+`
+
+func (q *Queries) LastRequestRevision(ctx context.Context, tenantID string) (int64, error) {
+	row := q.db.QueryRowContext(ctx, lastRequestRevision, tenantID)
+	var column_1 int64
+	err := row.Scan(&column_1)
+	return column_1, err
 }
 
 const lastReviewedTwinState = `-- name: LastReviewedTwinState :one
@@ -243,7 +271,7 @@ func (q *Queries) LastReviewedTwinState(ctx context.Context, tenantID string, ca
 }
 
 const latestTwin = `-- name: LatestTwin :one
-SELECT tenant_id, id, state, user_id, agent_id, client_id, client_name, session_id, server_id, server_name, tool, risk, call_hash, attempt, input_hash, input_summary, input_size, input_digest, guardrails, verdict, target, admin_fallback, held, grant_id, twin_id, asked_again, reason, created_at, expires_at, decided_at, claimed_at, ended_at, heard_at, waiting_until, waited, chase_at, replica FROM requests WHERE tenant_id = $1 AND call_hash = $2 ORDER BY attempt DESC LIMIT 1
+SELECT tenant_id, id, state, user_id, agent_id, client_id, client_name, session_id, server_id, server_name, tool, risk, call_hash, attempt, input_hash, input_summary, input_size, input_digest, guardrails, verdict, target, admin_fallback, held, grant_id, twin_id, asked_again, reason, created_at, expires_at, decided_at, claimed_at, ended_at, heard_at, waiting_until, waited, chase_at, replica, decided_by, revision FROM requests WHERE tenant_id = $1 AND call_hash = $2 ORDER BY attempt DESC LIMIT 1
 `
 
 func (q *Queries) LatestTwin(ctx context.Context, tenantID string, callHash string) (Request, error) {
@@ -287,6 +315,8 @@ func (q *Queries) LatestTwin(ctx context.Context, tenantID string, callHash stri
 		&i.Waited,
 		&i.ChaseAt,
 		&i.Replica,
+		&i.DecidedBy,
+		&i.Revision,
 	)
 	return i, err
 }
@@ -328,7 +358,7 @@ func (q *Queries) ListDecisions(ctx context.Context, tenantID string, requestID 
 }
 
 const listDueRequests = `-- name: ListDueRequests :many
-SELECT tenant_id, id, state, user_id, agent_id, client_id, client_name, session_id, server_id, server_name, tool, risk, call_hash, attempt, input_hash, input_summary, input_size, input_digest, guardrails, verdict, target, admin_fallback, held, grant_id, twin_id, asked_again, reason, created_at, expires_at, decided_at, claimed_at, ended_at, heard_at, waiting_until, waited, chase_at, replica FROM requests WHERE ended_at = 0 AND expires_at <= $1 LIMIT 200
+SELECT tenant_id, id, state, user_id, agent_id, client_id, client_name, session_id, server_id, server_name, tool, risk, call_hash, attempt, input_hash, input_summary, input_size, input_digest, guardrails, verdict, target, admin_fallback, held, grant_id, twin_id, asked_again, reason, created_at, expires_at, decided_at, claimed_at, ended_at, heard_at, waiting_until, waited, chase_at, replica, decided_by, revision FROM requests WHERE ended_at = 0 AND expires_at <= $1 LIMIT 200
 `
 
 func (q *Queries) ListDueRequests(ctx context.Context, expiresAt int64) ([]Request, error) {
@@ -378,6 +408,8 @@ func (q *Queries) ListDueRequests(ctx context.Context, expiresAt int64) ([]Reque
 			&i.Waited,
 			&i.ChaseAt,
 			&i.Replica,
+			&i.DecidedBy,
+			&i.Revision,
 		); err != nil {
 			return nil, err
 		}
@@ -393,7 +425,7 @@ func (q *Queries) ListDueRequests(ctx context.Context, expiresAt int64) ([]Reque
 }
 
 const listOpenRequests = `-- name: ListOpenRequests :many
-SELECT tenant_id, id, state, user_id, agent_id, client_id, client_name, session_id, server_id, server_name, tool, risk, call_hash, attempt, input_hash, input_summary, input_size, input_digest, guardrails, verdict, target, admin_fallback, held, grant_id, twin_id, asked_again, reason, created_at, expires_at, decided_at, claimed_at, ended_at, heard_at, waiting_until, waited, chase_at, replica FROM requests WHERE tenant_id = $1 AND ended_at = 0
+SELECT tenant_id, id, state, user_id, agent_id, client_id, client_name, session_id, server_id, server_name, tool, risk, call_hash, attempt, input_hash, input_summary, input_size, input_digest, guardrails, verdict, target, admin_fallback, held, grant_id, twin_id, asked_again, reason, created_at, expires_at, decided_at, claimed_at, ended_at, heard_at, waiting_until, waited, chase_at, replica, decided_by, revision FROM requests WHERE tenant_id = $1 AND ended_at = 0
 `
 
 func (q *Queries) ListOpenRequests(ctx context.Context, tenantID string) ([]Request, error) {
@@ -443,6 +475,8 @@ func (q *Queries) ListOpenRequests(ctx context.Context, tenantID string) ([]Requ
 			&i.Waited,
 			&i.ChaseAt,
 			&i.Replica,
+			&i.DecidedBy,
+			&i.Revision,
 		); err != nil {
 			return nil, err
 		}
@@ -458,7 +492,7 @@ func (q *Queries) ListOpenRequests(ctx context.Context, tenantID string) ([]Requ
 }
 
 const listOpenSiblings = `-- name: ListOpenSiblings :many
-SELECT tenant_id, id, state, user_id, agent_id, client_id, client_name, session_id, server_id, server_name, tool, risk, call_hash, attempt, input_hash, input_summary, input_size, input_digest, guardrails, verdict, target, admin_fallback, held, grant_id, twin_id, asked_again, reason, created_at, expires_at, decided_at, claimed_at, ended_at, heard_at, waiting_until, waited, chase_at, replica FROM requests WHERE tenant_id = $1 AND agent_id = $2 AND server_id = $3 AND tool = $4 AND ended_at = 0
+SELECT tenant_id, id, state, user_id, agent_id, client_id, client_name, session_id, server_id, server_name, tool, risk, call_hash, attempt, input_hash, input_summary, input_size, input_digest, guardrails, verdict, target, admin_fallback, held, grant_id, twin_id, asked_again, reason, created_at, expires_at, decided_at, claimed_at, ended_at, heard_at, waiting_until, waited, chase_at, replica, decided_by, revision FROM requests WHERE tenant_id = $1 AND agent_id = $2 AND server_id = $3 AND tool = $4 AND ended_at = 0
 `
 
 func (q *Queries) ListOpenSiblings(ctx context.Context, tenantID string, agentID string, serverID string, tool string) ([]Request, error) {
@@ -513,6 +547,8 @@ func (q *Queries) ListOpenSiblings(ctx context.Context, tenantID string, agentID
 			&i.Waited,
 			&i.ChaseAt,
 			&i.Replica,
+			&i.DecidedBy,
+			&i.Revision,
 		); err != nil {
 			return nil, err
 		}
@@ -528,7 +564,7 @@ func (q *Queries) ListOpenSiblings(ctx context.Context, tenantID string, agentID
 }
 
 const listOrphanedRequests = `-- name: ListOrphanedRequests :many
-SELECT tenant_id, id, state, user_id, agent_id, client_id, client_name, session_id, server_id, server_name, tool, risk, call_hash, attempt, input_hash, input_summary, input_size, input_digest, guardrails, verdict, target, admin_fallback, held, grant_id, twin_id, asked_again, reason, created_at, expires_at, decided_at, claimed_at, ended_at, heard_at, waiting_until, waited, chase_at, replica FROM requests WHERE state = 'running' AND replica <> $1 AND replica NOT IN (SELECT id FROM replicas)
+SELECT tenant_id, id, state, user_id, agent_id, client_id, client_name, session_id, server_id, server_name, tool, risk, call_hash, attempt, input_hash, input_summary, input_size, input_digest, guardrails, verdict, target, admin_fallback, held, grant_id, twin_id, asked_again, reason, created_at, expires_at, decided_at, claimed_at, ended_at, heard_at, waiting_until, waited, chase_at, replica, decided_by, revision FROM requests WHERE state = 'running' AND replica <> $1 AND replica NOT IN (SELECT id FROM replicas)
 `
 
 func (q *Queries) ListOrphanedRequests(ctx context.Context, replica string) ([]Request, error) {
@@ -578,6 +614,8 @@ func (q *Queries) ListOrphanedRequests(ctx context.Context, replica string) ([]R
 			&i.Waited,
 			&i.ChaseAt,
 			&i.Replica,
+			&i.DecidedBy,
+			&i.Revision,
 		); err != nil {
 			return nil, err
 		}
@@ -593,7 +631,7 @@ func (q *Queries) ListOrphanedRequests(ctx context.Context, replica string) ([]R
 }
 
 const listRequestsToChase = `-- name: ListRequestsToChase :many
-SELECT tenant_id, id, state, user_id, agent_id, client_id, client_name, session_id, server_id, server_name, tool, risk, call_hash, attempt, input_hash, input_summary, input_size, input_digest, guardrails, verdict, target, admin_fallback, held, grant_id, twin_id, asked_again, reason, created_at, expires_at, decided_at, claimed_at, ended_at, heard_at, waiting_until, waited, chase_at, replica FROM requests WHERE chase_at > 0 AND state = 'pending' AND chase_at <= $1 LIMIT 200
+SELECT tenant_id, id, state, user_id, agent_id, client_id, client_name, session_id, server_id, server_name, tool, risk, call_hash, attempt, input_hash, input_summary, input_size, input_digest, guardrails, verdict, target, admin_fallback, held, grant_id, twin_id, asked_again, reason, created_at, expires_at, decided_at, claimed_at, ended_at, heard_at, waiting_until, waited, chase_at, replica, decided_by, revision FROM requests WHERE chase_at > 0 AND state = 'pending' AND chase_at <= $1 LIMIT 200
 `
 
 func (q *Queries) ListRequestsToChase(ctx context.Context, chaseAt int64) ([]Request, error) {
@@ -643,6 +681,75 @@ func (q *Queries) ListRequestsToChase(ctx context.Context, chaseAt int64) ([]Req
 			&i.Waited,
 			&i.ChaseAt,
 			&i.Replica,
+			&i.DecidedBy,
+			&i.Revision,
+		); err != nil {
+			return nil, err
+		}
+		items = append(items, i)
+	}
+	if err := rows.Close(); err != nil {
+		return nil, err
+	}
+	if err := rows.Err(); err != nil {
+		return nil, err
+	}
+	return items, nil
+}
+
+const listRevisedRequests = `-- name: ListRevisedRequests :many
+SELECT tenant_id, id, state, user_id, agent_id, client_id, client_name, session_id, server_id, server_name, tool, risk, call_hash, attempt, input_hash, input_summary, input_size, input_digest, guardrails, verdict, target, admin_fallback, held, grant_id, twin_id, asked_again, reason, created_at, expires_at, decided_at, claimed_at, ended_at, heard_at, waiting_until, waited, chase_at, replica, decided_by, revision FROM requests WHERE tenant_id = $1 AND revision > $2 ORDER BY revision
+`
+
+func (q *Queries) ListRevisedRequests(ctx context.Context, tenantID string, revision int64) ([]Request, error) {
+	rows, err := q.db.QueryContext(ctx, listRevisedRequests, tenantID, revision)
+	if err != nil {
+		return nil, err
+	}
+	defer rows.Close()
+	var items []Request
+	for rows.Next() {
+		var i Request
+		if err := rows.Scan(
+			&i.TenantID,
+			&i.ID,
+			&i.State,
+			&i.UserID,
+			&i.AgentID,
+			&i.ClientID,
+			&i.ClientName,
+			&i.SessionID,
+			&i.ServerID,
+			&i.ServerName,
+			&i.Tool,
+			&i.Risk,
+			&i.CallHash,
+			&i.Attempt,
+			&i.InputHash,
+			&i.InputSummary,
+			&i.InputSize,
+			&i.InputDigest,
+			&i.Guardrails,
+			&i.Verdict,
+			&i.Target,
+			&i.AdminFallback,
+			&i.Held,
+			&i.GrantID,
+			&i.TwinID,
+			&i.AskedAgain,
+			&i.Reason,
+			&i.CreatedAt,
+			&i.ExpiresAt,
+			&i.DecidedAt,
+			&i.ClaimedAt,
+			&i.EndedAt,
+			&i.HeardAt,
+			&i.WaitingUntil,
+			&i.Waited,
+			&i.ChaseAt,
+			&i.Replica,
+			&i.DecidedBy,
+			&i.Revision,
 		); err != nil {
 			return nil, err
 		}
@@ -658,7 +765,7 @@ func (q *Queries) ListRequestsToChase(ctx context.Context, chaseAt int64) ([]Req
 }
 
 const listUnheardTwins = `-- name: ListUnheardTwins :many
-SELECT tenant_id, id, state, user_id, agent_id, client_id, client_name, session_id, server_id, server_name, tool, risk, call_hash, attempt, input_hash, input_summary, input_size, input_digest, guardrails, verdict, target, admin_fallback, held, grant_id, twin_id, asked_again, reason, created_at, expires_at, decided_at, claimed_at, ended_at, heard_at, waiting_until, waited, chase_at, replica FROM requests WHERE tenant_id = $1 AND call_hash = $2 AND heard_at = 0 ORDER BY attempt
+SELECT tenant_id, id, state, user_id, agent_id, client_id, client_name, session_id, server_id, server_name, tool, risk, call_hash, attempt, input_hash, input_summary, input_size, input_digest, guardrails, verdict, target, admin_fallback, held, grant_id, twin_id, asked_again, reason, created_at, expires_at, decided_at, claimed_at, ended_at, heard_at, waiting_until, waited, chase_at, replica, decided_by, revision FROM requests WHERE tenant_id = $1 AND call_hash = $2 AND heard_at = 0 ORDER BY attempt
 `
 
 func (q *Queries) ListUnheardTwins(ctx context.Context, tenantID string, callHash string) ([]Request, error) {
@@ -708,6 +815,8 @@ func (q *Queries) ListUnheardTwins(ctx context.Context, tenantID string, callHas
 			&i.Waited,
 			&i.ChaseAt,
 			&i.Replica,
+			&i.DecidedBy,
+			&i.Revision,
 		); err != nil {
 			return nil, err
 		}
@@ -724,8 +833,9 @@ func (q *Queries) ListUnheardTwins(ctx context.Context, tenantID string, callHas
 
 const moveRequest = `-- name: MoveRequest :execrows
 UPDATE requests
-SET state = $3, grant_id = $4, reason = $5, expires_at = $6, decided_at = $7, claimed_at = $8, ended_at = $9, replica = $10
-WHERE tenant_id = $1 AND id = $2 AND state = $11
+SET state = $3, grant_id = $4, reason = $5, expires_at = $6, decided_at = $7, claimed_at = $8, ended_at = $9, replica = $10,
+    revision = (SELECT COALESCE(MAX(r.revision), 0) + 1 FROM requests AS r WHERE r.tenant_id = $1)
+WHERE requests.tenant_id = $1 AND requests.id = $2 AND requests.state = $11
 `
 
 type MoveRequestParams struct {
@@ -804,7 +914,9 @@ func (q *Queries) PutPayload(ctx context.Context, arg PutPayloadParams) error {
 }
 
 const setRequestChase = `-- name: SetRequestChase :exec
-UPDATE requests SET waited = $3, chase_at = $4 WHERE tenant_id = $1 AND id = $2
+UPDATE requests SET waited = $3, chase_at = $4,
+    revision = (SELECT COALESCE(MAX(r.revision), 0) + 1 FROM requests AS r WHERE r.tenant_id = $1)
+WHERE requests.tenant_id = $1 AND requests.id = $2
 `
 
 func (q *Queries) SetRequestChase(ctx context.Context, tenantID string, iD string, waited int64, chaseAt int64) error {
@@ -827,7 +939,9 @@ func (q *Queries) SetRequestHeard(ctx context.Context, tenantID string, iD strin
 }
 
 const setRequestWaiting = `-- name: SetRequestWaiting :exec
-UPDATE requests SET waiting_until = $3 WHERE tenant_id = $1 AND id = $2
+UPDATE requests SET waiting_until = $3,
+    revision = (SELECT COALESCE(MAX(r.revision), 0) + 1 FROM requests AS r WHERE r.tenant_id = $1)
+WHERE requests.tenant_id = $1 AND requests.id = $2
 `
 
 func (q *Queries) SetRequestWaiting(ctx context.Context, tenantID string, iD string, waitingUntil int64) error {

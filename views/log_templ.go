@@ -437,7 +437,7 @@ func chainStatus(chain report.Chain) templ.Component {
 				if templ_7745c5c3_Err != nil {
 					return templ_7745c5c3_Err
 				}
-				templ_7745c5c3_Err = templruntime.WriteString(templ_7745c5c3_Buffer, 24, ". Reload to check further, or run <code>countersign audit verify</code>.")
+				templ_7745c5c3_Err = templruntime.WriteString(templ_7745c5c3_Buffer, 24, ". The rest is being checked: reload to see how far that has come.")
 				if templ_7745c5c3_Err != nil {
 					return templ_7745c5c3_Err
 				}

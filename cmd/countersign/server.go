@@ -93,11 +93,14 @@ func (s *server) wire(ctx context.Context) (err error) {
 	clients := oauth.New(s.db, s.cache, s.admin, s.publicURL, s.log)
 	s.workers = append(s.workers, clients.Run)
 
+	reports := report.New(s.db, s.cache, s.approvals, s.pool, s.notary)
+	s.workers = append(s.workers, reports.Run)
+
 	front := web.New(web.Options{PublicURL: s.publicURL, MCP: s.gateway.Serve, OAuth: clients.Endpoints(), Ready: s.db.Ping, Log: s.log})
 	pages := &handlers.Handlers{
 		Identity:    s.identity,
 		Approvals:   s.approvals,
-		Report:      report.New(s.db, s.cache, s.approvals, s.pool, s.notary),
+		Report:      reports,
 		Insights:    s.insights,
 		Admin:       s.admin,
 		Courier:     notifier,

@@ -144,11 +144,12 @@ func (s *Service) attempt(ctx context.Context, actor access.Actor, p *Proposal, 
 		if err := draft.recordAgreement(tx); err != nil {
 			return err
 		}
+		if p.DryRun { // which need not read every open request, with all calls waiting behind it
+			result, err = s.save(ctx, tx, audit.ByActor("", draft.Actor), draft.Tenant)
+			return cmp.Or(err, errUndo)
+		}
 		if result, err = s.commit(ctx, tx, audit.ByActor("", draft.Actor), draft.Tenant); err != nil {
 			return err
-		}
-		if p.DryRun {
-			return errUndo
 		}
 		return draft.refer(result, tx.Now)
 	})
@@ -164,6 +165,27 @@ func (s *Service) attempt(ctx context.Context, actor access.Actor, p *Proposal, 
 // commit saves a draft, records each change as done by the author, and ends
 // the sessions, requests and grants that the new configuration no longer bears out.
 func (s *Service) commit(ctx context.Context, tx *store.Tx, author audit.Event, draft *config.Tenant) (*Result, error) {
+	result, err := s.save(ctx, tx, author, draft)
+	if err != nil || !slices.ContainsFunc(result.saved, bearsOnRequests) {
+		return result, err
+	}
+	return result, approval.Reconcile(ctx, s.db, tx, result.Snapshot)
+}
+
+// bearsOnRequests is false for the changes that can end no request or grant, such as those of a client that connects.
+func bearsOnRequests(change snapshot.Change) bool {
+	switch cmp.Or(change.Before, change.After).(type) {
+	case *config.Token, *config.Client, *config.Channel, *config.Referral:
+		return false
+	case *config.Agent:
+		return change.Before != nil
+	default:
+		return true
+	}
+}
+
+// save is commit, except that it leaves requests and grants alone.
+func (s *Service) save(ctx context.Context, tx *store.Tx, author audit.Event, draft *config.Tenant) (*Result, error) {
 	before, err := s.cache.In(ctx, tx, draft.ID)
 	if err != nil {
 		return nil, err
@@ -194,10 +216,7 @@ func (s *Service) commit(ctx context.Context, tx *store.Tx, author audit.Event, 
 	if len(saved) == 0 {
 		return result, nil
 	}
-	if err := connection.Reconcile(ctx, tx, author, before, after); err != nil {
-		return nil, err
-	}
-	return result, approval.Reconcile(ctx, s.db, tx, after)
+	return result, connection.Reconcile(ctx, tx, author, before, after)
 }
 
 // CreateToken gives an agent another bearer token, and returns it. It cannot be shown again.

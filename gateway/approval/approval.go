@@ -1,6 +1,6 @@
 // Package approval is the life of a request: from a held call, through its decision, to its one run.
 //
-// Everything about a request is in the database; memory only wakes the callers who wait.
+// Everything about a request is in the database; memory only wakes the callers who wait, and spares pages a reading.
 package approval
 
 import (
@@ -20,6 +20,7 @@ type Service struct {
 	identity *identity.Service
 	limits   config.Limits
 	log      *slog.Logger
+	dockets  sync.Map // tenant id → *docket
 
 	draining chan struct{}
 	// Drain answers all who wait, and starts no more runs. Those under way go on to their end.

@@ -129,6 +129,9 @@ func (c change) note(ctx context.Context, r *Request, d Decision) error {
 	if err != nil {
 		return err
 	}
+	if err := c.AddRequestDecider(ctx, r.TenantID, r.ID, d.UserID); err != nil {
+		return err
+	}
 	return c.InsertDecision(ctx, store.InsertDecisionParams{
 		TenantID: r.TenantID, RequestID: r.ID, UserID: d.UserID, Approved: d.Approved, Method: string(d.Method),
 		Validity: time.Duration(d.Validity).Milliseconds(), Limits: string(limits), CreatedAt: store.Millis(c.now),

@@ -119,6 +119,11 @@ func (s *Service) open(ctx context.Context, c change, o opening) (r *Request, jo
 			return nil, false, err
 		}
 	}
+	revision, err := c.LastRequestRevision(ctx, c.snap.ID)
+	if err != nil {
+		return nil, false, err
+	}
+	row.Revision = revision + 1
 	if err := c.InsertRequest(ctx, row); err != nil {
 		return nil, false, err
 	}

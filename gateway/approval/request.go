@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"strings"
 	"time"
 
 	"github.com/go-json-experiment/json"
@@ -58,6 +59,8 @@ type Request struct {
 	Verdict      policy.Verdict
 
 	InputHash, InputSummary string
+	// InputSize is that of the arguments, in bytes.
+	InputSize int64
 	// Guardrails names those that changed the arguments before anybody saw them.
 	Guardrails string
 	// Held is false if a grant approved it as it opened. GrantID is the grant that approved it, then or later.
@@ -77,6 +80,8 @@ type Request struct {
 	waited config.Duration
 	// replica is the process that last changed its state.
 	replica string
+	// decidedBy has the ids of those who had decided when it was read.
+	decidedBy []string
 }
 
 // FromRow reads a stored request.
@@ -85,13 +90,13 @@ func FromRow(row store.Request) (*Request, error) {
 		TenantID: row.TenantID, ID: row.ID, State: State(row.State), Reason: row.Reason,
 		UserID: row.UserID, AgentID: row.AgentID, ClientID: row.ClientID, ClientName: row.ClientName,
 		Server: row.ServerName, Tool: row.Tool, Risk: config.Risk(row.Risk),
-		InputHash: row.InputHash, InputSummary: row.InputSummary, Guardrails: row.Guardrails,
+		InputHash: row.InputHash, InputSummary: row.InputSummary, InputSize: row.InputSize, Guardrails: row.Guardrails,
 		Held: row.Held, GrantID: row.GrantID, TwinID: row.TwinID, AskedAgain: row.AskedAgain,
 		CreatedAt: store.Time(row.CreatedAt), ExpiresAt: store.Time(row.ExpiresAt), DecidedAt: store.Time(row.DecidedAt),
 		ClaimedAt: store.Time(row.ClaimedAt), EndedAt: store.Time(row.EndedAt),
 		HeardAt: store.Time(row.HeardAt), WaitingUntil: store.Time(row.WaitingUntil),
 		serverID: row.ServerID, sessionID: row.SessionID, callHash: row.CallHash, digest: row.InputDigest, target: row.Target,
-		waited: config.Duration(time.Duration(row.Waited) * time.Millisecond), replica: row.Replica,
+		waited: config.Duration(time.Duration(row.Waited) * time.Millisecond), replica: row.Replica, decidedBy: strings.Fields(row.DecidedBy),
 	}
 	if err := json.Unmarshal([]byte(row.Verdict), &r.Verdict); err != nil {
 		return nil, fmt.Errorf("reading the verdict of %s: %w", row.ID, err)

@@ -40,8 +40,12 @@ func (s *Service) Run(ctx context.Context) {
 
 // Sweep ends requests that are past their deadline or orphaned, chases those that nobody decides, and erases what has been kept long enough.
 func (s *Service) Sweep(ctx context.Context) error {
-	// This also notices what other processes have changed, and wakes the console.
-	if _, err := s.cache.All(ctx); err != nil {
+	// This also notices what other processes have changed, and wakes the console and those who wait.
+	tenants, err := s.cache.All(ctx)
+	for i := 0; i < len(tenants) && err == nil; i++ {
+		_, err = s.Open(ctx, tenants[i].ID)
+	}
+	if err != nil {
 		return err
 	}
 	if err := s.Recover(ctx); err != nil {

@@ -55,9 +55,9 @@ func (v *visit) follow(ctx context.Context) (answer Answer, err error) {
 	}
 	changed, stop := v.db.Watch(store.RequestTopic(id))
 	defer stop()
-	// A command in another process can revoke the request, and shows here only as a new configuration.
-	reconfigured, stopConfig := v.db.Watch(store.ConfigTopic)
-	defer stopConfig()
+	if err := v.track(ctx, tenantID); err != nil {
+		return Answer{}, err
+	}
 	patience := time.NewTimer(v.wait)
 	defer patience.Stop()
 
@@ -83,7 +83,6 @@ func (v *visit) follow(ctx context.Context) (answer Answer, err error) {
 		}
 		select {
 		case <-changed:
-		case <-reconfigured:
 		case <-patience.C:
 			waiting = false
 		case <-v.draining:

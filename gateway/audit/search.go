@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/go-json-experiment/json"
+	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/countersign-mcp/countersign/gateway/config"
 	"github.com/countersign-mcp/countersign/gateway/fault"
@@ -114,6 +115,10 @@ func Get(ctx context.Context, db *store.Store, tenantID string, seq int64) (Reco
 func Search(ctx context.Context, db *store.Store, tenantID string, filter Filter, order Order) iter.Seq2[Record, error] {
 	return func(yield func(Record, error) bool) {
 		s := search{db: db, tenantID: tenantID, filter: filter, terms: filter.terms(), order: order}
+		for _, term := range s.terms {
+			quoted, _ := jsontext.AppendQuote(nil, term.Value) // invalid UTF-8 is replaced, as it is in a record
+			s.quoted = append(s.quoted, string(quoted))
+		}
 		if err := s.run(ctx, func(r Record) bool { return yield(r, nil) }); err != nil {
 			yield(Record{}, err)
 		}
@@ -126,6 +131,8 @@ type search struct {
 	filter   Filter
 	terms    []store.Term
 	order    Order
+	// quoted are the terms as a record spells them. One that lacks any is not worth decoding.
+	quoted []string
 }
 
 func (s search) run(ctx context.Context, yield func(Record) bool) error {
@@ -155,6 +162,9 @@ func (s search) run(ctx context.Context, yield func(Record) bool) error {
 			slices.Reverse(rows)
 		}
 		for _, row := range rows {
+			if slices.ContainsFunc(s.quoted, func(term string) bool { return !strings.Contains(row.Record, term) }) {
+				continue
+			}
 			record, err := decode(row)
 			if err != nil || s.passes(&record.Event) && !yield(record) {
 				return err

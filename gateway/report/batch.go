@@ -70,7 +70,7 @@ func (s *Service) Batch(ctx context.Context, actor access.Actor, requestIDs []st
 			aside.Why = view.Obstacle.Message
 		case len(views) == approval.MaxBatch:
 			aside.Why = "One decision takes no more requests. This one stays in the inbox."
-		case !rd.afford(r.size):
+		case !rd.afford(r.InputSize):
 			aside.Why = "Its arguments are too large to read beside others. Open it to decide it."
 		default:
 			item, err := rd.batchItem(ctx, view)
@@ -86,12 +86,12 @@ func (s *Service) Batch(ctx context.Context, actor access.Actor, requestIDs []st
 	return batch, nil
 }
 
-func (rd *reading) selected(ctx context.Context, requestIDs []string) ([]stored, error) {
+func (rd *reading) selected(ctx context.Context, requestIDs []string) ([]*approval.Request, error) {
 	requestIDs = slices.Compact(slices.Sorted(slices.Values(requestIDs)))
 	if len(requestIDs) > maxSelected {
 		return nil, fault.New(fault.Invalid, "That is %d requests. Select at most %d to decide together.", len(requestIDs), approval.MaxBatch)
 	}
-	requests := make([]stored, len(requestIDs))
+	requests := make([]*approval.Request, len(requestIDs))
 	for i, id := range requestIDs {
 		var err error
 		if requests[i], err = rd.request(ctx, id); errors.Is(err, store.ErrNotFound) || err == nil && !requests[i].VisibleTo(rd.actor.User) {
@@ -100,7 +100,7 @@ func (rd *reading) selected(ctx context.Context, requestIDs []string) ([]stored,
 			return nil, err
 		}
 	}
-	slices.SortFunc(requests, func(a, b stored) int { return newestFirst(b, a) })
+	slices.SortFunc(requests, func(a, b *approval.Request) int { return approval.NewestFirst(b, a) })
 	return requests, nil
 }
 

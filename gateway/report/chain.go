@@ -21,11 +21,11 @@ type Chain struct {
 }
 
 const (
-	// A log up to this long is verified whole for every page. A longer one is verified
-	// from where the last page stopped, for a second at most, and afresh once a day.
-	shortLog     = 20_000
-	verifyBudget = time.Second
-	passLasts    = 24 * time.Hour
+	// A page verifies this many records at most: a short log whole, and a longer one from where the last check stopped. Run does the rest.
+	shortLog = 2048
+	// A longer log is verified afresh once its pass is this old for each record, or a day old.
+	passLastsPerRecord = 10 * time.Millisecond
+	passLasts          = 24 * time.Hour
 )
 
 // A pass is one walk along a tenant's chain.
@@ -37,9 +37,55 @@ type pass struct {
 	reached int64
 }
 
+func (p *pass) stale(now time.Time) bool {
+	return now.Sub(p.since) > min(passLasts, time.Duration(p.reached)*passLastsPerRecord)
+}
+
+func (s *Service) pass(tenantID string) *pass {
+	p, _ := s.passes.LoadOrStore(tenantID, &pass{})
+	return p.(*pass)
+}
+
+// Run verifies the logs that pages found too long to finish, until the context ends. A log that nobody looks at costs nothing.
+func (s *Service) Run(ctx context.Context) {
+	for {
+		select {
+		case <-ctx.Done():
+			return
+		case tenantID := <-s.lagging:
+			s.finishPass(ctx, tenantID)
+		}
+	}
+}
+
+// finishPass walks to the log's end, from its start if the pass is stale. Pages show the old pass until the new one is over.
+// It reports no failure: the next page goes on from where it stopped, and meets the same.
+func (s *Service) finishPass(ctx context.Context, tenantID string) {
+	p := s.pass(tenantID)
+	p.Lock()
+	from, since := p.head, p.since
+	if now := s.db.Now(); p.stale(now) {
+		from, since = audit.Head{}, now
+	}
+	p.Unlock()
+
+	end, _ := audit.Walk(ctx, s.db, tenantID, from, func(at audit.Head, _ string) error {
+		p.Lock()
+		defer p.Unlock()
+		if at.Seq > p.head.Seq {
+			p.head = at
+		}
+		return nil
+	})
+	p.Lock()
+	defer p.Unlock()
+	p.head, p.since, p.reached = end, since, max(p.reached, end.Seq)
+}
+
+var errEnough = errors.New("enough records for one page")
+
 func (s *Service) chain(ctx context.Context, tenantID string) (Chain, error) {
-	kept, _ := s.passes.LoadOrStore(tenantID, &pass{})
-	p := kept.(*pass)
+	p := s.pass(tenantID)
 	p.Lock()
 	defer p.Unlock()
 
@@ -48,17 +94,28 @@ func (s *Service) chain(ctx context.Context, tenantID string) (Chain, error) {
 	if err != nil {
 		return Chain{}, err
 	}
-	if now := s.db.Now(); length <= shortLog || now.Sub(p.since) > passLasts {
+	now := s.db.Now()
+	if length <= shortLog || p.since.IsZero() {
 		p.head, p.since = audit.Head{}, now
 	}
-	limited, cancel := context.WithTimeout(ctx, verifyBudget)
-	defer cancel()
-	p.head, err = audit.Verify(limited, s.db, tenantID, p.head)
+	last := p.head.Seq + shortLog
+	p.head, err = audit.Walk(ctx, s.db, tenantID, p.head, func(at audit.Head, _ string) error {
+		if at.Seq == last {
+			return errEnough
+		}
+		return nil
+	})
+	if errors.Is(err, errEnough) || p.stale(now) {
+		select {
+		case s.lagging <- tenantID:
+		default: // a later page asks again
+		}
+	}
 
 	chain := Chain{Verified: p.head.Seq, Length: max(length, p.head.Seq), Since: p.since, Signed: signed}
 	switch {
 	case errors.As(err, &chain.Broken):
-	case err != nil && limited.Err() == nil:
+	case err != nil && !errors.Is(err, errEnough):
 		return chain, err
 	case errors.As(unconfirmed, &chain.Broken):
 	case unconfirmed != nil:

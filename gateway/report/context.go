@@ -60,13 +60,12 @@ func (s *Service) Context(ctx context.Context, actor access.Actor, requestID str
 }
 
 func (rd *reading) calls(ctx context.Context, self *approval.Request) ([]Call, error) {
-	records, err := rd.records(ctx, rd.snap.ID, audit.Filter{AgentID: self.AgentID, UserID: self.UserID}, audit.NewestFirst, recentScan)
-	if err != nil {
-		return nil, err
-	}
 	var calls []Call
-	seen := map[string]bool{self.ID: true}
-	for _, e := range records {
+	seen, read := map[string]bool{self.ID: true}, 0
+	for e, err := range audit.Search(ctx, rd.db, rd.snap.ID, audit.Filter{AgentID: self.AgentID, UserID: self.UserID}, audit.NewestFirst) {
+		if read++; err != nil || read > recentScan {
+			return calls, err
+		}
 		if seen[e.ConfirmationID] || !slices.Contains([]string{audit.ToolExecuted, audit.ToolHeld, audit.ToolRefused}, e.Event.Event) {
 			continue
 		}
@@ -77,7 +76,7 @@ func (rd *reading) calls(ctx context.Context, self *approval.Request) ([]Call, e
 			if err != nil {
 				return nil, err
 			}
-			if call.Result = string(rd.state(r.Request)); r.VisibleTo(rd.actor.User) {
+			if call.Result = string(rd.state(r)); r.VisibleTo(rd.actor.User) {
 				call.RequestID = r.ID
 			}
 		}

@@ -1,9 +1,9 @@
 package report
 
 import (
-	"cmp"
 	"context"
 	"errors"
+	"maps"
 	"math"
 	"slices"
 	"strings"
@@ -89,7 +89,7 @@ func (s *Service) Inbox(ctx context.Context, actor access.Actor, query InboxQuer
 	if err != nil {
 		return Inbox{}, err
 	}
-	requests := slices.DeleteFunc(open[inbox.Tab], func(r stored) bool { return newestFirst(after, r) >= 0 })
+	requests := slices.DeleteFunc(open[inbox.Tab], func(r *approval.Request) bool { return approval.NewestFirst(after, r) >= 0 })
 	if inbox.Tab == Mine || inbox.Tab == History {
 		if requests, inbox.Older, err = rd.history(ctx, inbox.Tab, after, query); err != nil {
 			return Inbox{}, err
@@ -105,58 +105,36 @@ func (s *Service) Waiting(ctx context.Context, actor access.Actor) (int, error) 
 	if err != nil {
 		return 0, err
 	}
-	open, err := rd.openRequests(ctx)
-	return len(open[Waiting]), err
+	open, err := s.approvals.Open(ctx, rd.snap.ID)
+	waiting := 0
+	for _, r := range open {
+		if !r.Due(rd.now) && r.Awaits(actor.User) {
+			waiting++
+		}
+	}
+	return waiting, err
 }
 
-// openRequests sorts the open requests that the person may know of into Waiting and InProgress.
-func (rd *reading) openRequests(ctx context.Context) (map[Tab][]stored, error) {
-	rows, err := rd.db.Read.ListOpenRequests(ctx, rd.snap.ID)
-	if err != nil {
-		return nil, err
-	}
-	open := map[Tab][]stored{}
-	for _, row := range rows {
-		r, err := fromRow(row)
-		if err != nil {
-			return nil, err
+// openRequests sorts the open requests that the person may know of into Waiting and InProgress, newest first.
+func (rd *reading) openRequests(ctx context.Context) (map[Tab][]*approval.Request, error) {
+	all, err := rd.approvals.Open(ctx, rd.snap.ID)
+	var waiting, others []*approval.Request
+	for _, r := range all {
+		switch {
+		case rd.state(r).Ended():
+		case r.Awaits(rd.actor.User):
+			waiting = append(waiting, r)
+		case r.VisibleTo(rd.actor.User):
+			others = append(others, r)
 		}
-		if !r.VisibleTo(rd.actor.User) || rd.state(r.Request).Ended() {
-			continue
-		}
-		tab := InProgress
-		if waits, err := rd.waitsForActor(ctx, r.Request); err != nil {
-			return nil, err
-		} else if waits {
-			tab = Waiting
-		}
-		open[tab] = append(open[tab], r)
 	}
-	for _, list := range open {
-		slices.SortFunc(list, newestFirst)
-	}
-	return open, nil
-}
-
-func (rd *reading) waitsForActor(ctx context.Context, r *approval.Request) (bool, error) {
-	if r.State != approval.Pending || len(r.Quorum().Methods(rd.actor.User)) == 0 {
-		return false, nil
-	}
-	if demands := r.Verdict.Demands; len(demands) == 1 && demands[0].People() == 1 {
-		return true, nil // one approval would have ended the wait, so there is none to look up
-	}
-	view, err := rd.approvals.View(ctx, rd.actor, r.ID)
-	return view.Obstacle == nil, err
-}
-
-func newestFirst(a, b stored) int {
-	return cmp.Or(b.CreatedAt.Compare(a.CreatedAt), strings.Compare(b.ID, a.ID))
+	return map[Tab][]*approval.Request{Waiting: waiting, InProgress: others}, err
 }
 
 // cursor returns the request that a page starts after.
-func (rd *reading) cursor(ctx context.Context, requestID string) (stored, error) {
+func (rd *reading) cursor(ctx context.Context, requestID string) (*approval.Request, error) {
 	if requestID == "" {
-		return stored{Request: &approval.Request{CreatedAt: store.Time(math.MaxInt64 / 2)}}, nil
+		return &approval.Request{CreatedAt: store.Time(math.MaxInt64 / 2)}, nil
 	}
 	r, err := rd.request(ctx, requestID)
 	if errors.Is(err, store.ErrNotFound) {
@@ -167,7 +145,7 @@ func (rd *reading) cursor(ctx context.Context, requestID string) (stored, error)
 
 // history reads back from a request until it has more than a page or, under a filter, as far as a page may look.
 // If it stops short of the oldest request, it says where.
-func (rd *reading) history(ctx context.Context, tab Tab, after stored, query InboxQuery) (requests []stored, stopped string, err error) {
+func (rd *reading) history(ctx context.Context, tab Tab, after *approval.Request, query InboxQuery) (requests []*approval.Request, stopped string, err error) {
 	filtered := query.Search+query.Risk+query.Server+query.Agent != ""
 	for scanned := 0; scanned < inboxScan && (filtered || len(requests) <= inboxPageSize); {
 		var rows []store.Request
@@ -180,7 +158,7 @@ func (rd *reading) history(ctx context.Context, tab Tab, after stored, query Inb
 			return requests, "", err
 		}
 		for _, row := range rows {
-			if after, err = fromRow(row); err != nil {
+			if after, err = approval.FromRow(row); err != nil {
 				return nil, "", err
 			}
 			if after.VisibleTo(rd.actor.User) {
@@ -193,14 +171,14 @@ func (rd *reading) history(ctx context.Context, tab Tab, after stored, query Inb
 }
 
 // fill puts a page of the requests that match into the inbox.
-func (rd *reading) fill(ctx context.Context, inbox *Inbox, requests []stored, query InboxQuery) error {
+func (rd *reading) fill(ctx context.Context, inbox *Inbox, requests []*approval.Request, query InboxQuery) error {
 	groups, shown := map[[3]string]int{}, 0
 	for i, r := range requests {
 		if shown == inboxPageSize {
 			inbox.Older = requests[i-1].ID
 			break
 		}
-		if !query.selects(rd.row(r.Request)) {
+		if !query.selects(rd.row(r)) {
 			continue
 		}
 		row, err := rd.summarized(ctx, r)
@@ -218,12 +196,11 @@ func (rd *reading) fill(ctx context.Context, inbox *Inbox, requests []stored, qu
 			groups[siblings], inbox.Groups = len(inbox.Groups), append(inbox.Groups, []Row{row})
 		}
 	}
+	servers, agents := map[string]bool{}, map[string]bool{}
 	for _, r := range requests {
-		inbox.Servers, inbox.Agents = append(inbox.Servers, r.Server), append(inbox.Agents, agentName(rd.snap.Agent(r.AgentID)))
+		servers[r.Server], agents[agentName(rd.snap.Agent(r.AgentID))] = true, true
 	}
-	slices.Sort(inbox.Servers)
-	slices.Sort(inbox.Agents)
-	inbox.Servers, inbox.Agents = slices.Compact(inbox.Servers), slices.Compact(inbox.Agents)
+	inbox.Servers, inbox.Agents = slices.Sorted(maps.Keys(servers)), slices.Sorted(maps.Keys(agents))
 	return nil
 }
 

@@ -24,11 +24,13 @@ type Service struct {
 	pool      *upstream.Pool
 	notary    *proof.Notary
 	passes    sync.Map // tenant id → *pass
+	// lagging names the tenants whose logs Run is to verify.
+	lagging chan string
 }
 
 // New returns the service. The pool is asked for the health of servers.
 func New(db *store.Store, cache *snapshot.Cache, approvals *approval.Service, pool *upstream.Pool, notary *proof.Notary) *Service {
-	return &Service{db: db, cache: cache, approvals: approvals, pool: pool, notary: notary}
+	return &Service{db: db, cache: cache, approvals: approvals, pool: pool, notary: notary, lagging: make(chan string, 16)}
 }
 
 // Now reads the product's clock, which pages give their times against.

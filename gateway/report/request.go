@@ -122,11 +122,11 @@ func (rd *reading) relate(ctx context.Context, r *Request, self *approval.Reques
 	}
 	open, err := rd.openRequests(ctx)
 	for _, other := range slices.Concat(open[Waiting], open[InProgress]) {
-		if other.ID != self.ID && other.State == approval.Pending && similar(other.Request, self) && other.Verdict.Within(self.Verdict) {
+		if other.ID != self.ID && other.State == approval.Pending && similar(other, self) && other.Verdict.Within(self.Verdict) {
 			r.Siblings++
 		}
 	}
-	if i := slices.IndexFunc(open[Waiting], func(other stored) bool { return other.ID != self.ID }); i >= 0 {
+	if i := slices.IndexFunc(open[Waiting], func(other *approval.Request) bool { return other.ID != self.ID }); i >= 0 {
 		r.Next = open[Waiting][i].ID
 	}
 	return err
@@ -141,15 +141,15 @@ func (rd *reading) twin(ctx context.Context, r *approval.Request) (*Row, error) 
 	if err != nil {
 		return nil, err
 	}
-	return new(rd.row(twin.Request)), nil
+	return new(rd.row(twin)), nil
 }
 
-func (rd *reading) request(ctx context.Context, id string) (stored, error) {
+func (rd *reading) request(ctx context.Context, id string) (*approval.Request, error) {
 	row, err := rd.db.Read.GetRequest(ctx, rd.snap.ID, id)
 	if err != nil {
-		return stored{}, err
+		return nil, err
 	}
-	return fromRow(row)
+	return approval.FromRow(row)
 }
 
 func similar(a, b *approval.Request) bool {

@@ -8,7 +8,6 @@ import (
 	"github.com/countersign-mcp/countersign/gateway/approval"
 	"github.com/countersign-mcp/countersign/gateway/config"
 	"github.com/countersign-mcp/countersign/gateway/report/legible"
-	"github.com/countersign-mcp/countersign/store"
 )
 
 // A Row is a request at a glance.
@@ -34,17 +33,6 @@ const (
 	summaryLimit  = 1 << 20
 	summaryBudget = 8 << 20
 )
-
-// A stored request is one with the size of its arguments.
-type stored struct {
-	*approval.Request
-	size int64
-}
-
-func fromRow(row store.Request) (stored, error) {
-	r, err := approval.FromRow(row)
-	return stored{r, row.InputSize}, err
-}
 
 // state does not wait for the sweep to say that a request has expired.
 func (rd *reading) state(r *approval.Request) approval.State {
@@ -74,16 +62,16 @@ func (rd *reading) afford(size int64) bool {
 }
 
 // summarized is row with the arguments' summary, for a person who may see them.
-func (rd *reading) summarized(ctx context.Context, r stored) (Row, error) {
-	row := rd.row(r.Request)
+func (rd *reading) summarized(ctx context.Context, r *approval.Request) (Row, error) {
+	row := rd.row(r)
 	if !r.Concerns(rd.actor.User) {
 		return row, nil
 	}
-	row.Size = r.size
-	if row.TooLarge = !rd.afford(r.size); row.TooLarge {
+	row.Size = r.InputSize
+	if row.TooLarge = !rd.afford(r.InputSize); row.TooLarge {
 		return row, nil
 	}
-	arguments, err := rd.approvals.Arguments(ctx, rd.actor, r.Request)
+	arguments, err := rd.approvals.Arguments(ctx, rd.actor, r)
 	if arguments == nil {
 		return row, err
 	}

@@ -109,6 +109,10 @@ CREATE TABLE requests (
     chase_at       BIGINT  NOT NULL,
     -- The process that last changed its state: for a running request, the one that runs it.
     replica        TEXT    NOT NULL,
+    -- The ids of those who have a row in decisions, each after a space.
+    decided_by     TEXT    NOT NULL,
+    -- Rises across the tenant with every change to an open request. Commits take turns, so a reader misses none.
+    revision       BIGINT  NOT NULL,
     PRIMARY KEY (tenant_id, id),
     UNIQUE (tenant_id, call_hash, attempt)
 );
@@ -120,6 +124,7 @@ CREATE INDEX requests_running ON requests (state, replica) WHERE state = 'runnin
 CREATE INDEX requests_unheard ON requests (tenant_id, call_hash, heard_at, attempt) WHERE heard_at = 0;
 CREATE INDEX requests_reviewed ON requests (tenant_id, call_hash, claimed_at, attempt, state)
     WHERE (state = 'unknown' OR (grant_id = '' AND claimed_at > 0));
+CREATE INDEX requests_by_revision ON requests (tenant_id, revision);
 CREATE INDEX requests_by_time ON requests (tenant_id, created_at);
 CREATE INDEX requests_by_agent ON requests (tenant_id, agent_id, created_at);
 CREATE INDEX requests_by_user ON requests (tenant_id, user_id, created_at);

@@ -3,10 +3,10 @@ INSERT INTO requests (
     tenant_id, id, state, user_id, agent_id, client_id, client_name, session_id, server_id, server_name, tool, risk,
     call_hash, attempt, input_hash, input_summary, input_size, input_digest, guardrails, verdict, target, admin_fallback, held,
     grant_id, twin_id, asked_again, reason, created_at, expires_at, decided_at, claimed_at, ended_at, heard_at, waiting_until,
-    waited, chase_at, replica
+    waited, chase_at, replica, decided_by, revision
 ) VALUES (
     $1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14, $15, $16, $17, $18, $19, $20, $21, $22,
-    $23, $24, $25, $26, $27, $28, $29, $30, $31, $32, $33, $34, $35, $36, $37
+    $23, $24, $25, $26, $27, $28, $29, $30, $31, $32, $33, $34, $35, $36, $37, $38, $39
 );
 
 -- name: GetRequest :one
@@ -14,11 +14,14 @@ SELECT * FROM requests WHERE tenant_id = $1 AND id = $2;
 
 -- name: MoveRequest :execrows
 UPDATE requests
-SET state = $3, grant_id = $4, reason = $5, expires_at = $6, decided_at = $7, claimed_at = $8, ended_at = $9, replica = $10
-WHERE tenant_id = $1 AND id = $2 AND state = sqlc.arg(from_state);
+SET state = $3, grant_id = $4, reason = $5, expires_at = $6, decided_at = $7, claimed_at = $8, ended_at = $9, replica = $10,
+    revision = (SELECT COALESCE(MAX(r.revision), 0) + 1 FROM requests AS r WHERE r.tenant_id = $1)
+WHERE requests.tenant_id = $1 AND requests.id = $2 AND requests.state = sqlc.arg(from_state);
 
 -- name: SetRequestWaiting :exec
-UPDATE requests SET waiting_until = $3 WHERE tenant_id = $1 AND id = $2;
+UPDATE requests SET waiting_until = $3,
+    revision = (SELECT COALESCE(MAX(r.revision), 0) + 1 FROM requests AS r WHERE r.tenant_id = $1)
+WHERE requests.tenant_id = $1 AND requests.id = $2;
 
 -- name: SetRequestHeard :exec
 UPDATE requests SET heard_at = $3, waiting_until = 0 WHERE tenant_id = $1 AND id = $2;
@@ -42,6 +45,12 @@ WHERE tenant_id = $1 AND agent_id = $2 AND ended_at = 0 AND state = 'pending';
 -- name: ListOpenRequests :many
 SELECT * FROM requests WHERE tenant_id = $1 AND ended_at = 0;
 
+-- name: LastRequestRevision :one
+SELECT CAST(COALESCE(MAX(revision), 0) AS BIGINT) FROM requests WHERE tenant_id = $1;
+
+-- name: ListRevisedRequests :many
+SELECT * FROM requests WHERE tenant_id = $1 AND revision > $2 ORDER BY revision;
+
 -- name: ListOpenSiblings :many
 SELECT * FROM requests WHERE tenant_id = $1 AND agent_id = $2 AND server_id = $3 AND tool = $4 AND ended_at = 0;
 
@@ -55,7 +64,9 @@ SELECT * FROM requests WHERE ended_at = 0 AND expires_at <= $1 LIMIT 200;
 SELECT * FROM requests WHERE chase_at > 0 AND state = 'pending' AND chase_at <= $1 LIMIT 200;
 
 -- name: SetRequestChase :exec
-UPDATE requests SET waited = $3, chase_at = $4 WHERE tenant_id = $1 AND id = $2;
+UPDATE requests SET waited = $3, chase_at = $4,
+    revision = (SELECT COALESCE(MAX(r.revision), 0) + 1 FROM requests AS r WHERE r.tenant_id = $1)
+WHERE requests.tenant_id = $1 AND requests.id = $2;
 
 -- name: ListOrphanedRequests :many
 SELECT * FROM requests WHERE state = 'running' AND replica <> $1 AND replica NOT IN (SELECT id FROM replicas);
@@ -81,6 +92,11 @@ INSERT INTO decisions (tenant_id, request_id, user_id, approved, method, validit
 VALUES ($1, $2, $3, $4, $5, $6, $7, $8)
 ON CONFLICT (tenant_id, request_id, user_id, approved) DO UPDATE
 SET method = excluded.method, validity = excluded.validity, limits = excluded.limits, created_at = excluded.created_at;
+
+-- name: AddRequestDecider :exec
+UPDATE requests SET decided_by = decided_by || ' ' || CAST(sqlc.arg(user_id) AS TEXT),
+    revision = (SELECT COALESCE(MAX(r.revision), 0) + 1 FROM requests AS r WHERE r.tenant_id = $1)
+WHERE requests.tenant_id = $1 AND requests.id = $2;
 
 -- name: ListDecisions :many
 SELECT * FROM decisions WHERE tenant_id = $1 AND request_id = $2 ORDER BY created_at;

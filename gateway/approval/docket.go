@@ -1,0 +1,100 @@
+package approval
+
+import (
+	"cmp"
+	"context"
+	"slices"
+	"strings"
+	"sync"
+	"sync/atomic"
+
+	"github.com/countersign-mcp/countersign/gateway/config"
+	"github.com/countersign-mcp/countersign/store"
+)
+
+// A docket is a copy of one tenant's open requests. Every change to a request gives it the tenant's
+// next revision, so one query brings the copy up to date, whichever process made the change.
+type docket struct {
+	mu       sync.Mutex
+	loaded   atomic.Bool
+	revision int64
+	// requests is replaced and never changed, so readers need no lock.
+	requests []*Request
+}
+
+func (s *Service) docket(tenantID string) *docket {
+	d, _ := s.dockets.LoadOrStore(tenantID, &docket{})
+	return d.(*docket)
+}
+
+// Open returns a tenant's open requests as last committed, newest first. They are shared, and must not be changed.
+// It is for showing them: whatever acts on a request reads it again in its transaction.
+func (s *Service) Open(ctx context.Context, tenantID string) ([]*Request, error) {
+	d := s.docket(tenantID)
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	if !d.loaded.Load() {
+		if err := d.load(ctx, s.db.Read, tenantID); err != nil {
+			return nil, err
+		}
+	}
+	rows, err := s.db.Read.ListRevisedRequests(ctx, tenantID, d.revision)
+	revised, err := fromRows(rows, err)
+	if err != nil || len(rows) == 0 {
+		return d.requests, err
+	}
+	d.revision, d.requests = rows[len(rows)-1].Revision, merge(d.requests, revised)
+	for _, r := range revised {
+		if r.State.Ended() && r.replica != s.db.Replica {
+			s.db.Signal(store.RequestTopic(r.ID)) // a command in another process cannot wake those who wait
+		}
+	}
+	return d.requests, nil
+}
+
+// track makes sure that the sweep will notice any later change to a tenant's requests.
+func (s *Service) track(ctx context.Context, tenantID string) (err error) {
+	if !s.docket(tenantID).loaded.Load() {
+		_, err = s.Open(ctx, tenantID)
+	}
+	return err
+}
+
+// load reads the revision first, so what changes between the two queries is read again.
+func (d *docket) load(ctx context.Context, db *store.Queries, tenantID string) (err error) {
+	if d.revision, err = db.LastRequestRevision(ctx, tenantID); err != nil {
+		return err
+	}
+	open, err := fromRows(db.ListOpenRequests(ctx, tenantID))
+	if err == nil {
+		d.requests = merge(nil, open)
+		d.loaded.Store(true)
+	}
+	return err
+}
+
+// merge returns a sorted list with the revised requests put in or, if they have ended, taken out.
+func merge(open, revised []*Request) []*Request {
+	slices.SortFunc(revised, NewestFirst)
+	merged := make([]*Request, 0, len(open)+len(revised))
+	for _, r := range revised {
+		at, found := slices.BinarySearchFunc(open, r, NewestFirst)
+		if merged, open = append(merged, open[:at]...), open[at:]; found {
+			open = open[1:]
+		}
+		if !r.State.Ended() {
+			merged = append(merged, r)
+		}
+	}
+	return append(merged, open...)
+}
+
+// NewestFirst is the order of every list of requests.
+func NewestFirst(a, b *Request) int {
+	return cmp.Or(b.CreatedAt.Compare(a.CreatedAt), strings.Compare(b.ID, a.ID))
+}
+
+// Awaits reports whether a request is pending, and would take this person's approval.
+func (r *Request) Awaits(user *config.User) bool {
+	return r.State == Pending && !slices.Contains(r.decidedBy, user.ID) && len(r.Quorum().Methods(user)) > 0
+}
