@@ -9,22 +9,127 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"strconv"
 	"strings"
+	"time"
 
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
+
+	"github.com/countersign-mcp/countersign/gateway/access"
+	"github.com/countersign-mcp/countersign/gateway/admin"
+	"github.com/countersign-mcp/countersign/gateway/config"
+	"github.com/countersign-mcp/countersign/gateway/snapshot"
+	"github.com/countersign-mcp/countersign/store"
 )
 
-const policies = 100
-
-// An installation is the binary under test and a folder for its files.
-type installation struct{ binary, dir string }
-
-func (in installation) command(ctx context.Context, args ...string) *exec.Cmd {
-	return exec.CommandContext(ctx, in.binary, append(args, "--data", filepath.Join(in.dir, "data"))...) //nolint:gosec // the binary to measure
+// A shape is what an installation is configured with.
+type shape struct {
+	policies, tools int
+	// requests is how many held calls it has agents for.
+	requests int
+	// wait is how long a held call waits for its decision.
+	wait time.Duration
 }
 
-func (in installation) run(ctx context.Context, args ...string) (string, error) {
+var usual = shape{policies: 100, tools: 100}
+
+// holding returns the usual shape, with room for some held calls.
+func holding(requests int, wait time.Duration) shape {
+	return shape{policies: usual.policies, tools: usual.tools, requests: requests, wait: wait}
+}
+
+// requestsPerAgent is the default limit of pending requests.
+const requestsPerAgent = 100
+
+func (s shape) agents() int { return max(1, (s.requests+requestsPerAgent-1)/requestsPerAgent) }
+
+const (
+	approver = "ops@example.com"
+	// An approval of heldTool takes one click, since a one-time code can be used only twice a minute.
+	heldTool = "tool_0001_write"
+)
+
+// An installation is the binary under test, a folder for its files, and a stub behind it.
+type installation struct {
+	binary, dir string
+	stub        *process
+	// tokens has one for each agent.
+	tokens []string
+	// gateway is set by serve.
+	gateway *process
+}
+
+// install configures a folder. The caller stops the installation.
+func (b *bench) install(ctx context.Context, dir string, s shape) (in *installation, err error) {
+	if !filepath.IsAbs(dir) {
+		dir = filepath.Join(b.scratch, dir)
+	}
+	in = &installation{binary: b.binary, dir: dir}
+	if err := os.MkdirAll(dir, 0o700); err != nil {
+		return nil, err
+	}
+	if in.stub, err = startPeer(ctx, stubRole, strconv.Itoa(s.tools)); err != nil {
+		return nil, err
+	}
+	if err := in.configure(ctx, s); err != nil {
+		in.stop()
+		return nil, err
+	}
+	return in, nil
+}
+
+// launch installs and serves.
+func (b *bench) launch(ctx context.Context, dir string, s shape) (*installation, error) {
+	in, err := b.install(ctx, dir, s)
+	if err != nil {
+		return nil, err
+	}
+	if err := in.serve(ctx); err != nil {
+		in.stop()
+		return nil, err
+	}
+	return in, nil
+}
+
+func (in *installation) serve(ctx context.Context) (err error) {
+	in.gateway, err = start(in.command(ctx, "serve", "--listen", "127.0.0.1:0"))
+	return err
+}
+
+func (in *installation) stop() {
+	if in.gateway != nil {
+		in.gateway.stop()
+	}
+	in.stub.stop()
+}
+
+// caller returns one of the agents, about to call a tool.
+func (in *installation) caller(agent int, tool string) *target {
+	return newTarget("countersign", in.gateway.url+"/mcp/stub", in.tokens[agent], tool)
+}
+
+func (in *installation) data() string { return filepath.Join(in.dir, "data") }
+
+// open runs a job on the database itself.
+func (in *installation) open(ctx context.Context, clock func() time.Time, job func(*store.Store, *snapshot.Cache, *snapshot.Snapshot) error) error {
+	db, err := store.Open(ctx, store.Place{Dir: in.data()}, clock)
+	if err != nil {
+		return err
+	}
+	cache := snapshot.NewCache(db)
+	tenant, err := cache.Named(ctx, config.DefaultTenant)
+	if err == nil {
+		err = job(db, cache, tenant)
+	}
+	return errors.Join(err, db.Close())
+}
+
+func (in *installation) command(ctx context.Context, args ...string) *exec.Cmd {
+	return exec.CommandContext(ctx, in.binary, append(args, "--data", in.data())...) //nolint:gosec // the binary to measure
+}
+
+func (in *installation) run(ctx context.Context, args ...string) (string, error) {
 	output, err := in.command(ctx, args...).Output()
 	if exit, ok := errors.AsType[*exec.ExitError](err); ok {
 		return "", fmt.Errorf("countersign %s: %w\n%s%s", args[0], err, output, exit.Stderr)
@@ -32,22 +137,20 @@ func (in installation) run(ctx context.Context, args ...string) (string, error) 
 	return string(bytes.TrimSpace(output)), err
 }
 
-// configure sets up the stub, an agent and the policies, and returns the agent's token.
-// Only the agent's rate limit differs from the defaults.
-func (in installation) configure(ctx context.Context, stubURL string) (string, error) {
+// configure sets up the stub, the agents with their tokens, and the policies. Only the agents' rate limit is lifted.
+func (in *installation) configure(ctx context.Context, s shape) error {
 	var yaml strings.Builder
 	fmt.Fprintf(&yaml, `
 users:
-  - {email: ops@example.com, role: admin}
+  - {email: %s, role: admin}
   - {email: support@example.com, role: employee, scopes: ["stub:*"]}
-agents:
-  - {name: bench, user: support@example.com, scopes: ["stub:*"], rate_limit: 0}
 servers:
-  - {name: stub, url: %q}
+  - {name: stub, url: %q, tools: {%[3]s: {risk: low}}}
 policies:
   - {name: echo, server: stub, tools: [echo], confirmation: no_confirmation_required}
-`, stubURL)
-	for i := 1; i < policies; i++ {
+  - {name: held, server: stub, tools: [%[3]s], confirmation: confirmation_required, approvers: [%[1]s], decide_within: 1h}
+`, approver, in.stub.url, heldTool)
+	for i := 2; i < s.policies; i++ {
 		selector := []string{
 			fmt.Sprintf(`server: stub, tools: [%s]`, otherTool(i)),
 			fmt.Sprintf(`tools: ["%s*"]`, strings.TrimSuffix(otherTool(i), "write")),
@@ -55,18 +158,29 @@ policies:
 		}[i%3]
 		fmt.Fprintf(&yaml, "  - {name: policy %d, %s, confirmation: step_up_auth_required}\n", i, selector)
 	}
+	yaml.WriteString("agents:\n")
+	for i := range s.agents() {
+		fmt.Fprintf(&yaml, `  - {name: agent-%d, user: support@example.com, scopes: ["stub:*"], rate_limit: 0, wait: {first: %s}}`+"\n", i, config.Duration(s.wait))
+	}
 	file := filepath.Join(in.dir, "countersign.yaml")
 	if err := os.WriteFile(file, []byte(yaml.String()), 0o600); err != nil {
-		return "", err
+		return err
 	}
 	if _, err := in.run(ctx, "apply", file); err != nil {
-		return "", err
+		return err
 	}
-	return in.run(ctx, "token", "create", "bench")
+	// A command for each token would take longer than the measures.
+	return in.open(ctx, time.Now, func(db *store.Store, cache *snapshot.Cache, tenant *snapshot.Snapshot) (err error) {
+		in.tokens = make([]string, s.agents())
+		for i := 0; i < len(in.tokens) && err == nil; i++ {
+			in.tokens[i], err = admin.New(db, cache, nil).CreateToken(ctx, access.Command(tenant.ID, "bench"), fmt.Sprint("agent-", i))
+		}
+		return err
+	})
 }
 
 // checkLog checks that the log verifies, and holds both records of each call.
-func (in installation) checkLog(ctx context.Context, calls int64) error {
+func (in *installation) checkLog(ctx context.Context, calls int64) error {
 	if _, err := in.run(ctx, "audit", "verify"); err != nil {
 		return err
 	}

@@ -3,10 +3,12 @@ package main
 import (
 	"bytes"
 	"context"
+	"errors"
 	"fmt"
 	"io"
 	"net/http"
 	"slices"
+	"strings"
 	"sync/atomic"
 	"time"
 
@@ -14,30 +16,61 @@ import (
 	"golang.org/x/sync/errgroup"
 )
 
-const callFormat = `{"jsonrpc":"2.0","id":%d,"method":"tools/call","params":{"name":"echo","arguments":{"text":%q},"_meta":{` +
-	`"io.modelcontextprotocol/protocolVersion":"2026-07-28","io.modelcontextprotocol/clientCapabilities":{},` +
-	`"io.modelcontextprotocol/clientInfo":{"name":"bench","version":"1"}}}}`
-
-// A target is one side of the comparison. Both sides get the same requests.
+// A target is somewhere to send calls of one tool.
 type target struct {
-	url    string
+	name, url, tool string
+	// meta ends the params of each call.
+	meta   string
 	header http.Header
 	client *http.Client
 	// calls counts the calls made, and so gives each its id.
 	calls atomic.Int64
 }
 
-func newTarget(url, token string, connections int) *target {
-	return &target{
-		url: url + "/mcp/stub",
+// sessionVersion is spoken to a gateway that does not take 2026-07-28.
+const sessionVersion = "2025-11-25"
+
+var transport = &http.Transport{MaxIdleConnsPerHost: 1024, DisableCompression: true}
+
+func newTarget(name, url, token, tool string) *target {
+	t := &target{
+		name: name, url: url, tool: tool, client: &http.Client{Transport: transport},
+		meta: `,"_meta":{"io.modelcontextprotocol/protocolVersion":"2026-07-28","io.modelcontextprotocol/clientCapabilities":{},` +
+			`"io.modelcontextprotocol/clientInfo":{"name":"bench","version":"1"}}`,
 		header: http.Header{
-			"Authorization": {"Bearer " + token}, "Content-Type": {"application/json"}, "Accept": {"application/json, text/event-stream"},
-			"Mcp-Protocol-Version": {"2026-07-28"}, "Mcp-Method": {"tools/call"}, "Mcp-Name": {"echo"},
+			"Content-Type": {"application/json"}, "Accept": {"application/json, text/event-stream"},
+			"Mcp-Protocol-Version": {"2026-07-28"}, "Mcp-Method": {"tools/call"}, "Mcp-Name": {tool},
 		},
-		client: &http.Client{Transport: &http.Transport{
-			MaxIdleConnsPerHost: connections, DisableCompression: true, ResponseHeaderTimeout: time.Minute,
-		}},
 	}
+	if token != "" {
+		t.header.Set("Authorization", "Bearer "+token)
+	}
+	return t
+}
+
+// negotiate falls back on the older handshake if a call fails without it.
+func (t *target) negotiate(ctx context.Context) error {
+	stateless := t.call(ctx)
+	if stateless == nil {
+		return nil
+	}
+	t.meta = ""
+	for _, name := range []string{"Mcp-Protocol-Version", "Mcp-Method", "Mcp-Name"} {
+		t.header.Del(name)
+	}
+	header, _, err := t.post(ctx, []byte(`{"jsonrpc":"2.0","id":0,"method":"initialize","params":{"protocolVersion":"`+sessionVersion+
+		`","capabilities":{},"clientInfo":{"name":"bench","version":"1"}}}`))
+	if err != nil {
+		return errors.Join(stateless, err)
+	}
+	t.header.Set("Mcp-Protocol-Version", sessionVersion)
+	if session := header.Get("Mcp-Session-Id"); session != "" {
+		t.header.Set("Mcp-Session-Id", session)
+	}
+	if _, _, err := t.post(ctx, []byte(`{"jsonrpc":"2.0","method":"notifications/initialized"}`)); err != nil {
+		return err
+	}
+	return t.call(ctx)
 }
 
 // A sample is what one side did in one round.
@@ -76,33 +109,77 @@ func (t *target) load(ctx context.Context, connections int, length time.Duration
 // call makes a call unlike any other, and checks that the reply is the server's answer to it.
 func (t *target) call(ctx context.Context) error {
 	id := t.calls.Add(1)
-	text := fmt.Sprint("call number ", id)
-	request, err := http.NewRequestWithContext(ctx, http.MethodPost, t.url, bytes.NewReader(fmt.Appendf(nil, callFormat, id, text)))
+	return t.echo(ctx, id, fmt.Sprint("call number ", id))
+}
+
+func (t *target) echo(ctx context.Context, id int64, text string) error {
+	r, err := t.send(ctx, id, text)
+	if err == nil && r.Content[0].Text != text {
+		return fmt.Errorf("wrong reply to call %d: %.500s", id, r.Content[0].Text)
+	}
+	return err
+}
+
+// hold makes a call unlike any other, checks that it was held, and returns its request's id.
+func (t *target) hold(ctx context.Context) (string, error) {
+	id := t.calls.Add(1)
+	r, err := t.send(ctx, id, fmt.Sprint("call number ", id))
+	if err == nil && r.Meta.Status != "pending" {
+		return "", fmt.Errorf("call %d was not held: %.500s", id, r.Content[0].Text)
+	}
+	return r.Meta.Request, err
+}
+
+type result struct {
+	IsError bool `json:"isError"`
+	Content [1]struct {
+		Text string `json:"text"`
+	} `json:"content"`
+	Meta struct {
+		Status  string `json:"approval_status"`
+		Request string `json:"approval_request_id"`
+	} `json:"_meta"`
+}
+
+// send calls the tool with a text that needs no escapes, and returns a result that has the call's id and is no error.
+func (t *target) send(ctx context.Context, id int64, text string) (result, error) {
+	var reply struct {
+		ID     int64   `json:"id"`
+		Result *result `json:"result"`
+	}
+	_, body, err := t.post(ctx, fmt.Appendf(nil,
+		`{"jsonrpc":"2.0","id":%d,"method":"tools/call","params":{"name":%q,"arguments":{"text":"%s"}%s}}`, id, t.tool, text, t.meta))
 	if err != nil {
-		return err
+		return result{}, err
+	}
+	if json.Unmarshal(body, &reply) != nil || reply.ID != id || reply.Result == nil || reply.Result.IsError {
+		return result{}, fmt.Errorf("wrong reply to call %d: %.500s", id, body)
+	}
+	return *reply.Result, nil
+}
+
+// post returns the reply to a message. Of an event stream, that is the last event.
+func (t *target) post(ctx context.Context, message []byte) (http.Header, []byte, error) {
+	request, err := http.NewRequestWithContext(ctx, http.MethodPost, t.url, bytes.NewReader(message))
+	if err != nil {
+		return nil, nil, err
 	}
 	request.Header = t.header
 	response, err := t.client.Do(request)
 	if err != nil {
-		return err
+		return nil, nil, err
 	}
 	defer response.Body.Close()
 	body, err := io.ReadAll(response.Body)
-	if err != nil {
-		return err
+	if err == nil && response.StatusCode != http.StatusOK && response.StatusCode != http.StatusAccepted {
+		err = fmt.Errorf("%s: %.500s", response.Status, body)
 	}
-	var reply struct {
-		ID     int64 `json:"id"`
-		Result struct {
-			IsError bool `json:"isError"`
-			Content [1]struct {
-				Text string `json:"text"`
-			} `json:"content"`
-		} `json:"result"`
+	if strings.HasPrefix(response.Header.Get("Content-Type"), "text/event-stream") {
+		for line := range bytes.Lines(body) {
+			if data, ok := bytes.CutPrefix(line, []byte("data:")); ok {
+				body = data
+			}
+		}
 	}
-	if response.StatusCode != http.StatusOK || json.Unmarshal(body, &reply) != nil ||
-		reply.ID != id || reply.Result.IsError || reply.Result.Content[0].Text != text {
-		return fmt.Errorf("wrong reply to call %d: %s %s", id, response.Status, body)
-	}
-	return nil
+	return response.Header, body, err
 }

@@ -1,4 +1,4 @@
-// Bench compares a Countersign binary with a bare reverse proxy, both in front of one stub MCP server.
+// Bench measures a Countersign binary from outside, in front of a stub MCP server.
 // docs/performance.md describes the method.
 package main
 
@@ -12,13 +12,48 @@ import (
 	"path/filepath"
 	"runtime"
 	"slices"
+	"strconv"
+	"strings"
 	"time"
 )
 
+// A bench is one run: its flags, and a folder that is removed afterwards.
+type bench struct {
+	binary, scratch string
+
+	rounds, connections          int
+	length                       time.Duration
+	other, otherToken, otherTool string
+	waiting, pending, samples    int
+	records                      int64
+	keep                         string
+}
+
+type measure struct {
+	name string
+	take func(*bench, context.Context) error
+}
+
+var measures = []measure{
+	{"calls", (*bench).calls}, {"policies", (*bench).policies}, {"large", (*bench).large}, {"memory", (*bench).memory},
+	{"prompt", (*bench).prompt}, {"log", (*bench).buildLog}, {"pages", (*bench).pages}, {"export", (*bench).export},
+}
+
 func main() {
-	rounds := flag.Int("rounds", 7, "rounds of each measure")
-	length := flag.Duration("time", 3*time.Second, "length of one side of a round")
-	connections := flag.Int("connections", 32, "connections for the throughput rounds")
+	var b bench
+	names := flag.String("measures", "calls", "all, or some of these with commas between: calls, policies, large, memory, prompt, log, pages, export")
+	stubPort := flag.Int("stub", 0, "only serve the stub, on this `port` of 127.0.0.1, for another gateway to stand in front of")
+	flag.IntVar(&b.rounds, "rounds", 7, "rounds of each comparison")
+	flag.DurationVar(&b.length, "time", 3*time.Second, "length of one side of a round")
+	flag.IntVar(&b.connections, "connections", 32, "connections for the throughput rounds")
+	flag.StringVar(&b.other, "other", "", "the MCP `URL` of another running gateway, as one more side of calls")
+	flag.StringVar(&b.otherToken, "other-token", "", "its bearer token")
+	flag.StringVar(&b.otherTool, "other-tool", "echo", "its name for the stub's echo")
+	flag.IntVar(&b.waiting, "waiting", 5000, "waiting callers, for memory")
+	flag.IntVar(&b.pending, "pending", 10_000, "pending requests, for prompt and pages")
+	flag.IntVar(&b.samples, "samples", 200, "requests to time, for prompt")
+	flag.Int64Var(&b.records, "records", 5_000_000, "records in the log, for log, pages and export")
+	flag.StringVar(&b.keep, "keep", "", "a `folder` to keep that log in, and to reuse it from")
 	flag.Usage = func() {
 		fmt.Fprintln(os.Stderr, "usage: bench [flags] COUNTERSIGN_BINARY")
 		flag.PrintDefaults()
@@ -29,12 +64,14 @@ func main() {
 	var err error
 	switch role := os.Getenv(roleVariable); {
 	case role != "":
-		err = servePeer(ctx, role, flag.Arg(0))
-	case flag.NArg() != 1 || *rounds < 1 || *length <= 0 || *connections < 1:
+		err = servePeer(ctx, role, flag.Arg(0), 0)
+	case *stubPort != 0:
+		err = servePeer(ctx, stubRole, strconv.Itoa(usual.tools), *stubPort)
+	case flag.NArg() != 1 || min(b.rounds, b.connections, b.waiting, b.pending, b.samples) < 1 || b.length <= 0 || b.records < 1:
 		flag.Usage()
 		os.Exit(2)
 	default:
-		err = bench(ctx, flag.Arg(0), plan{*rounds, *length, *connections})
+		err = b.run(ctx, flag.Arg(0), *names)
 	}
 	stop()
 	if err != nil {
@@ -43,91 +80,48 @@ func main() {
 	}
 }
 
-type plan struct {
-	rounds      int
-	length      time.Duration
-	connections int
+func choose(names string) (chosen []measure, err error) {
+	for name := range strings.SplitSeq(strings.ToLower(names), ",") {
+		name = strings.TrimSpace(name)
+		if name == "all" {
+			return measures, nil
+		}
+		i := slices.IndexFunc(measures, func(m measure) bool { return m.name == name })
+		if i < 0 {
+			return nil, fmt.Errorf("there is no measure %q: -help lists them", name)
+		}
+		chosen = append(chosen, measures[i])
+	}
+	return chosen, nil
 }
 
-func bench(ctx context.Context, binary string, p plan) (err error) {
+func (b *bench) run(ctx context.Context, binary, names string) (err error) {
+	chosen, err := choose(names)
+	if err != nil {
+		return err
+	}
+	if b.binary, err = filepath.Abs(binary); err != nil {
+		return err
+	}
 	// The system's temporary folder is often in memory, where a durable write costs nothing.
-	dir, err := os.MkdirTemp(filepath.Dir(binary), "bench-")
-	if err != nil {
+	if b.scratch, err = os.MkdirTemp(filepath.Dir(b.binary), "bench-"); err != nil {
 		return err
 	}
-	defer func() { err = errors.Join(err, os.RemoveAll(dir)) }()
+	defer func() { err = errors.Join(err, os.RemoveAll(b.scratch)) }()
+	if b.keep == "" {
+		b.keep = filepath.Join(b.scratch, "log")
+	} else if b.keep, err = filepath.Abs(b.keep); err != nil {
+		return err
+	}
 
-	stub, err := startPeer(ctx, stubRole, "")
-	if err != nil {
-		return err
-	}
-	defer stub.stop()
-	proxy, err := startPeer(ctx, proxyRole, stub.url)
-	if err != nil {
-		return err
-	}
-	defer proxy.stop()
-	installed := installation{binary: binary, dir: dir}
-	token, err := installed.configure(ctx, stub.url)
-	if err != nil {
-		return err
-	}
-	gateway, err := start(installed.command(ctx, "serve", "--listen", "127.0.0.1:0"))
-	if err != nil {
-		return err
-	}
-	defer gateway.stop()
-
-	fmt.Printf("%s/%s, %d cores, %s; %d rounds of %v a side\n", runtime.GOOS, runtime.GOARCH, runtime.NumCPU(), runtime.Version(), p.rounds, p.length)
-	bare, ours := newTarget(proxy.url, token, p.connections), newTarget(gateway.url, token, p.connections)
-	for _, m := range []measure{
-		{fmt.Sprintf("Calls a second at %d connections", p.connections), p.connections, sample.callsPerSecond},
-		{"Median latency at one connection, in µs", 1, sample.medianMicroseconds},
-	} {
-		if err := m.compare(ctx, p, bare, ours); err != nil {
-			return err
+	fmt.Printf("%s/%s, %d cores, %s\n", runtime.GOOS, runtime.GOARCH, runtime.NumCPU(), runtime.Version())
+	for _, m := range chosen {
+		began := time.Now()
+		if err := m.take(b, ctx); err != nil {
+			return fmt.Errorf("%s: %w", m.name, err)
 		}
+		fmt.Printf("(%s took %v)\n", m.name, time.Since(began).Round(time.Second))
 	}
-
-	gateway.stop()
-	if err := installed.checkLog(ctx, ours.calls.Load()); err != nil {
-		return err
-	}
-	fmt.Printf("\nEvery reply was checked. Each of the gateway's %d calls has both its audit records, and the chain verifies.\n", ours.calls.Load())
-	return nil
-}
-
-// A measure is one figure, taken under one load.
-type measure struct {
-	title       string
-	connections int
-	figure      func(sample) float64
-}
-
-// compare prints each round's figures and their medians. Round 0 warms up and does not count.
-func (m measure) compare(ctx context.Context, p plan, bare, ours *target) error {
-	const row = "%8v %10.0f %12.0f %8.2f\n"
-	fmt.Printf("\n%s\n%8s %10s %12s %8s\n", m.title, "round", "proxy", "countersign", "ratio")
-	var proxy, gateway, ratios []float64
-	for round := range p.rounds + 1 {
-		order, figures := []*target{bare, ours}, map[*target]float64{}
-		if round%2 == 1 {
-			slices.Reverse(order)
-		}
-		for _, side := range order {
-			taken, err := side.load(ctx, m.connections, p.length)
-			if err != nil {
-				return err
-			}
-			figures[side] = m.figure(taken)
-		}
-		if round > 0 {
-			ratio := figures[ours] / figures[bare]
-			proxy, gateway, ratios = append(proxy, figures[bare]), append(gateway, figures[ours]), append(ratios, ratio)
-			fmt.Printf(row, round, figures[bare], figures[ours], ratio)
-		}
-	}
-	fmt.Printf(row, "median", median(proxy), median(gateway), median(ratios))
 	return nil
 }
 
@@ -135,3 +129,5 @@ func median[T float64 | time.Duration](values []T) T {
 	slices.Sort(values)
 	return (values[(len(values)-1)/2] + values[len(values)/2]) / 2
 }
+
+func milliseconds(d time.Duration) float64 { return float64(d) / float64(time.Millisecond) }

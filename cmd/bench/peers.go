@@ -9,6 +9,7 @@ import (
 	"net/url"
 	"os"
 	"os/exec"
+	"strconv"
 	"strings"
 	"sync"
 	"time"
@@ -18,26 +19,33 @@ import (
 )
 
 // The stub and the proxy are this program again, each in its own process, as the gateway is.
+// The stub's argument is how many tools it lists, and the proxy's is the URL behind it.
 const (
 	roleVariable = "COUNTERSIGN_BENCH_ROLE"
 	stubRole     = "stub"
 	proxyRole    = "proxy"
 )
 
-func startPeer(ctx context.Context, role, behind string) (*process, error) {
+func startPeer(ctx context.Context, role, argument string) (*process, error) {
 	self, err := os.Executable()
 	if err != nil {
 		return nil, err
 	}
-	cmd := exec.CommandContext(ctx, self, behind) //nolint:gosec // this very program
+	cmd := exec.CommandContext(ctx, self, argument) //nolint:gosec // this very program
 	cmd.Env = append(os.Environ(), roleVariable+"="+role)
 	return start(cmd)
 }
 
-func servePeer(ctx context.Context, role, behind string) error {
-	server := &http.Server{Handler: http.HandlerFunc(stub), ReadHeaderTimeout: time.Minute}
-	if role == proxyRole {
-		to, err := url.Parse(behind)
+func servePeer(ctx context.Context, role, argument string, port int) error {
+	server := &http.Server{ReadHeaderTimeout: time.Minute}
+	if role == stubRole {
+		tools, err := strconv.Atoi(argument)
+		if err != nil {
+			return err
+		}
+		server.Handler = stub{tools: stubTools(tools)}
+	} else {
+		to, err := url.Parse(argument)
 		if err != nil {
 			return err
 		}
@@ -47,7 +55,7 @@ func servePeer(ctx context.Context, role, behind string) error {
 			BufferPool: &buffers{sync.Pool{New: func() any { return new(buffer) }}},
 		}
 	}
-	listener, err := new(net.ListenConfig).Listen(ctx, "tcp", "127.0.0.1:0")
+	listener, err := new(net.ListenConfig).Listen(ctx, "tcp", fmt.Sprint("127.0.0.1:", port))
 	if err != nil {
 		return err
 	}
@@ -68,7 +76,14 @@ func (b *buffers) Get() []byte     { return b.pool.Get().(*buffer)[:] }
 func (b *buffers) Put(used []byte) { b.pool.Put((*buffer)(used)) }
 
 // stub is the least that a server of 2026-07-28 can be, so that it hides little of what stands in front of it.
-func stub(w http.ResponseWriter, r *http.Request) {
+// It also takes the older handshake, for other gateways' sake.
+type stub struct{ tools string }
+
+func (s stub) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	if r.Method != http.MethodPost {
+		w.WriteHeader(http.StatusMethodNotAllowed)
+		return
+	}
 	var request struct {
 		ID     jsontext.Value `json:"id"`
 		Method string         `json:"method"`
@@ -82,6 +97,10 @@ func stub(w http.ResponseWriter, r *http.Request) {
 		http.Error(w, err.Error(), http.StatusBadRequest)
 		return
 	}
+	if request.ID == nil {
+		w.WriteHeader(http.StatusAccepted)
+		return
+	}
 	const cacheable = `"resultType":"complete","ttlMs":0,"cacheScope":"public"`
 	var outcome string
 	w.Header().Set("Content-Type", "application/json")
@@ -91,7 +110,11 @@ func stub(w http.ResponseWriter, r *http.Request) {
 	case "server/discover":
 		outcome = `"result":{` + cacheable + `,"supportedVersions":["2026-07-28"],"capabilities":{"tools":{}}}`
 	case "tools/list":
-		outcome = `"result":{` + cacheable + `,"tools":[` + stubTools() + `]}`
+		outcome = `"result":{` + cacheable + `,"tools":[` + s.tools + `]}`
+	case "initialize":
+		outcome = `"result":{"protocolVersion":"` + sessionVersion + `","capabilities":{"tools":{}},"serverInfo":{"name":"stub","version":"1"}}`
+	case "ping":
+		outcome = `"result":{}`
 	default:
 		w.WriteHeader(http.StatusNotFound)
 		outcome = `"error":{"code":-32601,"message":"Method not found"}`
@@ -99,14 +122,14 @@ func stub(w http.ResponseWriter, r *http.Request) {
 	fmt.Fprintf(w, `{"jsonrpc":"2.0","id":%s,%s}`, request.ID, outcome)
 }
 
-// stubTools lists echo, and a tool for each other policy.
-func stubTools() string {
+// stubTools lists echo, which passes, and tools that are held.
+func stubTools(count int) string {
 	const format = `{"name":%q,"inputSchema":{"type":"object","properties":{"text":{"type":"string"}},"required":["text"]}}`
 	tools := []string{fmt.Sprintf(format, "echo")}
-	for i := 1; i < policies; i++ {
+	for i := 1; i < count; i++ {
 		tools = append(tools, fmt.Sprintf(format, otherTool(i)))
 	}
 	return strings.Join(tools, ",")
 }
 
-func otherTool(i int) string { return fmt.Sprintf("tool_%03d_write", i) }
+func otherTool(i int) string { return fmt.Sprintf("tool_%04d_write", i) }

@@ -2,18 +2,22 @@ package main
 
 import (
 	"bufio"
+	"bytes"
 	"fmt"
 	"io"
 	"os"
 	"os/exec"
 	"regexp"
+	"strconv"
 	"strings"
 	"sync"
+	"time"
 )
 
 // A process is a server on loopback.
 type process struct {
 	url string
+	pid int
 	// stop ends it and waits. It may be called again.
 	stop func()
 }
@@ -45,10 +49,40 @@ func start(cmd *exec.Cmd) (*process, error) {
 		_, _ = io.Copy(os.Stderr, log)
 		_ = cmd.Wait()
 	}()
-	return &process{"http://" + boundAddress.FindString(said.String()), sync.OnceFunc(func() {
+	return &process{"http://" + boundAddress.FindString(said.String()), cmd.Process.Pid, sync.OnceFunc(func() {
 		if cmd.Process.Signal(os.Interrupt) != nil {
 			_ = cmd.Process.Kill() // Windows has no interrupt to send
 		}
 		<-ended
 	})}, nil
+}
+
+// The lines of /proc/PID/status that give resident memory.
+const (
+	resident = "VmRSS:"
+	peak     = "VmHWM:"
+)
+
+// mebibytes reads a figure of a running process's memory.
+func mebibytes(pid int, line string) (float64, error) {
+	status, err := os.ReadFile(fmt.Sprintf("/proc/%d/status", pid))
+	if err != nil {
+		return 0, fmt.Errorf("memory is read from Linux's /proc: %w", err)
+	}
+	_, figure, _ := strings.Cut(string(status), line)
+	figure, _, _ = strings.Cut(figure, "kB")
+	kibibytes, err := strconv.ParseFloat(strings.TrimSpace(figure), 64)
+	return kibibytes / 1024, err
+}
+
+// cpuTime returns how much processor time a process has used, to Linux's tick of 10 ms. Elsewhere it is 0.
+func cpuTime(pid int) time.Duration {
+	stat, _ := os.ReadFile(fmt.Sprintf("/proc/%d/stat", pid))
+	fields := strings.Fields(string(stat[bytes.LastIndexByte(stat, ')')+1:]))
+	if len(fields) < 13 {
+		return 0
+	}
+	user, _ := strconv.Atoi(fields[11])
+	system, _ := strconv.Atoi(fields[12])
+	return time.Duration(user+system) * 10 * time.Millisecond
 }

@@ -1,0 +1,90 @@
+package main
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"html"
+	"net/http"
+	"regexp"
+	"slices"
+	"strings"
+	"time"
+)
+
+var (
+	// A link with a dot before its query is to a file.
+	pageLink = regexp.MustCompile(`<a [^>]*href="(/[^"#.?]*(?:\?[^"#]*)?)"`)
+	// Links that differ only in these parts lead to one kind of page. Tabs and periods are each their own.
+	particulars = regexp.MustCompile(`\b[a-z]+_\w{12,}|/\d+|&.*|\b(tool|policy|name|server|agent|before|page|request|from|person|next)=.*`)
+)
+
+type pageTimes struct {
+	path               string
+	first, median, cpu time.Duration
+}
+
+// pages follows the console's links as an admin, and times one page of each kind.
+func (b *bench) pages(ctx context.Context) error {
+	in, length, err := b.withLog(ctx)
+	if err != nil {
+		return err
+	}
+	defer in.stop()
+	if err := in.serve(ctx); err != nil {
+		return err
+	}
+	if err := in.leavePending(ctx, b.pending); err != nil {
+		return err
+	}
+	admin, err := in.enrol(ctx)
+	if err != nil {
+		return err
+	}
+	// These are reached by a form, so no link leads to them.
+	paths := []string{
+		"/", "/?q=agent-1", "/?risk=low&agent=agent-0", "/audit?result=succeeded&tool=" + otherTool(7), "/audit?event=mcp.tool.executed&agent=agent-0",
+		"/audit?to=" + time.Now().Add(-logSpan/2).UTC().Format(time.DateOnly),
+	}
+	var timed []pageTimes
+	for seen := map[string]bool{}; len(paths) > 0; paths = paths[1:] {
+		kind := particulars.ReplaceAllString(paths[0], "$1*")
+		if seen[kind] {
+			continue
+		}
+		seen[kind] = true
+		times, page, err := admin.timePage(ctx, paths[0], in.gateway.pid)
+		if err != nil {
+			return err
+		}
+		if paths[0] == "/" && !requestLink.MatchString(page) {
+			return fmt.Errorf("the inbox shows none of the %d pending requests", b.pending)
+		}
+		timed = append(timed, times)
+		for _, link := range pageLink.FindAllStringSubmatch(page, -1) {
+			paths = append(paths, html.UnescapeString(link[1]))
+		}
+	}
+	slices.SortFunc(timed, func(a, b pageTimes) int { return cmp.Compare(b.median, a.median) })
+	fmt.Printf("\n%d kinds of page, with %d records and %d pending; in ms, slowest first\n%8s %8s %8s\n", len(timed), length, b.pending, "median", "first", "CPU")
+	for _, t := range timed {
+		fmt.Printf("%8.1f %8.1f %8.0f  %.90s\n", milliseconds(t.median), milliseconds(t.first), milliseconds(t.cpu), t.path)
+	}
+	return nil
+}
+
+func (p *person) timePage(ctx context.Context, path string, pid int) (t pageTimes, page string, err error) {
+	times, used := make([]time.Duration, 5), cpuTime(pid)
+	for i := range times {
+		began := time.Now()
+		if page, err = p.read(ctx, path, nil, http.StatusOK); err != nil {
+			return t, "", err
+		}
+		if times[i] = time.Since(began); !strings.HasSuffix(strings.TrimSpace(page), "</html>") {
+			return t, "", fmt.Errorf("%s is cut short", path)
+		}
+	}
+	t.path, t.first = path, times[0]
+	t.median, t.cpu = median(times), (cpuTime(pid)-used)/time.Duration(len(times))
+	return t, page, nil
+}
