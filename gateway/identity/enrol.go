@@ -4,8 +4,10 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
+	"slices"
 
 	"github.com/countersign-mcp/countersign/gateway/access"
+	"github.com/countersign-mcp/countersign/gateway/audit"
 	"github.com/countersign-mcp/countersign/gateway/config"
 	"github.com/countersign-mcp/countersign/gateway/fault"
 	"github.com/countersign-mcp/countersign/store"
@@ -190,8 +192,25 @@ func (s *Service) saveEnrolled(ctx context.Context, tx *store.Tx, who access.Act
 	}
 	if mayChangeHands {
 		user.Since = tx.Now
+		if err := endAuthorizations(tx, tenant, who); err != nil {
+			return err
+		}
 	}
 	_, _, err = s.cache.Save(ctx, tx, tenant)
+	return err
+}
+
+// endAuthorizations takes a person's consents out of a draft: whoever held their old factors may have given them.
+func endAuthorizations(tx *store.Tx, draft *config.Tenant, who access.Actor) (err error) {
+	draft.Tokens = slices.DeleteFunc(draft.Tokens, func(t *config.Token) bool {
+		if t.OAuth == nil || t.OAuth.UserID != who.User.ID {
+			return false
+		}
+		e := audit.ByActor("token.deleted", who)
+		e.Subject, e.ClientID, e.Reason = "token "+t.ID, t.OAuth.ClientID, "its person's account was recovered"
+		err = errors.Join(err, audit.Append(tx, e))
+		return true
+	})
 	return err
 }
 

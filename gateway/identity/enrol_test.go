@@ -224,3 +224,23 @@ func TestAnAdminsLinkMakesNoSecondPairOfEyesForAnOpenRequest(t *testing.T) {
 		}
 	}
 }
+
+func TestRecoveryEndsThePersonsAuthorizations(t *testing.T) {
+	f := newFixture(t)
+	lost, other := f.withApp("ops@example.com"), f.withApp("support@example.com")
+	own, others := f.Principal(f.AddAgent("bot", lost.User)), f.Principal(f.AddAgent("other-bot", other.User))
+	f.Edit(func(t *config.Tenant) {
+		for _, p := range []access.Principal{own, others} {
+			t.Tokens = append(t.Tokens, &config.Token{
+				Meta: config.Meta{ID: "tok_" + p.Agent.Name}, AgentID: p.Agent.ID, OAuth: &config.Authorization{ClientID: "app", UserID: p.User.ID},
+			})
+		}
+	})
+	f.enrolPasskey(f.invite(lost.Email), identity.Applicant{})
+	for id, want := range map[string]bool{"tok_bot": false, "tok_other-bot": true, own.TokenID: true} {
+		if _, stands := f.Snapshot().Principal(id); stands != want {
+			t.Errorf("the token %s stands: %v", id, stands)
+		}
+	}
+	f.wantEvents("token.deleted", 1)
+}
