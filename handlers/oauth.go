@@ -33,6 +33,8 @@ func (h *Handlers) authorizeClient(c echo.Context) error {
 		return err
 	case request.Problem != nil:
 		return render(c, http.StatusBadRequest, views.CannotConnect("The client's request is not valid: "+request.Problem.Description+".", request))
+	case !request.MayCreate && len(request.Agents) == 0:
+		return render(c, http.StatusForbidden, views.CannotConnect("You have no agent for it to act as. Ask an admin for one, then connect again.", request))
 	}
 	web.LetFormsLeave(c.Response().Header())
 	page := func(f views.Form) templ.Component {

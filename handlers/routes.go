@@ -107,8 +107,8 @@ func (h *Handlers) routes() []route {
 		{post, "/agents/:id/tokens/:token/revoke", access.OwnAgents, h.withAgent(h.revokeToken)},
 
 		// OAuth clients. People revoke an authorization as they do any token.
-		{get, "/oauth/authorize", access.OwnAgents, h.authorizeClient},
-		{post, "/oauth/authorize", access.OwnAgents, h.authorizeClient},
+		{get, "/oauth/authorize", access.SignedIn, h.authorizeClient},
+		{post, "/oauth/authorize", access.SignedIn, h.authorizeClient},
 		{get, "/clients", access.OwnAgents, h.showClients},
 		{get, "/clients/_new", access.Administer, h.addClient},
 		{post, "/clients/_new", access.Administer, h.addClient},

@@ -36,7 +36,7 @@ var areas = map[string][]access.Permission{
 	"oauth-client.json": {handlers.Public},
 	"agents":            {access.OwnAgents},
 	"clients":           {access.OwnAgents, access.Administer},
-	"oauth":             {access.OwnAgents},
+	"oauth":             {access.SignedIn},
 	"audit":             {access.ReadAudit},
 	"ledger":            {access.ReadAudit},
 	"tenants":           {access.Operate},

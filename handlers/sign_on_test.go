@@ -109,7 +109,10 @@ func newScriptedProvider(t *testing.T, settings config.SignOn) *scriptedProvider
 
 // signOn comes back with a sound ID token, but for the claims given.
 func (p *scriptedProvider) signOn(key *rsa.PrivateKey, changed claims) reply {
-	v := p.visitor()
+	return p.signOnIn(p.visitor(), key, changed)
+}
+
+func (p *scriptedProvider) signOnIn(v *visitor, key *rsa.PrivateKey, changed claims) reply {
 	asked := must(url.Parse(v.get("/sign-on").header.Get("Location"))).Query()
 	said := claims{
 		"iss": p.issuer, "aud": "countersign", "sub": "u1", "nonce": asked.Get("nonce"), "exp": p.DB.Now().Add(time.Minute).Unix(),
@@ -177,4 +180,44 @@ func TestAnotherIssuersSubjectIsAnotherPerson(t *testing.T) {
 	if tenant := p.Snapshot(); !slices.ContainsFunc(tenant.ProviderAccounts, func(a *config.ProviderAccount) bool { return a.UserID == id && a.Subject == "u2" }) {
 		t.Errorf("got %+v", tenant.ProviderAccounts)
 	}
+}
+
+func TestAProvidersSessionsEndWithTheTrustInIt(t *testing.T) {
+	for name, withdraw := range map[string]func(*visitor, string){
+		"unlinked": func(v *visitor, id string) { v.form(v.get("/people/" + id + "/unlink")).send().shows(303) },
+		"removed":  func(v *visitor, _ string) { v.form(v.get(signOnForm + "/remove")).send().shows(303) },
+		"replaced": func(v *visitor, _ string) { v.signOnForm().send().shows(303) },
+	} {
+		t.Run(name, func(t *testing.T) {
+			p := newScriptedProvider(t, config.SignOn{AllowPrivate: true, Roles: staff})
+			operator, byFactor, byProvider := p.signedIn(admin), p.signedIn(manager), p.visitor()
+			p.Edit(func(t *config.Tenant) { config.Find(t.Users, admin).Operator = true })
+			p.signOnIn(byProvider, providerKey(), claims{"email": manager}).shows(303)
+			byProvider.get("/account").shows(200)
+			withdraw(operator, p.As(manager).User.ID)
+			byProvider.get("/account").shows(303)
+			byFactor.get("/account").shows(200)
+		})
+	}
+}
+
+func TestAFirstSignOnMakesNoAdminOfAnAccountThatOneAdminCouldHaveEnrolled(t *testing.T) {
+	p := newScriptedProvider(t, config.SignOn{AllowPrivate: true, Roles: map[string][]string{"admin": {"Staff"}}})
+	p.signedIn(manager)
+	p.Edit(func(t *config.Tenant) { t.Settings.SecondAdmin = true })
+	p.signOn(providerKey(), claims{"email": manager}).shows(403, "ask two admins")
+	equal(t, "the role", []config.Role{p.Snapshot().UserByEmail(manager).Role}, config.Manager)
+	p.signOn(providerKey(), nil).shows(303)
+	equal(t, "a newcomer's role", []config.Role{p.Snapshot().UserByEmail("kim@example.com").Role}, config.Admin)
+}
+
+func TestAClientsPopUpKeepsItsOpenerThroughSignOn(t *testing.T) {
+	p := newScriptedProvider(t, config.SignOn{AllowPrivate: true, Roles: staff})
+	var policies []string
+	for _, step := range []reply{
+		p.visitor().get("/sign-on"), p.visitor().get("/sign-on?next=" + url.QueryEscape("/oauth/authorize?client_id=app")), p.signOn(providerKey(), nil),
+	} {
+		policies = append(policies, step.header.Get("Cross-Origin-Opener-Policy"))
+	}
+	equal(t, "the policies", policies, "same-origin", "unsafe-none", "unsafe-none")
 }

@@ -6,6 +6,7 @@ import (
 
 	"github.com/labstack/echo/v4"
 
+	"github.com/countersign-mcp/countersign/gateway/config"
 	"github.com/countersign-mcp/countersign/gateway/oauth"
 )
 
@@ -18,7 +19,10 @@ func LetFormsLeave(header http.Header) {
 // keepOpener lets a client that opened the consent page in a pop-up hear back from it, also by way of signing in.
 func keepOpener(next echo.HandlerFunc) echo.HandlerFunc {
 	return func(c echo.Context) error {
-		if c.Path() == oauth.AuthorizePath || c.Path() == "/login" && strings.HasPrefix(c.FormValue("next"), oauth.AuthorizePath+"?") {
+		// Browsers heed the header on a redirect too. The way back from a provider does not show where it leads.
+		path := strings.TrimSuffix(c.Path(), "/:tenant")
+		if path == oauth.AuthorizePath || path == config.SignedOnPath(config.DefaultTenant) ||
+			(path == "/login" || path == config.SignOnPath(config.DefaultTenant)) && strings.HasPrefix(c.FormValue("next"), oauth.AuthorizePath+"?") {
 			c.Response().Header().Set("Cross-Origin-Opener-Policy", "unsafe-none")
 		}
 		return next(c)

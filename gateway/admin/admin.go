@@ -49,6 +49,8 @@ type Proposal struct {
 	DryRun bool
 	// Own lets somebody who is no admin propose it. It must then change nothing but their own agents and tokens.
 	Own bool
+	// Consent, with Own, lets even somebody who manages no agents propose it. Its Edit must then add none.
+	Consent bool
 
 	// readings are those read so far, so that applying a proposal after its dry run asks no server twice.
 	readings map[string]reading
@@ -60,7 +62,9 @@ type Proposal struct {
 func (p *Proposal) permit(actor access.Actor, now time.Time) error {
 	need := access.Administer
 	if p.Own && p.NewTenant == "" && !p.Refresh && len(p.Accept) == 0 {
-		need = access.OwnAgents
+		if need = access.OwnAgents; p.Consent {
+			need = access.SignedIn
+		}
 	}
 	if p.urgent {
 		return actor.Need(need)
@@ -201,6 +205,16 @@ func (s *Service) save(ctx context.Context, tx *store.Tx, author audit.Event, dr
 		switch old := item.Before.(type) {
 		case *config.User:
 			err = identity.Reconcile(ctx, tx, draft.ID, old, after.User(old.ID))
+		case *config.ProviderAccount:
+			if after.ProviderAccount(after.User(old.UserID)) == nil {
+				err = identity.Distrust(ctx, tx, draft.ID, old.UserID)
+			}
+		case *config.SignOn:
+			if after.SignOn != nil && after.SignOn.Issuer != old.Issuer {
+				for _, account := range after.ProviderAccounts {
+					err = errors.Join(err, identity.Distrust(ctx, tx, draft.ID, account.UserID))
+				}
+			}
 		case *config.Channel:
 			err = notify.Reconcile(ctx, tx, after, old)
 		}

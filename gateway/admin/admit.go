@@ -1,6 +1,7 @@
 package admin
 
 import (
+	"cmp"
 	"context"
 	"time"
 
@@ -15,6 +16,9 @@ import (
 var (
 	errStranger   = fault.New(fault.Forbidden, "You have no account here, and the provider gives you no role that would make one. Ask an admin.")
 	errUnverified = fault.New(fault.Forbidden, "The provider gave no email address that it has verified. Verify yours there, or ask an admin.")
+
+	errEnrolledBefore = fault.New(fault.Forbidden, "Your first sign-on would make an admin of an account that already has a passkey or an "+
+		"authenticator app. If that is yours, ask two admins to give you the role first. If not, tell them.")
 )
 
 // Admit is the identity.Admitter: it finds or adds the person whom a tenant's provider vouches for, and gives
@@ -34,6 +38,13 @@ func (s *Service) Admit(ctx context.Context, tx *store.Tx, stored *snapshot.Snap
 		return user.ID, fault.New(fault.Forbidden, "This account is disabled. Ask an admin.")
 	case user.Operator:
 		return user.ID, fault.New(fault.Forbidden, "An operator signs in with a passkey, or a password and a code. No provider can speak for one.")
+	}
+	// One admin can add any address and enrol a factor for it, and would then be two.
+	if linked := stored.ProviderAccount(user); d.Settings.SecondAdmin && role == config.Admin && user.Role != config.Admin &&
+		(linked == nil || linked.Issuer != account.Issuer) {
+		if enrolled, err := identity.HasEnrolled(ctx, tx, d.ID, user); err != nil || enrolled {
+			return user.ID, cmp.Or(err, error(errEnrolledBefore))
+		}
 	}
 	last, err := identity.IsLastAdmin(ctx, tx, stored, user)
 	if err != nil {

@@ -53,13 +53,19 @@ func Reconcile(ctx context.Context, tx *store.Tx, tenantID string, before, after
 		return shutOut(ctx, tx, tenantID, before.ID)
 	case after.Operator && !before.Operator:
 		// A provider's word, like the link below, was good only for the lesser account.
-		return errors.Join(tx.DeleteInvitation(ctx, tenantID, before.ID), tx.DeleteSignedOnBrowsers(ctx, tenantID, before.ID))
+		return Distrust(ctx, tx, tenantID, before.ID)
 	case after.Role == config.Admin && before.Role != config.Admin:
 		// Their link may be in the hands of somebody who was trusted only with the lesser account.
 		return tx.DeleteInvitation(ctx, tenantID, before.ID)
 	default:
 		return nil
 	}
+}
+
+// Distrust ends what a person may hold on a provider's word alone: their link, and sessions that have shown no factor.
+func Distrust(ctx context.Context, tx *store.Tx, tenantID, userID string) error {
+	tx.Signal(store.InboxTopic(tenantID)) // an open page's stream then finds its session gone
+	return errors.Join(tx.DeleteInvitation(ctx, tenantID, userID), tx.DeleteSignedOnBrowsers(ctx, tenantID, userID))
 }
 
 // shutOut ends a person's sessions and their link.

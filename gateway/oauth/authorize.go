@@ -29,7 +29,7 @@ var s256Challenge = regexp.MustCompile(`^[A-Za-z0-9_-]{43}$`)
 
 // Read checks a request to the authorization endpoint. After an error, the person must not be sent back to the client.
 func (s *Service) Read(ctx context.Context, actor access.Actor, query url.Values) (*Request, error) {
-	if err := actor.Need(access.OwnAgents); err != nil {
+	if err := actor.Need(access.SignedIn); err != nil {
 		return nil, err
 	}
 	if problem := checkSingle(query); problem != nil {

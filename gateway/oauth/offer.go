@@ -21,6 +21,8 @@ type Offer struct {
 	// Server is the one server that the client asks for, if it asks for one.
 	Server string
 	Agents []*config.Agent
+	// MayCreate is false for somebody whose agents only an admin makes.
+	MayCreate bool
 	// Scopes are those that a new agent can be given.
 	Scopes []form.ServerScopes
 	// Fresh are the form's values before anything is typed.
@@ -48,6 +50,9 @@ func offer(tenant *snapshot.Snapshot, actor access.Actor, a config.Authorization
 		o.Fresh[form.Picked] = usual
 	}
 
+	if o.MayCreate = actor.Can(access.OwnAgents); !o.MayCreate && len(o.Agents) > 0 {
+		o.Fresh.Set("agent", o.Agents[0].ID)
+	}
 	// A client that connects again to the same endpoint most likely means the same agent.
 	var latest time.Time
 	for _, token := range tenant.Tokens {

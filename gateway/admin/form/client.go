@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/countersign-mcp/countersign/gateway/access"
 	"github.com/countersign-mcp/countersign/gateway/admin"
 	"github.com/countersign-mcp/countersign/gateway/config"
 	"github.com/countersign-mcp/countersign/gateway/snapshot"
@@ -57,11 +58,14 @@ const mostAlike, mostAuthorizations = 10, 100
 // Consent adds an authorization, whose AgentID it sets. The field "agent" has the id of one of the
 // person's agents, or is empty for a new one with the fields of a name and a scope picker.
 func Consent(token *config.Token) Form {
-	return Form{Proposal: own, Edit: func(in *Input) {
+	return Form{Proposal: admin.Proposal{Own: true, Consent: true}, Edit: func(in *Input) {
 		agent := in.Stored.Agent(in.Text("agent"))
 		switch {
 		case !in.Admits(token.OAuth.ClientID):
 			in.Refuse("", "an admin no longer allows this client")
+			return
+		case in.Text("agent") == "" && !in.Actor.Can(access.OwnAgents):
+			in.Refuse("agent", "choose an agent that an admin has made for you")
 			return
 		case in.Text("agent") == "":
 			agent = config.NewAgent(in.Text("name"), in.Actor.User.ID)
