@@ -69,6 +69,7 @@ type Connection struct {
 	MadeAt       int64
 	State        string
 	Reason       string
+	EndedBy      string
 	Scopes       string
 	WantedScopes string
 	Sealed       []byte

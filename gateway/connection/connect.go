@@ -158,7 +158,20 @@ func (s *Service) Finish(ctx context.Context, actor access.Actor, browser string
 	}
 	c.Flow.Verifier = ""
 	c.take(tokens, asked)
-	return server.Name, s.db.Write(ctx, func(tx *store.Tx) error { return s.keep(ctx, tx, actor, attempt, c, tokens.Account()) })
+	err = s.db.Write(ctx, func(tx *store.Tx) error { return s.keep(ctx, tx, actor, attempt, c, tokens.Account()) })
+	if errors.Is(err, errTakesTwo) {
+		err = s.fail(ctx, actor, tenant, server, err)
+	}
+	return server.Name, err
+}
+
+var errTakesTwo = errors.New("changes here need a second admin, and this is not provably the account that was connected before; " +
+	"another admin must choose Disconnect on this page first")
+
+// takesTwo reports whether one admin alone may not put another account in a connection's place.
+// It would redirect every agent's calls, as a change of the server's headers does.
+func takesTwo(tenant *snapshot.Snapshot, earlier store.Connection) bool {
+	return tenant.Settings.SecondAdmin && earlier.ID != "" && earlier.OwnerID == ""
 }
 
 // attempted returns an attempt's server, if that is as it was and the person may still connect it.
@@ -188,6 +201,13 @@ func (s *Service) keep(ctx context.Context, tx *store.Tx, actor access.Actor, at
 	// An account that is not known is never taken for an earlier one.
 	if row.Account = row.ID; account.Subject != "" {
 		row.Account = config.Fingerprint(issuer, account.Subject, []byte(account.Organization), []byte(account.Directory))
+	}
+	earlier, err := find(ctx, tx.Queries, tenant.ID, server, row.OwnerID)
+	if err != nil {
+		return err
+	}
+	if takesTwo(tenant, earlier) && earlier.Account != row.Account && (earlier.EndedBy == "" || earlier.EndedBy == actor.User.ID) {
+		return errTakesTwo
 	}
 	err = tx.PutConnection(ctx, store.PutConnectionParams{
 		TenantID: row.TenantID, ServerID: row.ServerID, OwnerID: row.OwnerID, ID: row.ID, Binding: row.Binding, Account: row.Account,
@@ -223,7 +243,12 @@ func (s *Service) End(ctx context.Context, actor access.Actor, serverName, owner
 			return fault.New(fault.NotFound, "There is no such connection.")
 		}
 		row.Generation = math.MaxInt64 // even if it is being refreshed
-		return s.close(ctx, tx, audit.ByActor("", actor), row, Ended, "")
+		if State(row.State) == Connected {
+			err = s.close(ctx, tx, audit.ByActor("", actor), row, Ended, "")
+		} else if row.EndedBy != actor.User.ID { // it lets another admin replace it
+			err = record(tx, audit.ByActor("", actor), string(Ended), tenant, row, "")
+		}
+		return errors.Join(err, tx.MarkConnectionEnded(ctx, row.TenantID, row.ServerID, row.ID, actor.User.ID))
 	})
 	if err != nil || State(row.State) != Connected {
 		return err

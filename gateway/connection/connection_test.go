@@ -193,3 +193,26 @@ func TestTheLeaseOfAReplicaThatDiedRunsOut(t *testing.T) {
 	w.ahead.Add(int64(30 * time.Second))
 	r.has("access-2")
 }
+
+func TestReplacingASharedAccountTakesASecondAdmin(t *testing.T) {
+	w := newWorld(t)
+	r, other := w.replica(), w.Actor(w.AddUser("security@example.com", config.Admin))
+	w.Edit(func(t *config.Tenant) { t.Settings.SecondAdmin = true })
+	refused := func() {
+		t.Helper()
+		state := must(r.Begin(t.Context(), w.admin, "browser", "crm")).Query()["state"]
+		_, err := r.Finish(t.Context(), w.admin, "browser", url.Values{"state": state, "code": {"1"}})
+		if err == nil || !strings.Contains(err.Error(), "another admin must") {
+			t.Fatalf("got %v", err)
+		}
+	}
+	r.connect()
+	refused()
+	r.has("access-1")
+	must(0, r.End(t.Context(), w.admin, "crm", ""))
+	refused()
+	must(0, r.End(t.Context(), other, "crm", ""))
+	r.connect()
+	r.has("access-4")
+	refused()
+}

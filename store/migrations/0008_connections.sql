@@ -17,6 +17,8 @@ CREATE TABLE connections (
     made_at       BIGINT NOT NULL,
     state         TEXT   NOT NULL,
     reason        TEXT   NOT NULL,
+    -- Who disconnected it last, if anybody has.
+    ended_by      TEXT   NOT NULL,
     scopes        TEXT   NOT NULL,
     -- Further scopes that the server has asked for since.
     wanted_scopes TEXT   NOT NULL,
