@@ -163,6 +163,32 @@ func TestAStandingStreamEndsWithItsTokenOrTheGateway(t *testing.T) {
 	})
 }
 
+func TestAPausedAgentsStreamCarriesNothingFromTheServer(t *testing.T) {
+	w := newWorld(t, stateless, stateless)
+	subscribe := func() chan struct{} {
+		heard := make(chan struct{}, 10_000)
+		client := w.connect(&mcp.ClientOptions{
+			ResourceUpdatedHandler: func(context.Context, *mcp.ResourceUpdatedNotificationRequest) { heard <- struct{}{} },
+		})
+		must(0, client.Subscribe(t.Context(), &mcp.SubscribeParams{URI: priceList}))
+		receive(t, w.shop.subscribed)
+		return heard
+	}
+	userID := w.Principal(w.token).User.ID
+	w.Edit(func(t *config.Tenant) {
+		t.SignOn, t.ProviderAccounts = &config.SignOn{}, []*config.ProviderAccount{{UserID: userID}}
+	})
+	paused := subscribe()
+	w.token = w.AddAgent("other", w.admin)
+	other := subscribe()
+	eventually(t, "another agent hears ten updates", func() bool {
+		return w.shop.ResourceUpdated(t.Context(), &mcp.ResourceUpdatedNotificationParams{URI: priceList}) == nil && len(other) >= 10
+	})
+	if len(paused) > 0 {
+		t.Errorf("the paused agent heard %d", len(paused))
+	}
+}
+
 func TestListeningToResourcesNeedsTheReadScope(t *testing.T) {
 	w := newWorld(t, stateless, stateless)
 	allowed := w.standingStream(t)

@@ -197,7 +197,9 @@ func (s *stream) attend(ctx context.Context, source func(context.Context, upstre
 		}
 		select {
 		case m := <-heard:
-			s.tellClient(ctx, s.server, s.acknowledge(m))
+			if m.Method == wire.NotifyAcknowledged || !s.principal.Pause.Begun(s.opts.DB.Now()) {
+				s.tellClient(ctx, s.server, s.acknowledge(m))
+			}
 		case <-quiet:
 			s.reply.KeepAlive()
 		case <-changed:
