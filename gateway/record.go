@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"net/http"
+	"strings"
 	"time"
 
 	"github.com/countersign-mcp/countersign/gateway/audit"
@@ -122,7 +123,11 @@ func (g *Gateway) recordFact(ctx context.Context, e audit.Event) bool {
 		}
 		e.TenantID = tenants[0].ID
 	}
-	err := g.opts.DB.Write(ctx, func(tx *store.Tx) error { return audit.Append(tx, e) })
+	write := g.opts.DB.Write
+	if strings.HasSuffix(e.Event, ".executed") {
+		write = g.opts.DB.WriteOutcome
+	}
+	err := write(ctx, func(tx *store.Tx) error { return audit.Append(tx, e) })
 	if err != nil {
 		g.opts.Log.Error("cannot write to the audit log", "event", e.Event, "call", e.CallID, "result", e.Result, "error", err)
 	}

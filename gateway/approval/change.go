@@ -21,13 +21,17 @@ type change struct {
 }
 
 func (s *Service) write(ctx context.Context, tenantID string, do func(change) error) error {
-	return s.db.Write(ctx, func(tx *store.Tx) error {
+	return s.db.Write(ctx, s.transaction(ctx, tenantID, do))
+}
+
+func (s *Service) transaction(ctx context.Context, tenantID string, do func(change) error) func(*store.Tx) error {
+	return func(tx *store.Tx) error {
 		snap, err := s.cache.In(ctx, tx, tenantID)
 		if err != nil {
 			return err
 		}
 		return do(change{records: records{Queries: tx.Queries, keys: s.db.Keys, snap: snap}, tx: tx, now: tx.Now})
-	})
+	}
 }
 
 // as returns the same transaction, acting as somebody.

@@ -72,7 +72,7 @@ func (v *visit) run(ctx context.Context, db records) (Answer, bool, error) {
 	defer cancel()
 	reply, err := send(detached, dispatch)
 	if fault.CodeOf(err) == fault.Unavailable {
-		v.tidy(ctx, before.TenantID, func(ctx context.Context, c change) error { return v.unclaim(ctx, c, before, err) })
+		v.endClaim(ctx, before.TenantID, func(ctx context.Context, c change) error { return v.unclaim(ctx, c, before, err) })
 		return Answer{}, true, err
 	}
 	return v.finish(ctx, reply, err), true, nil
@@ -108,6 +108,14 @@ func (v *visit) claim(ctx context.Context, c change, dispatch *Dispatch, timeout
 	return audit.Append(c.tx, e)
 }
 
+// endClaim is tidy for what became of a claimed call, which is worth waiting for a database that is away.
+func (s *Service) endClaim(ctx context.Context, tenantID string, do func(context.Context, change) error) {
+	ctx = context.WithoutCancel(ctx)
+	if err := s.db.WriteOutcome(ctx, s.transaction(ctx, tenantID, func(c change) error { return do(ctx, c) })); err != nil {
+		s.log.ErrorContext(ctx, "could not record how a call ended", "error", err)
+	}
+}
+
 // NotSent is the result on the mcp.tool.executed event of a call that never left the gateway.
 const NotSent = "not_sent"
 
@@ -139,7 +147,7 @@ func (v *visit) finish(caller context.Context, response Response, sendErr error)
 		next, reply = newRound(r, reply)
 	}
 	a := Answer{Request: r, Reply: reply}
-	v.tidy(caller, r.TenantID, func(ctx context.Context, c change) error {
+	v.endClaim(caller, r.TenantID, func(ctx context.Context, c change) error {
 		stored, err := c.request(ctx, r.ID)
 		if err != nil {
 			return err
