@@ -77,7 +77,10 @@ type agent struct {
 }
 
 // A client says how to connect. The zero values are the server "payments", 2026-07-28 and a plain name.
-type client struct{ token, server, version, name string }
+type client struct {
+	token, server, version, name string
+	transport                    http.RoundTripper
+}
 
 func (in *installation) connect(c client) *agent {
 	in.t.Helper()
@@ -85,7 +88,7 @@ func (in *installation) connect(c client) *agent {
 	session, err := mcp.NewClient(&mcp.Implementation{Name: cmp.Or(c.name, "e2e"), Version: "1"}, nil).Connect(in.t.Context(),
 		&mcp.StreamableClientTransport{
 			Endpoint:   in.url + "/mcp/" + cmp.Or(c.server, "payments"),
-			HTTPClient: &http.Client{Transport: bearer(c.token)},
+			HTTPClient: &http.Client{Transport: bearerOver{bearer(c.token), cmp.Or(c.transport, http.DefaultTransport)}},
 			MaxRetries: -1,
 		}, &mcp.ClientSessionOptions{ProtocolVersion: version})
 	check(in.t, err)
@@ -98,9 +101,18 @@ func (in *installation) connect(c client) *agent {
 type bearer string
 
 func (b bearer) RoundTrip(r *http.Request) (*http.Response, error) {
+	return bearerOver{b, http.DefaultTransport}.RoundTrip(r)
+}
+
+type bearerOver struct {
+	token bearer
+	next  http.RoundTripper
+}
+
+func (b bearerOver) RoundTrip(r *http.Request) (*http.Response, error) {
 	r = r.Clone(r.Context())
-	r.Header.Set("Authorization", "Bearer "+string(b))
-	return http.DefaultTransport.RoundTrip(r)
+	r.Header.Set("Authorization", "Bearer "+string(b.token))
+	return b.next.RoundTrip(r)
 }
 
 // call calls a tool with arguments in JSON.

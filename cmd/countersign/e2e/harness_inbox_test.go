@@ -1,0 +1,41 @@
+package e2e
+
+import (
+	"bufio"
+	"context"
+	"fmt"
+	"net/http"
+	"time"
+)
+
+// An inbox is the stream on which a person's open page hears how many requests wait.
+type inbox struct {
+	*person
+	protocol string
+	lines    *bufio.Scanner
+	close    func()
+}
+
+func (p *person) watchInbox() *inbox {
+	t := p.in.t
+	t.Helper()
+	ctx, cancel := context.WithCancel(t.Context())
+	r, err := http.NewRequestWithContext(ctx, http.MethodGet, p.in.url+"/events", nil)
+	check(t, err)
+	response, err := p.client.Do(r) //nolint:bodyclose // it ends with its context
+	check(t, err)
+	equal(t, "the stream's status", response.StatusCode, http.StatusOK)
+	return &inbox{p, response.Proto, bufio.NewScanner(response.Body), cancel}
+}
+
+// shows waits for a count. It gives up before the stream's heartbeat, which would bring the count without any news.
+func (i *inbox) shows(waiting int) {
+	i.in.t.Helper()
+	defer time.AfterFunc(20*time.Second, i.close).Stop()
+	for i.lines.Scan() {
+		if i.lines.Text() == fmt.Sprint("data: ", waiting) {
+			return
+		}
+	}
+	i.in.t.Fatalf("the inbox never showed %d: %v", waiting, i.lines.Err())
+}
