@@ -21,7 +21,7 @@ CLIENTS_PATH = PATH="$(CURDIR)/$(CLIENTS_ENV)/bin:$$PATH"
 # The race detector needs cgo, and so a C compiler.
 RACE = $(if $(and $(filter 1,$(shell go env CGO_ENABLED)),$(shell command -v $$(go env CC))),-race)
 
-.PHONY: build dist demo test postgres clients conformance fuzz lint generate bench vendor clean
+.PHONY: build dist demo test postgres packages clients conformance fuzz lint generate bench vendor clean
 
 build:
 	CGO_ENABLED=0 go build -trimpath -o bin/ ./cmd/countersign
@@ -49,6 +49,11 @@ test: $(if $(shell command -v npm),$(PEERS)/node_modules)
 postgres:
 	pg_virtualenv -t -o fsync=off -o max_connections=500 env COUNTERSIGN_TEST_POSTGRES=postgres:/// \
 		go test -tags postgres $(TESTFLAGS) ./store/... ./gateway/... ./handlers/...
+	go test -C $(E2E) -tags postgres -run TestReplicas $(TESTFLAGS)
+
+packages:
+	$(MAKE) dist PLATFORMS=linux/$$(go env GOARCH)
+	go test -C $(E2E) -tags packages -run TestPackages $(TESTFLAGS)
 
 conformance: $(SUITE)/node_modules $(REFERENCE)
 	PATH="$(CURDIR)/$(CLIENTS_ENV)/bin:$(CURDIR)/$(dir $(REFERENCE)):$$PATH" \

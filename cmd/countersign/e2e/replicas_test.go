@@ -1,0 +1,127 @@
+//go:build postgres
+
+package e2e
+
+import (
+	"path/filepath"
+	"strings"
+	"testing"
+)
+
+func TestReplicasShareAHeldCall(t *testing.T) {
+	t.Parallel()
+	f := openFleet(t)
+	a, b := f.replicas[0], f.replicas[1]
+	approver, token := f.enrol(controller), f.tokenFor("patient-bot", a)
+	inboxes := []*inbox{approver.watchInbox(), approver.at(a).watchInbox(), approver.at(b).watchInbox()}
+	allShow := func(waiting int) {
+		for _, inbox := range inboxes {
+			inbox.shows(waiting)
+		}
+	}
+	allShow(0)
+
+	bot := f.connect(client{token: token, version: handshake}) // its session lives on one replica
+	request := bot.call("refund", `{"amount":25}`).is("pending")
+	allShow(1)
+	waiting := bot.begin(1, "refund", `{"amount":25}`)
+	approver.at(b).approve(request, "once").accepted()
+	equal(t, "the request that ran", (<-waiting).is("approved"), request)
+	allShow(0)
+	f.bank.ran(`refund {"amount":25}`)
+
+	onA, onB := a.connect(client{token: token}), b.connect(client{token: token})
+	request = onA.call("close_account", `{}`).is("pending")
+	resume := `{"request_id":"` + request + `"}`
+	racers := []<-chan answer{onA.begin(3, "countersign_resume", resume), onB.begin(3, "countersign_resume", resume)}
+	approver.confirm(request, "once")
+	for i := range 6 {
+		got := <-racers[i%2]
+		got.is("approved")
+		equal(t, "the one result", got.text(), "ran close_account {}")
+	}
+	f.bank.ran(`refund {"amount":25}`, `close_account {}`)
+
+	f.apply(f.yaml("name: patient-bot,", "name: patient-bot, disabled: true,"))
+	onA.call("balance", `{}`).refusal()
+	onB.call("balance", `{}`).refusal()
+	f.run("audit", "verify")
+}
+
+func TestReplicasGiveUpOnlyTheCallsOfOneThatDied(t *testing.T) {
+	t.Parallel()
+	f := openFleet(t)
+	a, b := f.replicas[0], f.replicas[1]
+	approver, token := f.enrol(controller), f.token("support-bot")
+	stalled := func(on *replica, arguments string) (request string, outcome <-chan answer) {
+		bot, before := on.connect(client{token: token}), len(f.bank.received())
+		request = bot.call("close_account", arguments).is("pending")
+		approver.at(on).confirm(request, "once")
+		outcome = bot.begin(1, "close_account", arguments)
+		f.bank.awaitCalls(before + 1)
+		return request, outcome
+	}
+	resumeBank := f.bank.stall()
+	living, outcome := stalled(a, `{"amount":1}`)
+	lost, cut := stalled(b, `{"amount":2}`)
+
+	b.process.kill()
+	(<-cut).refusal()
+	b.revive()
+	bot := b.connect(client{token: token})
+	eventually(t, "the dead replica's call to end", func() bool { return bot.resume(lost).meta("approval_status") != "running" })
+	bot.resume(lost).is("unknown")
+	bot.resume(living).is("running")
+
+	// The result arrives while there is nowhere to record it.
+	f.database.crash()
+	resumeBank()
+	a.process.await(`(cannot reach the database)`)
+	f.database.start()
+	(<-outcome).is("approved")
+	var kept answer
+	eventually(t, "the outcome to be recorded", func() bool {
+		kept = b.connect(client{token: token}).resume(living)
+		return kept.err == nil && kept.meta("approval_status") != "running"
+	})
+	equal(t, "the kept result", kept.text(), `ran close_account {"amount":1}`)
+	f.bank.ran(`close_account {"amount":1}`, `close_account {"amount":2}`)
+	f.run("audit", "verify")
+}
+
+func TestReplicasTakeOverAUsedSQLiteInstallation(t *testing.T) {
+	t.Parallel()
+	o, database := plainOffice(t, shippedBinary), startCluster(t)
+	o.apply(o.yaml())
+	o.serve()
+	token, nightToken := o.token("support-bot"), o.token("night-bot")
+	bot, approver, invitation := o.connect(client{token: token}), o.enrol(controller), o.invite(treasurer)
+	spent := bot.call("close_account", `{"amount":1}`).is("pending")
+	approver.confirm(spent, "once")
+	bot.resume(spent).is("approved")
+	approved := bot.call("close_account", `{"amount":2}`).is("pending")
+	approver.confirm(approved, "once")
+	pending := bot.call("refund", `{"amount":3}`).is("pending")
+	approver.confirm(o.connect(client{token: nightToken}).call("close_account", `{}`).is("pending"), "30m")
+	contains(t, "a move while serving", o.try("move", "--database", database.url()).stderr, "already serving")
+	o.process.stop()
+	configuration, log, checkpoint := o.run("export"), o.run("audit", "export"), o.write("checkpoint", o.run("audit", "checkpoint"))
+
+	o.env = append(o.env, "COUNTERSIGN_DATABASE="+database.url())
+	o.run("move")
+	absent(t, filepath.Join(o.data, "countersign.db"))
+	equal(t, "the configuration", o.run("export"), configuration)
+	equal(t, "the log begins as it did", strings.HasPrefix(o.run("audit", "export"), log), true)
+
+	o.replicate(database)
+	bot = o.connect(client{token: token})
+	equal(t, "the kept result", bot.resume(spent).text(), `ran close_account {"amount":1}`)
+	bot.resume(approved).is("approved")
+	approver.approve(pending, "once").accepted() // in the old browser session, with the old authenticator
+	bot.resume(pending).is("approved")
+	o.connect(client{token: nightToken}).call("close_account", `{"amount":4}`).is("approved")
+	o.bank.ran(`close_account {"amount":1}`, `close_account {"amount":2}`, `refund {"amount":3}`, `close_account {"amount":4}`)
+	equal(t, "the server's credential", o.bank.credentials()[3], "Bearer "+bankSecret)
+	o.visitor().get(invitation).is(200)
+	o.run("audit", "verify", "--checkpoint", checkpoint)
+}
