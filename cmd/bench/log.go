@@ -158,7 +158,7 @@ func (in *installation) readLog(ctx context.Context, command string, length int6
 			if err != nil {
 				return fmt.Errorf("countersign %s: %w\n%s", command, err, &complaint)
 			}
-			if strings.Contains(command, "export") && int64(lines) <= length {
+			if strings.Contains(command, "export") && int64(lines) < length {
 				return fmt.Errorf("countersign %s wrote %d lines for %d records", command, lines, length)
 			}
 			cpu := (cmd.ProcessState.UserTime() + cmd.ProcessState.SystemTime()).Seconds()

@@ -3,6 +3,7 @@ package main
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"html"
 	"net/http"
@@ -47,6 +48,7 @@ func (b *bench) pages(ctx context.Context) error {
 		"/audit?to=" + time.Now().Add(-logSpan/2).UTC().Format(time.DateOnly),
 	}
 	var timed []pageTimes
+	var failed error
 	for seen := map[string]bool{}; len(paths) > 0; paths = paths[1:] {
 		kind := particulars.ReplaceAllString(paths[0], "$1*")
 		if seen[kind] {
@@ -55,7 +57,8 @@ func (b *bench) pages(ctx context.Context) error {
 		seen[kind] = true
 		times, page, err := admin.timePage(ctx, paths[0], in.gateway.pid)
 		if err != nil {
-			return err
+			failed = errors.Join(failed, err) // the other pages' times are still worth having
+			continue
 		}
 		if paths[0] == "/" && !requestLink.MatchString(page) {
 			return fmt.Errorf("the inbox shows none of the %d pending requests", b.pending)
@@ -70,7 +73,7 @@ func (b *bench) pages(ctx context.Context) error {
 	for _, t := range timed {
 		fmt.Printf("%8.1f %8.1f %8.0f  %.90s\n", milliseconds(t.median), milliseconds(t.first), milliseconds(t.cpu), t.path)
 	}
-	return nil
+	return failed
 }
 
 func (p *person) timePage(ctx context.Context, path string, pid int) (t pageTimes, page string, err error) {

@@ -36,7 +36,12 @@ func (in *installation) enrol(ctx context.Context) (*person, error) {
 		return nil, err
 	}
 	jar, _ := cookiejar.New(nil) // it has no options to be wrong
-	p := &person{link, &http.Client{Jar: jar, CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }}}
+	p := &person{link, &http.Client{Jar: jar, CheckRedirect: func(next *http.Request, via []*http.Request) error {
+		if len(via) > 1 || via[0].Method != http.MethodGet || next.URL.Host != via[0].URL.Host || next.URL.Path != via[0].URL.Path {
+			return http.ErrUseLastResponse
+		}
+		return nil // a page may send on to itself, with a query
+	}}}
 	page, err := p.read(ctx, link.Path, url.Values{"password": {"a long enough passphrase"}}, http.StatusOK)
 	if err != nil {
 		return nil, err

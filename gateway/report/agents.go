@@ -117,10 +117,24 @@ func (s *Service) agent(ctx context.Context, tenant *snapshot.Snapshot, agent *c
 	return page, err
 }
 
+// A use is an agent's last call up to some record. The log only grows, so the list of agents reads on from there.
+type use struct {
+	upTo int64
+	last time.Time
+}
+
 // readUsage takes the last uses from the log's index, so that a call writes nothing for this page's sake.
 func (s *Service) readUsage(ctx context.Context, tenantID string, page *Agent) error {
+	length, err := audit.Length(ctx, s.db, tenantID)
+	if err != nil {
+		return err
+	}
+	var known use
+	if kept, ok := s.uses.Load(page.ID); ok && len(page.Tokens) == 0 {
+		known = kept.(use)
+	}
 	read := 0
-	for record, err := range audit.Search(ctx, s.db, tenantID, audit.Filter{AgentID: page.ID}, audit.NewestFirst) {
+	for record, err := range audit.Search(ctx, s.db, tenantID, audit.Filter{AgentID: page.ID, After: known.upTo}, audit.NewestFirst) {
 		if err != nil {
 			return err
 		}
@@ -144,5 +158,9 @@ func (s *Service) readUsage(ctx context.Context, tenantID string, page *Agent) e
 			break
 		}
 	}
+	if page.LastUse.IsZero() {
+		page.LastUse = known.last
+	}
+	s.uses.Store(page.ID, use{upTo: length, last: page.LastUse})
 	return nil
 }

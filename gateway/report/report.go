@@ -24,6 +24,7 @@ type Service struct {
 	pool      *upstream.Pool
 	notary    *proof.Notary
 	passes    sync.Map // tenant id → *pass
+	uses      sync.Map // agent id → use
 	// lagging names the tenants whose logs Run is to verify.
 	lagging chan string
 }
