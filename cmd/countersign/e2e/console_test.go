@@ -1,6 +1,7 @@
 package e2e
 
 import (
+	"strconv"
 	"strings"
 	"testing"
 
@@ -67,7 +68,9 @@ func TestTheInboxIsLiveAndHoldsStillUnderThePointer(t *testing.T) {
 	approver.press("k")
 	equal(t, "the row in focus after k", focused(), second)
 
-	approver.pointAt(640, 240)
+	top, err := strconv.ParseFloat(place(second), 64)
+	check(t, err)
+	approver.pointAt(640, top+20)
 	before := place(first)
 	colleague.deny(second, "").accepted()
 	sibling := bot.call("refund", other).is("pending")
