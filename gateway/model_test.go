@@ -1,0 +1,251 @@
+package gateway_test
+
+import (
+	"slices"
+	"time"
+)
+
+// The model is docs/requests.md once more, in memory and with none of the product's code.
+// It knows one tool, pay, whose large amounts take two people.
+
+type modelTenant struct {
+	// confirmation is what the tenant's policy asks of every payment.
+	confirmation string
+	requests     []*modelRequest
+	grants       []*modelGrant
+	consents     int
+}
+
+type modelPerson struct {
+	tenant   *modelTenant
+	approves bool
+}
+
+type modelAgent struct {
+	tenant *modelTenant
+	user   *modelPerson
+	// peers are all the tenant's people.
+	peers  []*modelPerson
+	barred bool
+	// doubtful has the amounts whose last run had an unknown outcome.
+	doubtful map[int]bool
+}
+
+type modelRequest struct {
+	id                       string
+	agent                    *modelAgent
+	amount                   int
+	confirmation, state      string
+	approvers                []*modelPerson
+	grant                    *modelGrant
+	deadline, ended, heardAt time.Time
+}
+
+type modelGrant struct {
+	origin  *modelRequest
+	ends    time.Time
+	revoked bool
+}
+
+type model struct {
+	now     time.Time
+	tenants []*modelTenant
+	// runs are the amounts that the server must have been sent. If cut, it will not answer the next.
+	runs []int
+	cut  bool
+}
+
+const (
+	needsNobody = "no_confirmation_required"
+	needsOne    = "confirmation_required"
+	needsStepUp = "step_up_auth_required"
+	notAllowed  = "not_allowed_for_ai"
+)
+
+func (r *modelRequest) large() bool { return r.amount > 1000 }
+func (r *modelRequest) open() bool  { return r.state == "pending" || r.state == "approved" }
+
+func (r *modelRequest) qualifies(p *modelPerson) bool {
+	return p.tenant == r.agent.tenant && p.approves && (!r.large() || p != r.agent.user)
+}
+
+// enough reports whether these people's approvals would let it run.
+func (r *modelRequest) enough(people []*modelPerson) bool {
+	count := len(slices.DeleteFunc(slices.Clone(people), func(p *modelPerson) bool { return !r.qualifies(p) }))
+	return count >= 2 || count == 1 && !r.large()
+}
+
+// backed reports whether the configuration is still one under which it could run.
+func (r *modelRequest) backed() bool {
+	switch {
+	case r.agent.barred || r.confirmation != r.agent.tenant.confirmation:
+		return false
+	case r.state == "pending":
+		return r.enough(r.agent.peers)
+	case r.grant != nil:
+		return !r.grant.revoked && r.grant.origin.backed()
+	default:
+		return r.enough(r.approvers)
+	}
+}
+
+func (m *model) end(r *modelRequest, state string) { r.state, r.ended = state, m.now }
+
+func (m *model) live(g *modelGrant) bool { return !g.revoked && m.now.Before(g.ends) }
+
+func (m *model) grantOf(a *modelAgent) *modelGrant {
+	for _, g := range a.tenant.grants {
+		if g.origin.agent == a && m.live(g) {
+			return g
+		}
+	}
+	return nil
+}
+
+// settle applies the clock and the configuration.
+func (m *model) settle() {
+	for _, t := range m.tenants {
+		for _, g := range t.grants {
+			if m.live(g) && !g.origin.backed() {
+				m.revoke(g)
+			}
+		}
+		for _, r := range t.requests {
+			switch {
+			case !r.open():
+			case !m.now.Before(r.deadline):
+				m.end(r, "expired")
+			case !r.backed():
+				m.end(r, "revoked")
+			}
+		}
+	}
+}
+
+func (m *model) revoke(g *modelGrant) {
+	g.revoked = true
+	for _, r := range g.origin.agent.tenant.requests {
+		if r.open() && (r.grant == g || r == g.origin) {
+			m.end(r, "revoked")
+		}
+	}
+}
+
+// call returns what the agent is told: an approval_status, or "passed", "lost" or "refused" without a request.
+func (m *model) call(a *modelAgent, amount int) (*modelRequest, string) {
+	r := &modelRequest{agent: a, amount: amount, confirmation: a.tenant.confirmation, state: "pending", deadline: m.now.Add(24 * time.Hour)}
+	switch {
+	case a.barred || r.confirmation == notAllowed:
+		return nil, "refused"
+	case r.confirmation == needsNobody && !r.large():
+		if m.runs = append(m.runs, amount); m.cut {
+			return nil, "lost"
+		}
+		return nil, "passed"
+	}
+	if twin := m.twin(a, amount); twin != nil {
+		return twin, m.visit(twin)
+	}
+	if !r.enough(a.peers) {
+		return nil, "refused"
+	}
+	a.tenant.requests = append(a.tenant.requests, r)
+	m.cover(r)
+	return r, m.visit(r)
+}
+
+// twin returns the earlier request that a call joins.
+func (m *model) twin(a *modelAgent, amount int) *modelRequest {
+	twins := slices.DeleteFunc(slices.Clone(a.tenant.requests), func(r *modelRequest) bool { return r.agent != a || r.amount != amount })
+	if n := len(twins); n > 0 && twins[n-1].state == "denied" && m.now.Before(twins[n-1].heardAt.Add(time.Minute)) {
+		return twins[n-1]
+	}
+	for _, r := range twins {
+		kept := r.open() || m.now.Before(r.ended.Add(time.Hour)) || r.state == "denied" && m.now.Before(r.deadline)
+		if kept && r.heardAt.IsZero() && r.state != "revoked" {
+			return r
+		}
+	}
+	return nil
+}
+
+func (m *model) cover(r *modelRequest) {
+	if g := m.grantOf(r.agent); g != nil && r.state == "pending" && !r.large() && !r.agent.doubtful[r.amount] {
+		r.state, r.grant, r.deadline = "approved", g, g.ends
+	}
+}
+
+// visit is an agent coming for its request.
+func (m *model) visit(r *modelRequest) string {
+	if r.state == "approved" {
+		m.runs = append(m.runs, r.amount)
+		if m.end(r, "succeeded"); m.cut {
+			r.state = "unknown"
+		}
+		r.agent.doubtful[r.amount] = m.cut
+	}
+	if !r.open() && r.heardAt.IsZero() {
+		r.heardAt = m.now
+	}
+	if r.state == "succeeded" {
+		return "approved"
+	}
+	return r.state
+}
+
+func (m *model) withdraw(r *modelRequest) string {
+	if r.open() {
+		m.end(r, "withdrawn")
+	}
+	return m.visit(r)
+}
+
+// approve reports whether the approval is taken. A box of zero is once.
+func (m *model) approve(p *modelPerson, r *modelRequest, box time.Duration, steppedUp bool) bool {
+	// An approver whose agent asked is none of the four eyes, but may meet the policy for every payment.
+	own := p == r.agent.user && p.approves && r.confirmation != needsNobody
+	switch {
+	case r.state != "pending", !r.qualifies(p) && !own, slices.Contains(r.approvers, p):
+		return false
+	case !steppedUp && (r.large() && !own || r.confirmation == needsStepUp):
+		return false
+	case box > time.Hour, box > 0 && r.large():
+		return false
+	}
+	t := r.agent.tenant
+	t.consents++
+	if r.approvers = append(r.approvers, p); !r.enough(r.approvers) {
+		return true
+	}
+	r.state = "approved"
+	if least := m.now.Add(time.Hour); least.After(r.deadline) {
+		r.deadline = least
+	}
+	if box > 0 {
+		t.grants = append(t.grants, &modelGrant{origin: r, ends: m.now.Add(box)})
+		for _, sibling := range t.requests {
+			m.cover(sibling)
+		}
+	}
+	return true
+}
+
+// concerns reports whether a person may deny the request, or revoke its grant.
+func (r *modelRequest) concerns(p *modelPerson) bool {
+	return p.tenant == r.agent.tenant && (p.approves || p == r.agent.user)
+}
+
+func (m *model) deny(p *modelPerson, r *modelRequest) bool {
+	switch {
+	case !r.open() || !r.concerns(p):
+		return false
+	case r.state == "pending":
+		m.end(r, "denied")
+	default:
+		m.end(r, "revoked")
+		if g := m.grantOf(r.agent); g != nil && g.origin == r {
+			m.revoke(g)
+		}
+	}
+	return true
+}

@@ -1,0 +1,177 @@
+package gateway_test
+
+import (
+	"fmt"
+	"log/slog"
+	"math/rand/v2"
+	"net/http"
+	"net/http/httptest"
+	"net/url"
+	"path"
+	"slices"
+	"strings"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/pquerna/otp/totp"
+
+	"github.com/countersign-mcp/countersign/gateway"
+	"github.com/countersign-mcp/countersign/gateway/access"
+	"github.com/countersign-mcp/countersign/gateway/approval"
+	"github.com/countersign-mcp/countersign/gateway/audit"
+	"github.com/countersign-mcp/countersign/gateway/config"
+	"github.com/countersign-mcp/countersign/gateway/gatewaytest"
+	"github.com/countersign-mcp/countersign/gateway/identity"
+	"github.com/countersign-mcp/countersign/gateway/snapshot"
+	"github.com/countersign-mcp/countersign/gateway/upstream"
+	"github.com/countersign-mcp/countersign/gateway/wire"
+	"github.com/countersign-mcp/countersign/store/storetest"
+)
+
+// A walk is a world with two like tenants, each paired with its part of the model.
+type walk struct {
+	*world
+	random *rand.Rand
+	model  model
+	firms  []*firm
+	ids    map[string]*modelRequest
+	// final has the requests that were seen to have ended as the model says.
+	final   map[*modelRequest]bool
+	history []string
+
+	identity *identity.Service
+	pool     *upstream.Pool
+	// cut makes the shop run calls and hang up. unrecorded is set if one arrives ahead of its record.
+	cut, unrecorded atomic.Bool
+}
+
+type firm struct {
+	*gatewaytest.Tenant
+	*modelTenant
+	admin  *config.User
+	people []*walker
+	bots   []*bot
+}
+
+type walker struct {
+	*modelPerson
+	firm   *firm
+	user   *config.User
+	secret string
+}
+
+func (p *walker) actor() access.Actor       { return p.firm.Actor(p.user) }
+func (p *walker) code(now time.Time) string { return must(totp.GenerateCode(p.secret, now)) }
+
+type bot struct {
+	*modelAgent
+	name   string
+	client rawClient
+}
+
+func newWalk(t *testing.T, random *rand.Rand) *walk {
+	w := &walk{world: newWorld(t, stateless, stateless), random: random, ids: map[string]*modelRequest{}, final: map[*modelRequest]bool{}}
+	t.Cleanup(func() {
+		if w.pool.Close(); t.Failed() {
+			t.Log("the last steps:\n" + strings.Join(w.history[max(0, len(w.history)-60):], "\n"))
+		}
+	})
+	w.restart()
+	door := httptest.NewServer(http.HandlerFunc(w.serveShop))
+	t.Cleanup(door.Close)
+	for _, name := range []string{"north", "south"} {
+		w.found(name, door.URL)
+	}
+	w.advance(time.Minute, true)
+	return w
+}
+
+func (w *walk) serveShop(rw http.ResponseWriter, r *http.Request) {
+	if r.Header.Get("Mcp-Method") == wire.MethodCallTool {
+		started := audit.Filter{Event: audit.ToolStarted}
+		if len(w.firms[0].Events(started))+len(w.firms[1].Events(started)) != len(w.shop.received())+1 {
+			w.unrecorded.Store(true)
+		}
+		if w.cut.Load() {
+			w.shop.http.Config.Handler.ServeHTTP(httptest.NewRecorder(), r)
+			panic(http.ErrAbortHandler)
+		}
+	}
+	w.shop.http.Config.Handler.ServeHTTP(rw, r)
+}
+
+// found adds a tenant with three approvers and a clerk. The last approver and the clerk each have an agent.
+func (w *walk) found(name, shopURL string) {
+	f := &firm{Tenant: w.Neighbour(name), modelTenant: &modelTenant{confirmation: needsOne}}
+	w.firms, w.model.tenants = append(w.firms, f), append(w.model.tenants, f.modelTenant)
+	f.admin = f.AddUser("ops@"+name+".example.com", config.Admin)
+	f.AddServer(&config.Server{
+		Name: "shop", URL: config.Secret{Value: shopURL}, AllowPrivate: true,
+		Approvers: []config.Approver{"group:finance"}, Catalog: w.Snapshot().Server("shop").Catalog,
+	})
+	f.AddPolicy(&config.Policy{Name: "payments", Server: "shop", Tools: []string{"pay"}, Confirmation: config.Confirm})
+	f.AddPolicy(&config.Policy{Name: "large", Server: "shop", Tools: []string{"pay"}, When: "args.amount > 1000", Confirmation: config.FourEyes})
+
+	var peers []*modelPerson
+	for _, job := range []string{"treasurer", "deputy", "controller", "clerk"} {
+		p := &walker{modelPerson: &modelPerson{tenant: f.modelTenant, approves: job != "clerk"}, firm: f}
+		p.user = f.AddUser(job+"@"+name+".example.com", config.Employee, map[bool][]string{true: {"finance"}}[p.approves]...)
+		w.enrol(p)
+		f.people, peers = append(f.people, p), append(peers, p.modelPerson)
+	}
+	for _, p := range f.people[2:] {
+		b := &bot{modelAgent: &modelAgent{tenant: f.modelTenant, user: p.modelPerson, peers: peers, doubtful: map[int]bool{}}}
+		b.name = fmt.Sprint(name, "-bot-", len(f.bots))
+		b.client = w.raw().with("Authorization", "Bearer "+f.AddAgent(b.name, p.user))
+		f.bots = append(f.bots, b)
+	}
+}
+
+func (w *walk) enrol(p *walker) {
+	ctx := w.t.Context()
+	link := must(w.identity.Invite(ctx, p.firm.Actor(p.firm.admin), p.user.Email))
+	app := must(w.identity.ChoosePassword(ctx, must(w.identity.Invitation(ctx, path.Base(link))), identity.Applicant{}, "a long enough passphrase"))
+	p.secret = app.Secret
+	must(w.identity.EnrolApp(ctx, must(w.identity.Invitation(ctx, path.Base(link))), p.code(w.Clock.Now()), ""))
+}
+
+// restart keeps the data folder, and nothing that was in memory.
+func (w *walk) restart() {
+	w.note("restart")
+	if w.pool != nil {
+		w.pool.Close()
+	}
+	w.check(w.DB.Close())
+	w.DB = storetest.OpenAt(w.t, w.DB.Dir, w.Clock)
+	w.Cache = snapshot.NewCache(w.DB)
+	for _, f := range w.firms {
+		f.DB, f.Cache = w.DB, w.Cache
+	}
+	log, public := slog.New(slog.DiscardHandler), must(url.Parse(publicURL))
+	w.pool = upstream.NewPool(upstream.Options{DataDir: w.DB.Dir, Now: w.DB.Now, Logger: log})
+	w.identity = must(identity.New(w.DB, w.Cache, public))
+	w.approvals = approval.New(w.DB, w.Cache, w.identity, config.DefaultLimits(), log)
+	w.gateway = gateway.New(gateway.Options{
+		DB: w.DB, Cache: w.Cache, Approvals: w.approvals, Pool: w.pool, PublicURL: public, Limits: config.DefaultLimits(), Log: log,
+	})
+	w.check(w.approvals.Recover(w.t.Context()))
+}
+
+func (w *walk) check(err error) {
+	w.t.Helper()
+	if err != nil {
+		w.t.Fatal(err)
+	}
+}
+
+func (w *walk) note(format string, args ...any) {
+	w.history = append(w.history, fmt.Sprintf(format, args...))
+}
+
+func (w *walk) firmOf(t *modelTenant) *firm { return w.firms[slices.Index(w.model.tenants, t)] }
+
+func (w *walk) botOf(a *modelAgent) *bot {
+	bots := w.firmOf(a.tenant).bots
+	return bots[slices.IndexFunc(bots, func(b *bot) bool { return b.modelAgent == a })]
+}
