@@ -5,15 +5,19 @@ import (
 	"crypto/rand"
 	"errors"
 	"io"
-	"io/fs"
 	"log/slog"
 	"os"
 	"path/filepath"
 	"time"
 )
 
-// reserveFile takes up room that is given back when the disk fills, whoever filled it, so that people can still deny and revoke.
-const reserveFile = "reserve"
+const (
+	// reserveFile takes up room that is given back when the disk fills, whoever filled it, so that people can still deny and revoke.
+	reserveFile = "reserve"
+	// ration is the room that one commit of decisions needs. The reserve is given back a ration
+	// at a time, since whatever filled the disk may still be at it, and would take all.
+	ration = 256 << 10
+)
 
 // Cramped reports whether the disk is so nearly full that no more calls should be taken.
 func (s *Store) Cramped() bool { return s.cramped.Load() }
@@ -30,23 +34,38 @@ func (s *Store) keepRoom(ctx context.Context, log *slog.Logger) {
 	})
 }
 
-// checkRoom gives up the reserve on a disk that is all but full, and lays it down again when there is plenty.
+// checkRoom also makes the reserve whole, when there is plenty.
 func checkRoom(dir string) (cramped bool, err error) {
 	free, total, err := diskSpace(dir)
 	if err != nil || total == 0 {
 		return false, err // a write will tell
 	}
-	margin := min(64<<20, total/8)
-	reserve, path := margin/4, filepath.Join(dir, reserveFile)
-	switch _, err := os.Stat(path); {
-	case err == nil && free < reserve:
-		return true, os.Remove(path)
-	case err == nil:
-		return free < margin, nil
-	case errors.Is(err, fs.ErrNotExist) && free >= margin+2*reserve:
-		// Random bytes, since some file systems store zeros in no space at all.
-		return false, writeNew(path, io.LimitReader(rand.Reader, reserve))
-	default:
-		return free < margin+2*reserve, nil
+	margin, path := min(64<<20, total/8), filepath.Join(dir, reserveFile)
+	missing := max(0, margin/4-sizeOf(path))
+	if cramped = free < margin+2*missing; cramped || missing == 0 {
+		return cramped, nil
 	}
+	file, err := os.OpenFile(path, os.O_CREATE|os.O_WRONLY|os.O_APPEND, 0o600) //nolint:gosec // the operator's folder
+	if err != nil {
+		return false, err
+	}
+	// Random bytes, since some file systems store zeros in no space at all.
+	_, err = io.CopyN(file, rand.Reader, missing)
+	return false, errors.Join(err, file.Sync(), file.Close())
+}
+
+// makeRoom draws on the reserve if less than a ration is free. If it cannot, the write that follows tells.
+func makeRoom(dir string) {
+	if free, total, err := diskSpace(dir); err == nil && total > 0 && free < ration {
+		path := filepath.Join(dir, reserveFile)
+		_ = os.Truncate(path, max(0, sizeOf(path)-ration))
+	}
+}
+
+func sizeOf(path string) int64 {
+	info, err := os.Stat(path)
+	if err != nil {
+		return 0
+	}
+	return info.Size()
 }

@@ -63,6 +63,7 @@ func Open(ctx context.Context, at Place, clock func() time.Time) (s *Store, err 
 	if at.Postgres != "" {
 		s.database, err = openPostgres(ctx, at.Postgres)
 	} else {
+		makeRoom(s.Dir)
 		s.database, err = openSQLite(ctx, filepath.Join(s.Dir, DatabaseFile))
 	}
 	if err != nil {

@@ -109,6 +109,9 @@ func (w *writer) run() {
 func (w *writer) commit(first *job) []*job {
 	w.forgetHeads()
 	clear(w.versions)
+	if w.store.postgres == nil {
+		makeRoom(w.store.Dir)
+	}
 	// A connection that broke while idle, as when the database restarted, shows only now.
 	if w.failure = w.begin(); w.failure != nil && w.store.postgres != nil {
 		w.disconnect()
