@@ -1,10 +1,12 @@
 package gateway
 
 import (
+	"context"
 	"fmt"
 	"net/http"
 
 	"github.com/countersign-mcp/countersign/gateway/outcome"
+	"github.com/countersign-mcp/countersign/gateway/throttle"
 	"github.com/countersign-mcp/countersign/gateway/wire"
 )
 
@@ -24,6 +26,21 @@ func (x *exchange) checkRoom() error {
 		return nil
 	}
 	return x.turnAway("the gateway's disk is nearly full", outcome.Unwell, http.StatusOK)
+}
+
+// shareRoom has the exchange's large messages take turns with the agent's others.
+func (x *exchange) shareRoom(ctx context.Context) context.Context {
+	caller := throttle.Caller{Agent: x.principal.Agent.ID}
+	if x.server != nil { // a made-up name gets no room of its own
+		caller.Endpoint = x.server.ID
+	}
+	x.bodyShare, x.resultShare = x.bodies.Share(caller), x.results.Share(caller)
+	return throttle.WithResultShare(ctx, x.resultShare)
+}
+
+func (x *exchange) leaveRoom() {
+	x.bodyShare.Close()
+	x.resultShare.Close()
 }
 
 // turnAway refuses a tool call with a result, and any other request with an error under the status.

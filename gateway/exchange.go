@@ -12,6 +12,7 @@ import (
 	"github.com/countersign-mcp/countersign/gateway/reply"
 	"github.com/countersign-mcp/countersign/gateway/session"
 	"github.com/countersign-mcp/countersign/gateway/snapshot"
+	"github.com/countersign-mcp/countersign/gateway/throttle"
 	"github.com/countersign-mcp/countersign/gateway/upstream"
 	"github.com/countersign-mcp/countersign/gateway/wire"
 )
@@ -28,6 +29,11 @@ type exchange struct {
 	snap      *snapshot.Snapshot
 	principal access.Principal
 	server    *snapshot.Server
+
+	// The memory that the body and the result take, until the reply has been written.
+	bodyShare, resultShare *throttle.Share
+	// unread is set if the body was refused before its end.
+	unread bool
 
 	// Set by parse. The session is nil in the stateless era, and before the handshake.
 	message wire.FromClient
@@ -48,6 +54,7 @@ func (x *exchange) serve(ctx context.Context) (*wire.Message, error) {
 	if err := x.authenticate(ctx); err != nil {
 		return nil, err
 	}
+	ctx = x.shareRoom(ctx)
 	if err := x.parse(); err != nil {
 		return nil, x.unlessRevoked(ctx, err)
 	}

@@ -48,6 +48,8 @@ type Gateway struct {
 	sessions *session.Table
 	rates    throttle.Rates
 	floods   throttle.Floods[floodKind]
+	bodies   throttle.Budget
+	results  throttle.Budget
 	schemas  sync.Map // a tool's target → *schema.Schema
 	draining chan struct{}
 	drain    sync.Once
@@ -61,6 +63,8 @@ func New(o Options) *Gateway {
 		opts:     o,
 		origins:  origin.Allow(o.PublicURL, o.Origins),
 		sessions: session.NewTable(o.DB.Now, func(s *session.Session) { o.Pool.EndSession(s.ID) }),
+		bodies:   throttle.Budget{Largest: o.Limits.RequestBytes},
+		results:  throttle.Budget{Largest: o.Limits.ResultBytes},
 		draining: make(chan struct{}),
 	}
 }
@@ -68,10 +72,14 @@ func New(o Options) *Gateway {
 // Serve answers one HTTP request to the endpoint of the named server, or to that of all servers if the name is empty.
 func (g *Gateway) Serve(w http.ResponseWriter, r *http.Request, serverName string) {
 	x := &exchange{Gateway: g, request: r, reply: reply.To(w, r), endpoint: serverName}
+	defer x.leaveRoom()
 	response, err := x.serve(r.Context())
 	delivered := x.reply.Finish(x.conclude(r.Context(), response, err))
 	if x.undelivered != nil && (err != nil || !delivered) {
 		x.undelivered(r.Context())
+	}
+	if x.unread {
+		x.reply.Linger(r.Body)
 	}
 }
 

@@ -1,15 +1,18 @@
 package gateway
 
 import (
-	"bytes"
 	"cmp"
-	"fmt"
+	"context"
+	"errors"
 	"io"
 	"net/http"
+	"time"
 
 	"github.com/go-json-experiment/json/jsontext"
 
+	"github.com/countersign-mcp/countersign/gateway/config"
 	"github.com/countersign-mcp/countersign/gateway/session"
+	"github.com/countersign-mcp/countersign/gateway/throttle"
 	"github.com/countersign-mcp/countersign/gateway/wire"
 )
 
@@ -59,28 +62,45 @@ func (x *exchange) notAllowed() error {
 	)).withStatus(http.StatusMethodNotAllowed)
 }
 
-func (x *exchange) readBody() ([]byte, error) {
+// turnAwaited is how long a large body waits for its agent's earlier ones to be answered.
+const turnAwaited = time.Minute
+
+func (x *exchange) readBody() (body []byte, err error) {
 	limit, declared := x.opts.Limits.RequestBytes, x.request.ContentLength
-	var body bytes.Buffer
-	if declared <= limit {
-		// The declared length is only a claim, so it reserves little.
-		body.Grow(int(min(max(declared, 0), 1<<20)) + bytes.MinRead)
-		if _, err := body.ReadFrom(io.LimitReader(x.request.Body, limit+1)); err != nil {
-			return nil, malformed(wire.Errorf(wire.CodeParse, "the request body was cut short"))
+	ctx := x.request.Context()
+	if declared < 0 || declared > throttle.Small {
+		var cancel context.CancelFunc
+		ctx, cancel = context.WithTimeout(ctx, turnAwaited)
+		defer cancel()
+	}
+	switch {
+	case declared < 0:
+		body, err = io.ReadAll(x.bodyShare.Meter(ctx, io.LimitReader(x.request.Body, limit+1)))
+		x.bodyShare.Keep(len(body))
+	case declared <= limit:
+		if err = x.bodyShare.Reserve(ctx, declared); err == nil {
+			body = make([]byte, declared)
+			_, err = io.ReadFull(x.request.Body, body)
 		}
 	}
-	if max(declared, int64(body.Len())) > limit {
-		return nil, malformed(wire.Errorf(wire.CodeInvalidRequest,
-			"the request body is larger than the limit of %s", size(limit))).withStatus(http.StatusRequestEntityTooLarge)
+	switch {
+	case max(declared, int64(len(body))) > limit:
+		return nil, x.refuseBody(http.StatusRequestEntityTooLarge, "the request body is larger than the limit of "+config.Size(limit))
+	case errors.Is(err, context.DeadlineExceeded):
+		x.reply.Header().Set("Retry-After", "1")
+		return nil, x.refuseBody(http.StatusTooManyRequests,
+			"this agent's requests under way are at their limit of "+config.Size(2*limit)+": send it again once they are answered")
+	case err != nil:
+		return nil, malformed(wire.Errorf(wire.CodeParse, "the request body was cut short"))
 	}
-	return body.Bytes(), nil
+	return body, nil
 }
 
-func size(bytes int64) string {
-	if bytes%(1<<20) == 0 {
-		return fmt.Sprintf("%d MiB", bytes>>20)
-	}
-	return fmt.Sprintf("%d bytes", bytes)
+func (x *exchange) refuseBody(status int, cause string) error {
+	x.unread = true
+	x.bodyShare.Close()
+	x.reply.Header().Set("Connection", "close")
+	return malformed(wire.Errorf(wire.CodeInvalidRequest, "%s", cause)).withStatus(status)
 }
 
 // stateless tells the era by what the message says of itself, and else by its header.

@@ -9,6 +9,7 @@ import (
 	"github.com/go-json-experiment/json"
 
 	"github.com/countersign-mcp/countersign/gateway/audit"
+	"github.com/countersign-mcp/countersign/gateway/config"
 	"github.com/countersign-mcp/countersign/gateway/fault"
 	"github.com/countersign-mcp/countersign/store"
 )
@@ -174,7 +175,7 @@ func (s *Service) admit(ctx context.Context, c change, r *Request, size int64) e
 	case load.Requests >= s.limits.PendingRequests:
 		return fault.New(fault.Throttled, "this agent has reached its limit of %d pending requests", s.limits.PendingRequests)
 	case load.Bytes+size > s.limits.PendingBytes:
-		return fault.New(fault.Throttled, "this agent's pending requests would pass their limit of %d bytes", s.limits.PendingBytes)
+		return fault.New(fault.Throttled, "this agent's pending requests would pass their limit of %s", config.Size(s.limits.PendingBytes))
 	default:
 		return nil
 	}

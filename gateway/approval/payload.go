@@ -8,6 +8,7 @@ import (
 	"errors"
 	"time"
 
+	"github.com/countersign-mcp/countersign/gateway/throttle"
 	"github.com/countersign-mcp/countersign/gateway/wire"
 	"github.com/countersign-mcp/countersign/store"
 )
@@ -63,8 +64,12 @@ func (db records) arguments(ctx context.Context, r *Request) ([]byte, error) {
 
 // reply returns nil for one that has been erased.
 func (db records) reply(ctx context.Context, r *Request) (*wire.Message, error) {
+	share := throttle.ResultShare(ctx)
+	if err := share.Reserve(ctx, -1); err != nil {
+		return nil, err
+	}
 	kept, err := db.payload(ctx, r, replyPayload)
-	if kept == nil {
+	if share.Keep(len(kept)); kept == nil {
 		return nil, err
 	}
 	return wire.Parse(kept)

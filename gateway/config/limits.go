@@ -1,6 +1,9 @@
 package config
 
-import "time"
+import (
+	"fmt"
+	"time"
+)
 
 // Limits bound what one installation accepts. Past one, the answer is a quick refusal that names it.
 type Limits struct {
@@ -14,6 +17,14 @@ type Limits struct {
 	Idle time.Duration
 	// Children caps the stdio children that run at once.
 	Children int
+}
+
+// Size words a limit in bytes.
+func Size(bytes int64) string {
+	if bytes%(1<<20) == 0 {
+		return fmt.Sprintf("%d MiB", bytes>>20)
+	}
+	return fmt.Sprintf("%d bytes", bytes)
 }
 
 // DefaultLimits returns the limits that apply until an operator raises them.

@@ -6,6 +6,7 @@ package reply
 import (
 	"io"
 	"net/http"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -15,6 +16,11 @@ import (
 
 // writeTimeout keeps a client that has stopped reading from stalling a call.
 const writeTimeout = time.Minute
+
+const lingerTimeout = 30 * time.Second
+
+// buffered is the size of a body that the system takes whether or not the client reads.
+const buffered = 16 << 10
 
 // Writer writes one reply. Once the client has gone it drops what it is given:
 // an approved call runs on, and keeps reporting progress, after its caller has left.
@@ -77,8 +83,25 @@ func (w *Writer) Finish(status int, m *wire.Message) bool {
 	h["Content-Type"] = []string{"application/json"}
 	h["Content-Length"] = []string{strconv.Itoa(len(body))}
 	w.w.WriteHeader(status)
-	_, err := w.w.Write(body)
-	return err == nil
+	for part := range slices.Chunk(body, 1<<20) {
+		if len(body) > buffered {
+			// The server clears the deadline before the connection's next request.
+			_ = http.NewResponseController(w.w).SetWriteDeadline(time.Now().Add(writeTimeout))
+		}
+		if _, err := w.w.Write(part); err != nil {
+			return false
+		}
+	}
+	return true
+}
+
+// Linger discards the rest of a refused body, once the reply is finished. Many clients read nothing
+// until they have sent it all, and would report a broken connection in place of the refusal.
+func (w *Writer) Linger(body io.Reader) {
+	control := http.NewResponseController(w.w)
+	if control.Flush() == nil && control.SetReadDeadline(time.Now().Add(lingerTimeout)) == nil {
+		_, _ = io.Copy(io.Discard, body) // it ends with the body, the connection or the deadline
+	}
 }
 
 func (w *Writer) stream(write func() error) bool {

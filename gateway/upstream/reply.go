@@ -11,6 +11,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/countersign-mcp/countersign/gateway/throttle"
 	"github.com/countersign-mcp/countersign/gateway/wire"
 )
 
@@ -88,7 +89,7 @@ func (e *endpoint) readReply(ctx context.Context, reply *http.Response, id wire.
 	if !hasType(reply, "application/json") {
 		return nil, fmt.Errorf("the server answered HTTP %d with %.60q, which is not MCP", reply.StatusCode, reply.Header.Get("Content-Type"))
 	}
-	body, err := e.readBody(reply)
+	body, err := e.readBody(ctx, reply)
 	if err != nil {
 		return nil, err
 	}
@@ -111,16 +112,19 @@ func (l *link) malformed(err error) error {
 	return fmt.Errorf("the server's reply is not valid JSON-RPC: %s", l.server.clean(err.Error()))
 }
 
-func (e *endpoint) readBody(reply *http.Response) (body []byte, err error) {
-	limit := e.link.server.pool.options.MaxResult
+func (e *endpoint) readBody(ctx context.Context, reply *http.Response) (body []byte, err error) {
+	limit, share := e.link.server.pool.options.MaxResult, throttle.ResultShare(ctx)
 	switch {
 	case reply.ContentLength > int64(limit):
 		return nil, tooLargeError(limit)
 	case reply.ContentLength >= 0:
-		body = make([]byte, reply.ContentLength)
-		_, err = io.ReadFull(reply.Body, body)
+		if err = share.Reserve(ctx, reply.ContentLength); err == nil {
+			body = make([]byte, reply.ContentLength)
+			_, err = io.ReadFull(reply.Body, body)
+		}
 	default:
-		body, err = io.ReadAll(io.LimitReader(reply.Body, int64(limit)+1))
+		body, err = io.ReadAll(share.Meter(ctx, io.LimitReader(reply.Body, int64(limit)+1)))
+		share.Keep(len(body))
 	}
 	if err != nil {
 		return nil, e.broken(err)
@@ -135,7 +139,7 @@ func (e *endpoint) readBody(reply *http.Response) (body []byte, err error) {
 // numbers them may close the stream early and have the rest fetched, which sends nothing again.
 func (e *endpoint) readStream(ctx context.Context, body io.ReadCloser, id wire.Raw, sink Sink) (*wire.Message, error) {
 	var at position
-	response, err := e.readEvents(body, &at, id, sink)
+	response, err := e.readEvents(ctx, body, &at, id, sink)
 	for fruitless := 0; err != nil && at.lastID != "" && !e.link.version.Stateless(); {
 		if _, tooLarge := errors.AsType[tooLargeError](err); tooLarge {
 			break
@@ -145,7 +149,7 @@ func (e *endpoint) readStream(ctx context.Context, body io.ReadCloser, id wire.R
 		}
 		from := at.lastID
 		if rest, failure := e.get(ctx, from); failure == nil {
-			response, err = e.readEvents(rest, &at, id, sink)
+			response, err = e.readEvents(ctx, rest, &at, id, sink)
 		}
 		if at.lastID != from {
 			fruitless = 0
@@ -161,11 +165,12 @@ type position struct {
 }
 
 // readEvents gives sink a stream's messages until the response with the given id, and closes it.
-func (e *endpoint) readEvents(body io.ReadCloser, at *position, id wire.Raw, sink Sink) (*wire.Message, error) {
-	limit := e.link.server.pool.options.MaxResult
-	events := wire.NewEventReader(body, limit)
+func (e *endpoint) readEvents(ctx context.Context, body io.ReadCloser, at *position, id wire.Raw, sink Sink) (*wire.Message, error) {
+	limit, share := e.link.server.pool.options.MaxResult, throttle.ResultShare(ctx)
+	meter := share.Meter(ctx, body)
+	events := wire.NewEventReader(meter, limit)
 	var malformed error
-	for {
+	for ; ; meter.Next() {
 		data, err := events.Next()
 		if err != nil {
 			_ = body.Close()
@@ -179,6 +184,7 @@ func (e *endpoint) readEvents(body io.ReadCloser, at *position, id wire.Raw, sin
 		case err != nil:
 			malformed = e.link.malformed(err) // it may have been the response, or only a notification
 		case answers(m, id):
+			share.Keep(len(data))
 			finish(body)
 			return m, nil
 		case m.IsResponse():
@@ -232,6 +238,6 @@ func (e *endpoint) listen(ctx context.Context, open func()) error {
 		return err
 	}
 	open()
-	_, err = e.readEvents(body, new(position), nil, nil)
+	_, err = e.readEvents(throttle.WithResultShare(ctx, nil), body, new(position), nil, nil)
 	return err
 }

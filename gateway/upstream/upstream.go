@@ -32,7 +32,7 @@ func (e notSentError) Unwrap() error      { return e.error }
 type tooLargeError int
 
 func (limit tooLargeError) Error() string {
-	return fmt.Sprintf("the server's result is larger than the limit of %d bytes", int(limit))
+	return fmt.Sprintf("the server's result is larger than the limit of %s", config.Size(int64(limit)))
 }
 
 var (
