@@ -21,7 +21,7 @@ CLIENTS_PATH = PATH="$(CURDIR)/$(CLIENTS_ENV)/bin:$$PATH"
 # The race detector needs cgo, and so a C compiler.
 RACE = $(if $(and $(filter 1,$(shell go env CGO_ENABLED)),$(shell command -v $$(go env CC))),-race)
 
-.PHONY: build dist demo test postgres packages clients conformance fuzz lint generate bench vendor clean
+.PHONY: build dist demo test postgres packages faults clients conformance fuzz lint generate bench vendor clean
 
 build:
 	CGO_ENABLED=0 go build -trimpath -o bin/ ./cmd/countersign
@@ -54,6 +54,10 @@ postgres:
 packages:
 	$(MAKE) dist PLATFORMS=linux/$$(go env GOARCH)
 	go test -C $(E2E) -tags packages -run TestPackages $(TESTFLAGS)
+
+faults:
+	@[ "$$(uname) $$(id -u)" = "Linux 0" ] || { echo "This target needs Linux and root, to mount a small tmpfs on a temporary folder." >&2; exit 1; }
+	go test -C $(E2E) -tags faults -run '^TestFault' -v $(TESTFLAGS)
 
 conformance: $(SUITE)/node_modules $(REFERENCE)
 	PATH="$(CURDIR)/$(CLIENTS_ENV)/bin:$(CURDIR)/$(dir $(REFERENCE)):$$PATH" \

@@ -1,0 +1,165 @@
+//go:build faults && linux
+
+package e2e
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"io"
+	"net/http"
+	"net/http/httptest"
+	"regexp"
+	"strings"
+	"testing"
+)
+
+// rigYAML has agents that never wait for a decision, and approvals that need no code, since the shipped binary's clock cannot be moved.
+const rigYAML = `
+groups:
+  - {name: everyone, scopes: ["payments:*"]}
+users:
+  - {email: ops@example.com, role: admin}
+  - {email: support@example.com, role: employee}
+  - {email: controller@example.com, role: manager, groups: [finance]}
+agents:
+  - {name: busy-bot, user: support@example.com, scopes: ["payments:*"], wait: {repeat: 0s}, rate_limit: 0}
+  - {name: support-bot, user: support@example.com, scopes: ["payments:*"], wait: {repeat: 0s}}
+servers:
+  - {name: payments, url: %q, trust_annotations: true, approvers: ["group:finance"]}
+`
+
+// A rig is the shipped binary in front of a server that has the bank's tools, and answers their calls as a test says.
+type rig struct {
+	*installation
+	// busy is the token of an agent with no rate limit, and usual that of one with the default.
+	busy, usual string
+	client      *http.Client
+}
+
+// An arrival is a tool call at the rig's server. Only its first kilobyte is kept.
+type arrival struct {
+	http.ResponseWriter
+	gone           <-chan struct{}
+	id, tool, note string
+}
+
+var (
+	idMember   = regexp.MustCompile(`"id":("[^"]*"|\d+)`)
+	noteMember = regexp.MustCompile(`"note":"([^"]*)`)
+)
+
+func group(pattern *regexp.Regexp, text []byte) string {
+	if match := pattern.FindSubmatch(text); match != nil {
+		return string(match[1])
+	}
+	return ""
+}
+
+// newRig configures an installation, and leaves it to the test to serve it.
+func newRig(in *installation, answer func(arrival)) *rig {
+	in.t.Helper()
+	bank := newBank(in.t).http.Handler
+	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if r.Header.Get("Mcp-Method") != "tools/call" {
+			bank.ServeHTTP(w, r)
+			return
+		}
+		head, _ := io.ReadAll(io.LimitReader(r.Body, 1<<10))
+		if _, err := io.Copy(io.Discard, r.Body); err == nil && len(head) > 0 {
+			w.Header().Set("Content-Type", "application/json")
+			answer(arrival{w, r.Context().Done(), group(idMember, head), r.Header.Get("Mcp-Name"), group(noteMember, head)})
+		}
+	}))
+	in.t.Cleanup(server.Close)
+	in.apply(fmt.Sprintf(rigYAML, server.URL))
+	transport := &http.Transport{MaxIdleConnsPerHost: 64}
+	in.t.Cleanup(transport.CloseIdleConnections)
+	return &rig{in, in.token("busy-bot"), in.token("support-bot"), &http.Client{Transport: transport, Timeout: patience}}
+}
+
+func (a arrival) done() { a.say(strings.NewReader("done")) }
+
+// say answers with a text. Whether the gateway takes it is the test's to check.
+func (a arrival) say(text io.Reader) {
+	_, _ = io.Copy(a, io.MultiReader(
+		strings.NewReader(`{"jsonrpc":"2.0","id":`+a.id+`,"result":{"resultType":"complete","content":[{"type":"text","text":"`), text, strings.NewReader(`"}]}}`+"\n\n")))
+}
+
+// letters is an endless text.
+type letters struct{}
+
+var manyLetters = strings.Repeat("a", 32<<10)
+
+func (letters) Read(p []byte) (int, error) { return copy(p, manyLetters), nil }
+
+func noted(note string) string { return fmt.Sprintf(`{"note":%q}`, note) }
+
+// open sends a call's body, and returns the response unread. A negative size sends it in chunks.
+func (r *rig) open(ctx context.Context, token, tool string, body io.Reader, size int64) (*http.Response, error) {
+	request, err := http.NewRequestWithContext(ctx, http.MethodPost, r.url+"/mcp/payments", body)
+	if err != nil {
+		return nil, err
+	}
+	request.ContentLength, request.Header = size, http.Header{
+		"Authorization": {"Bearer " + token}, "Content-Type": {"application/json"}, "Accept": {"application/json, text/event-stream"},
+		"Mcp-Protocol-Version": {stateless}, "Mcp-Method": {"tools/call"}, "Mcp-Name": {tool},
+	}
+	return r.client.Do(request)
+}
+
+// A heard is what came of a call: the start and the length of its reply, or an error.
+type heard struct {
+	text            string
+	size            int64
+	status, request string
+	err             error
+}
+
+func hear(response *http.Response, err error) heard {
+	if err != nil {
+		return heard{err: err}
+	}
+	defer response.Body.Close()
+	head, err := io.ReadAll(io.LimitReader(response.Body, 8<<10))
+	if err != nil {
+		return heard{err: err}
+	}
+	var message struct {
+		Result struct {
+			Meta map[string]any `json:"_meta"`
+		} `json:"result"`
+	}
+	_ = json.Unmarshal(head, &message) // a long reply has no status to read
+	h := heard{text: string(head)}
+	h.status, _ = message.Result.Meta["approval_status"].(string)
+	h.request, _ = message.Result.Meta["approval_request_id"].(string)
+	h.size, h.err = io.Copy(io.Discard, response.Body)
+	h.size += int64(len(head))
+	return h
+}
+
+func (h heard) has(text string) bool { return h.err == nil && strings.Contains(h.text, text) }
+
+// post sends a whole call. Unlike the agent's methods, it may be used from any goroutine, and against a gateway that dies.
+func (r *rig) post(ctx context.Context, token, tool, body string) heard {
+	return hear(r.open(ctx, token, tool, strings.NewReader(body), int64(len(body)))) //nolint:bodyclose // hear closes it
+}
+
+func (r *rig) call(token, tool, note string) heard {
+	return r.post(r.t.Context(), token, tool, callBody(tool, noted(note)))
+}
+
+// expect asserts that a reply has a text.
+func (h heard) expect(t *testing.T, text string) heard {
+	t.Helper()
+	if !h.has(text) {
+		t.Fatalf("got %.400s (%v), want %q", h.text, h.err, text)
+	}
+	return h
+}
+
+const (
+	ran  = `"text":"done"`
+	held = `"approval_status":"pending"`
+)
