@@ -1,9 +1,12 @@
 package gateway
 
 import (
+	"bytes"
 	"context"
 	"fmt"
 	"net/http"
+
+	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/countersign-mcp/countersign/gateway/outcome"
 	"github.com/countersign-mcp/countersign/gateway/throttle"
@@ -34,13 +37,36 @@ func (x *exchange) shareRoom(ctx context.Context) context.Context {
 	if x.server != nil { // a made-up name gets no room of its own
 		caller.Endpoint = x.server.ID
 	}
-	x.bodyShare, x.resultShare = x.bodies.Share(caller), x.results.Share(caller)
+	x.bodyShare, x.valueShare, x.resultShare = x.bodies.Share(caller), x.values.Share(caller), x.results.Share(caller)
 	return throttle.WithResultShare(ctx, x.resultShare)
 }
 
 func (x *exchange) leaveRoom() {
 	x.bodyShare.Close()
+	x.valueShare.Close()
 	x.resultShare.Close()
+}
+
+// bytesPerValue turns the limit of a body into one of the values in it. Decoded, each takes several times that.
+const bytesPerValue = 16
+
+// admitValues bounds arguments that are about to be decoded, for a condition, a schema or an approver.
+func (x *exchange) admitValues(ctx context.Context, c *call) error {
+	if len(c.arguments) <= throttle.Small {
+		return nil
+	}
+	var values int64
+	for tokens := jsontext.NewDecoder(bytes.NewBuffer(c.arguments)); values <= x.values.Largest; {
+		token, err := tokens.ReadToken()
+		if err != nil { // their end, since they have been parsed before
+			return x.valueShare.Reserve(ctx, values)
+		}
+		if kind := token.Kind(); kind != jsontext.KindEndArray && kind != jsontext.KindEndObject {
+			values++
+		}
+	}
+	cause := fmt.Sprintf("the arguments have more than the limit of %d names and values", x.values.Largest)
+	return x.refuseCall(c, cause, outcome.Forbidden(cause))
 }
 
 // turnAway refuses a tool call with a result, and any other request with an error under the status.

@@ -42,6 +42,11 @@ func (x *exchange) callTool(ctx context.Context) (*wire.Message, error) {
 	if err := x.checkForm(c); err != nil {
 		return nil, err
 	}
+	if c.Outcome == snapshot.Held || c.tool.ReadsArguments() {
+		if err := x.admitValues(ctx, c); err != nil {
+			return nil, err
+		}
+	}
 	if err := x.guardArguments(ctx, c); err != nil {
 		return nil, err
 	}

@@ -30,8 +30,8 @@ type exchange struct {
 	principal access.Principal
 	server    *snapshot.Server
 
-	// The memory that the body and the result take, until the reply has been written.
-	bodyShare, resultShare *throttle.Share
+	// The memory that the body, its decoded values and the result take, until the reply has been written.
+	bodyShare, valueShare, resultShare *throttle.Share
 	// unread is set if the body was refused before its end.
 	unread bool
 

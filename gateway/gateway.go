@@ -50,6 +50,7 @@ type Gateway struct {
 	floods   throttle.Floods[floodKind]
 	bodies   throttle.Budget
 	results  throttle.Budget
+	values   throttle.Budget
 	schemas  sync.Map // a tool's target → *schema.Schema
 	draining chan struct{}
 	drain    sync.Once
@@ -65,6 +66,7 @@ func New(o Options) *Gateway {
 		sessions: session.NewTable(o.DB.Now, func(s *session.Session) { o.Pool.EndSession(s.ID) }),
 		bodies:   throttle.Budget{Largest: o.Limits.RequestBytes},
 		results:  throttle.Budget{Largest: o.Limits.ResultBytes},
+		values:   throttle.Budget{Largest: o.Limits.RequestBytes / bytesPerValue},
 		draining: make(chan struct{}),
 	}
 }

@@ -137,9 +137,11 @@ func TestFaultLimitOfNesting(t *testing.T) {
 // A held call's arguments are checked against the tool's schema, and these have millions of values to decode.
 func TestFaultLimitOfABodyOfTinyValues(t *testing.T) {
 	r := cappedRig(t, answerByNote)
-	dense := callBody("refund", `{"a":[`+strings.Repeat("[0],", maxRequest/4-1<<10)+`0]}`)
-	for _, h := range atOnce(3, func(int) heard { return r.post(t.Context(), r.busy, "refund", dense) }) {
-		h.expect(t, held)
+	for pairs, want := range map[int]string{maxRequest/4 - 1<<10: "limit of 1048576 names and values", 1<<19 - 10: held} {
+		dense := callBody("refund", `{"a":[`+strings.Repeat("[0],", pairs)+`0]}`)
+		for _, h := range atOnce(6, func(int) heard { return r.post(t.Context(), r.busy, "refund", dense) }) {
+			h.expect(t, want)
+		}
 	}
 	r.survived()
 }
