@@ -294,7 +294,7 @@ func (w *walk) compare() {
 			}
 			w.final[r] = !r.open()
 		}
-		want := slices.DeleteFunc(slices.Clone(f.modelTenant.grants), func(g *modelGrant) bool { return !w.model.live(g) })
+		want := slices.DeleteFunc(slices.Clone(f.grants), func(g *modelGrant) bool { return !w.model.live(g) })
 		if got := w.grants(f); len(got) != len(want) {
 			w.t.Fatalf("%d grants are live, want %d", len(got), len(want))
 		}

@@ -17,8 +17,8 @@ import (
 
 var kills = flag.Int("kills", 200, "how often TestFaultCrashesBreakNoPromise kills the gateway")
 
-// An errand is one call, which outlives any number of gateways. Its name is its argument, and its client's name in the log.
-type errand struct {
+// An ordeal is one call, which outlives any number of gateways. Its name is its argument, and its client's name in the log.
+type ordeal struct {
 	name string
 	// plan is "pass" for a call that needs nobody, and else "approve" or "deny".
 	plan    string
@@ -35,7 +35,7 @@ type errand struct {
 type crashRig struct {
 	*rig
 	approver *person
-	errands  sync.Map // name → *errand
+	ordeals  sync.Map // name → *ordeal
 	// moments receives when a call reaches the server, and when a decision is sent or taken. A kill follows one of them.
 	moments chan struct{}
 }
@@ -51,15 +51,15 @@ func TestFaultCrashesBreakNoPromise(t *testing.T) {
 
 	random := rand.New(rand.NewPCG(7, 7))
 	plans := []string{"pass", "pass", "approve", "approve", "approve", "approve", "approve", "deny"}
-	current := make([]*errand, len(plans))
+	current := make([]*ordeal, len(plans))
 	for round := range *kills {
 		ctx, cancel := context.WithCancel(t.Context())
 		var workers sync.WaitGroup
 		for i, plan := range plans {
 			workers.Go(func() {
 				for n := 0; current[i] == nil || c.advance(ctx, current[i]); n++ {
-					current[i] = &errand{name: fmt.Sprintf("errand-%d-%d-%d", round, i, n), plan: plan}
-					c.errands.Store(current[i].name, current[i])
+					current[i] = &ordeal{name: fmt.Sprintf("ordeal-%d-%d-%d", round, i, n), plan: plan}
+					c.ordeals.Store(current[i].name, current[i])
 				}
 			})
 		}
@@ -108,12 +108,12 @@ func (c *crashRig) moment() {
 }
 
 func (c *crashRig) serveCall(a arrival) {
-	known, ok := c.errands.Load(a.note)
+	known, ok := c.ordeals.Load(a.note)
 	if !ok {
 		c.t.Errorf("the server ran %s with %q, which nobody sent", a.tool, a.note)
 		return
 	}
-	e := known.(*errand)
+	e := known.(*ordeal)
 	if e.runs.Add(1) > 1 {
 		c.t.Errorf("%s ran twice", e.name)
 	}
@@ -124,13 +124,13 @@ func (c *crashRig) serveCall(a arrival) {
 	a.done()
 }
 
-func (c *crashRig) send(ctx context.Context, e *errand, tool, arguments string) heard {
+func (c *crashRig) send(ctx context.Context, e *ordeal, tool, arguments string) heard {
 	info := fmt.Sprintf(`"_meta":{"io.modelcontextprotocol/clientInfo":{"name":%q,"version":"1"},`, e.name)
 	return c.post(ctx, c.busy, tool, strings.Replace(callBody(tool, arguments), `"_meta":{`, info, 1))
 }
 
-// advance takes an errand on from where it stood, and reports whether it got to its end.
-func (c *crashRig) advance(ctx context.Context, e *errand) bool {
+// advance takes an ordeal on from where it stood, and reports whether it got to its end.
+func (c *crashRig) advance(ctx context.Context, e *ordeal) bool {
 	if e.plan == "pass" {
 		h := c.send(ctx, e, "balance", noted(e.name))
 		if h.has(ran) {
@@ -169,14 +169,14 @@ func (c *crashRig) advance(ctx context.Context, e *errand) bool {
 }
 
 // sound reports whether an answer came, and fails the test if it is not the one that was due.
-func (c *crashRig) sound(e *errand, h heard, due bool) bool {
+func (c *crashRig) sound(e *ordeal, h heard, due bool) bool {
 	if h.err == nil && !due {
 		c.t.Errorf("%s (%s, decided: %t) was answered %s", e.name, e.plan, e.decided, h.text)
 	}
 	return h.err == nil && due
 }
 
-func (c *crashRig) decide(ctx context.Context, e *errand) bool {
+func (c *crashRig) decide(ctx context.Context, e *ordeal) bool {
 	r, err := http.NewRequestWithContext(ctx, http.MethodPost, c.url+"/requests/"+e.request+"/"+e.plan, strings.NewReader("validity=once&reason=no"))
 	if err != nil {
 		c.t.Error(err)
@@ -211,8 +211,8 @@ func (c *crashRig) checkLog() {
 	}
 	const run = "approval.approved mcp.tool.started mcp.tool.executed "
 	tally := map[string]int{}
-	for _, known := range c.errands.Range {
-		e := known.(*errand)
+	for _, known := range c.ordeals.Range {
+		e := known.(*ordeal)
 		runs := int(e.runs.Load())
 		if runs > started[e.name] {
 			c.t.Errorf("%s ran with no record", e.name)

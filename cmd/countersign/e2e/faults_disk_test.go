@@ -47,8 +47,8 @@ func (d smallDisk) fillToTheLastByte() {
 func (d smallDisk) leave(free int64) {
 	d.t.Helper()
 	var disk unix.Statfs_t
-	check(d.t, unix.Fstatfs(int(d.filler.Fd()), &disk))                         //nolint:gosec // a descriptor is small
-	_, err := io.CopyN(d.filler, letters{}, int64(disk.Bavail)*disk.Bsize-free) //nolint:gosec // and so is the disk
+	check(d.t, unix.Fstatfs(int(d.filler.Fd()), &disk))
+	_, err := io.CopyN(d.filler, letters{}, int64(disk.Bavail)*disk.Bsize-free) //nolint:gosec // the disk is small
 	check(d.t, err)
 }
 

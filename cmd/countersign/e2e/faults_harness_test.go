@@ -143,7 +143,7 @@ func (h heard) has(text string) bool { return h.err == nil && strings.Contains(h
 
 // post sends a whole call. Unlike the agent's methods, it may be used from any goroutine, and against a gateway that dies.
 func (r *rig) post(ctx context.Context, token, tool, body string) heard {
-	return hear(r.open(ctx, token, tool, strings.NewReader(body), int64(len(body)))) //nolint:bodyclose // hear closes it
+	return hear(r.open(ctx, token, tool, strings.NewReader(body), int64(len(body))))
 }
 
 func (r *rig) call(token, tool, note string) heard {

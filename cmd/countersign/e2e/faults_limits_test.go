@@ -82,7 +82,7 @@ func (r *rig) sized(tool, note string, size int64, chunked bool) heard {
 	if chunked {
 		size = -1
 	}
-	return hear(r.open(r.t.Context(), r.busy, tool, body, size)) //nolint:bodyclose // hear closes it
+	return hear(r.open(r.t.Context(), r.busy, tool, body, size))
 }
 
 func TestFaultLimitOfARequestBody(t *testing.T) {
@@ -254,7 +254,7 @@ func TestFaultOneAgentCannotStarveTheOthers(t *testing.T) {
 			_, _ = io.WriteString(never, manyLetters) // until the test is over
 			uploads.Add(1)
 		}()
-		hear(r.open(ctx, r.busy, "balance", body, maxRequest)) //nolint:bodyclose // hear closes it
+		hear(r.open(ctx, r.busy, "balance", body, maxRequest))
 	}, func() bool { return uploads.Load() == 100 }, r.usual, "clients that stop sending")
 
 	// The limit is lowered so that the slowest machine can exceed it.
