@@ -1,0 +1,113 @@
+package e2e
+
+import (
+	"encoding/json"
+	"flag"
+	"net/http"
+	"os"
+	"path/filepath"
+	"testing"
+	"time"
+)
+
+// Each folder in testdata/formats is a data folder as some version wrote it, with notes on what it holds.
+// None is ever changed or removed: every later version must open them all.
+
+var newFormat = flag.String("write-format", "", "write a data folder of this name into testdata/formats")
+
+// storedBank is where the stored configurations look for their server.
+const storedBank = "127.0.0.1:18471"
+
+type formatNotes struct {
+	WrittenAt                       time.Time
+	Token, NightToken, TOTP         string
+	Ran, Approved, Pending, Granted string
+	Configuration                   string
+	Hashes                          string
+}
+
+const formatExtras = `
+guardrails:
+  - {name: hide cards, stage: after, action: mask, detect: [card]}
+`
+
+func TestStoredDataFoldersOpenWhole(t *testing.T) {
+	t.Parallel()
+	if *newFormat != "" {
+		t.Run("writing", func(t *testing.T) { writeFormat(t, filepath.Join("testdata", "formats", *newFormat)) })
+	}
+	folders, err := filepath.Glob("testdata/formats/*")
+	check(t, err)
+	equal(t, "there are stored folders", len(folders) > 0, true)
+	for _, folder := range folders {
+		t.Run(filepath.Base(folder), func(t *testing.T) { openFormat(t, folder) })
+	}
+}
+
+func officeAtStoredBank(t *testing.T) *office {
+	o := &office{install(t), newBank(t)}
+	revive := o.bank.fail()
+	o.bank.address = storedBank
+	revive()
+	return o
+}
+
+func openFormat(t *testing.T, folder string) {
+	o := officeAtStoredBank(t)
+	check(t, os.CopyFS(o.data, os.DirFS(folder)))
+	check(t, os.Chmod(o.data, 0o700))
+	text, err := os.ReadFile(filepath.Join(folder, "notes.json"))
+	check(t, err)
+	var notes formatNotes
+	check(t, json.Unmarshal(text, &notes))
+	o.advance(time.Until(notes.WrittenAt) + 5*time.Minute)
+
+	o.run("audit", "verify")
+	equal(t, "the log", o.log().column("hash"), notes.Hashes)
+	equal(t, "the configuration", o.run("export"), notes.Configuration)
+
+	o.serve()
+	bot, person := o.connect(client{token: notes.Token}), o.visitor()
+	person.secret = notes.TOTP
+	person.signIn(controller)
+	contains(t, "a past request", person.get("/requests/"+notes.Ran).is(http.StatusOK), "9007199254740993")
+	contains(t, "its kept result", bot.call("countersign_resume", `{"request_id":"`+notes.Ran+`"}`).text(), "ran refund")
+	equal(t, "the approval that waited", bot.call("refund", `{"amount":2}`).is("approved"), notes.Approved)
+	person.approve(notes.Pending, "once").accepted()
+	equal(t, "the request that waited", bot.call("refund", `{"amount":3}`).is("approved"), notes.Pending)
+	o.connect(client{token: notes.NightToken}).call("close_account", `{"note":"under the grant"}`).is("approved")
+	o.bank.ran(`refund {"amount":2}`, `refund {"amount":3}`, `close_account {"note":"under the grant"}`)
+	equal(t, "the server's credential", o.bank.credentials()[0], "Bearer "+bankSecret)
+	o.process.stop()
+	o.run("audit", "verify")
+}
+
+func writeFormat(t *testing.T, folder string) {
+	o := officeAtStoredBank(t)
+	o.env = append(o.env, "BANK_SECRET="+bankSecret)
+	o.apply(o.yaml() + formatExtras)
+	o.serve()
+	person := o.enrol(controller)
+	notes := formatNotes{Token: o.token("support-bot"), NightToken: o.token("night-bot"), TOTP: person.secret}
+	bot := o.connect(client{token: notes.Token})
+	const exact = `{"amount":1,"note":"order 9007199254740993"}`
+	notes.Ran, notes.Approved = bot.call("refund", exact).is("pending"), bot.call("refund", `{"amount":2}`).is("pending")
+	notes.Pending, notes.Granted = bot.call("refund", `{"amount":3}`).is("pending"), o.connect(client{token: notes.NightToken}).call("close_account", `{}`).is("pending")
+	person.approve(notes.Ran, "once").accepted()
+	person.approve(notes.Approved, "once").accepted()
+	person.approve(notes.Granted, "1h").accepted()
+	bot.call("refund", exact).is("approved")
+	o.process.stop()
+	notes.WrittenAt, notes.Configuration, notes.Hashes = o.now().UTC(), o.run("export"), o.log().column("hash")
+
+	text, err := json.MarshalIndent(notes, "", "  ")
+	check(t, err)
+	check(t, os.MkdirAll(filepath.Dir(folder), 0o750))
+	check(t, os.Mkdir(folder, 0o750))
+	check(t, os.WriteFile(filepath.Join(folder, "notes.json"), append(text, '\n'), 0o600))
+	for _, name := range []string{"countersign.db", "countersign.key"} {
+		content, err := os.ReadFile(filepath.Join(o.data, name))
+		check(t, err)
+		check(t, os.WriteFile(filepath.Join(folder, name), content, 0o600))
+	}
+}
