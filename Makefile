@@ -18,8 +18,11 @@ CLIENTS := $(E2E)/testdata/clients
 CLIENTS_ENV := $(TOOLS)/mcp-1.28.1
 CLIENTS_PATH = PATH="$(CURDIR)/$(CLIENTS_ENV)/bin:$$PATH"
 
-# The race detector needs cgo, and so a C compiler.
-RACE = $(if $(and $(filter 1,$(shell go env CGO_ENABLED)),$(shell command -v $$(go env CC))),-race)
+# The race detector needs cgo, and so a C compiler. It leaves out SQLite, which it would slow tenfold.
+RACE = $(if $(and $(filter 1,$(shell go env CGO_ENABLED)),$(shell command -v $$(go env CC))),-race -gcflags=modernc.org/...=-race=false)
+
+# Go's own ten minutes are too few for the end-to-end package on a small machine.
+TIMEOUT := -timeout 40m
 
 .PHONY: build dist demo test postgres packages faults clients conformance fuzz lint generate bench vendor clean
 
@@ -41,14 +44,14 @@ demo: build
 
 # Run from its own folder, the end-to-end package is never cached and gets to say what it skipped.
 test: $(if $(shell command -v npm),$(PEERS)/node_modules)
-	go test $(RACE) $(TESTFLAGS) $$(go list ./... | grep -v /$(E2E))
-	go test -C $(E2E) $(RACE) $(TESTFLAGS)
+	go test $(TIMEOUT) $(RACE) $(TESTFLAGS) $$(go list ./... | grep -v /$(E2E))
+	go test -C $(E2E) $(TIMEOUT) $(RACE) $(TESTFLAGS)
 	@$(if $(RACE),,echo "SKIPPED: the race detector, which needs cgo and a C compiler.")
 
 # pg_virtualenv comes with Debian's PostgreSQL. It starts a server for one command, and names it in PG* variables.
 postgres:
 	pg_virtualenv -t -o fsync=off -o max_connections=500 env COUNTERSIGN_TEST_POSTGRES=postgres:/// \
-		go test -tags postgres $(TESTFLAGS) ./store/... ./gateway/... ./handlers/...
+		go test $(TIMEOUT) -tags postgres $(TESTFLAGS) ./store/... ./gateway/... ./handlers/...
 	go test -C $(E2E) -tags postgres -run TestReplicas $(TESTFLAGS)
 
 packages:
@@ -61,10 +64,10 @@ faults:
 
 conformance: $(SUITE)/node_modules $(REFERENCE)
 	PATH="$(CURDIR)/$(CLIENTS_ENV)/bin:$(CURDIR)/$(dir $(REFERENCE)):$$PATH" \
-		go test -C $(E2E) -tags conformance -run TestConformance -v
+		go test -C $(E2E) $(TIMEOUT) -tags conformance -run TestConformance -v
 
 clients: $(CLIENTS)/node_modules
-	$(CLIENTS_PATH) go test -C $(E2E) -tags clients -run TestClients $(TESTFLAGS)
+	$(CLIENTS_PATH) go test -C $(E2E) $(TIMEOUT) -tags clients -run TestClients $(TESTFLAGS)
 
 $(CLIENTS)/node_modules $(SUITE)/node_modules: %/node_modules: %/package-lock.json | $(CLIENTS_ENV)
 	cd $* && $(CLIENTS_PATH) npm ci --ignore-scripts --no-audit --no-fund --loglevel=error

@@ -39,8 +39,13 @@ var (
 	// clockedBinary has a clock that tests can move, and the race detector if the tests have it.
 	clockedBinary = sync.OnceValues(func() (string, error) {
 		info, _ := debug.ReadBuildInfo()
-		race := slices.Contains(info.Settings, debug.BuildSetting{Key: "-race", Value: "true"})
-		return build("clocked", nil, "-tags=testclock", fmt.Sprintf("-race=%t", race))
+		flags := []string{"-tags=testclock"}
+		for _, setting := range info.Settings {
+			if setting.Key == "-race" || setting.Key == "-gcflags" {
+				flags = append(flags, setting.Key+"="+setting.Value)
+			}
+		}
+		return build("clocked", nil, flags...)
 	})
 )
 
