@@ -255,7 +255,7 @@ func TestNoRouteAnswersWithoutASession(t *testing.T) {
 	bot := w.visitor()
 	bot.header.Set("Authorization", "Bearer "+w.Bot.Bearer)
 	for _, cookie := range w.owner.jar.Cookies(w.publicURL) {
-		bot.jar.SetCookies(w.publicURL, []*http.Cookie{{Name: cookie.Name, Value: w.Bot.Bearer}})
+		bot.jar.SetCookies(w.publicURL, []*http.Cookie{{Name: cookie.Name, Value: w.Bot.Bearer}}) //nolint:gosec // a client's cookie
 	}
 	w.refused("an agent", bot, everyStop, func(_ stop, r reply) bool { return r.status == http.StatusUnauthorized })
 }

@@ -75,7 +75,7 @@ func TestSetUpLinkEndsWhenAnAdminCanSignIn(t *testing.T) {
 	f.AddUser("ops@example.com", config.Admin)
 	setup, applicant := f.open(must(f.ids.SetupLink(t.Context()))), identity.Applicant{Email: "late@example.com"}
 	passkey := newDevice().create(must(f.ids.EnrolmentChallenge(t.Context(), setup, applicant)))
-	f.enrolPasskey(f.invite("ops@example.com"), identity.Applicant{})
+	f.enrolPasskey(f.invite("ops@example.com"))
 	f.refused(errOf(f.ids.EnrolPasskey(t.Context(), setup, applicant, passkey, firefox)), fault.NotFound, "This link")
 }
 
@@ -137,7 +137,7 @@ func TestRecoveryEndsTheOldFactors(t *testing.T) {
 		underWay = append(underWay, must(f.ids.Check(t.Context(), session.Actor, proof, statement)))
 	}
 
-	recovered := f.enrolPasskey(link, identity.Applicant{})
+	recovered := f.enrolPasskey(link)
 	if recovered.ID != old.ID || !recovered.Since.Equal(f.DB.Now()) || !recovered.Since.After(old.Since) {
 		t.Errorf("recovered as %+v", recovered.User)
 	}
@@ -200,7 +200,7 @@ func TestDemoCodesEnrolAndApproveWithoutWaiting(t *testing.T) {
 func TestAnAdminsLinkMakesNoSecondPairOfEyesForAnOpenRequest(t *testing.T) {
 	f := newFixture(t)
 	f.AddUser("ops@example.com", config.Admin)
-	ops := f.session(f.enrolPasskey(f.invite("ops@example.com"), identity.Applicant{})).Actor
+	ops := f.session(f.enrolPasskey(f.invite("ops@example.com"))).Actor
 	console := func(email string) string { return must(f.ids.Invite(t.Context(), ops, email)) }
 	for email, c := range map[string]struct {
 		earlier, used func(string) string
@@ -215,7 +215,7 @@ func TestAnAdminsLinkMakesNoSecondPairOfEyesForAnOpenRequest(t *testing.T) {
 		quorum := policy.Quorum{OpenedAt: f.DB.Now()}
 		demand := policy.Demand{Confirmation: config.FourEyes, Approvers: []config.Approver{"group:finance"}}
 		f.Clock.Advance(time.Second)
-		user := f.enrolPasskey(link, identity.Applicant{}).User
+		user := f.enrolPasskey(link).User
 		if got := quorum.Qualifies(demand, user); got != c.counts {
 			t.Errorf("%s counts on the open request: %v", email, got)
 		}
@@ -236,7 +236,7 @@ func TestRecoveryEndsThePersonsAuthorizations(t *testing.T) {
 			})
 		}
 	})
-	f.enrolPasskey(f.invite(lost.Email), identity.Applicant{})
+	f.enrolPasskey(f.invite(lost.Email))
 	for id, want := range map[string]bool{"tok_bot": false, "tok_other-bot": true, own.TokenID: true} {
 		if _, stands := f.Snapshot().Principal(id); stands != want {
 			t.Errorf("the token %s stands: %v", id, stands)

@@ -132,10 +132,10 @@ func (f *fixture) enrolApp(link string, a identity.Applicant) *person {
 	return p
 }
 
-func (f *fixture) enrolPasskey(link string, a identity.Applicant) *person {
+func (f *fixture) enrolPasskey(link string) *person {
 	p := &person{device: newDevice()}
-	challenge := must(f.ids.EnrolmentChallenge(f.t.Context(), f.open(link), a))
-	p.token = must(f.ids.EnrolPasskey(f.t.Context(), f.open(link), a, p.device.create(challenge), firefox))
+	challenge := must(f.ids.EnrolmentChallenge(f.t.Context(), f.open(link), identity.Applicant{}))
+	p.token = must(f.ids.EnrolPasskey(f.t.Context(), f.open(link), identity.Applicant{}, p.device.create(challenge), firefox))
 	p.User = f.session(p).Actor.User
 	return p
 }
@@ -147,7 +147,7 @@ func (f *fixture) withApp(email string) *person {
 
 func (f *fixture) withPasskey(email string) *person {
 	f.AddUser(email, config.Manager)
-	return f.enrolPasskey(f.invite(email), identity.Applicant{})
+	return f.enrolPasskey(f.invite(email))
 }
 
 func (f *fixture) session(p *person) identity.Session {
