@@ -18,8 +18,8 @@ CLIENTS := $(E2E)/testdata/clients
 CLIENTS_ENV := $(TOOLS)/mcp-1.28.1
 CLIENTS_PATH = PATH="$(CURDIR)/$(CLIENTS_ENV)/bin:$$PATH"
 
-# The race detector needs cgo, and so a C compiler. It leaves out SQLite, which it would slow badly.
-RACE = $(if $(and $(filter 1,$(shell go env CGO_ENABLED)),$(shell command -v $$(go env CC))),-race -gcflags=modernc.org/...=-race=false)
+# The race detector needs cgo, and so a C compiler. It leaves out the translated C of SQLite, which it would slow badly.
+RACE = $(if $(and $(filter 1,$(shell go env CGO_ENABLED)),$(shell command -v $$(go env CC))),-race -gcflags=modernc.org/sqlite/lib=-race=false)
 
 # Go's own ten minutes are too few for the end-to-end package on a small machine.
 TIMEOUT := -timeout 40m

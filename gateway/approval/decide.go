@@ -2,6 +2,7 @@ package approval
 
 import (
 	"context"
+	"fmt"
 	"slices"
 	"strings"
 	"time"
@@ -129,7 +130,7 @@ func (c change) note(ctx context.Context, r *Request, d Decision) error {
 	if err != nil {
 		return err
 	}
-	if err := c.AddRequestDecider(ctx, r.TenantID, r.ID, d.UserID); err != nil {
+	if err := c.AddRequestDecider(ctx, r.TenantID, r.ID, fmt.Sprintf("%s@%d", d.UserID, store.Millis(c.now))); err != nil {
 		return err
 	}
 	return c.InsertDecision(ctx, store.InsertDecisionParams{

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"slices"
+	"strconv"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -96,5 +97,14 @@ func NewestFirst(a, b *Request) int {
 
 // Awaits reports whether a request is pending, and would take this person's approval.
 func (r *Request) Awaits(user *config.User) bool {
-	return r.State == Pending && !slices.Contains(r.decidedBy, user.ID) && len(r.Quorum().Methods(user)) > 0
+	if r.State != Pending || len(r.Quorum().Methods(user)) == 0 {
+		return false
+	}
+	for _, decision := range slices.Backward(r.decidedBy) {
+		if when, theirs := strings.CutPrefix(decision, user.ID+"@"); theirs {
+			millis, _ := strconv.ParseInt(when, 10, 64)
+			return r.Quorum().AsksAgain(user, store.Time(millis))
+		}
+	}
+	return true
 }

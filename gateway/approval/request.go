@@ -80,7 +80,7 @@ type Request struct {
 	waited config.Duration
 	// replica is the process that last changed its state.
 	replica string
-	// decidedBy has the ids of those who had decided when it was read.
+	// decidedBy has those who had decided when it was read, each as an id, "@" and the time, the latest last.
 	decidedBy []string
 }
 

@@ -87,10 +87,16 @@ func (w Watcher) reconcile(ctx context.Context, running *sync.WaitGroup, old map
 }
 
 func (w Watcher) follow(ctx context.Context, s Watched) {
+	var listening *upstream.Inspection
+	defer func() { listening.Close() }()
 	for failures := 0; ; {
 		began := time.Now()
 		pause := time.Duration(0)
-		if err := w.readAndWait(ctx, s); err == nil {
+		var err error
+		if listening, err = w.listen(ctx, s, listening); err == nil {
+			err = w.readAndWait(ctx, s, listening)
+		}
+		if err == nil {
 			failures = 0
 		} else if w.Pool.Unconnected(ctx, s.Server, upstream.Caller{Tenant: s.Tenant}) != nil {
 			failures = 0 // waiting for somebody to connect it asks nothing of the server
@@ -122,17 +128,19 @@ func (w Watcher) backOff(ctx context.Context, server *config.Server, pause time.
 	return true
 }
 
-// readAndWait reports the server's listing, and returns when it is time to read it again.
-func (w Watcher) readAndWait(ctx context.Context, s Watched) error {
+// listen starts before reading does, so that no change falls between the two. It takes over from the last
+// inspection, because a server may let the cancellation of one subscription end the next as well.
+func (w Watcher) listen(ctx context.Context, s Watched, last *upstream.Inspection) (*upstream.Inspection, error) {
+	defer last.Close()
 	inspection, err := w.Pool.Inspect(ctx, s.Tenant, s.Server)
 	if err != nil {
-		return err
+		return nil, err
 	}
-	defer inspection.Close()
-	// Listening starts before reading, so that no change falls between the two.
-	if err := inspection.Watch(ctx); err != nil {
-		return err
-	}
+	return inspection, inspection.Watch(ctx)
+}
+
+// readAndWait reports the server's listing, and returns when it is time to read it again.
+func (w Watcher) readAndWait(ctx context.Context, s Watched, inspection *upstream.Inspection) error {
 	listing, err := read(ctx, inspection)
 	if err != nil {
 		if ctx.Err() == nil {

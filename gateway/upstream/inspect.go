@@ -132,8 +132,11 @@ func (i *Inspection) Wait(ctx context.Context) {
 	}
 }
 
-// Close gives the connection back to the pool.
+// Close gives the connection back to the pool. A nil Inspection has none.
 func (i *Inspection) Close() {
+	if i == nil {
+		return
+	}
 	if i.watching {
 		i.lease.unsubscribe(changes)
 	}
