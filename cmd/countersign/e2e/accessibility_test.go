@@ -168,7 +168,7 @@ func TestEveryPageIsAccessibleAndFitsAPhone(t *testing.T) {
 		"a batch":      "/requests/batch?id=" + first + "&id=" + second,
 		"a tried call": `/policies/_try?agent=support-bot&tool=payments__refund&arguments={"amount":4200}`,
 		"a step-up":    "/step-up",
-		"a consent":    "/oauth/authorize?client_id=portal&response_type=code&code_challenge_method=S256&code_challenge=" + strings.Repeat("a", 43),
+		"a consent":    "/oauth/authorize?client_id=portal&redirect_uri=http://127.0.0.1/callback&response_type=code&code_challenge_method=S256&code_challenge=" + strings.Repeat("a", 43),
 		"a bad client": "/oauth/authorize?client_id=unknown",
 	} {
 		i.visit(o.url + path)

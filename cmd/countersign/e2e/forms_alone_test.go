@@ -81,10 +81,12 @@ func TestFormsAloneMakeLargeRefundsNeedTwoPeopleFromFinance(t *testing.T) {
 	ops.eval(`String(document.querySelector('[name=approvers][value="group:finance"]').checked = true)`)
 	ops.save()
 	contains(t, "the title after saving too early", ops.eval("document.title"), "Not saved")
-	equal(t, "the warning is in view", ops.eval(`new Promise(requestAnimationFrame).then(() => {
-		const {top, bottom} = document.querySelector("#preview .notice").getBoundingClientRect();
-		return String(top >= 0 && bottom <= innerHeight);
-	})`), "true")
+	eventually(t, "the warning to scroll into view", func() bool {
+		return ops.eval(`{
+			const {top, bottom} = document.querySelector("#preview .notice").getBoundingClientRect();
+			String(top >= 0 && bottom <= innerHeight);
+		}`) == "true"
+	})
 	contains(t, "the form that came back", ops.text(), "Nothing is saved yet")
 	ops.save()
 	equal(t, "the page after saving", ops.eval("location.pathname"), "/policies")
