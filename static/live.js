@@ -36,7 +36,10 @@
     fresh.replaceChildren(held);
   }
 
+  // A reading that overtakes a search's must reorder in its place.
+  let reordering = false;
   async function refresh({ reorder } = {}) {
+    reordering ||= reorder;
     const regions = [...document.querySelectorAll("[data-live]")];
     if (regions.length === 0) return;
     reading?.abort();
@@ -52,10 +55,11 @@
     for (const region of regions) {
       const fresh = page.getElementById(region.id);
       if (!fresh) continue;
-      if (!reorder) holdStill(region, fresh);
+      if (!reordering) holdStill(region, fresh);
       htmx.swap({ sourceElement: region, target: region, text: fresh.innerHTML, swap: "innerMorph" })
         .then(() => document.dispatchEvent(new Event("refreshed")));
     }
+    reordering = false;
   }
 
   // One reading at a time, with a rest in proportion after it: a busy gateway has news faster than a page can be read.
