@@ -109,7 +109,7 @@ CREATE TABLE requests (
     chase_at       BIGINT  NOT NULL,
     -- The process that last changed its state: for a running request, the one that runs it.
     replica        TEXT    NOT NULL,
-    -- The ids of those who have a row in decisions, each after a space.
+    -- Each decision, as a space, the person's id, "@" and the time.
     decided_by     TEXT    NOT NULL,
     -- Rises across the tenant with every change to an open request. Commits take turns, so a reader misses none.
     revision       BIGINT  NOT NULL,

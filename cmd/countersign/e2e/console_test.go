@@ -106,5 +106,5 @@ func TestAnUpdateLeavesAHalfFilledDecisionAlone(t *testing.T) {
 
 	o.enrol(treasurer).deny(request, "Wrong order.").accepted()
 	approver.sees("Denied by Treasurer")
-	equal(t, "the forms left", approver.eval("String(document.querySelectorAll('#decision form').length)"), "0")
+	eventually(t, "the forms to go", func() bool { return approver.eval("String(document.querySelectorAll('#decision form').length)") == "0" })
 }
