@@ -35,6 +35,14 @@ type Share struct {
 // Share returns an empty share of the caller's room.
 func (b *Budget) Share(caller Caller) *Share { return &Share{budget: b, caller: caller} }
 
+// Agent returns whose share it is, or "" for a nil one.
+func (s *Share) Agent() string {
+	if s == nil {
+		return ""
+	}
+	return s.caller.Agent
+}
+
 func (s *Share) room() *semaphore.Weighted {
 	room, _ := s.budget.rooms.LoadOrStore(s.caller, semaphore.NewWeighted(2*s.budget.Largest))
 	return room.(*semaphore.Weighted)

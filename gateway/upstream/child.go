@@ -39,7 +39,9 @@ type write struct {
 
 // call is a request that awaits its response.
 type call struct {
-	box      *mailbox // nil for a request of the gateway's own
+	life     context.Context //nolint:containedctx // the child's reader waits under it for the result's turn
+	heldUp   time.Duration   // how long it has waited behind other agents' results
+	box      *mailbox        // nil for a request of the gateway's own
 	listens  bool
 	left     bool // its caller has stopped waiting
 	outcomes chan outcome
@@ -63,7 +65,7 @@ func startChild(l *link) error {
 }
 
 func (c *child) exchange(ctx context.Context, request *wire.Message, _ []wire.ParamHeader, sink Sink) (*wire.Message, error) {
-	pending := &call{listens: request.Method == wire.MethodListen, outcomes: make(chan outcome, 1)}
+	pending := &call{life: ctx, listens: request.Method == wire.MethodListen, outcomes: make(chan outcome, 1)}
 	var ready <-chan struct{}
 	if sink != nil {
 		pending.box = newMailbox()
@@ -192,7 +194,7 @@ func (c *child) read() {
 		if !whole {
 			c.failCalls(tooLargeError(limit))
 		} else if m, err := wire.Parse(bytes.TrimPrefix(line, []byte("\uFEFF"))); err == nil {
-			c.route(m)
+			c.route(m, len(line))
 		} else if pending := c.take(responseID(line)); pending != nil {
 			pending.outcomes <- outcome{err: c.link.malformed(err)}
 		} else if !bytes.Contains(line, []byte(`"jsonrpc"`)) {
@@ -237,11 +239,26 @@ func (c *child) failCalls(err error) {
 	}
 }
 
-func (c *child) route(m *wire.Message) {
+// deliver hands a response to its call, which counts as in flight until then.
+func (c *child) deliver(response *wire.Message, size int) {
+	id := string(response.ID)
+	c.mu.Lock()
+	pending := c.calls[id]
+	c.mu.Unlock()
+	if pending == nil {
+		return
+	}
+	o := outcome{err: c.awaitTurn(pending, size)}
+	if o.err == nil {
+		o.response = response
+	}
+	c.take(id)
+	pending.outcomes <- o
+}
+
+func (c *child) route(m *wire.Message, size int) {
 	if m.IsResponse() {
-		if pending := c.take(string(m.ID)); pending != nil {
-			pending.outcomes <- outcome{response: m}
-		}
+		c.deliver(m, size)
 		return
 	}
 	c.mu.Lock()

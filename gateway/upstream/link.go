@@ -112,7 +112,7 @@ func (l *link) exchange(ctx context.Context, request *wire.Message, mirrored []w
 	case timedOut:
 		l.server.mayHaveChanged() // the catalogue's reader finds out whether it hangs for all
 		return nil, err
-	case refused != nil && refused.blamesRequest(), tooLarge, ctx.Err() != nil, l.lost(), errors.Is(err, errClosed):
+	case refused != nil && refused.blamesRequest(), tooLarge, errors.Is(err, errUnread), ctx.Err() != nil, l.lost(), errors.Is(err, errClosed):
 		return nil, err
 	}
 	l.server.failed(err)
