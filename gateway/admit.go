@@ -31,12 +31,28 @@ func (x *exchange) checkRoom() error {
 	return x.turnAway("the gateway's disk is nearly full", outcome.Unwell, http.StatusOK)
 }
 
-// shareRoom has the exchange's large messages take turns with the agent's others.
-func (x *exchange) shareRoom(ctx context.Context) context.Context {
+// occupant is whose room and seats the exchange takes.
+func (x *exchange) occupant() throttle.Caller {
 	caller := throttle.Caller{Agent: x.principal.Agent.ID}
-	if x.server != nil { // a made-up name gets no room of its own
+	if x.server != nil { // a made-up name gets none of its own
 		caller.Endpoint = x.server.ID
 	}
+	return caller
+}
+
+// takeSeat comes before anything that waits for a server or a person. What ends a call needs no seat.
+func (x *exchange) takeSeat() (throttle.Seat, error) {
+	seat, ok := x.seats.Take(x.occupant())
+	if ok {
+		return seat, nil
+	}
+	x.reply.Header().Set("Retry-After", "1")
+	return seat, x.turnAway(fmt.Sprintf("this agent is at its limit of %d calls under way at one server", x.seats.Each), outcome.Busy, http.StatusTooManyRequests)
+}
+
+// shareRoom has the exchange's large messages take turns with the agent's others.
+func (x *exchange) shareRoom(ctx context.Context) context.Context {
+	caller := x.occupant()
 	x.bodyShare, x.valueShare, x.resultShare = x.bodies.Share(caller), x.values.Share(caller), x.results.Share(caller)
 	return throttle.WithResultShare(ctx, x.resultShare)
 }
@@ -50,7 +66,7 @@ func (x *exchange) leaveRoom() {
 // bytesPerValue turns the limit of a body into one of the values in it. Decoded, each takes several times that.
 const bytesPerValue = 16
 
-// admitValues bounds arguments that are about to be decoded, for a condition, a schema or an approver.
+// admitValues bounds arguments that are about to be decoded, for a guardrail, a condition, a schema or an approver.
 func (x *exchange) admitValues(ctx context.Context, c *call) error {
 	if len(c.arguments) <= throttle.Small {
 		return nil
@@ -71,8 +87,22 @@ func (x *exchange) admitValues(ctx context.Context, c *call) error {
 
 // turnAway refuses a tool call with a result, and any other request with an error under the status.
 func (x *exchange) turnAway(cause string, result func(cause string) wire.Object, status int) error {
-	if x.message.Method == wire.MethodCallTool {
-		return &refusal{event: x.method.events.refused, cause: cause, result: result(cause)}
+	refused := &refusal{event: eventRequestRefused, cause: cause}
+	if x.method.events != nil {
+		refused.event = x.method.events.refused
 	}
-	return &refusal{event: x.method.events.refused, cause: cause, status: status, rpc: wire.Errorf(wire.CodeInvalidRequest, "%s", cause)}
+	if x.message.Method == wire.MethodCallTool {
+		refused.result = result(cause)
+	} else {
+		refused.status, refused.rpc = status, wire.Errorf(wire.CodeInvalidRequest, "%s", cause)
+	}
+	return refused
+}
+
+// unsent words a result for an attempt that did not reach the server. If it was a later round, an earlier one did.
+func (x *exchange) unsent(result wire.Object) wire.Object {
+	if x.message.Params.Get("requestState") == nil && x.message.Params.Get("inputResponses") == nil {
+		return result
+	}
+	return outcome.LaterRound(result)
 }

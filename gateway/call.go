@@ -39,10 +39,15 @@ func (x *exchange) callTool(ctx context.Context) (*wire.Message, error) {
 	if c.Judgement = snapshot.Judge(x.principal, c.tool, nil); !c.Listed() { // access
 		return nil, x.refuseByJudgement(c)
 	}
+	seat, err := x.takeSeat()
+	if err != nil {
+		return nil, err
+	}
+	defer seat.Leave()
 	if err := x.checkForm(c); err != nil {
 		return nil, err
 	}
-	if c.Outcome == snapshot.Held || c.tool.ReadsArguments() {
+	if c.Outcome == snapshot.Held || c.tool.ReadsArguments() || len(c.tool.Before()) > 0 {
 		if err := x.admitValues(ctx, c); err != nil {
 			return nil, err
 		}
@@ -130,13 +135,13 @@ func (x *exchange) pass(ctx context.Context, c *call) (*wire.Message, error) {
 	if c.sent != nil {
 		request = request.WithParams(request.Params.With("arguments", c.arguments))
 	}
-	response, err := x.forward(ctx, x.callEvent(c), request, screenOf(guard.Call{Principal: x.principal, Arguments: c.arguments}, c.tool))
+	response, err := x.forward(ctx, x.callEvent(c), request, x.screenOf(guard.Call{Principal: x.principal, Arguments: c.arguments}, c.tool))
 	if failed, ok := errors.AsType[serverError](err); ok {
 		if errors.Is(err, upstream.ErrNotSent) && errors.Is(err, upstream.ErrUnconnected) {
-			return x.result(outcome.Unconnected(failed.Error())), nil
+			return x.result(x.unsent(outcome.Unconnected(failed.Error()))), nil
 		}
 		if errors.Is(err, upstream.ErrNotSent) {
-			return x.result(outcome.Unreachable(x.server.Name, failed.Error())), nil
+			return x.result(x.unsent(outcome.Unreachable(x.server.Name, failed.Error()))), nil
 		}
 		return x.result(outcome.Lost(failed.Error())), nil
 	}

@@ -91,7 +91,7 @@ func (x *exchange) read(ctx context.Context) (*wire.Message, error) {
 		var guards screen
 		switch x.message.Method {
 		case wire.MethodReadResource, wire.MethodListResources, wire.MethodGetPrompt, wire.MethodComplete: // these carry the server's data
-			guards = screen{x.server.ReadGuards(), guard.Call{Principal: x.principal, Server: x.server.Name}}
+			guards = screen{x.server.ReadGuards(), guard.Call{Principal: x.principal, Server: x.server.Name, Room: &x.guarded}}
 		}
 		return x.relay(ctx, guards)
 	}
@@ -118,6 +118,11 @@ const notShared = "the caller may use nothing on this server"
 
 // relay forwards a request other than a tool call.
 func (x *exchange) relay(ctx context.Context, guards screen) (*wire.Message, error) {
+	seat, err := x.takeSeat()
+	if err != nil {
+		return nil, err
+	}
+	defer seat.Leave()
 	canonical, err := wire.Canonical(x.message.Params.Without(wire.Meta).Raw())
 	if err != nil {
 		return nil, err

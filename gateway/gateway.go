@@ -8,6 +8,7 @@ package gateway
 
 import (
 	"context"
+	"errors"
 	"log/slog"
 	"net/http"
 	"net/url"
@@ -48,14 +49,19 @@ type Gateway struct {
 	sessions *session.Table
 	rates    throttle.Rates
 	floods   throttle.Floods[floodKind]
+	seats    throttle.Seats
 	bodies   throttle.Budget
 	results  throttle.Budget
 	values   throttle.Budget
+	// guarded is the room for what guardrails decode. None of it is held while other room is awaited.
+	guarded  throttle.Budget
 	schemas  sync.Map // a tool's target → *schema.Schema
 	draining chan struct{}
 	drain    sync.Once
 	// tasks counts the calls that run on after the poll that started them was answered.
 	tasks sync.WaitGroup
+	// after is time.After, for a poll's wait.
+	after func(time.Duration) <-chan time.Time
 }
 
 // New returns a Gateway. Call Run for as long as it serves.
@@ -64,10 +70,13 @@ func New(o Options) *Gateway {
 		opts:     o,
 		origins:  origin.Allow(o.PublicURL, o.Origins),
 		sessions: session.NewTable(o.DB.Now, func(s *session.Session) { o.Pool.EndSession(s.ID) }),
+		seats:    throttle.Seats{Each: o.Limits.Calls},
 		bodies:   throttle.Budget{Largest: o.Limits.RequestBytes},
 		results:  throttle.Budget{Largest: o.Limits.ResultBytes},
 		values:   throttle.Budget{Largest: o.Limits.RequestBytes / bytesPerValue},
+		guarded:  throttle.Budget{Largest: o.Limits.ResultBytes / bytesPerValue},
 		draining: make(chan struct{}),
+		after:    time.After,
 	}
 }
 
@@ -76,6 +85,9 @@ func (g *Gateway) Serve(w http.ResponseWriter, r *http.Request, serverName strin
 	x := &exchange{Gateway: g, request: r, reply: reply.To(w, r), endpoint: serverName}
 	defer x.leaveRoom()
 	response, err := x.serve(r.Context())
+	if refused, ok := errors.AsType[*refusal](err); ok && refused.result != nil {
+		refused.result = x.unsent(refused.result)
+	}
 	delivered := x.reply.Finish(x.conclude(r.Context(), response, err))
 	if x.undelivered != nil && (err != nil || !delivered) {
 		x.undelivered(r.Context())

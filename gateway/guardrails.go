@@ -11,7 +11,9 @@ import (
 
 // guardArguments makes the call's arguments what they are to run as.
 func (x *exchange) guardArguments(ctx context.Context, c *call) (err error) {
-	arguments, report := c.tool.Before().Arguments(ctx, guard.Call{Principal: x.principal, Server: c.tool.Server.Name, Tool: c.tool.Name, Arguments: c.arguments})
+	arguments, report := c.tool.Before().Arguments(ctx, guard.Call{
+		Principal: x.principal, Server: c.tool.Server.Name, Tool: c.tool.Name, Arguments: c.arguments, Room: &x.guarded, MaxValues: x.values.Largest,
+	})
 	switch c.guardrails = report.Acted(); {
 	case report.Stop != nil:
 		return x.refuseCall(c, report.Stop.Reason(), outcome.Stopped(report.Stop.Explain()))
@@ -28,8 +30,8 @@ type screen struct {
 	guard.Call
 }
 
-func screenOf(call guard.Call, tool *snapshot.Tool) screen {
-	call.Server, call.Tool = tool.Server.Name, tool.Name
+func (g *Gateway) screenOf(call guard.Call, tool *snapshot.Tool) screen {
+	call.Server, call.Tool, call.Room = tool.Server.Name, tool.Name, &g.guarded
 	return screen{tool.After(), call}
 }
 

@@ -35,11 +35,16 @@ func (x *exchange) resume(ctx context.Context) (*wire.Message, error) {
 	if err != nil {
 		return nil, x.refuseCall(nil, "the arguments do not fit the tool's schema", outcome.Invalid(err))
 	}
-	act := x.opts.Approvals.Resume
 	if cancel {
-		act = x.opts.Approvals.Withdraw
+		answer, err := x.opts.Approvals.Withdraw(ctx, x.asker(), id)
+		return x.tell(ctx, nil, answer, err)
 	}
-	answer, err := act(ctx, x.asker(), id)
+	seat, err := x.takeSeat()
+	if err != nil {
+		return nil, err
+	}
+	defer seat.Leave()
+	answer, err := x.opts.Approvals.Resume(ctx, x.asker(), id)
 	return x.tell(ctx, nil, answer, err)
 }
 
@@ -98,14 +103,14 @@ func (x *exchange) refuseHeld(c *call, err error) error {
 
 // connect returns the step that makes sure that the server is there before an approval is spent on it.
 // The step may outlive the exchange, so it takes now what it needs of it.
-func (x *exchange) connect(asked wire.FromClient, tell func(context.Context, *snapshot.Server, *wire.Message)) func(context.Context, *snapshot.Tool) (approval.Send, error) {
-	caller, principal, pool := x.caller(), x.principal, x.opts.Pool
+func (x *exchange) connect(asked wire.FromClient, tell func(context.Context, *snapshot.Server, *wire.Message)) approval.Connect {
+	caller, principal, g := x.caller(), x.principal, x.Gateway
 	caller.Info = nil // the approver did not see it
 	return func(ctx context.Context, tool *snapshot.Tool) (approval.Send, error) {
 		unreachable := func(cause error) error {
 			return fault.New(fault.Unavailable, "the gateway could not reach the server %q: %v", tool.Server.Name, cause)
 		}
-		conn, err := pool.Connect(ctx, tool.Server.Server, caller)
+		conn, err := g.opts.Pool.Connect(ctx, tool.Server.Server, caller)
 		if err == nil {
 			err = conn.Check(ctx)
 		}
@@ -120,7 +125,7 @@ func (x *exchange) connect(asked wire.FromClient, tell func(context.Context, *sn
 				return r, err
 			}
 			r.Failed = response.Error != nil || response.Result.True("isError")
-			r.Message, r.Guardrails = screenOf(guard.Call{Principal: principal, Arguments: d.Arguments}, tool).check(ctx, response)
+			r.Message, r.Guardrails = g.screenOf(guard.Call{Principal: principal, Arguments: d.Arguments}, tool).check(ctx, response)
 			r.Failed = r.Failed || response.AwaitsInput() && !r.AwaitsInput() // it can never be finished
 			return r, nil
 		}, nil

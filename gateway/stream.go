@@ -116,6 +116,11 @@ func (x *exchange) listen(ctx context.Context) (*wire.Message, error) {
 		return nil, tasksUndeclared()
 	}
 	filter = filter.Without(tasksFilter) // the acknowledgment then tells the client to poll
+	seat, err := x.takeSeat()
+	if err != nil {
+		return nil, err
+	}
+	defer seat.Leave()
 	s, stop, err := x.openStream(ctx)
 	if err != nil {
 		return nil, err

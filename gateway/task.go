@@ -3,6 +3,7 @@ package gateway
 import (
 	"context"
 	"net/http"
+	"sync/atomic"
 	"time"
 
 	"github.com/countersign-mcp/countersign/gateway/approval"
@@ -107,27 +108,34 @@ func (x *exchange) refuseTask(err error) error {
 	return refused
 }
 
-// runTask runs a task's call, or its next round, and returns how that went, or else where the request stood before.
+// runTask runs a task's call, or its next round, and returns how that went, or else where it stands for now.
 // The call has a goroutine of its own, because clients give up on a poll long before a slow tool is done.
 func (x *exchange) runTask(ctx context.Context, before approval.Answer, ticket string, responses wire.Object) (approval.Answer, error) {
+	seat, err := x.takeSeat()
+	if err != nil {
+		return before, err
+	}
 	// Progress and log messages have nobody to go to.
 	asked := wire.FromClient{Message: wire.Message{ID: x.message.ID}, Meta: x.message.Meta.Without(wire.MetaProgressToken, wire.MetaLogLevel)}
 	if responses != nil {
 		asked.Params = wire.Object{{Name: "inputResponses", Value: responses.Raw()}}
 	}
 	caller := x.asker()
-	caller.Polls, caller.Continues, caller.Connect = true, ticket, x.connect(asked, func(context.Context, *snapshot.Server, *wire.Message) {})
+	var sent atomic.Bool
+	caller.Polls, caller.Continues = true, ticket
+	caller.Connect = notingSend(&sent, x.connect(asked, func(context.Context, *snapshot.Server, *wire.Message) {}))
 
 	type ending struct {
 		approval.Answer
 		err error
 	}
 	ended, approvals := make(chan ending), x.opts.Approvals
-	waiting, leave := context.WithTimeout(ctx, runAwaited)
+	waiting, leave := context.WithCancel(ctx)
 	defer leave()
 	x.tasks.Go(func() {
 		ctx := context.WithoutCancel(ctx)
 		answer, err := approvals.Resume(ctx, caller, before.ID)
+		seat.Leave()
 		select {
 		case ended <- ending{answer, err}:
 		case <-waiting.Done():
@@ -137,7 +145,25 @@ func (x *exchange) runTask(ctx context.Context, before approval.Answer, ticket s
 	select {
 	case e := <-ended:
 		return e.Answer, e.err
-	case <-waiting.Done():
+	case <-ctx.Done():
 		return before, nil
+	case <-x.after(runAwaited):
+		if !sent.Load() {
+			return before, nil
+		}
+		running := *before.Request
+		running.State, running.ClaimedAt = approval.Running, x.opts.DB.Now()
+		return approval.Answer{Request: &running}, nil
+	}
+}
+
+// notingSend has a connection set sent once the call is claimed and on its way.
+func notingSend(sent *atomic.Bool, connect approval.Connect) approval.Connect {
+	return func(ctx context.Context, tool *snapshot.Tool) (approval.Send, error) {
+		send, err := connect(ctx, tool)
+		return func(ctx context.Context, d approval.Dispatch) (approval.Response, error) {
+			sent.Store(true)
+			return send(ctx, d)
+		}, err
 	}
 }

@@ -189,3 +189,20 @@ func TestATaskCanAskForInput(t *testing.T) {
 		t.Errorf("got %+v", started)
 	}
 }
+
+func TestAPollThatOutlastsItsWaitSaysThatTheCallIsRunning(t *testing.T) {
+	w := newWorld(t, stateless, stateless)
+	w.classify("work", config.High)
+	over := w.gateway.TimePolls()
+	c := w.tasker()
+	id := c.call("work", `{}`).expectTask(t, "task", "working")
+	w.approve(id)
+	poll := inBackground(func() answer { return c.task("get", id) })
+	receive(t, w.shop.working)
+	defer func() { w.shop.proceed <- false; receive(t, w.gateway.Settled()) }()
+	over <- time.Time{}
+	got := receive(t, poll)
+	if got.expectTask(t, "complete", "working"); got.meta("approval_status") != "running" || got.Result.Text("statusMessage") != "Approved, and running." {
+		t.Errorf("got %s", got.body)
+	}
+}

@@ -82,6 +82,7 @@ type limitFlags struct {
 	MaxDepth        count           `default:"${max_depth}" help:"Deepest JSON nesting."`
 	MaxPending      count           `default:"${max_pending}" help:"Most pending requests for one requester."`
 	MaxPendingBytes size            `default:"${max_pending_bytes}" help:"Most bytes of arguments in them."`
+	MaxCalls        count           `default:"${max_calls}" help:"Most calls that one agent has under way at one server."`
 	MaxChildren     count           `default:"${max_children}" help:"Most stdio servers' processes at once."`
 	MaxIdle         config.Duration `default:"${max_idle}" help:"How long an unused MCP session or stdio process is kept."`
 }
@@ -91,7 +92,7 @@ func limitDefaults() kong.Vars {
 	return kong.Vars{
 		"max_request": size(l.RequestBytes).String(), "max_result": size(l.ResultBytes).String(), "max_depth": fmt.Sprint(l.JSONDepth),
 		"max_pending": fmt.Sprint(l.PendingRequests), "max_pending_bytes": size(l.PendingBytes).String(),
-		"max_children": fmt.Sprint(l.Children), "max_idle": config.Duration(l.Idle).String(),
+		"max_calls": fmt.Sprint(l.Calls), "max_children": fmt.Sprint(l.Children), "max_idle": config.Duration(l.Idle).String(),
 	}
 }
 
@@ -106,6 +107,6 @@ func (f limitFlags) limits() config.Limits {
 	return config.Limits{
 		RequestBytes: int64(f.MaxRequest), ResultBytes: int64(f.MaxResult), JSONDepth: int(f.MaxDepth),
 		PendingRequests: int64(f.MaxPending), PendingBytes: int64(f.MaxPendingBytes),
-		Children: int(f.MaxChildren), Idle: time.Duration(f.MaxIdle),
+		Calls: int(f.MaxCalls), Children: int(f.MaxChildren), Idle: time.Duration(f.MaxIdle),
 	}
 }

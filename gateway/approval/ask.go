@@ -20,10 +20,12 @@ type Caller struct {
 	// Continues is the requestState that came with the call, if any.
 	Continues string
 	// Polls is whether it follows the request as a task, and so waits for no decision.
-	Polls bool
-	// Connect reaches the tool's server. It is called only when the call is about to run.
-	Connect func(context.Context, *snapshot.Tool) (Send, error)
+	Polls   bool
+	Connect Connect
 }
+
+// Connect reaches the tool's server. It is called only when the call is about to run.
+type Connect func(context.Context, *snapshot.Tool) (Send, error)
 
 // A Call is one that its snapshot judged as held.
 type Call struct {

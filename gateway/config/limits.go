@@ -13,6 +13,8 @@ type Limits struct {
 	// PendingRequests and PendingBytes bound what one requester may have waiting for a decision.
 	PendingRequests int64
 	PendingBytes    int64
+	// Calls bounds what one agent has under way at one server.
+	Calls int
 	// Idle is how long an unused MCP session or stdio child is kept.
 	Idle time.Duration
 	// Children caps the stdio children that run at once.
@@ -31,7 +33,7 @@ func Size(bytes int64) string {
 func DefaultLimits() Limits {
 	return Limits{
 		RequestBytes: 16 << 20, ResultBytes: 64 << 20, JSONDepth: 128,
-		PendingRequests: 100, PendingBytes: 256 << 20,
+		PendingRequests: 100, PendingBytes: 256 << 20, Calls: 1000,
 		Idle: 30 * time.Minute, Children: 64,
 	}
 }

@@ -22,6 +22,9 @@ type pass struct {
 	// depth counts the texts of JSON that it is within, and tooDeep is whether it met one past maxDepth.
 	depth   int
 	tooDeep bool
+	// left is how many more values it may hold decoded, and tooMany is whether it met JSON with more.
+	left    int64
+	tooMany bool
 }
 
 const masked = detect.Masked
@@ -41,8 +44,14 @@ const maxDepth = 4
 
 // enter visits the JSON that a string holds, and writes back any edits. It reports false if the value holds none.
 func (p *pass) enter(n *node, visit func(inner *node)) bool {
-	inner := n.document()
+	if p.tooMany {
+		return true // the tree is thrown away
+	}
+	defer func(left int64) { p.left = left }(p.left)
+	inner := n.document(&p.left)
 	switch before := p.edits; {
+	case p.left < 0:
+		p.tooMany = true
 	case inner == nil:
 	case p.depth == maxDepth:
 		p.tooDeep = true

@@ -2,8 +2,11 @@
 package guard
 
 import (
+	"cmp"
 	"context"
+	"errors"
 	"fmt"
+	"math"
 	"regexp"
 	"slices"
 	"strings"
@@ -11,6 +14,7 @@ import (
 	"github.com/countersign-mcp/countersign/gateway/access"
 	"github.com/countersign-mcp/countersign/gateway/config"
 	"github.com/countersign-mcp/countersign/gateway/detect"
+	"github.com/countersign-mcp/countersign/gateway/throttle"
 	"github.com/countersign-mcp/countersign/gateway/wire"
 )
 
@@ -99,6 +103,10 @@ type Call struct {
 	// Tool is empty when a prompt or resource is read.
 	Tool      string
 	Arguments wire.Raw
+	// Room, if set, is where large JSON takes turns to be decoded, counted in values. Its largest is the
+	// most that one message may have, unless MaxValues says otherwise.
+	Room      *throttle.Budget
+	MaxValues int64
 }
 
 // A Stop is a guardrail's refusal.
@@ -173,7 +181,7 @@ func (c Chain) run(ctx context.Context, call Call, subject wire.Raw, check func(
 		if r.Action == config.Ask {
 			changed, report.Stop = r.ask(ctx, call, subject)
 		} else {
-			changed, report.Stop = r.apply(subject, check)
+			changed, report.Stop = r.applyInTurn(ctx, call, subject, check)
 		}
 		if changed != nil || report.Stop != nil {
 			subject, report.acted = changed, append(report.acted, r.Name)
@@ -185,14 +193,32 @@ func (c Chain) run(ctx context.Context, call Call, subject wire.Raw, check func(
 	return subject, report
 }
 
-// apply returns the subject as the rail changed it, or nil if it did not.
-func (r *rail) apply(subject wire.Raw, check func(*pass, *node)) (wire.Raw, *Stop) {
-	tree, err := parse(subject)
-	if err != nil {
-		return nil, &Stop{Guardrail: r.Name, Cause: "could not read the JSON"}
+// applyInTurn takes room for as many values as the subject could hold, since any of its texts may be JSON too.
+func (r *rail) applyInTurn(ctx context.Context, call Call, subject wire.Raw, check func(*pass, *node)) (wire.Raw, *Stop) {
+	if call.Room == nil {
+		return r.apply(subject, math.MaxInt64, check)
 	}
-	p := &pass{rail: r}
-	switch check(p, tree); {
+	limit := cmp.Or(call.MaxValues, call.Room.Largest)
+	share := call.Room.Share(throttle.Caller{Agent: call.Principal.Agent.ID})
+	defer share.Close()
+	if share.Reserve(ctx, min(limit, int64(len(subject)/len("0,")))) != nil {
+		return nil, &Stop{Guardrail: r.Name, Cause: "did not get its turn in time"}
+	}
+	return r.apply(subject, limit, check)
+}
+
+// apply returns the subject as the rail changed it, or nil if it did not.
+func (r *rail) apply(subject wire.Raw, maxValues int64, check func(*pass, *node)) (wire.Raw, *Stop) {
+	p := &pass{rail: r, left: maxValues}
+	tree, err := parse(subject, &p.left)
+	if p.tooMany = errors.Is(err, errTooMany); err == nil {
+		check(p, tree)
+	}
+	switch {
+	case p.tooMany:
+		return nil, &Stop{Guardrail: r.Name, Cause: fmt.Sprintf("met JSON with more than the limit of %d values", maxValues)}
+	case err != nil:
+		return nil, &Stop{Guardrail: r.Name, Cause: "could not read the JSON"}
 	case p.tooDeep:
 		return nil, &Stop{Guardrail: r.Name, Cause: fmt.Sprintf("met JSON in text that nests deeper than %d levels", maxDepth)}
 	case p.found == "":

@@ -13,6 +13,7 @@ import (
 	"github.com/countersign-mcp/countersign/gateway/access"
 	"github.com/countersign-mcp/countersign/gateway/config"
 	"github.com/countersign-mcp/countersign/gateway/guard"
+	"github.com/countersign-mcp/countersign/gateway/throttle"
 	"github.com/countersign-mcp/countersign/gateway/wire"
 )
 
@@ -292,5 +293,21 @@ func TestALongValueIsMaskedWhereProseRepeatsIt(t *testing.T) {
 	}
 	if got := after(t, result(note.String()), rail{Action: config.Mask, Fields: []string{"note"}}); got != result("[masked]") {
 		t.Errorf("got %.200s", got)
+	}
+}
+
+func TestAResultWithTooManyValuesIsWithheld(t *testing.T) {
+	limited := call
+	limited.Room = &throttle.Budget{Largest: 10}
+	for result, stopped := range map[string]bool{
+		`{"structuredContent":{"a":[1,2,3,4,5,6,7]}}`:                        false,
+		`{"structuredContent":{"a":[1,2,3,4,5,6,7,8]}}`:                      true,
+		`{"content":[{"type":"text","text":"[1,2,3,4,\"a@example.com\"]"}]}`: true,
+	} {
+		members, _ := wire.ParseObject([]byte(result))
+		got, report := chain(config.After, rail{Action: config.Mask, Detect: personal}).Response(t.Context(), limited, &wire.Message{Result: members})
+		if (got == nil) != stopped || stopped && !strings.Contains(report.Stop.Reason(), "limit of 10 values") {
+			t.Errorf("%s: got %+v", result, report.Stop)
+		}
 	}
 }

@@ -20,10 +20,12 @@ type node struct {
 	items []*node
 }
 
-// parse keeps duplicate names, so that neither of the two values goes unchecked.
-func parse(data []byte) (*node, error) {
+var errTooMany = errors.New("too many values")
+
+// parse keeps duplicate names, so that neither of the two values goes unchecked. Each value counts down what is left.
+func parse(data []byte, left *int64) (*node, error) {
 	in := jsontext.NewDecoder(bytes.NewBuffer(data), jsontext.AllowDuplicateNames(true), jsontext.AllowInvalidUTF8(true))
-	n, err := read(in)
+	n, err := read(in, left)
 	if err != nil {
 		return nil, err
 	}
@@ -33,7 +35,10 @@ func parse(data []byte) (*node, error) {
 	return n, nil
 }
 
-func read(in *jsontext.Decoder) (*node, error) {
+func read(in *jsontext.Decoder, left *int64) (*node, error) {
+	if *left--; *left < 0 {
+		return nil, errTooMany
+	}
 	token, err := in.ReadToken()
 	if err != nil {
 		return nil, err
@@ -51,7 +56,7 @@ func read(in *jsontext.Decoder) (*node, error) {
 			}
 			name = token.String()
 		}
-		item, err := read(in)
+		item, err := read(in, left)
 		if err != nil {
 			return nil, err
 		}
@@ -64,12 +69,12 @@ func read(in *jsontext.Decoder) (*node, error) {
 func (n *node) container() bool { return n.kind == '{' || n.kind == '[' }
 
 // document returns the object or array that a string holds as JSON, or nil.
-func (n *node) document() *node {
+func (n *node) document(left *int64) *node {
 	text := strings.TrimLeft(n.text, " \t\r\n\uFEFF")
 	if n.kind != '"' || !strings.HasPrefix(text, "{") && !strings.HasPrefix(text, "[") {
 		return nil
 	}
-	inner, _ := parse([]byte(text)) // prose may begin with a bracket too
+	inner, _ := parse([]byte(text), left) // prose may begin with a bracket too
 	return inner
 }
 

@@ -45,6 +45,12 @@ func Throttled(limit string) wire.Object {
 	return failure("NOT RUN. The gateway refused this call: %s.\nWait a second, and call again.", limit)
 }
 
+// Busy is for a call whose agent has too many under way.
+func Busy(limit string) wire.Object {
+	return failure("NOT RUN. The gateway refused this call: %s.\n"+
+		"Call again once some of them have been answered. If none is, tell your user that the server may have stalled.", limit)
+}
+
 // Paused is for an agent whose user the provider has not confirmed lately.
 func Paused(email, link string) wire.Object {
 	return failure("NOT RUN. This agent is paused, because single sign-on has not confirmed its user lately.\n"+
@@ -90,6 +96,18 @@ func ApprovedButUnreachable(cause string) wire.Object {
 func NoRequest() wire.Object {
 	return failure("NOT RUN. You have no request with this id.\n" +
 		"Copy the id, which begins with req_, from the result that said that approval was needed.")
+}
+
+// LaterRound rewords a result that says "not run" for a call that its server has begun, and asked for input on.
+func LaterRound(refusal wire.Object) wire.Object {
+	content, _ := wire.ParseArray(refusal.Get("content"))
+	for _, part := range content {
+		members, _ := wire.ParseObject(part)
+		if rest, ok := strings.CutPrefix(members.Text("text"), "NOT RUN. "); ok {
+			return failure("NOT FINISHED. An earlier round of this call reached the server, and may have taken effect. This round was not sent. %s", rest)
+		}
+	}
+	return refusal
 }
 
 // Lost is for a call that was sent and not answered.

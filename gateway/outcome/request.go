@@ -111,9 +111,7 @@ func text(r *approval.Request, link string) string {
 			link, cmp.Or(reason, "They gave no reason."))
 	case approval.Expired:
 		cause := "Nobody decided on this call in time, so its request expired, which is not a denial"
-		if !r.ClaimedAt.IsZero() {
-			cause = "The server asked for more input, and the request expired before that came"
-		} else if !r.DecidedAt.IsZero() {
+		if !r.DecidedAt.IsZero() {
 			cause = "This call was approved, but the approval expired before it was used"
 		}
 		return fmt.Sprintf("NOT RUN. %s: %s \nIf your user still wants it, call again to open a new request.", cause, link)
@@ -126,6 +124,10 @@ func text(r *approval.Request, link string) string {
 		return fmt.Sprintf("ALREADY RUN. This call was approved and has %s, but its result is no longer kept: %s \n"+
 			"Calling again would ask to run it a second time.", r.State, link)
 	default:
+		if r.ClaimedAt.IsZero() {
+			return fmt.Sprintf("OUTCOME UNKNOWN. The request for this call has ended, because %s: %s \n"+
+				"Check whether it took effect, or ask your user to, before you make this call again.", reason, link)
+		}
 		return fmt.Sprintf(lost+" The gateway will not resend it: %s", reason, link)
 	}
 }

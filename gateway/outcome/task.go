@@ -33,6 +33,8 @@ func Task(a approval.Answer, to Reader) wire.Object {
 	switch round := RoundOf(a); {
 	case a.State == approval.Pending:
 		message = "Not run yet. This call needs a person's approval: " + to.link(a) + whoDecides(a.Verdict.Confirmation())
+	case a.State == approval.Approved:
+		message = "Approved, and not run yet."
 	case len(round.asked) > 0:
 		status, message, task = "input_required", "The server needs more input.", task.With("inputRequests", round.requests().Raw())
 	case a.State == approval.Withdrawn:
@@ -48,7 +50,11 @@ func Task(a approval.Answer, to Reader) wire.Object {
 
 // Stalled returns the task of an approved call that could not be sent.
 func Stalled(a approval.Answer, to Reader, cause error) wire.Object {
-	return Task(a, to).With("statusMessage", wire.String(fmt.Sprintf("Approved, but not run yet: %v.", cause)))
+	standing := "Approved, but not run yet"
+	if a.State == approval.AwaitingInput {
+		standing = "Begun, but its next round is not sent yet"
+	}
+	return Task(a, to).With("statusMessage", wire.String(fmt.Sprintf("%s: %v.", standing, cause)))
 }
 
 // A Round is what a task's server has asked for before it goes on.
