@@ -1,9 +1,12 @@
 package store
 
 import (
+	"bytes"
 	"context"
+	"crypto/sha256"
 	"errors"
 	"fmt"
+	"io"
 	"io/fs"
 	"os"
 	"path/filepath"
@@ -11,6 +14,8 @@ import (
 )
 
 // A backup is one SQLite file: the database, whichever kind it was, with the key in a table of its own.
+// After its last page, where SQLite does not look, come checksumMark and the SHA-256 of the pages.
+const checksumMark = "countersign backup sha256:"
 
 // Backup writes a consistent copy to a new file, while others go on writing.
 func (s *Store) Backup(ctx context.Context, path string) (err error) {
@@ -38,7 +43,62 @@ func (s *Store) Backup(ctx context.Context, path string) (err error) {
 	if err := errors.Join(err, copied.close()); err != nil {
 		return err
 	}
+	if err := appendChecksum(draft); err != nil {
+		return err
+	}
+	defer syncFolder(filepath.Dir(path))
 	return os.Rename(draft, path)
+}
+
+func appendChecksum(path string) error {
+	file, err := os.OpenFile(path, os.O_RDWR, 0) //nolint:gosec // the operator's file
+	if err != nil {
+		return err
+	}
+	sum := sha256.New()
+	if _, err = io.Copy(sum, file); err == nil {
+		_, err = file.Write(sum.Sum([]byte(checksumMark)))
+	}
+	return errors.Join(err, file.Sync(), file.Close())
+}
+
+// cutChecksum takes the checksum off a copy of a backup, and fails if the pages do not match it.
+// A file that SQLite's own tools have rewritten has none.
+func cutChecksum(path string) error {
+	file, err := os.OpenFile(path, os.O_RDWR, 0) //nolint:gosec // a scratch file
+	if err != nil {
+		return err
+	}
+	defer file.Close()
+	end := make([]byte, len(checksumMark)+sha256.Size)
+	pages := max(0, sizeOf(path)-int64(len(end)))
+	if n, _ := file.ReadAt(end, pages); !bytes.HasPrefix(end[:n], []byte(checksumMark)) {
+		return nil
+	}
+	sum := sha256.New()
+	if _, err := io.CopyN(sum, file, pages); err != nil {
+		return err
+	}
+	if !bytes.Equal(sum.Sum([]byte(checksumMark)), end) {
+		return errors.New("it does not match its checksum")
+	}
+	return file.Truncate(pages)
+}
+
+// refuseBackup keeps a backup that was copied into a data folder from being served, with approvals that were spent since.
+// It only reads, so that the file still matches its checksum.
+func refuseBackup(ctx context.Context, path string) error {
+	d, err := connectSQLite(path)
+	if err != nil {
+		return fmt.Errorf("database %s: %w", path, err)
+	}
+	var isBackup bool
+	// A database that cannot be read says so when it is opened.
+	_ = d.readers.QueryRowContext(ctx, `SELECT count(*) > 0 FROM sqlite_schema WHERE name = 'backup_key'`).Scan(&isBackup)
+	if err = d.close(); isBackup {
+		return fmt.Errorf("%s is a backup, whose approvals may have been spent since: move it out of the folder, and give it to restore", path)
+	}
+	return err
 }
 
 // Restore puts a backup in a place that nobody is serving. Amend changes it first, out of sight, so that
@@ -69,6 +129,7 @@ func Restore(ctx context.Context, path string, at Place, clock func() time.Time,
 	if replaced, err = setAside(at.Dir, "replaced-", DatabaseFile, DatabaseFile+"-wal", DatabaseFile+"-shm", KeyFile); err != nil {
 		return "", err
 	}
+	defer syncFolder(at.Dir)
 	for _, name := range files {
 		if err := os.Rename(filepath.Join(scratch, name), filepath.Join(at.Dir, name)); err != nil {
 			return replaced, err
@@ -84,8 +145,15 @@ func unpack(ctx context.Context, path, dir string) error {
 		return err
 	}
 	defer file.Close()
+	if info, err := file.Stat(); err == nil && info.IsDir() {
+		return fmt.Errorf("%s is a folder: give a file that backup wrote", path)
+	}
 	if err := writeNew(filepath.Join(dir, DatabaseFile), file); err != nil {
 		return err
+	}
+	damaged := func(cause error) error { return fmt.Errorf("%s is not a whole backup of Countersign: %w", path, cause) }
+	if err := cutChecksum(filepath.Join(dir, DatabaseFile)); err != nil {
+		return damaged(err)
 	}
 	d, err := connectSQLite(filepath.Join(dir, DatabaseFile))
 	if err != nil {
@@ -97,7 +165,7 @@ func unpack(ctx context.Context, path, dir string) error {
 		err = errors.New(health)
 	}
 	if err != nil {
-		return errors.Join(fmt.Errorf("%s is not a whole backup of Countersign: %w", path, err), d.close())
+		return errors.Join(damaged(err), d.close())
 	}
 	_, err = d.writers.ExecContext(ctx, `DROP TABLE backup_key`)
 	return errors.Join(err, d.close(), writeKey(filepath.Join(dir, KeyFile), master))

@@ -1,12 +1,14 @@
 package store_test
 
 import (
+	"bytes"
 	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/countersign-mcp/countersign/store"
 	"github.com/countersign-mcp/countersign/store/storetest"
@@ -66,12 +68,42 @@ func TestARestoreThatFailsChangesNothing(t *testing.T) {
 	_, clock, path := backUp(t)
 	whole, err := os.ReadFile(path)
 	must(t, err)
-	for cause, content := range map[string][]byte{"not a whole backup": whole[:len(whole)/2], "is not a whole": []byte("hello"), "backup of Countersign": nil, "amending": whole} {
+	for cause, content := range map[string][]byte{
+		"not a whole backup": whole[:len(whole)/2], "is not a whole": []byte("hello"), "backup of Countersign": nil,
+		"its checksum": bytes.ReplaceAll(whole, []byte("007"), []byte("006")), "amending": whole,
+	} {
 		must(t, os.WriteFile(path, content, 0o600))
 		dir := t.TempDir()
 		_, err := store.Restore(t.Context(), path, storetest.Place(t, dir), clock.Now, func(*store.Store) error { return errors.New("amending") })
 		if files, _ := os.ReadDir(dir); err == nil || !strings.Contains(err.Error(), cause) || len(files) > 0 {
 			t.Errorf("got %v, leaving %v; want %q", err, files, cause)
+		}
+	}
+}
+
+func TestABackupIsNotServedWithoutARestore(t *testing.T) {
+	db, clock, path := backUp(t)
+	dir := filepath.Dir(path)
+	key, err := os.ReadFile(filepath.Join(db.Dir, store.KeyFile))
+	must(t, errors.Join(err, os.WriteFile(filepath.Join(dir, store.KeyFile), key, 0o600), os.Rename(path, filepath.Join(dir, store.DatabaseFile))))
+	if _, err := store.Open(t.Context(), store.Place{Dir: dir}, clock.Now); err == nil || !strings.Contains(err.Error(), "is a backup") {
+		t.Errorf("got %v", err)
+	}
+	// The attempt has not spoilt it.
+	must(t, os.Rename(filepath.Join(dir, store.DatabaseFile), path))
+	_, err = store.Restore(t.Context(), path, store.Place{Dir: dir}, clock.Now, unchanged)
+	must(t, err)
+}
+
+func TestALostDatabaseIsNotTakenForANewInstallation(t *testing.T) {
+	dir := t.TempDir()
+	db, err := store.Open(t.Context(), store.Place{Dir: dir}, time.Now)
+	must(t, err)
+	must(t, db.Close())
+	for _, lose := range []func(string) error{func(path string) error { return os.Truncate(path, 0) }, os.Remove} {
+		must(t, lose(filepath.Join(dir, store.DatabaseFile)))
+		if _, err := store.Open(t.Context(), store.Place{Dir: dir}, time.Now); err == nil || !strings.Contains(err.Error(), "missing or empty") {
+			t.Errorf("got %v", err)
 		}
 	}
 }

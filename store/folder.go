@@ -1,6 +1,7 @@
 package store
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"io"
@@ -46,5 +47,27 @@ func writeNew(path string, content io.Reader) error {
 	if err = errors.Join(err, draft.Sync(), draft.Close()); err == nil {
 		err = os.Link(draft.Name(), path)
 	}
+	defer syncFolder(filepath.Dir(path))
 	return errors.Join(err, os.Remove(draft.Name()))
+}
+
+// syncFolder makes the names in a folder outlast a power cut, where the system can. Windows and some file systems cannot.
+func syncFolder(dir string) {
+	if folder, err := os.Open(dir); err == nil { //nolint:gosec // the operator's folder
+		_ = folder.Sync()
+		_ = folder.Close()
+	}
+}
+
+// openFolder opens the SQLite database of a data folder. It makes one only where there has never been one.
+func openFolder(ctx context.Context, dir string) (*database, error) {
+	path, key := filepath.Join(dir, DatabaseFile), filepath.Join(dir, KeyFile)
+	if sizeOf(key) > 0 && sizeOf(path) == 0 {
+		return nil, fmt.Errorf("%s is missing or empty, though its key is there: restore a backup, give --database if it is in PostgreSQL, or remove %s to start anew", path, key)
+	}
+	makeRoom(dir)
+	if err := refuseBackup(ctx, path); err != nil {
+		return nil, err
+	}
+	return openSQLite(ctx, path)
 }

@@ -79,7 +79,7 @@ func loadKeys(ctx context.Context, dir string, db *Queries) (*Keys, error) {
 		return nil, fmt.Errorf("the database cannot be read without its key: %w; copy it from the folder that the database was first used with, or restore a backup", err)
 	}
 	keys := &Keys{}
-	if keys.master, err = hex.DecodeString(strings.TrimSpace(string(text))); err != nil || len(keys.master) != keySize {
+	if keys.master, err = hex.DecodeString(strings.Trim(string(text), "\uFEFF \t\r\n")); err != nil || len(keys.master) != keySize {
 		return nil, fmt.Errorf("%s is not a key: it should hold %d hex digits", path, 2*keySize)
 	}
 	check := hex.EncodeToString(keys.Derive("key check"))

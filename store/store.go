@@ -9,7 +9,6 @@ import (
 	"database/sql"
 	"errors"
 	"fmt"
-	"path/filepath"
 	"sync/atomic"
 	"time"
 )
@@ -63,8 +62,7 @@ func Open(ctx context.Context, at Place, clock func() time.Time) (s *Store, err 
 	if at.Postgres != "" {
 		s.database, err = openPostgres(ctx, at.Postgres)
 	} else {
-		makeRoom(s.Dir)
-		s.database, err = openSQLite(ctx, filepath.Join(s.Dir, DatabaseFile))
+		s.database, err = openFolder(ctx, s.Dir)
 	}
 	if err != nil {
 		return nil, err

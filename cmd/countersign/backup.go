@@ -15,6 +15,9 @@ type backupCommand struct {
 }
 
 func (c *backupCommand) Run(ctx context.Context, g *globals) error {
+	if c.File == "-" {
+		return errors.New("a backup cannot go to standard output: name a file")
+	}
 	return g.withExisting(ctx, func(in *installation) error {
 		if err := in.admin.Backup(ctx, operator(""), c.File); err != nil {
 			return err

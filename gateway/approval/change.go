@@ -85,16 +85,21 @@ var endings = map[State]string{
 // end closes a request that will get no answer from its server, and records that. Once any
 // part of a call has been sent, "not run" would be untrue, so it ends as Unknown.
 func (c change) end(ctx context.Context, r *Request, state State, reason string) error {
+	return c.endAs(ctx, r, state, state, reason)
+}
+
+// endAs is end with the record of another ending than the state's own.
+func (c change) endAs(ctx context.Context, r *Request, state, recorded State, reason string) error {
 	if r.State == Running || r.State == AwaitingInput {
-		state = Unknown
+		state, recorded = Unknown, Unknown
 	}
 	r.Reason = reason
 	waited := c.waited(r)
 	if err := c.move(ctx, r, state); err != nil {
 		return err
 	}
-	e := c.event(endings[state], r)
-	if e.WaitedMS = waited; state == Unknown {
+	e := c.event(endings[recorded], r)
+	if e.WaitedMS = waited; recorded == Unknown {
 		e.Authority = r.authority()
 	}
 	return c.record(e)

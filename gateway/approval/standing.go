@@ -29,12 +29,13 @@ func Reconcile(ctx context.Context, db *store.Store, tx *store.Tx, snap *snapsho
 	return err
 }
 
-// EndAll revokes every grant of a tenant, and ends every request that is open.
+// EndAll revokes every grant of a tenant, and ends every request that is open, in a copy of the database that is behind.
+// Any of them may have been approved and run since, so each ends as Unknown.
 func EndAll(ctx context.Context, db *store.Store, tx *store.Tx, snap *snapshot.Snapshot, reason string) error {
 	c := change{records: records{Queries: tx.Queries, keys: db.Keys, snap: snap}, tx: tx, now: tx.Now}
 	requests, err := fromRows(c.ListOpenRequests(ctx, snap.ID))
 	for i := 0; i < len(requests) && err == nil; i++ {
-		err = c.end(ctx, requests[i], Revoked, reason)
+		err = c.endAs(ctx, requests[i], Unknown, Revoked, reason)
 	}
 	if err != nil {
 		return err

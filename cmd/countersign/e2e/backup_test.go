@@ -27,7 +27,11 @@ func TestARestoreRevivesNothingThatWasSpent(t *testing.T) {
 
 	o.serve()
 	bot, night = o.connect(client{token: token}), o.connect(client{token: nightToken})
-	contains(t, "the spent approval", bot.call("countersign_resume", `{"request_id":"`+once+`"}`).text(), "restored from a backup")
+	// The agent may never have got the result, and must not be told that its call did not run.
+	equal(t, "the repeat's request", bot.call("refund", `{"amount":25}`).is("unknown"), once)
+	spent := bot.call("countersign_resume", `{"request_id":"`+once+`"}`).text()
+	contains(t, "the spent approval", spent, "restored from a backup")
+	omits(t, "the spent approval", spent, "NOT RUN")
 	bot.call("refund", `{"amount":25}`).is("pending")
 	night.call("close_account", `{"note":"under the grant"}`).is("pending")
 	o.bank.ran(`refund {"amount":25}`)
