@@ -66,6 +66,9 @@ func (x *exchange) leaveRoom() {
 // bytesPerValue turns the limit of a body into one of the values in it. Decoded, each takes several times that.
 const bytesPerValue = 16
 
+// bytesPerGuardedValue does the same for a result that a guardrail decodes.
+const bytesPerGuardedValue = 32
+
 // admitValues bounds arguments that are about to be decoded, for a guardrail, a condition, a schema or an approver.
 func (x *exchange) admitValues(ctx context.Context, c *call) error {
 	if len(c.arguments) <= throttle.Small {

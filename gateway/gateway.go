@@ -74,7 +74,7 @@ func New(o Options) *Gateway {
 		bodies:   throttle.Budget{Largest: o.Limits.RequestBytes},
 		results:  throttle.Budget{Largest: o.Limits.ResultBytes},
 		values:   throttle.Budget{Largest: o.Limits.RequestBytes / bytesPerValue},
-		guarded:  throttle.Budget{Largest: o.Limits.ResultBytes / bytesPerValue},
+		guarded:  throttle.Budget{Largest: max(o.Limits.ResultBytes/bytesPerGuardedValue, o.Limits.RequestBytes/bytesPerValue), Single: true},
 		draining: make(chan struct{}),
 		after:    time.After,
 	}

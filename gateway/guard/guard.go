@@ -2,6 +2,7 @@
 package guard
 
 import (
+	"bytes"
 	"cmp"
 	"context"
 	"errors"
@@ -210,7 +211,7 @@ func (r *rail) applyInTurn(ctx context.Context, call Call, subject wire.Raw, che
 // apply returns the subject as the rail changed it, or nil if it did not.
 func (r *rail) apply(subject wire.Raw, maxValues int64, check func(*pass, *node)) (wire.Raw, *Stop) {
 	p := &pass{rail: r, left: maxValues}
-	tree, err := parse(subject, &p.left)
+	tree, err := parse(bytes.NewBuffer(subject), &p.left)
 	if p.tooMany = errors.Is(err, errTooMany); err == nil {
 		check(p, tree)
 	}

@@ -1,7 +1,6 @@
 package guard
 
 import (
-	"bytes"
 	"errors"
 	"io"
 	"strings"
@@ -23,8 +22,8 @@ type node struct {
 var errTooMany = errors.New("too many values")
 
 // parse keeps duplicate names, so that neither of the two values goes unchecked. Each value counts down what is left.
-func parse(data []byte, left *int64) (*node, error) {
-	in := jsontext.NewDecoder(bytes.NewBuffer(data), jsontext.AllowDuplicateNames(true), jsontext.AllowInvalidUTF8(true))
+func parse(data io.Reader, left *int64) (*node, error) {
+	in := jsontext.NewDecoder(data, jsontext.AllowDuplicateNames(true), jsontext.AllowInvalidUTF8(true))
 	n, err := read(in, left)
 	if err != nil {
 		return nil, err
@@ -74,7 +73,7 @@ func (n *node) document(left *int64) *node {
 	if n.kind != '"' || !strings.HasPrefix(text, "{") && !strings.HasPrefix(text, "[") {
 		return nil
 	}
-	inner, _ := parse([]byte(text), left) // prose may begin with a bracket too
+	inner, _ := parse(strings.NewReader(text), left) // prose may begin with a bracket too
 	return inner
 }
 

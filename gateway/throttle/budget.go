@@ -16,7 +16,9 @@ const Small = 32 << 10
 type Budget struct {
 	// Largest is the size limit of one message.
 	Largest int64
-	rooms   sync.Map // Caller → *semaphore.Weighted
+	// Single leaves room for only one of the largest, where no turn is held while a peer is awaited.
+	Single bool
+	rooms  sync.Map // Caller → *semaphore.Weighted
 }
 
 // A Caller is an agent at one server's endpoint. A server that stalls then holds up no calls to another.
@@ -44,7 +46,11 @@ func (s *Share) Agent() string {
 }
 
 func (s *Share) room() *semaphore.Weighted {
-	room, _ := s.budget.rooms.LoadOrStore(s.caller, semaphore.NewWeighted(2*s.budget.Largest))
+	size := s.budget.Largest
+	if !s.budget.Single {
+		size *= 2
+	}
+	room, _ := s.budget.rooms.LoadOrStore(s.caller, semaphore.NewWeighted(size))
 	return room.(*semaphore.Weighted)
 }
 

@@ -35,6 +35,8 @@ type rig struct {
 	// busy is the token of an agent with no rate limit, and usual that of one with the default.
 	busy, usual string
 	client      *http.Client
+	// server is the one that calls go to.
+	server string
 }
 
 // An arrival is a tool call at the rig's server. Only its first kilobyte is kept.
@@ -75,7 +77,7 @@ func newRig(in *installation, answer func(arrival)) *rig {
 	in.apply(fmt.Sprintf(rigYAML, server.URL))
 	transport := &http.Transport{MaxIdleConnsPerHost: 64}
 	in.t.Cleanup(transport.CloseIdleConnections)
-	return &rig{in, in.token("busy-bot"), in.token("support-bot"), &http.Client{Transport: transport, Timeout: patience}}
+	return &rig{in, in.token("busy-bot"), in.token("support-bot"), &http.Client{Transport: transport, Timeout: patience}, "payments"}
 }
 
 func (a arrival) done() { a.say(strings.NewReader("done")) }
@@ -97,7 +99,7 @@ func noted(note string) string { return fmt.Sprintf(`{"note":%q}`, note) }
 
 // open sends a call's body, and returns the response unread. A negative size sends it in chunks.
 func (r *rig) open(ctx context.Context, token, tool string, body io.Reader, size int64) (*http.Response, error) {
-	request, err := http.NewRequestWithContext(ctx, http.MethodPost, r.url+"/mcp/payments", body)
+	request, err := http.NewRequestWithContext(ctx, http.MethodPost, r.url+"/mcp/"+r.server, body)
 	if err != nil {
 		return nil, err
 	}
@@ -148,6 +150,15 @@ func (r *rig) post(ctx context.Context, token, tool, body string) heard {
 
 func (r *rig) call(token, tool, note string) heard {
 	return r.post(r.t.Context(), token, tool, callBody(tool, noted(note)))
+}
+
+// neverRead makes a call for the busy agent, and leaves its reply unread until the context ends.
+func (r *rig) neverRead(ctx context.Context, tool, note string) {
+	body := callBody(tool, noted(note))
+	if response, err := r.open(ctx, r.busy, tool, strings.NewReader(body), int64(len(body))); err == nil {
+		<-ctx.Done()
+		_ = response.Body.Close()
+	}
 }
 
 // expect asserts that a reply has a text.

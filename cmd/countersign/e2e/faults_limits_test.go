@@ -33,6 +33,9 @@ func answerByNote(a arrival) {
 	switch {
 	case strings.HasPrefix(a.note, "endless"):
 		a.say(letters{})
+	case strings.HasPrefix(a.note, "dense"): // a text that holds as many values as the note says
+		values, _ := strconv.Atoi(strings.TrimPrefix(a.note, "dense "))
+		a.say(strings.NewReader("[" + strings.Repeat("0,", values) + "0]"))
 	case strings.HasPrefix(a.note, "large"):
 		a.say(io.LimitReader(letters{}, maxResult-1<<10))
 	default:
@@ -146,6 +149,23 @@ func TestFaultLimitOfABodyOfTinyValues(t *testing.T) {
 	r.survived()
 }
 
+func TestFaultLimitOfValuesUnderAGuardrail(t *testing.T) {
+	r := cappedRig(t, answerByNote)
+	r.apply("guardrails:\n  - {name: in, stage: before, action: block, fields: [pin]}\n  - {name: out, stage: after, action: block, fields: [pin]}\n")
+	list := "[" + strings.Repeat("0,", maxRequest/2-1<<10) + "0]"
+	for _, arguments := range []string{`{"a":` + list + `}`, `{"a":"` + list + `"}`} {
+		for _, h := range atOnce(4, func(int) heard { return r.post(t.Context(), r.busy, "balance", callBody("balance", arguments)) }) {
+			h.expect(t, "limit of 1048576")
+		}
+	}
+	for values, want := range map[int]string{1 << 24: "limit of 2097152 values", 1<<21 - 10: `"text":"[0,`} {
+		for _, h := range atOnce(6, func(int) heard { return r.call(r.busy, "balance", fmt.Sprint("dense ", values)) }) {
+			h.expect(t, want)
+		}
+	}
+	r.survived()
+}
+
 func count(all []heard, text string) (n int) {
 	for _, h := range all {
 		if h.has(text) {
@@ -234,17 +254,15 @@ func TestFaultOneAgentCannotStarveTheOthers(t *testing.T) {
 		r.carriesOn(token, approver, round)
 	}
 
-	during(500, func(ctx context.Context) {
-		r.post(ctx, r.busy, "balance", callBody("balance", noted("stall")))
-	}, func() bool { return stalled.Load() == 500 }, r.usual, "a server that stalls")
-
-	during(50, func(ctx context.Context) {
-		body := callBody("balance", noted("unread"))
-		if response, err := r.open(ctx, r.busy, "balance", strings.NewReader(body), int64(len(body))); err == nil {
-			<-ctx.Done()
-			_ = response.Body.Close()
+	var turnedAway atomic.Int32
+	during(1200, func(ctx context.Context) {
+		if r.post(ctx, r.busy, "balance", callBody("balance", noted("stall"))).has("limit of 1000 calls under way") {
+			turnedAway.Add(1)
 		}
-	}, func() bool { return unread.Load() == 50 }, r.usual, "clients that do not read")
+	}, func() bool { return stalled.Load() == 1000 && turnedAway.Load() == 200 }, r.usual, "a server that stalls")
+	eventually(t, "the calls to end", func() bool { return len(r.log().where("result", "unknown")) == 1000 })
+
+	during(50, func(ctx context.Context) { r.neverRead(ctx, "balance", "unread") }, func() bool { return unread.Load() == 50 }, r.usual, "clients that do not read")
 
 	var uploads atomic.Int32
 	during(100, func(ctx context.Context) {
