@@ -53,7 +53,7 @@ func (x *exchange) refresh(ctx context.Context) (moved bool, err error) {
 	if !ok {
 		return true, x.unauthenticated(snapshot.ErrUnknownToken.Message)
 	}
-	principal.OnlyServer = x.principal.OnlyServer
+	principal.OnlyServer, principal.Expires = x.principal.OnlyServer, x.principal.Expires
 	return true, x.adopt(snap, principal)
 }
 

@@ -16,7 +16,7 @@ import (
 const keepAliveEvery = 25 * time.Second
 
 // A stream is a standing reply that carries what belongs to no call. It outlives
-// the judgement that opened it, so it is judged again at each change of configuration.
+// the judgement that opened it, so it is judged again at each change of configuration, and ends with its access token.
 type stream struct {
 	*exchange
 	changed <-chan struct{}
@@ -194,15 +194,17 @@ func (s *stream) attend(ctx context.Context, source func(context.Context, upstre
 	grounds := s.grounds()
 	ticker := time.NewTicker(keepAliveEvery)
 	defer ticker.Stop()
-	for {
+	for !s.expired() {
 		var changed <-chan struct{}
 		var quiet <-chan time.Time
 		if s.open {
 			changed, quiet = s.changed, ticker.C
 		}
 		select {
+		case <-s.expiry():
+			return errStreamOver
 		case m := <-heard:
-			if m.Method == wire.NotifyAcknowledged || !s.principal.Pause.Begun(s.opts.DB.Now()) {
+			if m.Method == wire.NotifyAcknowledged || !s.expired() && !s.principal.Pause.Begun(s.opts.DB.Now()) {
 				s.tellClient(ctx, s.server, s.acknowledge(m))
 			}
 		case <-quiet:
@@ -220,6 +222,20 @@ func (s *stream) attend(ctx context.Context, source func(context.Context, upstre
 			return errStreamOver
 		}
 	}
+	return errStreamOver
+}
+
+// expired asks the clock, since a timer stands still while the machine sleeps.
+func (s *stream) expired() bool {
+	return !s.principal.Expires.IsZero() && !s.opts.DB.Now().Before(s.principal.Expires)
+}
+
+// expiry never fires for a credential that has no end.
+func (s *stream) expiry() <-chan time.Time {
+	if s.principal.Expires.IsZero() {
+		return nil
+	}
+	return time.After(s.principal.Expires.Sub(s.opts.DB.Now()))
 }
 
 // acknowledge adds to a server's acknowledgment what the gateway honours by itself.
@@ -239,7 +255,7 @@ func (s *stream) acknowledge(m *wire.Message) *wire.Message {
 
 func (s *stream) rejudge(ctx context.Context, before grounds) error {
 	moved, err := s.refresh(ctx)
-	if err != nil || s.server == nil && s.endpoint != "" {
+	if err != nil || s.expired() || s.server == nil && s.endpoint != "" {
 		return errStreamOver
 	}
 	if !moved {

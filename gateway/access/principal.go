@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/countersign-mcp/countersign/gateway/config"
 )
@@ -18,6 +19,8 @@ type Principal struct {
 	TokenID, ClientID string
 	// OnlyServer is set if the credential was issued for one server's endpoint.
 	OnlyServer string
+	// Expires is when the credential ends, if it is an access token.
+	Expires time.Time
 	// UserScopes are those given to the user and to their groups.
 	UserScopes []string
 	// Pause is the user's. It is no level of access: what has been approved outlasts it.

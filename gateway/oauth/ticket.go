@@ -71,6 +71,7 @@ func Authenticate(ctx context.Context, db *store.Store, cache *snapshot.Cache, b
 		return cache.Authenticate(ctx, bearer)
 	}
 	snap, principal, err := cache.Holder(ctx, t.TenantID, t.TokenID)
+	principal.Expires = time.Unix(t.Expires, 0)
 	switch {
 	case err != nil:
 	case t.expired(db.Now()):

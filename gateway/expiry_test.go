@@ -1,0 +1,65 @@
+package gateway_test
+
+import (
+	"encoding/json"
+	"log/slog"
+	"net/http"
+	"net/http/httptest"
+	"net/url"
+	"strings"
+	"testing"
+	"time"
+
+	"golang.org/x/oauth2"
+
+	"github.com/countersign-mcp/countersign/gateway/admin"
+	"github.com/countersign-mcp/countersign/gateway/audit"
+	"github.com/countersign-mcp/countersign/gateway/config"
+	"github.com/countersign-mcp/countersign/gateway/oauth"
+)
+
+// signIn replaces the agent's token with an OAuth access token, and returns when that expires.
+func (w *world) signIn() time.Time {
+	ctx, p, verifier := w.t.Context(), w.Principal(w.token), oauth2.GenerateVerifier()
+	w.Edit(func(t *config.Tenant) {
+		t.Clients = []*config.Client{{ClientID: "app", RedirectURIs: []string{"https://app.example.com/cb"}}}
+		t.Servers[0].Tools = map[string]config.ToolRule{"*": {Risk: config.Low}}
+	})
+	service := oauth.New(w.DB, w.Cache, admin.New(w.DB, w.Cache, nil), must(url.Parse(publicURL)), slog.New(slog.DiscardHandler))
+	request := must(service.Read(ctx, w.Actor(p.User), url.Values{
+		"client_id": {"app"}, "response_type": {"code"}, "code_challenge_method": {"S256"}, "code_challenge": {oauth2.S256ChallengeFromVerifier(verifier)},
+	}))
+	code := must(url.Parse(must(service.Consent(ctx, w.Actor(p.User), request, url.Values{"agent": {p.Agent.ID}})))).Query()["code"]
+	form := url.Values{"grant_type": {"authorization_code"}, "client_id": {"app"}, "code": code, "code_verifier": {verifier}}
+	post, answer := httptest.NewRequestWithContext(ctx, http.MethodPost, "/oauth/token", strings.NewReader(form.Encode())), httptest.NewRecorder()
+	post.Header.Set("Content-Type", "application/x-www-form-urlencoded")
+	service.Endpoints().ServeHTTP(answer, post)
+	var token oauth2.Token
+	must(0, json.Unmarshal(answer.Body.Bytes(), &token))
+	w.token = token.AccessToken
+	return w.DB.Now().Add(time.Duration(token.ExpiresIn) * time.Second).Truncate(time.Second)
+}
+
+func TestAStreamEndsWithItsAccessTokenAndARunningCallDoesNot(t *testing.T) {
+	withinEachEra(t, func(t *testing.T, w *world) {
+		expires, client := w.signIn(), w.raw()
+		call := inBackground(func() answer { return client.call("work", `{}`) })
+		receive(t, w.shop.working)
+		early := w.standingStream(t)
+		w.AddUser("other@example.com", config.Viewer) // it is judged again, and must keep its end
+
+		w.Clock.Advance(expires.Sub(w.DB.Now()) - 200*time.Millisecond)
+		receive(t, w.standingStream(t)) // nothing but the time ends this one
+		w.Clock.Advance(time.Second)
+		w.AddUser("third@example.com", config.Viewer)
+		if got := receive(t, early); w.version.Stateless() && !strings.Contains(got, `"id":1,"result"`) {
+			t.Errorf("it should end with its result: %s", got)
+		}
+
+		w.shop.proceed <- false
+		receive(t, call).expectResult(t, false, "")
+		if done := w.events(audit.ToolExecuted); len(done) != 1 || done[0].Result != "succeeded" {
+			t.Errorf("recorded as %+v", done)
+		}
+	})
+}
