@@ -28,7 +28,7 @@ const (
 	postgresReaders = 8
 )
 
-func openPostgres(ctx context.Context, address string) (*database, error) {
+func parsePostgres(address string) (*pgx.ConnConfig, error) {
 	if !strings.HasPrefix(address, "postgres://") && !strings.HasPrefix(address, "postgresql://") {
 		return nil, errors.New("the database must be a URL such as postgres://user@host/countersign")
 	}
@@ -37,6 +37,14 @@ func openPostgres(ctx context.Context, address string) (*database, error) {
 		return nil, errors.New("the database's URL is not valid: a password's special characters must be escaped, as in %40 for @") // pgx's error may quote it
 	}
 	config.ConnectTimeout = cmp.Or(config.ConnectTimeout, 10*time.Second)
+	return config, nil
+}
+
+func openPostgres(ctx context.Context, address string) (*database, error) {
+	config, err := parsePostgres(address)
+	if err != nil {
+		return nil, err
+	}
 	connect := func(settings string) stdlib.OptionOpenDB {
 		return stdlib.OptionAfterConnect(func(ctx context.Context, conn *pgx.Conn) error {
 			_, err := conn.Exec(ctx, settings)

@@ -5,14 +5,18 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"io/fs"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 
 	"github.com/countersign-mcp/countersign/gateway/admin"
 	"github.com/countersign-mcp/countersign/gateway/admin/manifest"
 	"github.com/countersign-mcp/countersign/gateway/fault"
 	"github.com/countersign-mcp/countersign/gateway/snapshot"
+	"github.com/countersign-mcp/countersign/gateway/upstream"
+	"github.com/countersign-mcp/countersign/store"
 )
 
 type applyCommand struct {
@@ -32,8 +36,8 @@ func (c *applyCommand) Run(ctx context.Context, g *globals) error {
 	if meant := strings.TrimSpace(c.Tenant); meant != "" && !strings.EqualFold(meant, file.Tenant) {
 		return fmt.Errorf("the file is for the tenant %q, not %q: its tenant key decides", file.Tenant, meant)
 	}
-	return g.with(ctx, func(in *installation) error {
-		proposal := &admin.Proposal{Edit: file.Edit(c.Prune), DryRun: c.DryRun, Refresh: c.Refresh, Accept: c.Accept}
+	proposal := &admin.Proposal{Edit: file.Edit(c.Prune), DryRun: c.DryRun, Refresh: c.Refresh, Accept: c.Accept}
+	applyAndTell := func(in *installation) error {
 		result, err := in.apply(ctx, file, proposal)
 		if err != nil {
 			return err
@@ -44,7 +48,57 @@ func (c *applyCommand) Run(ctx context.Context, g *globals) error {
 		}
 		_, err = io.WriteString(g.stdout, visible(describeResult(file, proposal, result, in.db.Now())+unconnected))
 		return err
-	})
+	}
+	at, err := g.place()
+	if err != nil {
+		return err
+	}
+	switch unused, err := store.Unused(ctx, at); {
+	case err != nil:
+		return err
+	case unused && c.DryRun:
+		return g.rehearse(ctx, at.Dir, applyAndTell)
+	case unused:
+		// The proposal keeps what the servers said, so none is asked twice.
+		if err := g.rehearse(ctx, at.Dir, func(in *installation) error {
+			_, err := in.apply(ctx, file, proposal)
+			return err
+		}); err != nil {
+			return err
+		}
+	}
+	return g.with(ctx, applyAndTell)
+}
+
+// rehearse runs a job on an empty installation that is then thrown away, so that a first apply which fails leaves nothing.
+// The data folder exists meanwhile, since servers' commands are checked against it.
+func (g *globals) rehearse(ctx context.Context, dir string, job func(*installation) error) error {
+	for _, missing := range slices.Backward(missingFolders(dir)) {
+		defer os.Remove(missing) //nolint:errcheck // one that another process has begun to use is not empty, and stays
+	}
+	if err := os.MkdirAll(dir, 0o700); err != nil {
+		return fmt.Errorf("data folder: %w", err)
+	}
+	scratch, err := os.MkdirTemp(dir, ".rehearsal-*")
+	if err != nil {
+		return fmt.Errorf("data folder: %w", err)
+	}
+	in, err := openInstallation(ctx, store.Place{Dir: scratch}, clock, g.log, upstream.Options{DataDir: dir})
+	if err == nil {
+		err = errors.Join(job(in), in.close())
+	}
+	return errors.Join(err, os.RemoveAll(scratch))
+}
+
+// missingFolders returns a folder and those above it, as far as they do not exist.
+func missingFolders(dir string) (missing []string) {
+	for ; dir != filepath.Dir(dir); dir = filepath.Dir(dir) {
+		if _, err := os.Lstat(dir); !errors.Is(err, fs.ErrNotExist) {
+			break
+		}
+		missing = append(missing, dir)
+	}
+	return missing
 }
 
 func (c *applyCommand) read(ctx context.Context, stdin io.Reader) (*manifest.File, error) {

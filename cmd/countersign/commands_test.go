@@ -129,3 +129,24 @@ func TestAnInterruptEndsAWaitForInput(t *testing.T) {
 	apply.exits(exitFailed)
 	contains(t, apply.stderr.String(), "interrupted")
 }
+
+func TestAFirstApplyThatChangesNothingLeavesNothing(t *testing.T) {
+	t.Parallel()
+	root := t.TempDir()
+	sh := shell{t, filepath.Join(root, "new", "data")}
+	for yaml, cause := range map[string]string{
+		"agents: [{name: bot, user: nobody@example.com}]":             "nobody@example.com",
+		"servers: [{name: gone, command: [./no-such-program]}]":       "its tools cannot be read",
+		"servers: [{name: files, command: [cat, '" + sh.data + "']}]": "would expose the gateway's data folder",
+	} {
+		j := sh.start(strings.NewReader(yaml), "apply", "-")
+		j.exits(exitFailed)
+		contains(t, j.stderr.String(), cause)
+		equal(t, len(must(os.ReadDir(root))), 0)
+	}
+	contains(t, sh.apply("groups: [{name: finance}]", "--dry-run"), "finance")
+	equal(t, len(must(os.ReadDir(root))), 0)
+
+	shell{t, root}.start(strings.NewReader("agents: [{name: bot}]"), "apply", "-").exits(exitFailed)
+	equal(t, len(must(os.ReadDir(root))), 0) // a folder that was there stays
+}

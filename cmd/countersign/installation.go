@@ -47,7 +47,7 @@ func openInstallation(ctx context.Context, at store.Place, clock func() time.Tim
 	if err != nil {
 		return nil, errors.Join(err, db.Close())
 	}
-	pool.DataDir, pool.Version, pool.Now, pool.Logger = db.Dir, version(), db.Now, log
+	pool.DataDir, pool.Version, pool.Now, pool.Logger = cmp.Or(pool.DataDir, db.Dir), version(), db.Now, log
 	in := &installation{db: db, cache: snapshot.NewCache(db), pool: upstream.NewPool(pool), notary: notary}
 	in.admin = admin.New(db, in.cache, in.pool)
 	return in, nil
