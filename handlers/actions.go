@@ -7,7 +7,9 @@ import (
 
 	"github.com/labstack/echo/v4"
 
+	"github.com/countersign-mcp/countersign/gateway/admin"
 	"github.com/countersign-mcp/countersign/gateway/admin/form"
+	"github.com/countersign-mcp/countersign/gateway/config"
 	"github.com/countersign-mcp/countersign/gateway/fault"
 	"github.com/countersign-mcp/countersign/views"
 )
@@ -44,4 +46,14 @@ func (h *Handlers) serveSecret(c echo.Context, what, state string, page formPage
 		}
 		return action()
 	})
+}
+
+// applySecret is apply for a form that makes a secret. If the change is referred, it returns the referral:
+// only the secret's hash is kept, so it must be shown now, and works from when a second admin agrees.
+func (h *Handlers) applySecret(c echo.Context, f form.Form) (*config.Referral, error) {
+	err := h.apply(c, f)
+	if referred, ok := errors.AsType[admin.ReferredError](err); ok {
+		return referred.Referral, nil
+	}
+	return nil, err
 }

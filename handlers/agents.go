@@ -42,10 +42,11 @@ func (h *Handlers) addAgent(c echo.Context) error {
 	page := func(f views.Form) templ.Component { return views.NewAgent(f, tenant, actorOf(c)) }
 	return h.serveAction(c, nil, page, func() error {
 		token, bearer := config.NewToken("", h.Report.Now())
-		if err := h.apply(c, form.NewAgent(token)); err != nil {
+		awaited, err := h.applySecret(c, form.NewAgent(token))
+		if err != nil {
 			return err
 		}
-		return render(c, http.StatusOK, views.NewToken(token.AgentID, c.FormValue("name"), bearer, h.endpoint()))
+		return render(c, http.StatusOK, views.NewToken(token.AgentID, c.FormValue("name"), bearer, h.endpoint(), awaited))
 	})
 }
 
@@ -84,12 +85,13 @@ func (h *Handlers) removeAgent(c echo.Context, tenant *snapshot.Snapshot, agent 
 
 func (h *Handlers) createToken(c echo.Context, tenant *snapshot.Snapshot, agent *config.Agent) error {
 	page := func(f views.Form) templ.Component { return views.CreateToken(f, agent) }
-	return h.serveSecret(c, "token", config.Fingerprint(admin.TokensOf(&tenant.Tenant, agent.ID)), page, func() error {
+	return h.serveSecret(c, "token", config.Fingerprint(admin.TokensOf(&tenant.Tenant, agent.ID), askedFor(tenant, actorOf(c))), page, func() error {
 		token, bearer := config.NewToken(agent.ID, h.Report.Now())
-		if err := h.apply(c, form.NewToken(token)); err != nil {
+		awaited, err := h.applySecret(c, form.NewToken(token))
+		if err != nil {
 			return err
 		}
-		return render(c, http.StatusOK, views.NewToken(agent.ID, agent.Name, bearer, h.endpoint()))
+		return render(c, http.StatusOK, views.NewToken(agent.ID, agent.Name, bearer, h.endpoint(), awaited))
 	})
 }
 

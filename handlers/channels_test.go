@@ -18,8 +18,8 @@ func TestAChannelIsMadeTestedRenamedAndRemovedInForms(t *testing.T) {
 
 	v.get("/channels/_new").shows(200, "Microsoft Teams")
 	fresh := func() filledForm { return v.form(v.get("/channels/_new?type=slack")).set("name", " team  chat ") }
-	fresh().set("url", slack.URL+"/hush").send().marks("url")
-	fresh().set("url", slack.URL+"/hush").set("allow_private", "true").set("servers", "payments").set("alerts", "referrals").send().leadsTo("/channels?done=added")
+	fresh().set("url", "http://hooks.example.com/hush").send().shows(422, "http needs allow_private").marks("url")
+	fresh().set("url", slack.URL+"/hush").set("servers", "payments").set("alerts", "referrals").send().leadsTo("/channels?done=added")
 	id := s.Snapshot().Channels[0].ID
 	page, tested := "/channels/"+id, "/channels?tested="+id
 	v.get("/channels").shows(200, "team chat", "Not tried yet", "Tells of requests on payments. Alerts admins to changes that await a second admin.")

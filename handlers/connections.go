@@ -1,6 +1,7 @@
 package handlers
 
 import (
+	"errors"
 	"net/http"
 
 	"github.com/a-h/templ"
@@ -22,7 +23,7 @@ func (h *Handlers) showConnections(c echo.Context) error {
 
 func (h *Handlers) connectionPage(shown report.Connection) formPage {
 	return func(f views.Form) templ.Component {
-		return views.Connection(f, shown, h.PublicURL.JoinPath(connection.CallbackPath).String())
+		return views.Connection(f, shown, h.Connections.RedirectURI(shown.Issuer).String())
 	}
 }
 
@@ -47,7 +48,10 @@ func (h *Handlers) connect(c echo.Context) error {
 // a GET, as OAuth has it; the state parameter, which is tied to this browser, stands in for a form.
 func (h *Handlers) finishConnecting(c echo.Context) error {
 	ctx := c.Request().Context()
-	name, failure := h.Connections.Finish(ctx, actorOf(c), h.Cookies.Token(c.Request()), c.QueryParams())
+	name, failure := h.Connections.Finish(ctx, actorOf(c), h.Cookies.Token(c.Request()), c.Request().URL)
+	if unagreed, ok := errors.AsType[connection.UnagreedError](failure); ok {
+		failure = h.Admin.Connect(ctx, actorOf(c), unagreed.Connection)
+	}
 	if name == "" {
 		return failure
 	}

@@ -51,20 +51,22 @@ func (h *Handlers) showPeople(c echo.Context, tenant *snapshot.Snapshot) error {
 func (h *Handlers) addPerson(c echo.Context, tenant *snapshot.Snapshot) error {
 	page := func(f views.Form) templ.Component { return views.NewPerson(f, tenant, actorOf(c)) }
 	return h.serveAction(c, nil, page, func() error {
-		if err := h.apply(c, form.NewPerson()); err != nil {
-			return err
-		}
-		return h.showNewLink(c, c.Request().PostFormValue("email"), "/people")
+		return h.showNewLink(c, form.NewPerson, config.NormalEmail(c.Request().PostFormValue("email")), "/people")
 	})
 }
 
-// showNewLink makes a link to an account, and shows it.
-func (h *Handlers) showNewLink(c echo.Context, email, then string) error {
-	link, err := h.Identity.Invite(c.Request().Context(), actorOf(c), email)
-	if err != nil {
+// showNewLink submits a form that makes a link to an account, and shows the link.
+func (h *Handlers) showNewLink(c echo.Context, withLink func(hash string) form.Form, email, then string) error {
+	link, hash := h.Identity.NewLink()
+	awaited, err := h.applySecret(c, withLink(hash))
+	switch {
+	case err != nil:
 		return err
+	case awaited != nil && awaited.Link == nil:
+		return seeOther(c, views.ReferralPath(awaited))
+	default:
+		return render(c, http.StatusOK, views.NewLink(email, link, then, awaited))
 	}
-	return render(c, http.StatusOK, views.NewLink(config.NormalEmail(email), link, then))
 }
 
 func (h *Handlers) editPerson(c echo.Context, tenant *snapshot.Snapshot, user *config.User, standing identity.Standing) error {
@@ -72,10 +74,10 @@ func (h *Handlers) editPerson(c echo.Context, tenant *snapshot.Snapshot, user *c
 	return h.serveForm(c, form.Person(user.ID, actorOf(c)), page, views.Saved.At("/people"))
 }
 
-func (h *Handlers) makeLink(c echo.Context, _ *snapshot.Snapshot, user *config.User, standing identity.Standing) error {
+func (h *Handlers) makeLink(c echo.Context, tenant *snapshot.Snapshot, user *config.User, standing identity.Standing) error {
 	page := func(f views.Form) templ.Component { return views.MakeLink(f, user, standing) }
-	return h.serveSecret(c, "link", config.Fingerprint(standing.LinkExpires), page, func() error {
-		return h.showNewLink(c, user.Email, views.PersonPath(user.ID))
+	return h.serveSecret(c, "link", config.Fingerprint(standing.LinkExpires, askedFor(tenant, actorOf(c))), page, func() error {
+		return h.showNewLink(c, func(hash string) form.Form { return form.NewLink(user.ID, hash) }, user.Email, views.PersonPath(user.ID))
 	})
 }
 

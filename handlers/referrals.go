@@ -6,10 +6,12 @@ import (
 	"github.com/a-h/templ"
 	"github.com/labstack/echo/v4"
 
+	"github.com/countersign-mcp/countersign/gateway/access"
 	"github.com/countersign-mcp/countersign/gateway/admin"
 	"github.com/countersign-mcp/countersign/gateway/admin/form"
 	"github.com/countersign-mcp/countersign/gateway/config"
 	"github.com/countersign-mcp/countersign/gateway/fault"
+	"github.com/countersign-mcp/countersign/gateway/snapshot"
 	"github.com/countersign-mcp/countersign/views"
 )
 
@@ -43,4 +45,14 @@ func (h *Handlers) serveReferral(c echo.Context, act func(string) form.Form, don
 		return views.Referral(f, tenant, r, obstacle, done == views.Removed)
 	}
 	return h.serveForm(c, act(r.ID), page, done.At("/referrals"))
+}
+
+// askedFor stands for a person's referrals in the state of serveSecret, since one of them may hold the secret.
+func askedFor(tenant *snapshot.Snapshot, actor access.Actor) (ids []string) {
+	for _, r := range tenant.Referrals {
+		if r.AuthorID == actor.User.ID {
+			ids = append(ids, r.ID)
+		}
+	}
+	return ids
 }

@@ -29,9 +29,11 @@ func TestTheRuleStartsWithTwoEnrolledAdminsAndEndsTheirLinks(t *testing.T) {
 	turnOn().shows(422, "Two admins must have enrolled").marks("second_admin")
 	s.enrolled(invitation)
 	kept, other := v.post(s.personPath(secondAdmin)+"/link").find(shownLink), v.post(s.personPath(manager)+"/link").find(shownLink)
+	byCommand := s.invite(approver)
 	turnOn().leadsTo("/settings?done=saved")
 	s.visitor().get(kept).shows(404)
-	s.visitor().get(other).shows(200)
+	s.visitor().get(other).shows(404)
+	s.visitor().get(byCommand).shows(200)
 }
 
 // referred checks that a form was not saved, and returns the page where it waits.
@@ -92,6 +94,75 @@ func TestAReferralDoesNotOutliveItsGrounds(t *testing.T) {
 			second := s.signedIn(secondAdmin)
 			second.form(second.get(page)).send().shows(422, cause)
 			equal(t, "the risk", []config.Risk{s.Snapshot().Server("payments").Tool("refund").Risk}, config.High)
+		})
+	}
+}
+
+const awaitedReferral = `href="(/referrals/ref_\w+)"`
+
+func TestATokenForSomebodyElsesAgentTakesASecondAdmin(t *testing.T) {
+	s, first := twoAdmins(t)
+	second := s.signedIn(secondAdmin)
+	works := func(shown reply) bool {
+		_, _, err := s.Cache.Authenticate(t.Context(), shown.find(`(cs_\w{52})`))
+		return err == nil
+	}
+	if !works(first.form(first.get("/agents/_new")).set("name", "mine").send().lacks("does not work yet")) {
+		t.Error("an admin's token for their own agent waits")
+	}
+	another := first.form(first.get("/agents/" + s.Principal(s.Bot.Bearer).Agent.ID + "/token"))
+	for _, f := range []interface{ send() reply }{
+		another,
+		first.form(first.get("/agents/_new")).set("name", "theirs").set("user", manager),
+		first.form(first.get("/agents/_new")).set("name", "service").set("role", "manager"),
+	} {
+		shown := f.send().shows(200, "This token does not work yet")
+		if works(shown) {
+			t.Fatal("it works before anybody agreed")
+		}
+		another.send().shows(409, "none can be shown twice") // as a reload would
+		second.form(second.get(shown.find(awaitedReferral)).shows(200, admin+" gets a token for the agent")).send().leadsTo("/referrals?done=saved")
+		if !works(shown) {
+			t.Error("it does not work once agreed")
+		}
+	}
+}
+
+func TestALinkToAnAccountTakesASecondAdmin(t *testing.T) {
+	s, first := twoAdmins(t)
+	second := s.signedIn(secondAdmin)
+	s.signedIn(approver)
+	for reason, shown := range map[string]reply{
+		"takes over the account of " + approver: first.post(s.personPath(approver) + "/link"),
+		"enrols as " + manager:                  first.post(s.personPath(manager) + "/link"),
+		"legal@example.com gets an account":     first.form(first.get("/people/_new")).set("email", "legal@example.com").set("role", "viewer").send(),
+	} {
+		link, page := shown.shows(200, "This link does not work yet").find(shownLink), shown.find(awaitedReferral)
+		s.visitor().get(link).shows(409, "a second admin must agree")
+		first.form(first.get(page)).send().shows(422, "another admin must agree")
+		second.form(second.get(page).shows(200, reason)).send().leadsTo("/referrals?done=saved")
+		s.enrolled(link)
+	}
+	if _, err := s.Identity.Invite(t.Context(), s.As(admin), approver); err == nil {
+		t.Error("a link was made around the rule")
+	}
+}
+
+func TestAnAgreementToALinkIsForTheAccountAsItWas(t *testing.T) {
+	for name, move := range map[string]func(*site){
+		"enrolled":       func(s *site) { s.signedIn(manager) },
+		"an admin":       func(s *site) { s.editUser(manager, func(u *config.User) { u.Role = config.Admin }) },
+		"in a new group": func(s *site) { s.editUser(manager, func(u *config.User) { u.Groups = []string{"directors"} }) },
+		"disabled":       func(s *site) { s.editUser(manager, func(u *config.User) { u.Disabled = true }) },
+	} {
+		t.Run(name, func(t *testing.T) {
+			s, first := twoAdmins(t)
+			second, shown := s.signedIn(secondAdmin), first.post(s.personPath(manager)+"/link")
+			move(s)
+			if r := second.form(second.get(shown.find(awaitedReferral))).send(); r.status < 400 {
+				t.Errorf("agreeing gave %d", r.status)
+			}
+			s.visitor().get(shown.find(shownLink)).shows(409)
 		})
 	}
 }

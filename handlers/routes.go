@@ -84,6 +84,7 @@ func (h *Handlers) routes() []route {
 		// Connections. Who may make one depends on the server, so the actions check that.
 		{get, "/connections", access.SignedIn, h.showConnections},
 		{get, connection.CallbackPath, access.SignedIn, h.finishConnecting},
+		{get, connection.CallbackPath + "/*", access.SignedIn, h.finishConnecting},
 		{get, "/connections/:name", access.SignedIn, h.connect},
 		{post, "/connections/:name", access.SignedIn, h.connect},
 		{post, "/connections/:name/end", access.SignedIn, h.endConnection},

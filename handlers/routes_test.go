@@ -56,6 +56,7 @@ var areas = map[string][]access.Permission{
 
 // parameters fills each parameter of a path with something that the office has. The key is the parameter and the part before it.
 var parameters = map[string]func(*walk) string{
+	"_callback/*":       func(*walk) string { return "login.example.com" },
 	"requests/:id":      func(w *walk) string { return w.Bot.Call("payments", "payout", `{"to":"home-secret"}`).ID },
 	"grants/:id":        func(w *walk) string { return w.owner.get("/grants").find(`/grants/(\w+)/revoke`) },
 	"audit/:seq":        func(w *walk) string { return w.owner.get("/audit").find(`href="/audit/(\d+)`) },

@@ -37,7 +37,7 @@ func (h *Handlers) rejectNewServer(c echo.Context, rejection error) error {
 }
 
 func (h *Handlers) showNewServer(c echo.Context) error {
-	return h.renderNewServer(c, views.Form{Values: form.NewServer(actorOf(c))}, nil)
+	return h.renderNewServer(c, views.Form{Values: form.NewServer()}, nil)
 }
 
 func (h *Handlers) tryServer(c echo.Context) error {
@@ -84,7 +84,7 @@ func (h *Handlers) readBlock(c echo.Context, done views.Done) error {
 	if err != nil {
 		return err
 	}
-	values := form.NewServer(actorOf(c))
+	values := form.NewServer()
 	switch pick, err := strconv.Atoi(c.Request().PostFormValue("pick")); {
 	case len(servers) == 1:
 		maps.Copy(values, servers[0])

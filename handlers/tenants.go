@@ -8,6 +8,7 @@ import (
 	"github.com/labstack/echo/v4"
 
 	"github.com/countersign-mcp/countersign/gateway/admin/form"
+	"github.com/countersign-mcp/countersign/gateway/config"
 	"github.com/countersign-mcp/countersign/gateway/report"
 	"github.com/countersign-mcp/countersign/views"
 )
@@ -25,7 +26,7 @@ func (h *Handlers) addTenant(c echo.Context) error {
 		if err := h.apply(c, form.NewTenant(c.Request().PostForm)); err != nil {
 			return err
 		}
-		return h.showNewLink(c, c.Request().PostFormValue("email"), "/tenants")
+		return h.showAdminsLink(c)
 	})
 }
 
@@ -61,7 +62,7 @@ func (h *Handlers) inviteTenantAdmin(c echo.Context, tenant report.Tenant) error
 		return err
 	}
 	page := func(f views.Form) templ.Component { return views.InviteTenantAdmin(f, tenant) }
-	return h.serveSecret(c, "link", state, page, func() error { return h.showNewLink(c, c.Request().PostFormValue("email"), "/tenants") })
+	return h.serveSecret(c, "link", state, page, func() error { return h.showAdminsLink(c) })
 }
 
 func (h *Handlers) deleteTenant(c echo.Context, tenant report.Tenant) error {
@@ -72,4 +73,14 @@ func (h *Handlers) deleteTenant(c echo.Context, tenant report.Tenant) error {
 		}
 		return seeOther(c, "/tenants")
 	})
+}
+
+// showAdminsLink makes a link for the first admin of another tenant, and shows it.
+func (h *Handlers) showAdminsLink(c echo.Context) error {
+	email := config.NormalEmail(c.Request().PostFormValue("email"))
+	link, err := h.Identity.Invite(c.Request().Context(), actorOf(c), email)
+	if err != nil {
+		return err
+	}
+	return render(c, http.StatusOK, views.NewLink(email, link, "/tenants", nil))
 }

@@ -57,7 +57,7 @@ func (q *Queries) DeleteConnectionAttempts(ctx context.Context, tenantID string,
 }
 
 const getConnection = `-- name: GetConnection :one
-SELECT tenant_id, server_id, owner_id, id, binding, account, account_name, made_by, made_at, state, reason, ended_by, scopes, wanted_scopes, sealed, generation, leased_until FROM connections WHERE tenant_id = $1 AND server_id = $2 AND owner_id = $3
+SELECT tenant_id, server_id, owner_id, id, binding, account, account_name, made_by, made_at, state, reason, scopes, wanted_scopes, sealed, generation, leased_until FROM connections WHERE tenant_id = $1 AND server_id = $2 AND owner_id = $3
 `
 
 func (q *Queries) GetConnection(ctx context.Context, tenantID string, serverID string, ownerID string) (Connection, error) {
@@ -75,7 +75,6 @@ func (q *Queries) GetConnection(ctx context.Context, tenantID string, serverID s
 		&i.MadeAt,
 		&i.State,
 		&i.Reason,
-		&i.EndedBy,
 		&i.Scopes,
 		&i.WantedScopes,
 		&i.Sealed,
@@ -115,7 +114,7 @@ func (q *Queries) LeaseConnection(ctx context.Context, arg LeaseConnectionParams
 }
 
 const listConnections = `-- name: ListConnections :many
-SELECT tenant_id, server_id, owner_id, id, binding, account, account_name, made_by, made_at, state, reason, ended_by, scopes, wanted_scopes, sealed, generation, leased_until FROM connections WHERE tenant_id = $1 ORDER BY made_at, id
+SELECT tenant_id, server_id, owner_id, id, binding, account, account_name, made_by, made_at, state, reason, scopes, wanted_scopes, sealed, generation, leased_until FROM connections WHERE tenant_id = $1 ORDER BY made_at, id
 `
 
 func (q *Queries) ListConnections(ctx context.Context, tenantID string) ([]Connection, error) {
@@ -139,7 +138,6 @@ func (q *Queries) ListConnections(ctx context.Context, tenantID string) ([]Conne
 			&i.MadeAt,
 			&i.State,
 			&i.Reason,
-			&i.EndedBy,
 			&i.Scopes,
 			&i.WantedScopes,
 			&i.Sealed,
@@ -160,7 +158,7 @@ func (q *Queries) ListConnections(ctx context.Context, tenantID string) ([]Conne
 }
 
 const listConnectionsTo = `-- name: ListConnectionsTo :many
-SELECT tenant_id, server_id, owner_id, id, binding, account, account_name, made_by, made_at, state, reason, ended_by, scopes, wanted_scopes, sealed, generation, leased_until FROM connections WHERE tenant_id = $1 AND server_id = $2 ORDER BY made_at, id
+SELECT tenant_id, server_id, owner_id, id, binding, account, account_name, made_by, made_at, state, reason, scopes, wanted_scopes, sealed, generation, leased_until FROM connections WHERE tenant_id = $1 AND server_id = $2 ORDER BY made_at, id
 `
 
 func (q *Queries) ListConnectionsTo(ctx context.Context, tenantID string, serverID string) ([]Connection, error) {
@@ -184,7 +182,6 @@ func (q *Queries) ListConnectionsTo(ctx context.Context, tenantID string, server
 			&i.MadeAt,
 			&i.State,
 			&i.Reason,
-			&i.EndedBy,
 			&i.Scopes,
 			&i.WantedScopes,
 			&i.Sealed,
@@ -205,26 +202,21 @@ func (q *Queries) ListConnectionsTo(ctx context.Context, tenantID string, server
 }
 
 const markConnectionEnded = `-- name: MarkConnectionEnded :exec
-UPDATE connections SET state = 'ended', reason = '', ended_by = $4 WHERE tenant_id = $1 AND server_id = $2 AND id = $3
+UPDATE connections SET state = 'ended', reason = '' WHERE tenant_id = $1 AND server_id = $2 AND id = $3
 `
 
-func (q *Queries) MarkConnectionEnded(ctx context.Context, tenantID string, serverID string, iD string, endedBy string) error {
-	_, err := q.db.ExecContext(ctx, markConnectionEnded,
-		tenantID,
-		serverID,
-		iD,
-		endedBy,
-	)
+func (q *Queries) MarkConnectionEnded(ctx context.Context, tenantID string, serverID string, iD string) error {
+	_, err := q.db.ExecContext(ctx, markConnectionEnded, tenantID, serverID, iD)
 	return err
 }
 
 const putConnection = `-- name: PutConnection :exec
 INSERT INTO connections (tenant_id, server_id, owner_id, id, binding, account, account_name, made_by, made_at, scopes, sealed,
-    state, reason, ended_by, wanted_scopes, generation, leased_until)
-VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, 'connected', '', '', '', 0, 0)
+    state, reason, wanted_scopes, generation, leased_until)
+VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, 'connected', '', '', 0, 0)
 ON CONFLICT (tenant_id, server_id, owner_id) DO UPDATE SET id = excluded.id, binding = excluded.binding, account = excluded.account,
     account_name = excluded.account_name, made_by = excluded.made_by, made_at = excluded.made_at, scopes = excluded.scopes,
-    sealed = excluded.sealed, state = 'connected', reason = '', ended_by = '', wanted_scopes = '', generation = 0, leased_until = 0
+    sealed = excluded.sealed, state = 'connected', reason = '', wanted_scopes = '', generation = 0, leased_until = 0
 `
 
 type PutConnectionParams struct {

@@ -57,6 +57,15 @@ func (q *Queries) DeleteInvitation(ctx context.Context, tenantID string, userID 
 	return err
 }
 
+const deleteInvitationsByAdmins = `-- name: DeleteInvitationsByAdmins :exec
+DELETE FROM invitations WHERE tenant_id = $1 AND by_admin
+`
+
+func (q *Queries) DeleteInvitationsByAdmins(ctx context.Context, tenantID string) error {
+	_, err := q.db.ExecContext(ctx, deleteInvitationsByAdmins, tenantID)
+	return err
+}
+
 const deleteOtherBrowsers = `-- name: DeleteOtherBrowsers :execrows
 DELETE FROM browsers WHERE tenant_id = $1 AND user_id = $2 AND id <> $3
 `

@@ -69,7 +69,6 @@ type Connection struct {
 	MadeAt       int64
 	State        string
 	Reason       string
-	EndedBy      string
 	Scopes       string
 	WantedScopes string
 	Sealed       []byte
@@ -126,6 +125,18 @@ type Grant struct {
 	CreatedAt int64
 	ExpiresAt int64
 	RevokedAt int64
+}
+
+type Incident struct {
+	TenantID    string
+	ChannelID   string
+	Thread      string
+	Destination string
+	Sealed      []byte
+	Alert       string
+	TriggeredAt int64
+	BusyUntil   int64
+	Attempts    int64
 }
 
 type InsightCursor struct {
@@ -279,6 +290,7 @@ type Request struct {
 	Replica       string
 	DecidedBy     string
 	Revision      int64
+	HushedUntil   int64
 }
 
 type SpentChallenge struct {

@@ -116,15 +116,24 @@ func (q *Queries) GetChannelState(ctx context.Context, tenantID string, channelI
 }
 
 const hasNoticeSince = `-- name: HasNoticeSince :one
-SELECT EXISTS (SELECT 1 FROM notices WHERE tenant_id = $1 AND channel_id = $2 AND thread = $3 AND created_at > $4)
+SELECT EXISTS (SELECT 1 FROM notices WHERE tenant_id = $1 AND channel_id = $2 AND thread = $3 AND kind = $4 AND created_at > $5)
 `
 
-func (q *Queries) HasNoticeSince(ctx context.Context, tenantID string, channelID string, thread string, createdAt int64) (bool, error) {
+type HasNoticeSinceParams struct {
+	TenantID  string
+	ChannelID string
+	Thread    string
+	Kind      string
+	CreatedAt int64
+}
+
+func (q *Queries) HasNoticeSince(ctx context.Context, arg HasNoticeSinceParams) (bool, error) {
 	row := q.db.QueryRowContext(ctx, hasNoticeSince,
-		tenantID,
-		channelID,
-		thread,
-		createdAt,
+		arg.TenantID,
+		arg.ChannelID,
+		arg.Thread,
+		arg.Kind,
+		arg.CreatedAt,
 	)
 	var exists bool
 	err := row.Scan(&exists)

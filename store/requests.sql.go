@@ -52,7 +52,7 @@ func (q *Queries) GetPayload(ctx context.Context, tenantID string, requestID str
 }
 
 const getRequest = `-- name: GetRequest :one
-SELECT tenant_id, id, state, user_id, agent_id, client_id, client_name, session_id, server_id, server_name, tool, risk, call_hash, attempt, input_hash, input_summary, input_size, input_digest, guardrails, verdict, target, admin_fallback, held, grant_id, twin_id, asked_again, reason, created_at, expires_at, decided_at, claimed_at, ended_at, heard_at, waiting_until, waited, chase_at, replica, decided_by, revision FROM requests WHERE tenant_id = $1 AND id = $2
+SELECT tenant_id, id, state, user_id, agent_id, client_id, client_name, session_id, server_id, server_name, tool, risk, call_hash, attempt, input_hash, input_summary, input_size, input_digest, guardrails, verdict, target, admin_fallback, held, grant_id, twin_id, asked_again, reason, created_at, expires_at, decided_at, claimed_at, ended_at, heard_at, waiting_until, waited, chase_at, replica, decided_by, revision, hushed_until FROM requests WHERE tenant_id = $1 AND id = $2
 `
 
 func (q *Queries) GetRequest(ctx context.Context, tenantID string, iD string) (Request, error) {
@@ -98,6 +98,7 @@ func (q *Queries) GetRequest(ctx context.Context, tenantID string, iD string) (R
 		&i.Replica,
 		&i.DecidedBy,
 		&i.Revision,
+		&i.HushedUntil,
 	)
 	return i, err
 }
@@ -151,10 +152,10 @@ INSERT INTO requests (
     tenant_id, id, state, user_id, agent_id, client_id, client_name, session_id, server_id, server_name, tool, risk,
     call_hash, attempt, input_hash, input_summary, input_size, input_digest, guardrails, verdict, target, admin_fallback, held,
     grant_id, twin_id, asked_again, reason, created_at, expires_at, decided_at, claimed_at, ended_at, heard_at, waiting_until,
-    waited, chase_at, replica, decided_by, revision
+    waited, chase_at, replica, decided_by, revision, hushed_until
 ) VALUES (
     $1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14, $15, $16, $17, $18, $19, $20, $21, $22,
-    $23, $24, $25, $26, $27, $28, $29, $30, $31, $32, $33, $34, $35, $36, $37, $38, $39
+    $23, $24, $25, $26, $27, $28, $29, $30, $31, $32, $33, $34, $35, $36, $37, $38, $39, $40
 )
 `
 
@@ -198,6 +199,7 @@ type InsertRequestParams struct {
 	Replica       string
 	DecidedBy     string
 	Revision      int64
+	HushedUntil   int64
 }
 
 func (q *Queries) InsertRequest(ctx context.Context, arg InsertRequestParams) error {
@@ -241,6 +243,7 @@ func (q *Queries) InsertRequest(ctx context.Context, arg InsertRequestParams) er
 		arg.Replica,
 		arg.DecidedBy,
 		arg.Revision,
+		arg.HushedUntil,
 	)
 	return err
 }
@@ -271,7 +274,7 @@ func (q *Queries) LastReviewedTwinState(ctx context.Context, tenantID string, ca
 }
 
 const latestTwin = `-- name: LatestTwin :one
-SELECT tenant_id, id, state, user_id, agent_id, client_id, client_name, session_id, server_id, server_name, tool, risk, call_hash, attempt, input_hash, input_summary, input_size, input_digest, guardrails, verdict, target, admin_fallback, held, grant_id, twin_id, asked_again, reason, created_at, expires_at, decided_at, claimed_at, ended_at, heard_at, waiting_until, waited, chase_at, replica, decided_by, revision FROM requests WHERE tenant_id = $1 AND call_hash = $2 ORDER BY attempt DESC LIMIT 1
+SELECT tenant_id, id, state, user_id, agent_id, client_id, client_name, session_id, server_id, server_name, tool, risk, call_hash, attempt, input_hash, input_summary, input_size, input_digest, guardrails, verdict, target, admin_fallback, held, grant_id, twin_id, asked_again, reason, created_at, expires_at, decided_at, claimed_at, ended_at, heard_at, waiting_until, waited, chase_at, replica, decided_by, revision, hushed_until FROM requests WHERE tenant_id = $1 AND call_hash = $2 ORDER BY attempt DESC LIMIT 1
 `
 
 func (q *Queries) LatestTwin(ctx context.Context, tenantID string, callHash string) (Request, error) {
@@ -317,6 +320,7 @@ func (q *Queries) LatestTwin(ctx context.Context, tenantID string, callHash stri
 		&i.Replica,
 		&i.DecidedBy,
 		&i.Revision,
+		&i.HushedUntil,
 	)
 	return i, err
 }
@@ -358,7 +362,7 @@ func (q *Queries) ListDecisions(ctx context.Context, tenantID string, requestID 
 }
 
 const listDueRequests = `-- name: ListDueRequests :many
-SELECT tenant_id, id, state, user_id, agent_id, client_id, client_name, session_id, server_id, server_name, tool, risk, call_hash, attempt, input_hash, input_summary, input_size, input_digest, guardrails, verdict, target, admin_fallback, held, grant_id, twin_id, asked_again, reason, created_at, expires_at, decided_at, claimed_at, ended_at, heard_at, waiting_until, waited, chase_at, replica, decided_by, revision FROM requests WHERE ended_at = 0 AND expires_at <= $1 LIMIT 200
+SELECT tenant_id, id, state, user_id, agent_id, client_id, client_name, session_id, server_id, server_name, tool, risk, call_hash, attempt, input_hash, input_summary, input_size, input_digest, guardrails, verdict, target, admin_fallback, held, grant_id, twin_id, asked_again, reason, created_at, expires_at, decided_at, claimed_at, ended_at, heard_at, waiting_until, waited, chase_at, replica, decided_by, revision, hushed_until FROM requests WHERE ended_at = 0 AND expires_at <= $1 LIMIT 200
 `
 
 func (q *Queries) ListDueRequests(ctx context.Context, expiresAt int64) ([]Request, error) {
@@ -410,6 +414,7 @@ func (q *Queries) ListDueRequests(ctx context.Context, expiresAt int64) ([]Reque
 			&i.Replica,
 			&i.DecidedBy,
 			&i.Revision,
+			&i.HushedUntil,
 		); err != nil {
 			return nil, err
 		}
@@ -425,7 +430,7 @@ func (q *Queries) ListDueRequests(ctx context.Context, expiresAt int64) ([]Reque
 }
 
 const listOpenRequests = `-- name: ListOpenRequests :many
-SELECT tenant_id, id, state, user_id, agent_id, client_id, client_name, session_id, server_id, server_name, tool, risk, call_hash, attempt, input_hash, input_summary, input_size, input_digest, guardrails, verdict, target, admin_fallback, held, grant_id, twin_id, asked_again, reason, created_at, expires_at, decided_at, claimed_at, ended_at, heard_at, waiting_until, waited, chase_at, replica, decided_by, revision FROM requests WHERE tenant_id = $1 AND ended_at = 0
+SELECT tenant_id, id, state, user_id, agent_id, client_id, client_name, session_id, server_id, server_name, tool, risk, call_hash, attempt, input_hash, input_summary, input_size, input_digest, guardrails, verdict, target, admin_fallback, held, grant_id, twin_id, asked_again, reason, created_at, expires_at, decided_at, claimed_at, ended_at, heard_at, waiting_until, waited, chase_at, replica, decided_by, revision, hushed_until FROM requests WHERE tenant_id = $1 AND ended_at = 0
 `
 
 func (q *Queries) ListOpenRequests(ctx context.Context, tenantID string) ([]Request, error) {
@@ -477,6 +482,7 @@ func (q *Queries) ListOpenRequests(ctx context.Context, tenantID string) ([]Requ
 			&i.Replica,
 			&i.DecidedBy,
 			&i.Revision,
+			&i.HushedUntil,
 		); err != nil {
 			return nil, err
 		}
@@ -492,7 +498,7 @@ func (q *Queries) ListOpenRequests(ctx context.Context, tenantID string) ([]Requ
 }
 
 const listOpenSiblings = `-- name: ListOpenSiblings :many
-SELECT tenant_id, id, state, user_id, agent_id, client_id, client_name, session_id, server_id, server_name, tool, risk, call_hash, attempt, input_hash, input_summary, input_size, input_digest, guardrails, verdict, target, admin_fallback, held, grant_id, twin_id, asked_again, reason, created_at, expires_at, decided_at, claimed_at, ended_at, heard_at, waiting_until, waited, chase_at, replica, decided_by, revision FROM requests WHERE tenant_id = $1 AND agent_id = $2 AND server_id = $3 AND tool = $4 AND ended_at = 0
+SELECT tenant_id, id, state, user_id, agent_id, client_id, client_name, session_id, server_id, server_name, tool, risk, call_hash, attempt, input_hash, input_summary, input_size, input_digest, guardrails, verdict, target, admin_fallback, held, grant_id, twin_id, asked_again, reason, created_at, expires_at, decided_at, claimed_at, ended_at, heard_at, waiting_until, waited, chase_at, replica, decided_by, revision, hushed_until FROM requests WHERE tenant_id = $1 AND agent_id = $2 AND server_id = $3 AND tool = $4 AND ended_at = 0
 `
 
 func (q *Queries) ListOpenSiblings(ctx context.Context, tenantID string, agentID string, serverID string, tool string) ([]Request, error) {
@@ -549,6 +555,7 @@ func (q *Queries) ListOpenSiblings(ctx context.Context, tenantID string, agentID
 			&i.Replica,
 			&i.DecidedBy,
 			&i.Revision,
+			&i.HushedUntil,
 		); err != nil {
 			return nil, err
 		}
@@ -564,7 +571,7 @@ func (q *Queries) ListOpenSiblings(ctx context.Context, tenantID string, agentID
 }
 
 const listOrphanedRequests = `-- name: ListOrphanedRequests :many
-SELECT tenant_id, id, state, user_id, agent_id, client_id, client_name, session_id, server_id, server_name, tool, risk, call_hash, attempt, input_hash, input_summary, input_size, input_digest, guardrails, verdict, target, admin_fallback, held, grant_id, twin_id, asked_again, reason, created_at, expires_at, decided_at, claimed_at, ended_at, heard_at, waiting_until, waited, chase_at, replica, decided_by, revision FROM requests WHERE state = 'running' AND replica <> $1 AND replica NOT IN (SELECT id FROM replicas)
+SELECT tenant_id, id, state, user_id, agent_id, client_id, client_name, session_id, server_id, server_name, tool, risk, call_hash, attempt, input_hash, input_summary, input_size, input_digest, guardrails, verdict, target, admin_fallback, held, grant_id, twin_id, asked_again, reason, created_at, expires_at, decided_at, claimed_at, ended_at, heard_at, waiting_until, waited, chase_at, replica, decided_by, revision, hushed_until FROM requests WHERE state = 'running' AND replica <> $1 AND replica NOT IN (SELECT id FROM replicas)
 `
 
 func (q *Queries) ListOrphanedRequests(ctx context.Context, replica string) ([]Request, error) {
@@ -616,6 +623,7 @@ func (q *Queries) ListOrphanedRequests(ctx context.Context, replica string) ([]R
 			&i.Replica,
 			&i.DecidedBy,
 			&i.Revision,
+			&i.HushedUntil,
 		); err != nil {
 			return nil, err
 		}
@@ -631,7 +639,7 @@ func (q *Queries) ListOrphanedRequests(ctx context.Context, replica string) ([]R
 }
 
 const listRequestsToChase = `-- name: ListRequestsToChase :many
-SELECT tenant_id, id, state, user_id, agent_id, client_id, client_name, session_id, server_id, server_name, tool, risk, call_hash, attempt, input_hash, input_summary, input_size, input_digest, guardrails, verdict, target, admin_fallback, held, grant_id, twin_id, asked_again, reason, created_at, expires_at, decided_at, claimed_at, ended_at, heard_at, waiting_until, waited, chase_at, replica, decided_by, revision FROM requests WHERE chase_at > 0 AND state = 'pending' AND chase_at <= $1 LIMIT 200
+SELECT tenant_id, id, state, user_id, agent_id, client_id, client_name, session_id, server_id, server_name, tool, risk, call_hash, attempt, input_hash, input_summary, input_size, input_digest, guardrails, verdict, target, admin_fallback, held, grant_id, twin_id, asked_again, reason, created_at, expires_at, decided_at, claimed_at, ended_at, heard_at, waiting_until, waited, chase_at, replica, decided_by, revision, hushed_until FROM requests WHERE chase_at > 0 AND state = 'pending' AND chase_at <= $1 LIMIT 200
 `
 
 func (q *Queries) ListRequestsToChase(ctx context.Context, chaseAt int64) ([]Request, error) {
@@ -683,6 +691,7 @@ func (q *Queries) ListRequestsToChase(ctx context.Context, chaseAt int64) ([]Req
 			&i.Replica,
 			&i.DecidedBy,
 			&i.Revision,
+			&i.HushedUntil,
 		); err != nil {
 			return nil, err
 		}
@@ -698,7 +707,7 @@ func (q *Queries) ListRequestsToChase(ctx context.Context, chaseAt int64) ([]Req
 }
 
 const listRevisedRequests = `-- name: ListRevisedRequests :many
-SELECT tenant_id, id, state, user_id, agent_id, client_id, client_name, session_id, server_id, server_name, tool, risk, call_hash, attempt, input_hash, input_summary, input_size, input_digest, guardrails, verdict, target, admin_fallback, held, grant_id, twin_id, asked_again, reason, created_at, expires_at, decided_at, claimed_at, ended_at, heard_at, waiting_until, waited, chase_at, replica, decided_by, revision FROM requests WHERE tenant_id = $1 AND revision > $2 ORDER BY revision
+SELECT tenant_id, id, state, user_id, agent_id, client_id, client_name, session_id, server_id, server_name, tool, risk, call_hash, attempt, input_hash, input_summary, input_size, input_digest, guardrails, verdict, target, admin_fallback, held, grant_id, twin_id, asked_again, reason, created_at, expires_at, decided_at, claimed_at, ended_at, heard_at, waiting_until, waited, chase_at, replica, decided_by, revision, hushed_until FROM requests WHERE tenant_id = $1 AND revision > $2 ORDER BY revision
 `
 
 func (q *Queries) ListRevisedRequests(ctx context.Context, tenantID string, revision int64) ([]Request, error) {
@@ -750,6 +759,7 @@ func (q *Queries) ListRevisedRequests(ctx context.Context, tenantID string, revi
 			&i.Replica,
 			&i.DecidedBy,
 			&i.Revision,
+			&i.HushedUntil,
 		); err != nil {
 			return nil, err
 		}
@@ -765,7 +775,7 @@ func (q *Queries) ListRevisedRequests(ctx context.Context, tenantID string, revi
 }
 
 const listUnheardTwins = `-- name: ListUnheardTwins :many
-SELECT tenant_id, id, state, user_id, agent_id, client_id, client_name, session_id, server_id, server_name, tool, risk, call_hash, attempt, input_hash, input_summary, input_size, input_digest, guardrails, verdict, target, admin_fallback, held, grant_id, twin_id, asked_again, reason, created_at, expires_at, decided_at, claimed_at, ended_at, heard_at, waiting_until, waited, chase_at, replica, decided_by, revision FROM requests WHERE tenant_id = $1 AND call_hash = $2 AND heard_at = 0 ORDER BY attempt
+SELECT tenant_id, id, state, user_id, agent_id, client_id, client_name, session_id, server_id, server_name, tool, risk, call_hash, attempt, input_hash, input_summary, input_size, input_digest, guardrails, verdict, target, admin_fallback, held, grant_id, twin_id, asked_again, reason, created_at, expires_at, decided_at, claimed_at, ended_at, heard_at, waiting_until, waited, chase_at, replica, decided_by, revision, hushed_until FROM requests WHERE tenant_id = $1 AND call_hash = $2 AND heard_at = 0 ORDER BY attempt
 `
 
 func (q *Queries) ListUnheardTwins(ctx context.Context, tenantID string, callHash string) ([]Request, error) {
@@ -817,6 +827,7 @@ func (q *Queries) ListUnheardTwins(ctx context.Context, tenantID string, callHas
 			&i.Replica,
 			&i.DecidedBy,
 			&i.Revision,
+			&i.HushedUntil,
 		); err != nil {
 			return nil, err
 		}

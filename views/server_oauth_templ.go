@@ -27,7 +27,7 @@ var connectWords = map[config.Connect]string{
 }
 
 var clientFields = []Field{
-	{Name: "client_id", Label: "Client id", Hint: "Blank lets the gateway register itself. A client of yours needs the redirect URI " + connection.CallbackPath + " on this console."},
+	{Name: "client_id", Label: "Client id", Hint: "Blank lets the gateway register itself. A client of yours needs the redirect URI " + connection.CallbackPath + "/ on this console, followed by the issuer without https://."},
 	{Name: "client_secret", Label: "Client secret", Hint: "If that client has one. It is stored encrypted, and shown again as " + admin.Placeholder + "."},
 	{Name: "issuer", Label: "Issuer", Hint: "The only authorization server to use. Blank means the first that the server names."},
 	{Name: "oauth_scopes", Label: "Scopes", Hint: "Blank means those that the server asks for."},

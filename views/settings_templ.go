@@ -133,8 +133,8 @@ func Settings(f Form, operator bool) templ.Component {
 					}
 					ctx = templ.InitializeContext(ctx)
 					templ_7745c5c3_Err = Checkbox(f, Field{
-						Name: "second_admin", Label: "A second admin must agree to loosening a gate or making an admin",
-						Hint: "Such a change then waits under Referrals, and so does turning this off. Commands on the server are not bound by it.",
+						Name: "second_admin", Label: "A second admin must agree to whatever could weaken a gate",
+						Hint: "Looser rules, new people, links to accounts, tokens for others' agents and shared connections then wait under Referrals, and so does turning this off. Commands on the server are not bound by it.",
 					}).Render(ctx, templ_7745c5c3_Buffer)
 					if templ_7745c5c3_Err != nil {
 						return templ_7745c5c3_Err

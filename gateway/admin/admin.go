@@ -155,7 +155,11 @@ func (s *Service) attempt(ctx context.Context, actor access.Actor, p *Proposal, 
 		if result, err = s.commit(ctx, tx, audit.ByActor("", draft.Actor), draft.Tenant); err != nil {
 			return err
 		}
-		return draft.refer(result, tx.Now)
+		extras, err := s.commitExtras(ctx, tx, draft, result.Snapshot)
+		if err != nil {
+			return err
+		}
+		return draft.refer(result, extras)
 	})
 	if referred, ok := errors.AsType[ReferredError](err); ok {
 		err = cmp.Or(s.keep(ctx, actor, referred.Referral), err)

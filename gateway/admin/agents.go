@@ -53,8 +53,7 @@ func (d *Draft) authorizeOwn() error {
 		old := d.Stored.Agent(agent.ID)
 		if own++; old == nil {
 			old, added = config.NewAgent(agent.Name, me), true
-			singlesOut := func(p *config.Policy) bool { return p.When != "" && policy.SinglesOut(p.When, agent.Name) }
-			if len(PoliciesMentioning(d.Tenant, agent.Name)) > 0 || slices.ContainsFunc(d.Policies, singlesOut) {
+			if singledOut(d.Tenant, agent.Name) {
 				return fault.New(fault.Forbidden, "A policy's condition uses this name, so only an admin can give it to an agent.").On("name")
 			}
 		}
@@ -128,6 +127,12 @@ func TokensOf(t *config.Tenant, agentID string) (tokens []*config.Token) {
 	}
 	slices.SortStableFunc(tokens, func(a, b *config.Token) int { return b.CreatedAt.Compare(a.CreatedAt) })
 	return tokens
+}
+
+// singledOut reports whether an agent is judged differently for having this name.
+func singledOut(t *config.Tenant, agentName string) bool {
+	return len(PoliciesMentioning(t, agentName)) > 0 ||
+		slices.ContainsFunc(t.Policies, func(p *config.Policy) bool { return p.When != "" && policy.SinglesOut(p.When, agentName) })
 }
 
 // PoliciesMentioning returns the names of the policies whose conditions have a name as a string.

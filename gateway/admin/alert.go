@@ -3,9 +3,14 @@ package admin
 import (
 	"context"
 	"fmt"
+	"slices"
+	"strings"
+	"time"
 
+	"github.com/countersign-mcp/countersign/gateway/access"
 	"github.com/countersign-mcp/countersign/gateway/config"
 	"github.com/countersign-mcp/countersign/gateway/notify"
+	"github.com/countersign-mcp/countersign/gateway/policy"
 	"github.com/countersign-mcp/countersign/gateway/snapshot"
 	"github.com/countersign-mcp/countersign/store"
 )
@@ -16,7 +21,7 @@ func (c Change) alert(ctx context.Context, tx *store.Tx, after *snapshot.Snapsho
 	case c.Kind == "catalog" && c.Verb == Changed:
 		server := after.Server(c.Name)
 		return notify.Admins(ctx, tx, after, notify.Alert{
-			Topic: config.ToolChanges, Key: server.ID + fingerprint(server.Catalog.Pinned), Path: "/servers/" + c.Name + "/changes",
+			Topic: config.ToolChanges, Key: changesKey(server.Server), Path: "/servers/" + c.Name + "/changes",
 			Title: "The tools of " + c.Name + " have changed", Text: "What changed is withheld until an admin accepts it: " + c.Note + ".",
 		})
 	case c.Kind == "referral" && c.Verb == Created:
@@ -28,4 +33,45 @@ func (c Change) alert(ctx context.Context, tx *store.Tx, after *snapshot.Snapsho
 	default:
 		return nil
 	}
+}
+
+func changesKey(server *config.Server) string { return server.ID + fingerprint(server.Catalog.Pinned) }
+
+// anomalyLasts is how long an anomaly counts as going on after it was last seen. Nothing else tells of its end.
+const anomalyLasts = 24 * time.Hour
+
+// Stands reports whether the cause of an alert is still there.
+func Stands(tenant *snapshot.Snapshot, a notify.Alert, raised, now time.Time) bool {
+	requester, known := tenant.Requester(a.AgentID)
+	calls := known && !requester.Agent.Disabled && !requester.User.Disabled
+	switch a.Topic {
+	case config.ToolChanges:
+		return slices.ContainsFunc(tenant.Servers, func(s *config.Server) bool { return s.Catalog.Offered != nil && changesKey(s) == a.Key })
+	case config.Referrals:
+		r := config.Find(tenant.Referrals, a.Key)
+		return r != nil && !now.After(r.ExpiresAt())
+	case config.NoApprovers:
+		return calls && lacksApprovers(&review{Snapshot: tenant, now: now}, requester, a.Key)
+	case config.Anomalies:
+		return calls && now.Sub(raised) < anomalyLasts
+	default:
+		return true
+	}
+}
+
+// lacksApprovers reports whether too few people could approve some call that the requester can make of the tool with this key.
+func lacksApprovers(r *review, requester access.Principal, key string) bool {
+	for _, server := range r.Servers {
+		if !strings.HasPrefix(key, server.ID) {
+			continue
+		}
+		for _, tool := range r.Server(server.Name).Pinned() {
+			if notify.ToolKey(server.ID, tool.Name) == key && reachedBy(requester)(tool) {
+				held := slices.DeleteFunc(r.demands(tool), func(d policy.Demand) bool { return !d.Confirmation.Holds() })
+				_, stuck := policy.Quorum{Demands: held, RequesterID: requester.User.ID, OpenedAt: r.now}.Impossible(r.Users)
+				return stuck
+			}
+		}
+	}
+	return false
 }

@@ -9,6 +9,7 @@ import (
 
 	"github.com/countersign-mcp/countersign/gateway/access"
 	"github.com/countersign-mcp/countersign/gateway/config"
+	"github.com/countersign-mcp/countersign/gateway/egress"
 	"github.com/countersign-mcp/countersign/gateway/fault"
 	"github.com/countersign-mcp/countersign/gateway/snapshot"
 	"github.com/countersign-mcp/countersign/gateway/upstream"
@@ -26,6 +27,7 @@ type Draft struct {
 	now time.Time
 	// agreed is the referral whose change this is, if a second admin is agreeing to one.
 	agreed       *config.Referral
+	extras       config.Extras
 	notOperators []*config.User
 	problems     Problems
 }
@@ -111,6 +113,11 @@ func (d *Draft) authorize() error {
 		}
 	}
 	return nil
+}
+
+// ImpliesPrivate reports whether an address may be private without allow_private: an operator gave it, and it plainly is.
+func (d *Draft) ImpliesPrivate(address string) bool {
+	return d.Actor.IsOperator() && egress.PlainlyPrivate(address)
 }
 
 // privateServices returns the fingerprints of the services that may be reached at a private address.

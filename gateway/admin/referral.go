@@ -24,11 +24,14 @@ const maxReferrals = 50
 
 // refer returns a ReferredError if the result of a draft needs an agreement that it does not have.
 // Commands need none: whoever runs them holds the data folder, and must be able to help a tenant that lost an admin.
-func (d *Draft) refer(result *Result, now time.Time) error {
+func (d *Draft) refer(result *Result, extras []extra) error {
 	if !d.Stored.Settings.SecondAdmin || d.Actor.IsCommand() {
 		return nil
 	}
-	reasons := loosenings(d.Stored, result.Snapshot)
+	reasons := loosenings(d.Stored, result.Snapshot, d.author().User)
+	for _, e := range extras {
+		reasons = append(reasons, e.reason)
+	}
 	if d.agreed != nil {
 		if slices.ContainsFunc(reasons, func(reason string) bool { return !slices.Contains(d.agreed.Reasons, reason) }) {
 			return errOvertaken
@@ -38,9 +41,12 @@ func (d *Draft) refer(result *Result, now time.Time) error {
 	if len(reasons) == 0 {
 		return nil
 	}
-	r := &config.Referral{Meta: config.Meta{ID: store.NewID("ref")}, AuthorID: d.Actor.User.ID, CreatedAt: now, Reasons: reasons}
+	r := &config.Referral{Meta: config.Meta{ID: store.NewID("ref")}, AuthorID: d.Actor.User.ID, CreatedAt: d.now, Reasons: reasons, Extras: d.extras}
 	for _, change := range result.Changes {
 		r.Shown = append(r.Shown, config.Shown{Title: fmt.Sprintf("%s %s: %s", change.Kind, change.Name, change.Verb), Edits: change.Edits()})
+	}
+	for _, e := range extras {
+		r.Shown = append(r.Shown, e.shown)
 	}
 	for _, saved := range result.saved {
 		patch, err := saved.Patch()
@@ -111,7 +117,7 @@ func (d *Draft) Agree(id string) {
 			obstacle = errOvertaken
 		}
 	}
-	if d.agreed = r; obstacle != nil {
+	if d.agreed, d.extras = r, r.Extras; obstacle != nil {
 		d.Refuse(Path{""}, "%v", obstacle)
 	}
 	for _, user := range d.Users {

@@ -106,8 +106,11 @@ func (s side) easeTool(to side, a, b *snapshot.Tool) (reasons []string) {
 	reasons = append(reasons, s.easeVerdicts(to, a.Rules(), b.Rules())...)
 	if !s.undo {
 		reasons = append(reasons, s.movedRequesters(to, slices.Concat(a.Rules().Conditions(), b.Rules().Conditions()))...)
-		if a.Server.Target() != b.Server.Target() || a.Server.Shared != b.Server.Shared || a.Server.AllowRoots != b.Server.AllowRoots {
+		if moved(a.Server, b.Server) {
 			reasons = append(reasons, "its server is reached in another way, so it may act on something else")
+		}
+		if reassures(a.Class, b.Class) {
+			reasons = append(reasons, "approvers are no longer warned of it as they were")
 		}
 		if a.Fingerprint() != b.Fingerprint() {
 			reasons = append(reasons, "its definition changes")
@@ -126,6 +129,17 @@ func (s side) easeTool(to side, a, b *snapshot.Tool) (reasons []string) {
 	return slices.Concat(reasons, s.easeGuards(a.Before(), b.Before()), s.easeGuards(a.After(), b.After()))
 }
 
+func moved(a, b *snapshot.Server) bool {
+	return a.Target() != b.Target() || a.Shared != b.Shared || a.AllowRoots != b.AllowRoots
+}
+
+// reassures reports whether a request's page may make a tool look more harmless.
+func reassures(a, b config.Class) bool {
+	says := func(c config.Class, reversible bool) bool { return c.Reversible != nil && *c.Reversible == reversible }
+	return a.Effects != b.Effects || a.Affects != b.Affects || a.Destructive && !b.Destructive ||
+		says(a, false) && !says(b, false) || says(b, true) && !says(a, true)
+}
+
 // writingCovers reports whether a tool needs its server's write scope in place of the read scope, and no agent gains by that.
 func (s side) writingCovers(dropped string, tool *snapshot.Tool) bool {
 	return dropped == tool.Server.ReadScope() && slices.Contains(tool.Scopes, tool.Server.Name+":write") &&
@@ -141,6 +155,9 @@ func (s side) easeReading(a, b *snapshot.Server) (reasons []string) {
 		return nil
 	case !offersReading(a):
 		return []string{s.say("agents can now read them", "agents can no longer read them")}
+	}
+	if !s.undo && moved(a, b) {
+		reasons = append(reasons, "their server is reached in another way, so they may be something else")
 	}
 	for _, rules := range [][2]map[string][]string{{a.Resources, b.Resources}, {a.Prompts, b.Prompts}} {
 		for _, pattern := range slices.Sorted(maps.Keys(rules[0])) {
@@ -190,7 +207,7 @@ func settingsOf(chain guard.Chain) []string {
 	return settings
 }
 
-// movedRequesters finds the agents of which a condition would now learn something else.
+// movedRequesters finds the agents of which a condition would now learn something else, and the people whose next agent it would.
 func (s side) movedRequesters(to side, conditions []string) (reasons []string) {
 	read := strings.Join(conditions, " ")
 	if !strings.Contains(read, "requester") {
@@ -202,17 +219,25 @@ func (s side) movedRequesters(to side, conditions []string) (reasons []string) {
 			"groups": strings.Join(slices.Sorted(slices.Values(p.User.Groups)), "\n"),
 		}
 	}
-	for _, agent := range to.Agents {
-		old, existed := s.Requester(agent.ID)
-		now, exists := to.Requester(agent.ID)
-		if !existed || !exists {
-			continue
-		}
+	compare := func(name string, old, now access.Principal) {
 		was, is := facts(old), facts(now)
 		for _, fact := range slices.Sorted(maps.Keys(is)) {
 			if was[fact] != is[fact] && strings.Contains(read, fact) {
-				reasons = append(reasons, fmt.Sprintf("a condition reads requester.%s, which changes for %s", fact, agent.Name))
+				reasons = append(reasons, fmt.Sprintf("a condition reads requester.%s, which changes for %s", fact, name))
 			}
+		}
+	}
+	compared := map[string]bool{}
+	for _, agent := range to.Agents {
+		old, existed := s.Requester(agent.ID)
+		if now, exists := to.Requester(agent.ID); existed && exists {
+			compare(agent.Name, old, now)
+			compared[agent.UserID] = compared[agent.UserID] || agent.Role == "" && old.User.ID == agent.UserID
+		}
+	}
+	for _, user := range to.Users {
+		if old := s.User(user.ID); old != nil && !compared[user.ID] && (old.Role != user.Role || !slices.Equal(old.Groups, user.Groups)) {
+			compare(user.Email, access.Principal{User: old, Agent: &config.Agent{}}, access.Principal{User: user, Agent: &config.Agent{}})
 		}
 	}
 	return reasons

@@ -9,6 +9,7 @@ import (
 	"unicode"
 
 	"github.com/countersign-mcp/countersign/gateway/config"
+	"github.com/countersign-mcp/countersign/gateway/egress"
 	"github.com/countersign-mcp/countersign/gateway/identity"
 	"github.com/countersign-mcp/countersign/gateway/snapshot"
 )
@@ -56,7 +57,7 @@ func signOnEntry(s *config.SignOn) Entry {
 	if s.ClientSecret.Value != "" {
 		e = e.with("client_secret", ShownValue(s.ClientSecret), s.ClientSecret)
 	}
-	return e.with("allow_private", unless(true, s.AllowPrivate)).with("scopes", s.Scopes).with("claim", s.Claim).
+	return e.with("allow_private", unless(egress.PlainlyPrivate(s.Issuer), s.AllowPrivate)).with("scopes", s.Scopes).with("claim", s.Claim).
 		with("roles", s.Roles).with("groups", s.Groups).with("pause_after", unless(0, s.PauseAfter))
 }
 

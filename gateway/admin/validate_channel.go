@@ -50,7 +50,7 @@ func (d *Draft) checkChannel(at Path, c *config.Channel) {
 // checkSecureURL is for a service whose credential is in every request. Only an operator may send that in the clear.
 func (d *Draft) checkSecureURL(at Path, c *config.Channel, example string) {
 	if u, err := url.Parse(c.URL.Value); err != nil || u.Hostname() == "" || u.Scheme != "https" && (u.Scheme != "http" || !c.AllowPrivate) {
-		d.Refuse(at.To("url"), "the url must be a whole https address, such as %s", example)
+		d.Refuse(at.To("url"), "the url must be a whole https address, such as %s; http needs allow_private, from an operator", example)
 	}
 }
 

@@ -16,15 +16,30 @@ import (
 // denialHushes is how long after a denial the same call disturbs nobody.
 const denialHushes = time.Hour
 
-// summon tells people of a new request, and sets the time to chase it. Until the hush is over it does neither.
-func (c change) summon(ctx context.Context, r *Request, hushedUntil time.Time) error {
+// hushesUntil returns until when the next identical call disturbs nobody, or the zero time.
+// A request that nobody approved passes its own hush on, or else an agent could end that by withdrawing.
+func (r *Request) hushesUntil(now time.Time) time.Time {
+	until := r.hushedUntil
+	if r.State == Denied {
+		until = r.EndedAt.Add(denialHushes)
+	} else if !r.DecidedAt.IsZero() {
+		return time.Time{}
+	}
+	if !now.Before(until) {
+		return time.Time{}
+	}
+	return until
+}
+
+// summon tells people of a new request, and sets the time to chase it. A hushed one is first chased when its hush ends.
+func (c change) summon(ctx context.Context, r *Request) error {
+	if !r.hushedUntil.IsZero() {
+		return c.SetRequestChase(ctx, r.TenantID, r.ID, 0, store.Millis(r.hushedUntil))
+	}
 	if next := r.nextChase(); !next.IsZero() {
-		if err := c.SetRequestChase(ctx, r.TenantID, r.ID, 0, max(store.Millis(next), store.Millis(hushedUntil))); err != nil {
+		if err := c.SetRequestChase(ctx, r.TenantID, r.ID, 0, store.Millis(next)); err != nil {
 			return err
 		}
-	}
-	if c.now.Before(hushedUntil) {
-		return nil
 	}
 	return c.notify(ctx, notify.Held, r, r.Verdict.Demands)
 }
@@ -46,7 +61,7 @@ func (r *Request) nextChase() time.Time {
 	return r.CreatedAt.Add(time.Duration(slices.Min(ahead)) + time.Millisecond - 1)
 }
 
-// chase reminds or escalates, for the demands that are still unmet and whose time has come since it last looked.
+// chase announces, reminds or escalates, for the demands that are still unmet and whose time has come since it last looked.
 func (c change) chase(ctx context.Context, id string) error {
 	r, err := c.settled(ctx, id)
 	if err != nil || r.State != Pending {
@@ -58,13 +73,17 @@ func (c change) chase(ctx context.Context, id string) error {
 	}
 	before := r.waited
 	r.waited = max(before, config.Duration(c.now.Sub(r.CreatedAt)))
+	kind, unannounced := notify.Reminder, before == 0 && !r.hushedUntil.IsZero()
+	if unannounced {
+		kind = notify.Held
+	}
 	var reminded, escalated []policy.Demand
 	for _, d := range r.Verdict.Demands {
 		switch {
 		case r.Quorum().Missing(d, approvals(decisions)) == 0:
 		case before < d.EscalateAfter && d.EscalateAfter <= r.waited:
 			escalated = append(escalated, d)
-		case before < d.RemindAfter && d.RemindAfter <= r.waited:
+		case unannounced, before < d.RemindAfter && d.RemindAfter <= r.waited:
 			reminded = append(reminded, d)
 		}
 	}
@@ -72,7 +91,7 @@ func (c change) chase(ctx context.Context, id string) error {
 		return err
 	}
 	if len(escalated) == 0 {
-		return c.notify(ctx, notify.Reminder, r, reminded)
+		return c.notify(ctx, kind, r, reminded)
 	}
 	c.announce(r)
 	e := c.event(audit.Escalated, r)
@@ -88,7 +107,7 @@ func (s *Service) reportUnapprovable(ctx context.Context, caller Caller, call Ca
 	server, tool := call.Tool.Server, call.Tool.Name
 	s.tidy(ctx, call.Snapshot.ID, func(ctx context.Context, c change) error {
 		return notify.Admins(ctx, c.tx, c.snap, notify.Alert{
-			Topic: config.NoApprovers, Key: server.ID + " " + tool, Path: "/policies",
+			Topic: config.NoApprovers, Key: notify.ToolKey(server.ID, tool), AgentID: caller.Principal.Agent.ID, Path: "/policies",
 			Title: fmt.Sprintf("Too few people can approve %s on %s", tool, server.Name),
 			Text:  fmt.Sprintf("A call by %s was refused, and others will be until more approvers are named.", caller.Principal.Agent.Name),
 		})

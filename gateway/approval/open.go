@@ -83,7 +83,6 @@ func (r *Request) joinable(now time.Time, replica string) bool {
 // open returns the request that a call joins, or else opens one.
 func (s *Service) open(ctx context.Context, c change, o opening) (r *Request, joined bool, err error) {
 	row := store.InsertRequestParams{Attempt: 1}
-	var hushedUntil time.Time
 	switch twin, err := c.LatestTwin(ctx, c.snap.ID, o.callHash); {
 	case errors.Is(err, store.ErrNotFound):
 	case err != nil:
@@ -96,10 +95,8 @@ func (s *Service) open(ctx context.Context, c change, o opening) (r *Request, jo
 		if r, err := c.join(ctx, o, latest); r != nil || err != nil {
 			return r, true, err
 		}
-		row.Attempt, row.TwinID, row.AskedAgain = twin.Attempt+1, twin.ID, latest.State == Denied
-		if row.AskedAgain {
-			hushedUntil = latest.EndedAt.Add(denialHushes)
-		}
+		row.Attempt, row.TwinID, row.HushedUntil = twin.Attempt+1, twin.ID, store.Millis(latest.hushesUntil(c.now))
+		row.AskedAgain = latest.State == Denied || row.HushedUntil != 0
 	}
 	if o.Obstacle != nil {
 		return nil, false, o.Obstacle
@@ -138,7 +135,7 @@ func (s *Service) open(ctx context.Context, c change, o opening) (r *Request, jo
 		return r, false, c.cover(ctx, r, grant)
 	}
 	c.announce(r)
-	return r, false, errors.Join(c.record(c.event(audit.ToolHeld, r)), c.summon(ctx, r, hushedUntil))
+	return r, false, errors.Join(c.record(c.event(audit.ToolHeld, r)), c.summon(ctx, r))
 }
 
 // draft fills in the row of a new, pending request.

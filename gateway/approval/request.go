@@ -66,7 +66,8 @@ type Request struct {
 	// Held is false if a grant approved it as it opened. GrantID is the grant that approved it, then or later.
 	Held    bool
 	GrantID string
-	// TwinID is the request that the same call last opened. AskedAgain is whether that one was denied.
+	// TwinID is the request that the same call last opened. AskedAgain is whether that one was denied,
+	// or an earlier one within the hour that nobody has overruled since.
 	TwinID     string
 	AskedAgain bool
 
@@ -78,6 +79,8 @@ type Request struct {
 	serverID, sessionID, callHash, digest, target string
 	// waited is how long it had been pending when it was last chased.
 	waited config.Duration
+	// hushedUntil is when people may first be told of it.
+	hushedUntil time.Time
 	// replica is the process that last changed its state.
 	replica string
 	// decidedBy has those who had decided when it was read, each as an id, "@" and the time, the latest last.
@@ -97,6 +100,7 @@ func FromRow(row store.Request) (*Request, error) {
 		HeardAt: store.Time(row.HeardAt), WaitingUntil: store.Time(row.WaitingUntil),
 		serverID: row.ServerID, sessionID: row.SessionID, callHash: row.CallHash, digest: row.InputDigest, target: row.Target,
 		waited: config.Duration(time.Duration(row.Waited) * time.Millisecond), replica: row.Replica, decidedBy: strings.Fields(row.DecidedBy),
+		hushedUntil: store.Time(row.HushedUntil),
 	}
 	if err := json.Unmarshal([]byte(row.Verdict), &r.Verdict); err != nil {
 		return nil, fmt.Errorf("reading the verdict of %s: %w", row.ID, err)

@@ -16,6 +16,34 @@ type Referral struct {
 	// Shown is the change as the second admin and the log see it, without secrets.
 	Shown   []Shown `json:"shown"`
 	Patches []Patch `json:"patches"`
+	Extras
+}
+
+// Extras are the parts of a change that are stored outside the configuration.
+type Extras struct {
+	Link       *Link       `json:"link,omitzero"`
+	Connection *Connection `json:"connection,omitzero"`
+}
+
+// A Link lets its holder enrol as a person, or recover their account.
+type Link struct {
+	UserID string `json:"userId"`
+	// Hash is that of its token.
+	Hash string `json:"hash"`
+}
+
+// A Connection is an account at a server behind OAuth, as its provider has just granted it.
+type Connection struct {
+	ID          string `json:"id"`
+	ServerID    string `json:"serverId"`
+	OwnerID     string `json:"ownerId,omitempty"`
+	Binding     string `json:"binding"`
+	Issuer      string `json:"issuer"`
+	Account     string `json:"account"`
+	AccountName string `json:"accountName,omitempty"`
+	Scopes      string `json:"scopes,omitempty"`
+	// Sealed has its tokens.
+	Sealed []byte `json:"sealed"`
 }
 
 // Key implements Item.

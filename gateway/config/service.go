@@ -10,7 +10,7 @@ import (
 type Service struct {
 	URL     Secret            `json:"url,omitzero"`
 	Headers map[string]Secret `json:"headers,omitempty"`
-	// AllowPrivate lets the URL reach a private, loopback or link-local address. It is set when an operator gave the URL.
+	// AllowPrivate lets the URL reach a private, loopback or link-local address. Only an operator can set it.
 	AllowPrivate bool `json:"allowPrivate,omitzero"`
 }
 

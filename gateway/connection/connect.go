@@ -5,6 +5,7 @@ import (
 	"context"
 	"crypto/rand"
 	"errors"
+	"fmt"
 	"math"
 	"net/url"
 	"slices"
@@ -75,7 +76,8 @@ func (s *Service) prepare(ctx context.Context, server *config.Server, userID str
 	if err != nil {
 		return nil, err
 	}
-	flow := &provider.Flow{Provider: *p, Redirect: s.address(CallbackPath).String(), Verifier: rand.Text() + rand.Text()}
+	redirect := s.RedirectURI(p.Metadata.Issuer)
+	flow := &provider.Flow{Provider: *p, Redirect: redirect.String(), Verifier: rand.Text() + rand.Text()}
 	if flow.Scopes = strings.Fields(server.OAuth.Scopes); len(flow.Scopes) == 0 {
 		var earlier store.Connection
 		if i := slices.IndexFunc(rows, func(row store.Connection) bool { return row.OwnerID == server.ConnectionOwner(userID) }); i >= 0 {
@@ -87,11 +89,14 @@ func (s *Service) prepare(ctx context.Context, server *config.Server, userID str
 	case server.OAuth.ClientID != "":
 		flow.Client.ID = server.OAuth.ClientID
 	case p.TakesDocument(s.address(DocumentPath)):
-		flow.Client.ID = s.Document().ID
+		flow.Client.ID, flow.Redirect = s.Document().ID, s.address(CallbackPath).String()
 	default:
 		if flow.Client = s.registered(flow, rows); flow.Client.ID == "" {
-			flow.Client, err = p.Register(ctx, provider.Describe(s.address(CallbackPath)), flow.Scopes)
+			flow.Client, err = p.Register(ctx, provider.Describe(redirect), flow.Scopes)
 		}
+	}
+	if errors.Is(err, provider.ErrNoRegistration) {
+		err = fmt.Errorf("%w. An admin must register one there with the redirect URI %s, and enter its id in the server's settings", err, redirect)
 	}
 	return flow, err
 }
@@ -118,20 +123,17 @@ func (s *Service) fail(ctx context.Context, actor access.Actor, tenant *snapshot
 	if err != nil {
 		return err
 	}
-	if errors.Is(cause, provider.ErrNoRegistration) {
-		return fault.New(fault.Invalid, "Nothing was connected: %v. An admin must register one there with the redirect URI %s, "+
-			"and enter its id in the server's settings.", cause, s.address(CallbackPath))
-	}
 	return fault.New(fault.Invalid, "Nothing was connected: %v.", cause)
 }
 
 var errNoAttempt = fault.New(fault.Conflict, "Nothing was connected: this sign-in was begun in another browser, has been used, or took too long. Start it again.")
 
-// Finish takes the answer that a person's browser came back with. It returns the server's name whenever that is known.
-func (s *Service) Finish(ctx context.Context, actor access.Actor, browser string, answer url.Values) (serverName string, err error) {
+// Finish takes the address that a person's browser came back to. It returns the server's name whenever that is known.
+// If the connection must wait for a second admin, the error is an UnagreedError.
+func (s *Service) Finish(ctx context.Context, actor access.Actor, browser string, back *url.URL) (serverName string, err error) {
 	var attempt store.ConnectionAttempt
 	err = s.db.Write(ctx, func(tx *store.Tx) (err error) {
-		attempt, err = tx.TakeConnectionAttempt(ctx, actor.TenantID, actor.User.ID, stateHash(answer.Get("state"), browser))
+		attempt, err = tx.TakeConnectionAttempt(ctx, actor.TenantID, actor.User.ID, stateHash(back.Query().Get("state"), browser))
 		return err
 	})
 	if errors.Is(err, store.ErrNotFound) || err == nil && attempt.ExpiresAt <= store.Millis(s.db.Now()) {
@@ -143,7 +145,7 @@ func (s *Service) Finish(ctx context.Context, actor access.Actor, browser string
 	if err != nil {
 		return "", err
 	}
-	server, err := attempted(tenant, actor, attempt)
+	server, err := attempted(tenant, actor, attempt.ServerID, attempt.Binding)
 	if err != nil {
 		return "", err
 	}
@@ -152,74 +154,88 @@ func (s *Service) Finish(ctx context.Context, actor access.Actor, browser string
 		return "", err
 	}
 	asked := s.db.Now()
-	tokens, err := current(c.Flow, server).Redeem(ctx, answer)
+	tokens, err := current(c.Flow, server).Redeem(ctx, back)
 	if err != nil {
 		return server.Name, s.fail(ctx, actor, tenant, server, err)
 	}
 	c.Flow.Verifier = ""
 	c.take(tokens, asked)
-	err = s.db.Write(ctx, func(tx *store.Tx) error { return s.keep(ctx, tx, actor, attempt, c, tokens.Account()) })
-	if errors.Is(err, errTakesTwo) {
-		err = s.fail(ctx, actor, tenant, server, err)
-	}
-	return server.Name, err
+	made := s.made(tenant.ID, server, actor.User.ID, c, tokens.Account())
+	return server.Name, s.db.Write(ctx, func(tx *store.Tx) error {
+		tenant, err := s.cache.In(ctx, tx, actor.TenantID)
+		if err != nil {
+			return err
+		}
+		earlier, err := find(ctx, tx.Queries, tenant.ID, server, made.OwnerID)
+		if err != nil {
+			return err
+		}
+		if takesTwo(tenant, server) && earlier.Account != made.Account {
+			return UnagreedError{made}
+		}
+		return Keep(ctx, s.db, s.cache, tx, actor, made)
+	})
 }
 
-var errTakesTwo = errors.New("changes here need a second admin, and this is not provably the account that was connected before; " +
-	"another admin must choose Disconnect on this page first")
+// An UnagreedError holds a connection that has not been kept. Package admin can refer it.
+type UnagreedError struct{ *config.Connection }
 
-// takesTwo reports whether one admin alone may not put another account in a connection's place.
-// It would redirect every agent's calls, as a change of the server's headers does.
-func takesTwo(tenant *snapshot.Snapshot, earlier store.Connection) bool {
-	return tenant.Settings.SecondAdmin && earlier.ID != "" && earlier.OwnerID == ""
+func (UnagreedError) Error() string { return "the connection needs a second admin" }
+
+// takesTwo reports whether one admin alone may not choose a server's account.
+// That directs every agent's calls, as a change of the server's headers does.
+func takesTwo(tenant *snapshot.Snapshot, server *config.Server) bool {
+	return tenant.Settings.SecondAdmin && server.OAuth.Connect == config.ForAll
 }
 
-// attempted returns an attempt's server, if that is as it was and the person may still connect it.
-func attempted(tenant *snapshot.Snapshot, actor access.Actor, attempt store.ConnectionAttempt) (*config.Server, error) {
-	server := config.ByID(tenant.Servers, attempt.ServerID)
-	if server != nil && server.ConnectionBinding() != attempt.Binding {
+// attempted returns the server that was set out for, if that is as it was and the person may still connect it.
+func attempted(tenant *snapshot.Snapshot, actor access.Actor, serverID, binding string) (*config.Server, error) {
+	server := config.ByID(tenant.Servers, serverID)
+	if server != nil && server.ConnectionBinding() != binding {
 		return nil, fault.New(fault.Conflict, "Nothing was connected: the server's settings changed meanwhile. Start again.")
 	}
 	return server, permit(tenant, actor, server)
 }
 
-// keep stores a new connection, and revokes what was approved for another account.
-func (s *Service) keep(ctx context.Context, tx *store.Tx, actor access.Actor, attempt store.ConnectionAttempt, c secrets, account provider.Account) error {
-	tenant, err := s.announce(ctx, tx, actor.TenantID)
-	if err != nil {
-		return err
-	}
-	server, err := attempted(tenant, actor, attempt)
-	if err != nil {
-		return err
-	}
-	issuer := c.Flow.Provider.Metadata.Issuer
-	row := store.Connection{
-		TenantID: tenant.ID, ServerID: server.ID, OwnerID: server.ConnectionOwner(actor.User.ID), ID: store.NewID("con"), Binding: attempt.Binding,
-		AccountName: audit.Clip(cmp.Or(account.Email, account.Username, account.Subject), 200), Scopes: strings.Join(c.Flow.Scopes, " "),
+func (s *Service) made(tenantID string, server *config.Server, userID string, c secrets, account provider.Account) *config.Connection {
+	made := &config.Connection{
+		ID: store.NewID("con"), ServerID: server.ID, OwnerID: server.ConnectionOwner(userID), Binding: server.ConnectionBinding(),
+		Issuer: c.Flow.Provider.Metadata.Issuer, Scopes: strings.Join(c.Flow.Scopes, " "),
+		AccountName: audit.Clip(cmp.Or(account.Email, account.Username, account.Subject), 200),
 	}
 	// An account that is not known is never taken for an earlier one.
-	if row.Account = row.ID; account.Subject != "" {
-		row.Account = config.Fingerprint(issuer, account.Subject, []byte(account.Organization), []byte(account.Directory))
+	if made.Account = made.ID; account.Subject != "" {
+		made.Account = config.Fingerprint(made.Issuer, account.Subject, []byte(account.Organization), []byte(account.Directory))
 	}
-	earlier, err := find(ctx, tx.Queries, tenant.ID, server, row.OwnerID)
+	made.Sealed = s.seal(c, placeOf(rowOf(tenantID, made))...)
+	return made
+}
+
+func rowOf(tenantID string, c *config.Connection) store.Connection {
+	return store.Connection{TenantID: tenantID, ServerID: c.ServerID, OwnerID: c.OwnerID, ID: c.ID, Binding: c.Binding, AccountName: c.AccountName}
+}
+
+// Keep stores the connection that the actor made, and revokes what was approved for another account.
+// The caller has seen to any second admin.
+func Keep(ctx context.Context, db *store.Store, cache *snapshot.Cache, tx *store.Tx, actor access.Actor, c *config.Connection) error {
+	tenant, err := announce(ctx, cache, tx, actor.TenantID)
 	if err != nil {
 		return err
 	}
-	if takesTwo(tenant, earlier) && earlier.Account != row.Account && (earlier.EndedBy == "" || earlier.EndedBy == actor.User.ID) {
-		return errTakesTwo
+	if _, err := attempted(tenant, actor, c.ServerID, c.Binding); err != nil {
+		return err
 	}
 	err = tx.PutConnection(ctx, store.PutConnectionParams{
-		TenantID: row.TenantID, ServerID: row.ServerID, OwnerID: row.OwnerID, ID: row.ID, Binding: row.Binding, Account: row.Account,
-		AccountName: row.AccountName, MadeBy: actor.User.ID, MadeAt: store.Millis(tx.Now), Scopes: row.Scopes, Sealed: s.seal(c, placeOf(row)...),
+		TenantID: tenant.ID, ServerID: c.ServerID, OwnerID: c.OwnerID, ID: c.ID, Binding: c.Binding, Account: c.Account,
+		AccountName: c.AccountName, MadeBy: actor.User.ID, MadeAt: store.Millis(tx.Now), Scopes: c.Scopes, Sealed: c.Sealed,
 	})
 	if err == nil {
-		err = record(tx, audit.ByActor("", actor), "made", tenant, row, "at "+issuer+", asking for "+cmp.Or(row.Scopes, "its default scopes"))
+		err = record(tx, audit.ByActor("", actor), "made", tenant, rowOf(tenant.ID, c), "at "+c.Issuer+", asking for "+cmp.Or(c.Scopes, "its default scopes"))
 	}
 	if err != nil {
 		return err
 	}
-	return approval.Reconcile(ctx, s.db, tx, tenant)
+	return approval.Reconcile(ctx, db, tx, tenant)
 }
 
 // End erases a connection's tokens, and asks its provider to revoke them. People end their own, and admins any.
@@ -245,10 +261,10 @@ func (s *Service) End(ctx context.Context, actor access.Actor, serverName, owner
 		row.Generation = math.MaxInt64 // even if it is being refreshed
 		if State(row.State) == Connected {
 			err = s.close(ctx, tx, audit.ByActor("", actor), row, Ended, "")
-		} else if row.EndedBy != actor.User.ID { // it lets another admin replace it
+		} else if State(row.State) == Lapsed {
 			err = record(tx, audit.ByActor("", actor), string(Ended), tenant, row, "")
 		}
-		return errors.Join(err, tx.MarkConnectionEnded(ctx, row.TenantID, row.ServerID, row.ID, actor.User.ID))
+		return errors.Join(err, tx.MarkConnectionEnded(ctx, row.TenantID, row.ServerID, row.ID))
 	})
 	if err != nil || State(row.State) != Connected {
 		return err

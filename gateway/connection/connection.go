@@ -10,6 +10,7 @@ import (
 	"errors"
 	"log/slog"
 	"net/url"
+	"strings"
 	"sync"
 	"time"
 
@@ -25,6 +26,7 @@ import (
 
 // The console's addresses that others are told. No server's name starts with _.
 const (
+	// CallbackPath by itself is the Document's, and takes only answers that name their issuer.
 	CallbackPath = "/connections/_callback"
 	DocumentPath = "/oauth-client.json"
 )
@@ -60,6 +62,16 @@ func New(db *store.Store, cache *snapshot.Cache, publicURL *url.URL, log *slog.L
 
 func (s *Service) address(path string) *url.URL {
 	return s.publicURL.ResolveReference(&url.URL{Path: path})
+}
+
+// RedirectURI is where one issuer sends people back to, so that no other's answer passes for its own (RFC 9700, section 4.4.2.2).
+// It goes by issuer and not by server, since a server can name another issuer at any time. The path is never cleaned: that could make it another's.
+func (s *Service) RedirectURI(issuer string) *url.URL {
+	at := s.address(CallbackPath)
+	if u, err := url.Parse(issuer); err == nil {
+		at.Path += "/" + u.Host + strings.TrimSuffix(u.Path, "/")
+	}
+	return at
 }
 
 // Document describes the gateway to authorization servers that take its address as a client id.
@@ -164,11 +176,11 @@ func record(tx *store.Tx, author audit.Event, what string, tenant *snapshot.Snap
 }
 
 // announce makes every process look at the tenant's connections again.
-func (s *Service) announce(ctx context.Context, tx *store.Tx, tenantID string) (*snapshot.Snapshot, error) {
+func announce(ctx context.Context, cache *snapshot.Cache, tx *store.Tx, tenantID string) (*snapshot.Snapshot, error) {
 	if _, err := tx.AdvanceConfigVersion(ctx, tenantID); err != nil {
 		return nil, err
 	}
-	return s.cache.In(ctx, tx, tenantID)
+	return cache.In(ctx, tx, tenantID)
 }
 
 // close erases a connection's tokens, unless it has moved on since the row was read.
@@ -179,7 +191,7 @@ func (s *Service) close(ctx context.Context, tx *store.Tx, author audit.Event, r
 	if err != nil || closed == 0 {
 		return err
 	}
-	tenant, err := s.announce(ctx, tx, row.TenantID)
+	tenant, err := announce(ctx, s.cache, tx, row.TenantID)
 	if err != nil {
 		return err
 	}

@@ -14,6 +14,7 @@ import (
 	"time"
 
 	"github.com/countersign-mcp/countersign/gateway/access"
+	"github.com/countersign-mcp/countersign/gateway/admin"
 	"github.com/countersign-mcp/countersign/gateway/config"
 	"github.com/countersign-mcp/countersign/gateway/connection"
 	"github.com/countersign-mcp/countersign/gateway/gatewaytest"
@@ -32,6 +33,8 @@ type world struct {
 	issued   atomic.Int64
 	down     atomic.Bool
 	requests atomic.Int64
+	// nameless makes it a provider whose answers have no iss.
+	nameless atomic.Bool
 	// ahead moves the clock of every replica.
 	ahead atomic.Int64
 }
@@ -53,7 +56,10 @@ func (w *world) serve(out http.ResponseWriter, r *http.Request) {
 		out.WriteHeader(http.StatusBadGateway)
 	case r.URL.Path == "/.well-known/oauth-authorization-server":
 		fmt.Fprintf(out, `{"issuer":"%[1]s","authorization_endpoint":"%[1]s/authorize","token_endpoint":"%[1]s/token",
-			"code_challenge_methods_supported":["S256"],"client_id_metadata_document_supported":true}`, w.server.URL.Value)
+			"code_challenge_methods_supported":["S256"],"client_id_metadata_document_supported":true,
+			"registration_endpoint":"%[1]s/register","authorization_response_iss_parameter_supported":%[2]t}`, w.server.URL.Value, !w.nameless.Load())
+	case r.URL.Path == "/register":
+		fmt.Fprint(out, `{"client_id":"registered"}`)
 	case r.URL.Path != "/token":
 		out.WriteHeader(http.StatusNotFound)
 	case r.PostFormValue("resource") != w.server.URL.Value, refresh != "" && refresh != fmt.Sprint("refresh-", w.issued.Load()):
@@ -81,11 +87,23 @@ func (w *world) replica() *replica {
 }
 
 func (r *replica) connect() {
-	to := must(r.Begin(r.w.t.Context(), r.w.admin, "browser", "crm")).Query()
+	to := r.begin()
 	if to.Get("client_id") != r.Document().ID || to.Get("redirect_uri") != r.Document().RedirectURIs[0] {
 		r.w.t.Errorf("the request %v does not fit the document %+v", to, r.Document())
 	}
-	must(r.Finish(r.w.t.Context(), r.w.admin, "browser", url.Values{"state": to["state"], "code": {"1"}}))
+	must(0, r.comeBack(to.Get("redirect_uri"), to, r.w.server.URL.Value))
+}
+
+// comeBack answers a request at an address, in the name of an issuer or of none.
+func (r *replica) comeBack(at string, request url.Values, issuer ...string) error {
+	back := must(url.Parse(at))
+	back.RawQuery = url.Values{"state": request["state"], "code": {"1"}, "iss": issuer}.Encode()
+	_, err := r.Finish(r.w.t.Context(), r.w.admin, "browser", back)
+	return err
+}
+
+func (r *replica) begin() url.Values {
+	return must(r.Begin(r.w.t.Context(), r.w.admin, "browser", "crm")).Query()
 }
 
 func (r *replica) token() (string, error) {
@@ -194,25 +212,69 @@ func TestTheLeaseOfAReplicaThatDiedRunsOut(t *testing.T) {
 	r.has("access-2")
 }
 
-func TestReplacingASharedAccountTakesASecondAdmin(t *testing.T) {
+func TestAnAnswerCountsOnlyAtItsIssuersAddress(t *testing.T) {
 	w := newWorld(t)
-	r, other := w.replica(), w.Actor(w.AddUser("security@example.com", config.Admin))
-	w.Edit(func(t *config.Tenant) { t.Settings.SecondAdmin = true })
-	refused := func() {
-		t.Helper()
-		state := must(r.Begin(t.Context(), w.admin, "browser", "crm")).Query()["state"]
-		_, err := r.Finish(t.Context(), w.admin, "browser", url.Values{"state": state, "code": {"1"}})
-		if err == nil || !strings.Contains(err.Error(), "another admin must") {
-			t.Fatalf("got %v", err)
+	r := w.replica()
+	w.nameless.Store(true)
+	own, honest := "https://gateway.example/connections/_callback/"+strings.TrimPrefix(w.server.URL.Value, "http://"), r.RedirectURI("https://login.example.com/")
+	if to := r.begin(); to.Get("redirect_uri") != own || to.Get("client_id") != "registered" {
+		t.Fatalf("it asked with %v", to)
+	}
+	for _, other := range []string{honest.String(), own + "/realm", r.Document().RedirectURIs[0]} {
+		if err := r.comeBack(other, r.begin()); err == nil || !strings.Contains(err.Error(), "may be another's") {
+			t.Errorf("at %s: %v", other, err)
 		}
 	}
-	r.connect()
-	refused()
+	if dotted := r.RedirectURI("https://evil.example/../login.example.com"); dotted.Path == honest.Path {
+		t.Errorf("two issuers share %s", dotted)
+	}
+
+	// The document's address is every provider's, so there the answer must name its own.
+	w.nameless.Store(false)
+	if to := r.begin(); r.comeBack(to.Get("redirect_uri"), to) == nil || w.issued.Load() > 0 {
+		t.Fatal("a code of unknown origin was redeemed")
+	}
+	w.nameless.Store(true)
+	must(0, r.comeBack(own, r.begin()))
 	r.has("access-1")
-	must(0, r.End(t.Context(), w.admin, "crm", ""))
-	refused()
+}
+
+func TestASharedAccountTakesASecondAdmin(t *testing.T) {
+	w := newWorld(t)
+	r, other, admins := w.replica(), w.Actor(w.AddUser("security@example.com", config.Admin)), admin.New(w.DB, w.Cache, nil)
+	w.Edit(func(t *config.Tenant) { t.Settings.SecondAdmin = true })
+	refer := func() string {
+		to := r.begin()
+		unagreed, _ := errors.AsType[connection.UnagreedError](r.comeBack(to.Get("redirect_uri"), to, w.server.URL.Value))
+		referred, ok := errors.AsType[admin.ReferredError](admins.Connect(t.Context(), w.admin, unagreed.Connection))
+		if !ok || !strings.Contains(referred.Reasons[0], "every agent calls crm as") {
+			t.Fatalf("got %+v", referred)
+		}
+		return referred.ID
+	}
+	agree := func(by access.Actor, id string) error {
+		_, err := admins.Apply(t.Context(), by, &admin.Proposal{Edit: func(d *admin.Draft) { d.Agree(id) }})
+		must(r.cache.Current(t.Context(), w.ID))
+		return err
+	}
+	first := refer()
+	if agree(w.admin, first) == nil {
+		t.Error("its author agreed")
+	}
+	r.has("")
+	must(0, agree(other, first))
+	r.has("access-1")
+
+	replacement := refer()
+	r.has("access-1")
+	must(0, agree(other, replacement))
+	r.has("access-2")
+
 	must(0, r.End(t.Context(), other, "crm", ""))
-	r.connect()
-	r.has("access-4")
-	refused()
+	late := refer()
+	r.has("")
+	w.Edit(func(t *config.Tenant) { t.Servers[0].OAuth.Issuer = "https://login.example.com" })
+	if err := agree(other, late); err == nil || !strings.Contains(err.Error(), "settings changed") {
+		t.Errorf("got %v", err)
+	}
 }

@@ -43,8 +43,10 @@ type Status struct {
 	MadeAt               time.Time
 	// Connectable is whether the person who looks may make it.
 	Connectable bool
-	// TakesTwo means that an admin can replace its account only after another has disconnected it.
+	// TakesTwo means that any other account waits for a second admin.
 	TakesTwo bool
+	// Issuer is the one that the server's settings name, if they do.
+	Issuer string
 }
 
 func statusOf(tenant *snapshot.Snapshot, server *config.Server, row store.Connection) Status {
@@ -57,7 +59,7 @@ func statusOf(tenant *snapshot.Snapshot, server *config.Server, row store.Connec
 	return Status{
 		Server: server.Name, Shared: server.OAuth.Connect == config.ForAll, OwnerID: row.OwnerID, Owner: name(row.OwnerID),
 		State: State(row.State), Reason: row.Reason, Account: row.AccountName, Scopes: row.Scopes, WantedScopes: row.WantedScopes,
-		MadeBy: name(row.MadeBy), MadeAt: store.Time(row.MadeAt), TakesTwo: takesTwo(tenant, row),
+		MadeBy: name(row.MadeBy), MadeAt: store.Time(row.MadeAt), TakesTwo: takesTwo(tenant, server), Issuer: server.OAuth.Issuer,
 	}
 }
 

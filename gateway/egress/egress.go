@@ -7,7 +7,9 @@ import (
 	"net"
 	"net/http"
 	"net/netip"
+	"net/url"
 	"slices"
+	"strings"
 	"syscall"
 	"time"
 )
@@ -39,7 +41,25 @@ func newClient(allowPrivate bool) *http.Client {
 }
 
 // ErrPrivate is why a connection to an address outside the public internet fails.
-var ErrPrivate = errors.New("it is a private, loopback or link-local address, which only an operator can allow")
+var ErrPrivate = errors.New("it is a private, loopback or link-local address, which only an operator can allow: " +
+	"set allow_private: true in the file, or tick the form's box for a private address")
+
+// localSuffixes end the names that public DNS never has.
+var localSuffixes = []string{".localhost", ".local", ".internal", ".home.arpa"}
+
+// PlainlyPrivate reports whether a URL shows by itself that it is on this machine or its network, so that an operator
+// who writes it means that. Any other name may be pointed inward by somebody else, and a link-local address has cloud credentials.
+func PlainlyPrivate(address string) bool {
+	u, err := url.Parse(address)
+	if err != nil || u.Hostname() == "" {
+		return false
+	}
+	if ip, err := netip.ParseAddr(u.Hostname()); err == nil {
+		return !isPublic(ip) && !ip.Unmap().IsLinkLocalUnicast()
+	}
+	name := strings.TrimSuffix(strings.ToLower(u.Hostname()), ".")
+	return !strings.Contains(name, ".") || slices.ContainsFunc(localSuffixes, func(suffix string) bool { return strings.HasSuffix(name, suffix) })
+}
 
 // reserved are the ranges outside the public internet that netip has no test for.
 var reserved = []netip.Prefix{

@@ -10,6 +10,7 @@ import (
 	"github.com/countersign-mcp/countersign/gateway/access"
 	"github.com/countersign-mcp/countersign/gateway/config"
 	"github.com/countersign-mcp/countersign/gateway/fault"
+	"github.com/countersign-mcp/countersign/gateway/snapshot"
 	"github.com/countersign-mcp/countersign/store"
 )
 
@@ -22,6 +23,8 @@ var errDeadLink = fault.New(fault.NotFound, "This link has been used, has expire
 var errBothAdmins = fault.New(fault.Forbidden, "Changes here need a second admin, so one admin cannot have a link to another's account. "+
 	"Invite a new person with another role, and make them an admin once they have enrolled. "+
 	"An admin can use a recovery code, or whoever runs the server can run: countersign user invite ADDRESS")
+
+var errUnagreedLink = fault.New(fault.Conflict, "This link does not work yet: a second admin must agree to it first. Try it again once they have.")
 
 // An Invitation is a live link, as its page shows it.
 type Invitation struct {
@@ -42,59 +45,75 @@ type Applicant struct{ Email, Name string }
 
 // Invite returns a one-time link with which a person enrols, or recovers their account.
 // It replaces their earlier link, and changes nothing else until it is used.
+// Where a second admin must agree, a tenant's own admins go through package admin instead.
 func (s *Service) Invite(ctx context.Context, actor access.Actor, email string) (string, error) {
 	if err := actor.NeedFresh(access.Administer, s.db.Now()); err != nil {
 		return "", err
 	}
-	token := newToken()
+	address, hash := s.NewLink()
 	err := s.db.Write(ctx, func(tx *store.Tx) error {
-		who, err := s.invitable(ctx, tx, actor, config.NormalEmail(email))
+		tenant, user, err := s.invitable(ctx, tx, actor, config.NormalEmail(email))
 		if err != nil {
 			return err
 		}
-		author := actor
-		author.TenantID = who.TenantID
-		link := store.PutInvitationParams{TenantID: who.TenantID, UserID: who.User.ID, ByAdmin: !actor.IsCommand()}
-		return errors.Join(putInvitation(ctx, tx, link, token), record(tx, Invited, author, "user "+who.User.Email))
+		if takesTwo(tenant, actor) {
+			return fault.New(fault.Forbidden, "A link needs a second admin here. Ask for one on the person's page.")
+		}
+		return PutLink(ctx, tx, tenant, actor, user, hash)
 	})
 	if err != nil {
 		return "", err
 	}
-	return s.publicURL.JoinPath("invite", token).String(), nil
+	return address, nil
+}
+
+// NewLink returns the address of a link, which is shown once, and the hash that PutLink makes it work by.
+func (s *Service) NewLink() (address, hash string) {
+	token := newToken()
+	return s.publicURL.JoinPath("invite", token).String(), config.HashToken(token)
+}
+
+// PutLink gives an admin a link to a user's account, if they may have it. The caller has seen to any second admin.
+func PutLink(ctx context.Context, tx *store.Tx, tenant *snapshot.Snapshot, by access.Actor, user *config.User, hash string) error {
+	switch {
+	case user.Disabled:
+		return fault.New(fault.Conflict, "the account of %s is disabled", user.Email)
+	case user.Operator && !by.IsOperator():
+		return fault.New(fault.Forbidden, "Only an operator can make a link for an operator.")
+	case takesTwo(tenant, by) && access.Can(user, access.Administer):
+		return errBothAdmins
+	}
+	link := store.PutInvitationParams{
+		TenantID: tenant.ID, UserID: user.ID, TokenHash: hash, ByAdmin: !by.IsCommand(), ExpiresAt: tx.Now.Add(LinkLifetime).UnixMilli(),
+	}
+	by.TenantID = tenant.ID
+	return errors.Join(tx.PutInvitation(ctx, link), record(tx, Invited, by, "user "+user.Email))
 }
 
 // invitable returns the person at an address, if the actor may have their link: whoever holds it can become them.
 // A command may invite anybody. In another tenant, an operator may invite only an admin, and only until one has enrolled.
-func (s *Service) invitable(ctx context.Context, tx *store.Tx, actor access.Actor, email string) (access.Actor, error) {
+func (s *Service) invitable(ctx context.Context, tx *store.Tx, actor access.Actor, email string) (*snapshot.Snapshot, *config.User, error) {
 	nobody := fault.New(fault.NotFound, "nobody has the address %q: add them under users, and apply the file first", email)
 	tenantID, err := tx.FindUserTenant(ctx, email)
 	if errors.Is(err, store.ErrNotFound) {
 		err = nobody
 	}
 	if err != nil {
-		return access.Actor{}, err
+		return nil, nil, err
 	}
 	tenant, err := s.cache.In(ctx, tx, tenantID)
 	if err != nil {
-		return access.Actor{}, err
+		return nil, nil, err
 	}
-	who := access.Actor{TenantID: tenantID, User: tenant.UserByEmail(email)}
+	user := tenant.UserByEmail(email)
 	if tenantID != actor.TenantID && !actor.IsCommand() {
 		if founding, err := awaitsAdmin(ctx, tx.Queries, &tenant.Tenant); err != nil {
-			return who, err
-		} else if !founding || !actor.IsOperator() || !who.Can(access.Administer) {
-			return who, nobody
+			return nil, nil, err
+		} else if !founding || !actor.IsOperator() || !access.Can(user, access.Administer) {
+			return nil, nil, nobody
 		}
 	}
-	switch {
-	case who.User.Disabled:
-		return who, fault.New(fault.Conflict, "the account of %s is disabled", email)
-	case who.User.Operator && !actor.IsOperator():
-		return who, fault.New(fault.Forbidden, "Only an operator can make a link for an operator.")
-	case tenant.Settings.SecondAdmin && who.Can(access.Administer) && tenantID == actor.TenantID && !actor.IsCommand():
-		return who, errBothAdmins
-	}
-	return who, nil
+	return tenant, user, nil
 }
 
 // SetupLink returns a one-time link that makes its holder an operator, or "" once an admin can sign in.
@@ -113,7 +132,9 @@ func (s *Service) SetupLink(ctx context.Context) (string, error) {
 		if err != nil {
 			return err
 		}
-		return putInvitation(ctx, tx, store.PutInvitationParams{TenantID: tenantID, UserID: store.NewID("usr"), IsSetup: true}, token)
+		return tx.PutInvitation(ctx, store.PutInvitationParams{
+			TenantID: tenantID, UserID: store.NewID("usr"), TokenHash: config.HashToken(token), IsSetup: true, ExpiresAt: tx.Now.Add(LinkLifetime).UnixMilli(),
+		})
 	})
 	if err != nil || !open {
 		return "", err
@@ -130,11 +151,6 @@ func (s *Service) defaultTenant(ctx context.Context, tx *store.Tx) (string, erro
 		return tenants[i].ID, nil
 	}
 	return s.cache.CreateTenant(ctx, tx, config.DefaultTenant)
-}
-
-func putInvitation(ctx context.Context, tx *store.Tx, link store.PutInvitationParams, token string) error {
-	link.TokenHash, link.ExpiresAt = config.HashToken(token), tx.Now.Add(LinkLifetime).UnixMilli()
-	return tx.PutInvitation(ctx, link)
 }
 
 // putCeremony gives a short-lived link to somebody who is at the page now.
@@ -172,6 +188,9 @@ func (s *Service) AwaitsSetup(ctx context.Context) (bool, error) {
 // Invitation returns what the token of a link stands for. Looking does not use it up.
 func (s *Service) Invitation(ctx context.Context, token string) (Invitation, error) {
 	row, err := findInvitation(ctx, s.db.Read, config.HashToken(token), s.db.Now())
+	if errors.Is(err, errDeadLink) && s.awaitsAgreement(ctx, config.HashToken(token)) {
+		err = errUnagreedLink
+	}
 	if err != nil {
 		return Invitation{}, err
 	}

@@ -3,13 +3,30 @@ package identity
 import (
 	"context"
 	"errors"
+	"slices"
 
 	"github.com/countersign-mcp/countersign/gateway/access"
 	"github.com/countersign-mcp/countersign/gateway/config"
+	"github.com/countersign-mcp/countersign/gateway/snapshot"
 	"github.com/countersign-mcp/countersign/store"
 )
 
-// SeparateAdmins ends the unused links of a tenant's admins, since one of them may hold another's.
+// takesTwo reports whether the actor is bound by a tenant's second-admin rule.
+func takesTwo(tenant *snapshot.Snapshot, actor access.Actor) bool {
+	return tenant.Settings.SecondAdmin && tenant.ID == actor.TenantID && !actor.IsCommand()
+}
+
+// awaitsAgreement reports whether a link is in a referral. It only words a refusal, so an error counts as no.
+func (s *Service) awaitsAgreement(ctx context.Context, hash string) bool {
+	tenants, _ := s.cache.All(ctx)
+	return slices.ContainsFunc(tenants, func(tenant *snapshot.Snapshot) bool {
+		return slices.ContainsFunc(tenant.Referrals, func(r *config.Referral) bool {
+			return r.Link != nil && r.Link.Hash == hash && !s.db.Now().After(r.ExpiresAt())
+		})
+	})
+}
+
+// SeparateAdmins ends the unused links that one of a tenant's admins may hold: those to admins' accounts, and those made in the console.
 // It returns how many admins can sign in without one.
 func SeparateAdmins(ctx context.Context, tx *store.Tx, tenant *config.Tenant) (enrolled int, err error) {
 	for _, user := range tenant.Users {
@@ -24,5 +41,5 @@ func SeparateAdmins(ctx context.Context, tx *store.Tx, tenant *config.Tenant) (e
 			enrolled++
 		}
 	}
-	return enrolled, nil
+	return enrolled, tx.DeleteInvitationsByAdmins(ctx, tenant.ID)
 }

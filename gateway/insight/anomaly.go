@@ -90,7 +90,8 @@ func (b *batch) saveWatch(ctx context.Context, tx *store.Tx) error {
 		})
 		if err == nil && tx.Now.Sub(a.At) < day { // one that a long lag brings up is no news
 			err = notify.Admins(ctx, tx, b.snap, notify.Alert{
-				Topic: config.Anomalies, Key: a.AgentID + string(a.Kind) + a.Detail, Title: a.Headline(), Text: a.Detail, Path: "/insights/anomalies",
+				Topic: config.Anomalies, Key: a.AgentID + string(a.Kind) + a.Detail, AgentID: a.AgentID,
+				Title: a.Headline(), Text: a.Detail, Path: "/insights/anomalies",
 			})
 		}
 		if err != nil {

@@ -27,7 +27,7 @@ const (
 	Held      Kind = "held"
 	Reminder  Kind = "reminder"
 	Escalated Kind = "escalated"
-	Settled   Kind = "settled" // the request no longer waits, so its incident can be resolved
+	Settled   Kind = "settled" // the request no longer waits, or the alert's cause has ended, so its incident can be resolved
 	Alerted   Kind = "alert"
 )
 
@@ -47,13 +47,18 @@ const (
 // An Alert tells admins of something other than a request. Its texts are plain, and hold no argument value or secret.
 type Alert struct {
 	Topic config.Topic `json:"topic"`
-	// Key names what it is about. Of the alerts with one topic and key, a channel gets one an hour.
-	Key   string `json:"-"`
-	Title string `json:"title"`
-	Text  string `json:"text"`
+	// Key names what it is about. Of the alerts with one topic and key, a channel gets one an hour while its cause lasts.
+	Key string `json:"key,omitempty"`
+	// AgentID is set if one agent's calls raised it.
+	AgentID string `json:"agentId,omitempty"`
+	Title   string `json:"title"`
+	Text    string `json:"text"`
 	// Path is the console's page for it.
 	Path string `json:"path"`
 }
+
+// ToolKey is the key of an alert about one tool.
+func ToolKey(serverID, tool string) string { return audit.Printable(serverID + " " + tool) }
 
 // Admins queues an alert for each channel that asks for its topic.
 func Admins(ctx context.Context, tx *store.Tx, tenant *snapshot.Snapshot, a Alert) (err error) {
@@ -67,8 +72,16 @@ func Admins(ctx context.Context, tx *store.Tx, tenant *snapshot.Snapshot, a Aler
 
 // Queue queues an alert for one channel.
 func (a Alert) Queue(ctx context.Context, tx *store.Tx, tenantID, channelID string) error {
-	thread := config.Fingerprint(tenantID, a.Topic, audit.Printable(a.Key))
-	if told, err := tx.HasNoticeSince(ctx, tenantID, channelID, thread, store.Millis(tx.Now.Add(-alertsRest))); told || err != nil {
+	a.Key = audit.Printable(a.Key)
+	thread := config.Fingerprint(tenantID, a.Topic, a.Key)
+	told, err := tx.HasNoticeSince(ctx, store.HasNoticeSinceParams{
+		TenantID: tenantID, ChannelID: channelID, Thread: thread, Kind: string(Alerted), CreatedAt: store.Millis(tx.Now.Add(-alertsRest)),
+	})
+	if told || err != nil {
+		return err
+	}
+	// An earlier end that is still on its way would resolve this one's incident.
+	if err := tx.DeleteThreadNotices(ctx, tenantID, channelID, thread, string(Settled)); err != nil {
 		return err
 	}
 	a.Title, a.Text = audit.Clip(a.Title, 300), audit.Clip(a.Text, 1000)
@@ -133,6 +146,17 @@ func Settle(ctx context.Context, tx *store.Tx, tenant *snapshot.Snapshot, reques
 // Resolve queues the end of an incident that is no request's.
 func Resolve(ctx context.Context, tx *store.Tx, tenantID, channelID, thread string) error {
 	return queue(ctx, tx, store.InsertNoticeParams{TenantID: tenantID, ChannelID: channelID, Kind: string(Settled), Thread: thread})
+}
+
+// Repeat queues the news of a thread's pending requests again, for a channel that has moved.
+func Repeat(ctx context.Context, tx *store.Tx, tenantID, channelID, thread string) error {
+	pending, err := tx.ListThreadRequests(ctx, tenantID, channelID, thread)
+	for i := 0; i < len(pending) && err == nil; i++ {
+		err = queue(ctx, tx, store.InsertNoticeParams{
+			TenantID: tenantID, ChannelID: channelID, Kind: string(Held), Thread: thread, RequestID: pending[i].RequestID, AgentID: pending[i].AgentID,
+		})
+	}
+	return err
 }
 
 // Retry tries at once all that a channel has failed to deliver, since it may have been put right.

@@ -1,10 +1,10 @@
 -- name: PutConnection :exec
 INSERT INTO connections (tenant_id, server_id, owner_id, id, binding, account, account_name, made_by, made_at, scopes, sealed,
-    state, reason, ended_by, wanted_scopes, generation, leased_until)
-VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, 'connected', '', '', '', 0, 0)
+    state, reason, wanted_scopes, generation, leased_until)
+VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, 'connected', '', '', 0, 0)
 ON CONFLICT (tenant_id, server_id, owner_id) DO UPDATE SET id = excluded.id, binding = excluded.binding, account = excluded.account,
     account_name = excluded.account_name, made_by = excluded.made_by, made_at = excluded.made_at, scopes = excluded.scopes,
-    sealed = excluded.sealed, state = 'connected', reason = '', ended_by = '', wanted_scopes = '', generation = 0, leased_until = 0;
+    sealed = excluded.sealed, state = 'connected', reason = '', wanted_scopes = '', generation = 0, leased_until = 0;
 
 -- name: GetConnection :one
 SELECT * FROM connections WHERE tenant_id = $1 AND server_id = $2 AND owner_id = $3;
@@ -31,7 +31,7 @@ UPDATE connections SET state = $5, reason = $6, sealed = $7
 WHERE tenant_id = $1 AND server_id = $2 AND id = $3 AND generation <= $4 AND state = 'connected';
 
 -- name: MarkConnectionEnded :exec
-UPDATE connections SET state = 'ended', reason = '', ended_by = $4 WHERE tenant_id = $1 AND server_id = $2 AND id = $3;
+UPDATE connections SET state = 'ended', reason = '' WHERE tenant_id = $1 AND server_id = $2 AND id = $3;
 
 -- name: SetWantedScopes :exec
 UPDATE connections SET wanted_scopes = $4 WHERE tenant_id = $1 AND server_id = $2 AND id = $3;

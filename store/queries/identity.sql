@@ -103,6 +103,9 @@ UPDATE invitations SET sealed_draft = $2 WHERE token_hash = $1;
 -- name: DeleteInvitation :exec
 DELETE FROM invitations WHERE tenant_id = $1 AND user_id = $2;
 
+-- name: DeleteInvitationsByAdmins :exec
+DELETE FROM invitations WHERE tenant_id = $1 AND by_admin;
+
 -- name: DeleteSetupInvitations :exec
 DELETE FROM invitations WHERE is_setup;
 

@@ -3,7 +3,7 @@ INSERT INTO notices (tenant_id, id, channel_id, kind, thread, request_id, agent_
 VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13);
 
 -- name: HasNoticeSince :one
-SELECT EXISTS (SELECT 1 FROM notices WHERE tenant_id = $1 AND channel_id = $2 AND thread = $3 AND created_at > $4);
+SELECT EXISTS (SELECT 1 FROM notices WHERE tenant_id = $1 AND channel_id = $2 AND thread = $3 AND kind = $4 AND created_at > $5);
 
 -- name: DeleteUntriedNotices :exec
 DELETE FROM notices WHERE tenant_id = $1 AND request_id = $2 AND tried_at = 0;

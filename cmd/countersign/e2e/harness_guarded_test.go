@@ -150,7 +150,7 @@ func openGuardedOffice(t *testing.T, oauth string) *guardedOffice {
 	in.serve()
 	in.env = append(in.env, "CLIENT_SECRET=a+b/c d")
 	o := &guardedOffice{installation: in, bank: in.newGuardedBank(claims{
-		"client_id": "ours", "client_secret": "a+b/c d", "redirect_uris": []string{in.url + "/connections/_callback"},
+		"client_id": "ours", "client_secret": "a+b/c d", "redirect_uris": []string{in.url + "/connections/_callback/ISSUER_HOST"},
 		"grant_types": []string{"authorization_code", "refresh_token"},
 	})}
 	o.yaml = strings.NewReplacer(

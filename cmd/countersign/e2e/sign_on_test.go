@@ -116,9 +116,6 @@ func TestSignOnIsSetUpInTheFormAndLeadsANewcomerToTheRequest(t *testing.T) {
 		operator.fill(field, typed)
 	}
 	operator.follow(".admin-form .btn-primary")
-	operator.sees("only an operator can allow")
-	operator.click("[name=allow_private]")
-	operator.follow(".admin-form .btn-primary")
 	operator.sees("The provider answers")
 	omits(t, "the form", operator.eval("document.documentElement.outerHTML"), providerSecret)
 

@@ -83,7 +83,7 @@ func (in *Input) service(old config.Service, shownURL string) (s config.Service)
 	// What an operator has allowed does not pass to a connection of somebody else's making.
 	s.AllowPrivate = old.AllowPrivate && s.URL == old.URL && maps.Equal(s.Headers, old.Headers)
 	if in.Actor.IsOperator() {
-		s.AllowPrivate = in.Bool("allow_private")
+		s.AllowPrivate = in.Bool("allow_private") || s.URL != old.URL && in.ImpliesPrivate(s.URL.Value)
 	}
 	return s
 }

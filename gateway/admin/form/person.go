@@ -10,17 +10,25 @@ import (
 	"github.com/countersign-mcp/countersign/gateway/snapshot"
 )
 
-// NewPerson adds a person.
-func NewPerson() Form {
+// NewPerson adds a person, with the link of this hash.
+func NewPerson(linkHash string) Form {
 	return Form{Edit: func(in *Input) {
-		user := &config.User{Email: in.Word("email")}
+		user := &config.User{Meta: config.Meta{ID: in.NewID("usr")}, Email: in.Word("email")}
 		if in.Stored.UserByEmail(user.Email) != nil {
 			in.Refuse("email", "somebody has this address already: their page can make them a new link")
 			return
 		}
 		in.Users = append(in.Users, user)
 		editPerson(in, user)
+		if user.Role != config.Admin || !in.Settings.SecondAdmin { // where a second must agree, no admin gets another's link
+			in.Invite(user.ID, linkHash)
+		}
 	}}
+}
+
+// NewLink gives a person the link of this hash, in place of any that they have.
+func NewLink(userID, linkHash string) Form {
+	return Form{Edit: func(in *Input) { in.Invite(userID, linkHash) }}
 }
 
 // Person edits a person. Their address stays, since it is how they sign in and how policies name them.

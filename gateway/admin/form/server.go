@@ -7,15 +7,14 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/countersign-mcp/countersign/gateway/access"
 	"github.com/countersign-mcp/countersign/gateway/admin"
 	"github.com/countersign-mcp/countersign/gateway/config"
 	"github.com/countersign-mcp/countersign/gateway/snapshot"
 )
 
 // NewServer returns what a form for a new server suggests.
-func NewServer(actor access.Actor) url.Values {
-	return url.Values{"transport": {ByURL}, "allow_private": Box(actor.IsOperator()), "approvers": {string(config.Requester)}}
+func NewServer() url.Values {
+	return url.Values{"transport": {ByURL}, "approvers": {string(config.Requester)}}
 }
 
 // TryServer connects to a new server and reads its tools, and keeps nothing.

@@ -61,7 +61,7 @@ func (in *Input) signOn() {
 		in.Refuse("client_secret", "%s keeps the secret only by itself, and for the same issuer: type the whole secret", admin.Placeholder)
 	}
 	if s.AllowPrivate = old.AllowPrivate && s.Issuer == old.Issuer; in.Actor.IsOperator() {
-		s.AllowPrivate = in.Bool("allow_private")
+		s.AllowPrivate = in.Bool("allow_private") || s.Issuer != old.Issuer && in.ImpliesPrivate(s.Issuer)
 	}
 	keepGroups(in)
 }

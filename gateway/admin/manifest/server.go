@@ -65,7 +65,7 @@ func (e editor) service(it entry, old config.Service, shownURL string, own field
 	case s.URL.Value == old.URL.Value:
 		s.AllowPrivate = old.AllowPrivate
 	default:
-		s.AllowPrivate = s.URL.Value != "" && e.Actor.IsOperator()
+		s.AllowPrivate = e.ImpliesPrivate(s.URL.Value)
 	}
 	return s
 }

@@ -29,7 +29,7 @@ func (e editor) signOn(section value) {
 		"pause_after": into(&s.PauseAfter, value.period),
 	})
 	// Neither the stored secret nor what an operator has allowed follows to another issuer.
-	kept := config.SignOn{AllowPrivate: e.Actor.IsOperator()}
+	kept := config.SignOn{AllowPrivate: e.ImpliesPrivate(s.Issuer)}
 	if s.Issuer == old.Issuer {
 		kept = *old
 	}

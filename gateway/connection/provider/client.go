@@ -53,8 +53,9 @@ func Describe(redirect *url.URL) Document {
 }
 
 // TakesDocument reports whether the provider would take the address of a Document as a client id.
+// A document is good at every provider, so only the issuer in an answer can tell whose it is.
 func (p *Provider) TakesDocument(at *url.URL) bool {
-	return p.Metadata.TakesDocuments && at.Scheme == "https" && (p.Private || !isLoopback(at))
+	return p.Metadata.TakesDocuments && p.Metadata.SendsIssuer && at.Scheme == "https" && (p.Private || !isLoopback(at))
 }
 
 // ErrNoRegistration reports a provider at which only an admin can register a client.

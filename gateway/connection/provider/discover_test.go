@@ -92,7 +92,7 @@ func TestMetadataThatCannotBeTrustedIsRefused(t *testing.T) {
 
 func TestAProviderFoundOnTheInternetIsNotFollowedToAPrivateAddress(t *testing.T) {
 	flow := provider.Flow{Provider: provider.Provider{Metadata: provider.Metadata{TokenEndpoint: serve(t, nil).URL.Value}}}
-	if _, err := flow.Redeem(t.Context(), url.Values{"code": {"1"}}); !errors.Is(err, egress.ErrPrivate) {
+	if _, err := flow.Redeem(t.Context(), &url.URL{RawQuery: url.Values{"code": {"1"}}.Encode()}); !errors.Is(err, egress.ErrPrivate) {
 		t.Errorf("got %v", err)
 	}
 }

@@ -71,9 +71,15 @@ type Tokens struct {
 	identity string
 }
 
-// Redeem checks the answer that the browser came back with, and trades its code for tokens.
-func (f *Flow) Redeem(ctx context.Context, answer url.Values) (Tokens, error) {
-	switch m := f.Provider.Metadata; {
+// Redeem checks the address that the browser came back to, and trades its code for tokens.
+func (f *Flow) Redeem(ctx context.Context, back *url.URL) (Tokens, error) {
+	redirect, err := url.Parse(f.Redirect)
+	if err != nil {
+		return Tokens{}, err
+	}
+	switch m, answer := f.Provider.Metadata, back.Query(); {
+	case back.Path != redirect.Path:
+		return Tokens{}, fmt.Errorf("the answer came to another address than %q was given, so it may be another's", m.Issuer)
 	case (m.SendsIssuer || answer.Has("iss")) && !slices.Equal(answer["iss"], []string{m.Issuer}):
 		return Tokens{}, fmt.Errorf("the answer does not name %q as its issuer, so it may be another's", m.Issuer)
 	case answer.Has("error"):
@@ -82,7 +88,7 @@ func (f *Flow) Redeem(ctx context.Context, answer url.Values) (Tokens, error) {
 		return Tokens{}, errors.New("the answer has no code")
 	}
 	return f.tokens(ctx, url.Values{
-		"grant_type": {"authorization_code"}, "code": {answer.Get("code")}, "code_verifier": {f.Verifier}, "redirect_uri": {f.Redirect},
+		"grant_type": {"authorization_code"}, "code": {back.Query().Get("code")}, "code_verifier": {f.Verifier}, "redirect_uri": {f.Redirect},
 	})
 }
 

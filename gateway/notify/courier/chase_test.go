@@ -64,3 +64,38 @@ func TestATestsIncidentIsResolvedAfterAFailure(t *testing.T) {
 	o.after(time.Minute)
 	contains(t, s.got(1), `"event_action":"resolve"`)
 }
+
+func TestTheHourAfterADenialIsKeptAndThenEnds(t *testing.T) {
+	o := newOffice(t)
+	s := o.serve(config.Webhook)
+	o.Deny(reporttest.Approver, o.Bot.Refund(amount(1)).ID, "")
+	o.Bot.Refund(amount(1))
+	for range 2 {
+		o.after(10 * time.Minute)
+		o.withdraw(o.Bot.Refund(amount(1)))
+	}
+	r := o.Bot.Refund(amount(1))
+	equal(t, r.State == approval.Pending && r.AskedAgain, true)
+	o.after(39 * time.Minute)
+	o.after(59 * time.Second)
+	s.got(0)
+	o.after(time.Second)
+	o.after(time.Second)
+	contains(t, s.got(1), "request.held", r.ID)
+	o.after(time.Hour)
+	o.after(time.Second)
+	s.got(1)
+}
+
+func TestAnApprovalEndsTheHourAfterADenial(t *testing.T) {
+	o := newOffice(t)
+	s := o.serve(config.Webhook)
+	o.Deny(reporttest.Approver, o.Bot.Refund(amount(1)).ID, "")
+	o.Bot.Refund(amount(1))
+	o.after(2 * time.Minute)
+	o.Approve(reporttest.Approver, o.Bot.Refund(amount(1)).ID, 0)
+	equal(t, o.Bot.Refund(amount(1)).State, approval.Succeeded)
+	r := o.Bot.Refund(amount(1))
+	o.after(time.Second)
+	contains(t, s.got(1), r.ID)
+}

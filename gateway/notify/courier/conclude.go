@@ -71,6 +71,11 @@ func (c *Courier) conclude(ctx context.Context, tx *store.Tx, m *message, failed
 		if err := m.record(ctx, tx, notify.Sent, "succeeded", string(m.kind)); err != nil {
 			return err
 		}
+		if m.kind == notify.Settled {
+			if err := tx.DeleteIncident(ctx, tenantID, channelID, m.thread, c.destination(m.channel)); err != nil {
+				return err
+			}
+		}
 		return errors.Join(tx.CloseMessage(ctx, tenantID, m.id, now, now), tx.NoteChannelDelivery(ctx, tenantID, channelID, now), tx.PauseChannel(ctx, tenantID, channelID, paused))
 	}
 

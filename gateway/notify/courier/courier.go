@@ -53,6 +53,7 @@ func (c *Courier) Run(ctx context.Context) {
 			return
 		case <-look.C:
 			rounds.Go(func() { c.complain(ctx, c.Deliver(ctx)) })
+			rounds.Go(func() { c.complain(ctx, c.Review(ctx)) })
 		case <-tidy.C:
 			c.complain(ctx, c.Prune(ctx))
 		}
@@ -67,7 +68,10 @@ func (c *Courier) complain(ctx context.Context, err error) {
 
 // Prune forgets old notices.
 func (c *Courier) Prune(ctx context.Context) error {
-	return c.db.Write(ctx, func(tx *store.Tx) error { return tx.PruneNotices(ctx, store.Millis(tx.Now.Add(-kept))) })
+	return c.db.Write(ctx, func(tx *store.Tx) error {
+		before := store.Millis(tx.Now.Add(-kept))
+		return errors.Join(tx.PruneIncidents(ctx, before), tx.PruneNotices(ctx, before))
+	})
 }
 
 // Deliver sends what is due on each channel that nobody is serving. Its errors are the database's: a channel's are noted on the channel.
@@ -111,8 +115,10 @@ func (c *Courier) step(ctx context.Context, tenantID, channelID string) (found b
 		if leased == 0 || err != nil {
 			return err
 		}
-		if m, found, err = (desk{Tx: tx, tenant: tenant, channel: channel}).next(ctx); m != nil || err != nil {
+		if m, found, err = (desk{Tx: tx, tenant: tenant, channel: channel}).next(ctx); err != nil {
 			return err
+		} else if m != nil {
+			return c.noteIncident(ctx, tx, m)
 		}
 		return holdUntil(tx, time.Time{})
 	})

@@ -101,6 +101,7 @@ func (d desk) stillTrue(ctx context.Context, messageID string) (notices []notice
 		n, overtaken := notice{Notice: rows[i]}, false
 		switch notify.Kind(n.Kind) {
 		case notify.Alerted:
+			overtaken, err = d.pagesInVain(ctx, n.Notice)
 		case notify.Settled: // siblings share an incident
 			overtaken, err = d.ThreadAwaitsDecision(ctx, n.TenantID, n.ChannelID, n.Thread)
 		default:
@@ -112,6 +113,17 @@ func (d desk) stillTrue(ctx context.Context, messageID string) (notices []notice
 		}
 	}
 	return notices, err
+}
+
+// pagesInVain takes back an alert that would open an incident for what has already ended.
+func (d desk) pagesInVain(ctx context.Context, n store.Notice) (bool, error) {
+	if d.channel.Type != config.PagerDuty {
+		return false, nil
+	}
+	if _, stands, err := standing(d.tenant, n.Alert, n.CreatedAt, d.Now); stands || err != nil {
+		return false, err
+	}
+	return true, forget(ctx, d.Tx, n.TenantID, n.ChannelID, n.Thread)
 }
 
 func (d desk) load(ctx context.Context, n *notice) error {
@@ -177,7 +189,7 @@ func (d desk) compose(first store.Notice, notices []notice) (m *message, err err
 	}
 	m = &message{
 		id: first.MessageID, kind: notify.Kind(first.Kind), thread: first.Thread, attempts: first.Attempts,
-		at: store.Time(first.CreatedAt), to: first.Recipient, tenant: d.tenant, channel: d.channel,
+		at: store.Time(first.CreatedAt), to: first.Recipient, alert: first.Alert, tenant: d.tenant, channel: d.channel,
 	}
 	switch m.kind {
 	case notify.Settled:

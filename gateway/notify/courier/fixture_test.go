@@ -83,6 +83,7 @@ func (o *office) after(wait time.Duration) {
 	o.Clock.Advance(wait)
 	must(0, o.Approvals.Sweep(o.t.Context()))
 	must(0, o.courier.Deliver(o.t.Context()))
+	must(0, o.courier.Review(o.t.Context()))
 }
 
 func (o *office) withdraw(r *approval.Request) {
@@ -103,25 +104,28 @@ type service struct {
 	replies []http.HandlerFunc
 	tries   []http.Header
 	taken   []string
-	last    time.Time
+	// last is when it was last tried, by whether that was with newKey: PagerDuty limits each key by itself.
+	last map[bool]time.Time
 }
 
 const (
 	hookPath      = "/services/T0/B0/hushhush"
 	routingKey    = "0123456789abcdef0123456789abhush"
+	newKey        = "fedcba9876543210fedcba987654hush"
 	signingSecret = "whsec_hushhushhushhushhushhushhushhush"
 )
 
 func (o *office) serve(kind config.ChannelType) *service {
-	s, api := &service{t: o.t}, apis[kind]
+	s, api := &service{t: o.t, last: map[bool]time.Time{}}, apis[kind]
 	s.Server = httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		body := must(io.ReadAll(r.Body))
 		s.mu.Lock()
 		defer s.mu.Unlock()
-		if o.DB.Now().Sub(s.last) < api.gap && !strings.Contains(string(body), "countersign-msg_") { // a test's incident is resolved at once
+		rekeyed := strings.Contains(string(body), newKey)
+		if o.DB.Now().Sub(s.last[rekeyed]) < api.gap && !strings.Contains(string(body), "countersign-msg_") { // a test's incident is resolved at once
 			o.t.Errorf("%s was sent two messages within %s", kind, api.gap)
 		}
-		if s.tries, s.last = append(s.tries, r.Header), o.DB.Now(); len(s.replies) > 0 {
+		if s.tries, s.last[rekeyed] = append(s.tries, r.Header), o.DB.Now(); len(s.replies) > 0 {
 			s.replies[0](w, r)
 			s.replies = s.replies[1:]
 			return

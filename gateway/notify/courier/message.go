@@ -30,6 +30,8 @@ type message struct {
 	// It tells of sibling requests, oldest first, or of an alert's topic.
 	requests []*approval.Request
 	topic    config.Topic
+	// alert is as the outbox holds it.
+	alert string
 
 	// title is one line of at most maxTitle bytes.
 	title string

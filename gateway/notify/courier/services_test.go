@@ -44,7 +44,7 @@ var apis = map[config.ChannelType]api{
 					"inlines": {"items": {"required": ["text"], "properties": {"type": {"const": "TextRun"}, "text": {"not": {"pattern": "\\{\\{"}}}}}}}},
 				"actions": {"items": {"required": ["url"], "properties": {"type": {"const": "Action.OpenUrl"}}}}}}}}}}}`},
 	config.PagerDuty: {routingKey, 202, 512_000, time.Minute / 120, `{"required": ["routing_key", "event_action", "dedup_key"], "properties": {
-		"routing_key": {"const": "` + routingKey + `"}, "event_action": {"enum": ["trigger", "resolve"]}, "dedup_key": {"maxLength": 255},
+		"routing_key": {"enum": ["` + routingKey + `", "` + newKey + `"]}, "event_action": {"enum": ["trigger", "resolve"]}, "dedup_key": {"maxLength": 255},
 		"links": {"items": {"required": ["href"]}},
 		"payload": {"required": ["summary", "source", "severity"], "properties": {
 			"summary": {"minLength": 1, "maxLength": 1024}, "source": {"minLength": 1}, "severity": {"enum": ["critical", "error", "warning", "info"]}}}},

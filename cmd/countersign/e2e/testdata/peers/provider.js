@@ -16,7 +16,8 @@ await once(server, "listening");
 const issuer = `http://127.0.0.1:${server.address().port}`;
 
 const provider = new Provider(issuer, {
-  clients: clients ?? [],
+  // A client's redirect URI may have the issuer's host, which nobody knows beforehand.
+  clients: JSON.parse(JSON.stringify(clients ?? []).replaceAll("ISSUER_HOST", new URL(issuer).host)),
   scopes: ["openid", "offline_access", ...(scopes ?? [])],
   claims: { openid: ["sub"], email: ["email", "email_verified"], profile: ["name", "groups", "realm_access", "hd"] },
   findAccount: (_, sub) => ({ accountId: sub, claims: () => ({ ...read("accounts.json")[sub], sub }) }),

@@ -1,0 +1,77 @@
+package admin
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"strings"
+
+	"github.com/countersign-mcp/countersign/gateway/access"
+	"github.com/countersign-mcp/countersign/gateway/config"
+	"github.com/countersign-mcp/countersign/gateway/connection"
+	"github.com/countersign-mcp/countersign/gateway/identity"
+	"github.com/countersign-mcp/countersign/gateway/snapshot"
+	"github.com/countersign-mcp/countersign/store"
+)
+
+// An extra is one of a change's config.Extras, as a second admin is told of it. Each needs one.
+type extra struct {
+	reason string
+	shown  config.Shown
+}
+
+// Invite makes a link to a user's account work, with the rest of the change. The hash is that of identity.NewLink.
+func (d *Draft) Invite(userID, hash string) { d.extras.Link = &config.Link{UserID: userID, Hash: hash} }
+
+// Connect keeps a shared connection, or refers it. Its step-up was at the start of the sign-in that it ends.
+func (s *Service) Connect(ctx context.Context, actor access.Actor, c *config.Connection) error {
+	_, err := s.Apply(ctx, actor, &Proposal{urgent: true, Edit: func(d *Draft) { d.extras.Connection = c }})
+	return err
+}
+
+// commitExtras stores them as done by the draft's author, under the configuration that came of it.
+func (s *Service) commitExtras(ctx context.Context, tx *store.Tx, d *Draft, after *snapshot.Snapshot) (extras []extra, err error) {
+	if link := d.extras.Link; link != nil {
+		e, err := putLink(ctx, tx, after, d.author(), link)
+		if err != nil {
+			return nil, err
+		}
+		extras = append(extras, e)
+	}
+	if c := d.extras.Connection; c != nil {
+		server := config.ByID(after.Servers, c.ServerID)
+		if server == nil {
+			return nil, errOvertaken
+		}
+		if err := connection.Keep(ctx, s.db, s.cache, tx, d.author(), c); err != nil {
+			return nil, err
+		}
+		made := Change{After: Entry{}.with("account", c.AccountName).with("issuer", c.Issuer).with("scopes", c.Scopes)}
+		extras = append(extras, extra{
+			reason: fmt.Sprintf("every agent calls %s as %s", server.Name, cmp.Or(c.AccountName, "an account that its provider does not name")),
+			shown:  config.Shown{Title: "shared connection to " + server.Name + ": made", Edits: made.Edits()},
+		})
+	}
+	return extras, nil
+}
+
+// putLink words its reason by what the account is now, so that an agreement does not carry over to one that has become more.
+func putLink(ctx context.Context, tx *store.Tx, tenant *snapshot.Snapshot, author access.Actor, link *config.Link) (extra, error) {
+	user := tenant.User(link.UserID)
+	if user == nil {
+		return extra{}, errOvertaken
+	}
+	enrolled, err := identity.HasEnrolled(ctx, tx, tenant.ID, user)
+	if err != nil {
+		return extra{}, err
+	}
+	does := "enrols as"
+	if enrolled {
+		does = "takes over the account of"
+	}
+	return extra{
+		reason: fmt.Sprintf("%s gets a link that %s %s (%s)", author.User.Email, does, user.Email,
+			strings.Join(append([]string{string(user.Role)}, user.Groups...), ", ")),
+		shown: config.Shown{Title: "link for " + user.Email + ": created"},
+	}, identity.PutLink(ctx, tx, tenant, author, user, link.Hash)
+}
