@@ -227,6 +227,7 @@ func (w *walk) advance(by time.Duration, tidy bool) {
 
 func (w *walk) reconfigure() {
 	f := pick(w, w.firms...)
+	before := f.Snapshot()
 	f.Edit(func(t *config.Tenant) {
 		switch b, p := pick(w, f.bots...), f.people[0]; {
 		case f.confirmation == notAllowed || !b.barred && w.oneIn(3):
@@ -245,7 +246,7 @@ func (w *walk) reconfigure() {
 	})
 	w.beforeTidying()
 	snap := f.Snapshot()
-	f.Write(func(tx *store.Tx) error { return approval.Reconcile(w.t.Context(), w.DB, tx, snap) })
+	f.Write(func(tx *store.Tx) error { return approval.Reconcile(w.t.Context(), w.DB, tx, before, snap) })
 }
 
 // mislead sends arguments that a server might read otherwise than the policy does.

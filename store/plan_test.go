@@ -18,6 +18,7 @@ func TestTheCallPathReadsNoHistory(t *testing.T) {
 		countOpenRequestsOn: "requests_open", listDueRequests: "requests_due", listOrphanedRequests: "requests_running",
 		listRequestsToChase: "requests_to_chase", listDueChannels: "notices_open", nextNotice: "notices_open",
 		deleteUntriedNotices: "notices_by_request", closeRequestNotices: "notices_by_request", listChannelsTold: "notices_by_request",
+		listPendingKinds: "requests_open", listDecidedOpenRequests: "requests_open",
 		listUnheardTwins: "requests_unheard", lastReviewedTwinState: "requests_reviewed",
 	} {
 		var id, parent, cost int

@@ -36,12 +36,13 @@ type measure struct {
 
 var measures = []measure{
 	{"calls", (*bench).calls}, {"policies", (*bench).policies}, {"large", (*bench).large}, {"memory", (*bench).memory},
-	{"prompt", (*bench).prompt}, {"log", (*bench).buildLog}, {"pages", (*bench).pages}, {"export", (*bench).export},
+	{"prompt", (*bench).prompt}, {"changes", (*bench).changes},
+	{"log", (*bench).buildLog}, {"pages", (*bench).pages}, {"export", (*bench).export},
 }
 
 func main() {
 	var b bench
-	names := flag.String("measures", "calls", "all, or some of these with commas between: calls, policies, large, memory, prompt, log, pages, export")
+	names := flag.String("measures", "calls", "all, or some of these with commas between: calls, policies, large, memory, prompt, changes, log, pages, export")
 	stubPort := flag.Int("stub", 0, "only serve the stub, on this `port` of 127.0.0.1, for another gateway to stand in front of")
 	flag.IntVar(&b.rounds, "rounds", 7, "rounds of each comparison")
 	flag.DurationVar(&b.length, "time", 3*time.Second, "length of one side of a round")
@@ -50,7 +51,7 @@ func main() {
 	flag.StringVar(&b.otherToken, "other-token", "", "its bearer token")
 	flag.StringVar(&b.otherTool, "other-tool", "echo", "its name for the stub's echo")
 	flag.IntVar(&b.waiting, "waiting", 5000, "waiting callers, for memory")
-	flag.IntVar(&b.pending, "pending", 10_000, "pending requests, for prompt and pages")
+	flag.IntVar(&b.pending, "pending", 10_000, "pending requests, for prompt, changes and pages")
 	flag.IntVar(&b.samples, "samples", 200, "requests to time, for prompt")
 	flag.Int64Var(&b.records, "records", 5_000_000, "records in the log, for log, pages and export")
 	flag.StringVar(&b.keep, "keep", "", "a `folder` to keep that log in, and to reuse it from")

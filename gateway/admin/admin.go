@@ -77,7 +77,8 @@ type Result struct {
 	Changes  []Change
 	Snapshot *snapshot.Snapshot
 
-	saved []snapshot.Change
+	before *snapshot.Snapshot
+	saved  []snapshot.Change
 }
 
 // errUndo ends a transaction that was only a trial.
@@ -177,7 +178,7 @@ func (s *Service) commit(ctx context.Context, tx *store.Tx, author audit.Event, 
 	if err != nil || !slices.ContainsFunc(result.saved, bearsOnRequests) {
 		return result, err
 	}
-	return result, approval.Reconcile(ctx, s.db, tx, result.Snapshot)
+	return result, approval.Reconcile(ctx, s.db, tx, result.before, result.Snapshot)
 }
 
 // bearsOnRequests is false for the changes that can end no request or grant, such as those of a client that connects.
@@ -203,7 +204,7 @@ func (s *Service) save(ctx context.Context, tx *store.Tx, author audit.Event, dr
 	if err != nil {
 		return nil, err
 	}
-	result := &Result{Snapshot: after, saved: saved}
+	result := &Result{Snapshot: after, before: before, saved: saved}
 	for _, item := range saved {
 		result.Changes = append(result.Changes, describe(item, before, after)...)
 		switch old := item.Before.(type) {

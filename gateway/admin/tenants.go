@@ -51,10 +51,11 @@ func (s *Service) RenameTenant(ctx context.Context, actor access.Actor, tenantID
 			return err
 		}
 		// An argument can be bound to the tenant's name.
-		if tenant, err = s.cache.In(ctx, tx, tenantID); err != nil {
+		renamed, err := s.cache.In(ctx, tx, tenantID)
+		if err != nil {
 			return err
 		}
-		return approval.Reconcile(ctx, s.db, tx, tenant)
+		return approval.Reconcile(ctx, s.db, tx, tenant, renamed)
 	})
 }
 

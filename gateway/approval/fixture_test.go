@@ -72,9 +72,10 @@ func (g *gate) restart(limits config.Limits) {
 
 // reconfigure changes the configuration as an admin would, revoking what it no longer backs.
 func (g *gate) reconfigure(change func(*config.Tenant)) {
+	before := g.Snapshot()
 	g.Edit(change)
 	snap := g.Snapshot()
-	g.Write(func(tx *store.Tx) error { return approval.Reconcile(g.t.Context(), g.DB, tx, snap) })
+	g.Write(func(tx *store.Tx) error { return approval.Reconcile(g.t.Context(), g.DB, tx, before, snap) })
 }
 
 func (g *gate) caller(bearer string) approval.Caller {

@@ -11,7 +11,8 @@ import (
 
 // Reconcile revokes the requests and grants that a new configuration no longer backs. Call it in the
 // transaction that changes the configuration, so that undoing the change does not bring them back.
-func Reconcile(ctx context.Context, db *store.Store, tx *store.Tx, snap *snapshot.Snapshot) error {
+// Before is the configuration that they were last reconciled with.
+func Reconcile(ctx context.Context, db *store.Store, tx *store.Tx, before, snap *snapshot.Snapshot) error {
 	c := change{records: records{Queries: tx.Queries, keys: db.Keys, snap: snap}, tx: tx, now: tx.Now}
 	grants, err := c.ListLiveGrants(ctx, snap.ID, store.Millis(c.now))
 	if err != nil {
@@ -22,11 +23,58 @@ func Reconcile(ctx context.Context, db *store.Store, tx *store.Tx, snap *snapsho
 			return err
 		}
 	}
-	requests, err := fromRows(c.ListOpenRequests(ctx, snap.ID))
+	decided, err := fromRows(c.ListDecidedOpenRequests(ctx, snap.ID))
+	if err != nil {
+		return err
+	}
+	if err := c.settleAll(ctx, decided); err != nil {
+		return err
+	}
+	return c.settlePending(ctx, before)
+}
+
+func (c change) settleAll(ctx context.Context, requests []*Request) (err error) {
 	for i := 0; i < len(requests) && err == nil; i++ {
 		err = c.settle(ctx, requests[i])
 	}
 	return err
+}
+
+// settlePending judges one request of each kind, since calls wait meanwhile. It reads the others only if that one cannot speak for them.
+func (c change) settlePending(ctx context.Context, before *snapshot.Snapshot) error {
+	kinds, err := c.ListPendingKinds(ctx, c.snap.ID)
+	if err != nil {
+		return err
+	}
+	settled := map[[3]string]bool{}
+	for _, kind := range kinds {
+		sample, err := c.request(ctx, kind.SampleID)
+		if err != nil {
+			return err
+		}
+		// The older a request, the fewer the people who can be its second pair of eyes.
+		sample.CreatedAt = store.Time(kind.FirstCreatedAt)
+		family := [3]string{sample.AgentID, sample.serverID, sample.Tool}
+		if settled[family] {
+			continue
+		}
+		if c.snap.ReadsArgumentsAs(before, sample.AgentID, sample.Server, sample.Tool) {
+			if reason, err := c.lapse(ctx, sample); err != nil {
+				return err
+			} else if reason == "" {
+				continue
+			}
+		}
+		settled[family] = true
+		siblings, err := c.siblings(ctx, sample)
+		if err != nil {
+			return err
+		}
+		if err := c.settleAll(ctx, siblings); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 // EndAll revokes every grant of a tenant, and ends every request that is open, in a copy of the database that is behind.

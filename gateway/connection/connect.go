@@ -235,7 +235,7 @@ func Keep(ctx context.Context, db *store.Store, cache *snapshot.Cache, tx *store
 	if err != nil {
 		return err
 	}
-	return approval.Reconcile(ctx, db, tx, tenant)
+	return approval.Reconcile(ctx, db, tx, tenant, tenant)
 }
 
 // End erases a connection's tokens, and asks its provider to revoke them. People end their own, and admins any.

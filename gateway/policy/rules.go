@@ -3,6 +3,7 @@ package policy
 
 import (
 	"cmp"
+	"reflect"
 	"slices"
 
 	"github.com/countersign-mcp/countersign/gateway/access"
@@ -94,6 +95,13 @@ func (r *Rules) Usual() Verdict { return r.usual }
 
 // Conditional reports whether the verdict can depend on the requester or the arguments.
 func (r *Rules) Conditional() bool { return len(r.conditional) > 0 }
+
+// Same reports whether two versions of a tool's rules have the same policies, risk and server's approvers, and so give the same verdicts.
+func (r *Rules) Same(other *Rules) bool {
+	same := func(a, b match) bool { return reflect.DeepEqual(a.Policy, b.Policy) }
+	return r.risk == other.risk && slices.Equal(r.server.Approvers, other.server.Approvers) &&
+		slices.EqualFunc(r.plain, other.plain, same) && slices.EqualFunc(r.conditional, other.conditional, same)
+}
 
 // MayHold reports whether any call could be held.
 func (r *Rules) MayHold() bool {

@@ -2,6 +2,7 @@ package snapshot
 
 import (
 	"fmt"
+	"reflect"
 	"slices"
 
 	"github.com/countersign-mcp/countersign/gateway/access"
@@ -67,6 +68,18 @@ func Judge(p access.Principal, tool *Tool, arguments []byte) Judgement {
 	default:
 		return Judgement{Outcome: Passed, Verdict: verdict}
 	}
+}
+
+// ReadsArgumentsAs reports whether an agent's calls to a tool that got equal verdicts under an earlier configuration
+// are certain to be judged alike under this one, whatever their arguments.
+func (s *Snapshot) ReadsArgumentsAs(earlier *Snapshot, agentID, server, toolName string) bool {
+	tool, was := s.Server(server).Tool(toolName), earlier.Server(server).Tool(toolName)
+	if tool == nil || !tool.ReadsArguments() {
+		return true
+	}
+	p, _ := s.Requester(agentID)
+	pWas, _ := earlier.Requester(agentID)
+	return was != nil && reflect.DeepEqual(p, pWas) && reflect.DeepEqual(tool.Class, was.Class) && tool.Rules().Same(was.Rules())
 }
 
 func forbids(v policy.Verdict) *access.Refusal {
