@@ -11,6 +11,7 @@ import (
 	"github.com/countersign-mcp/countersign/gateway/audit"
 	"github.com/countersign-mcp/countersign/gateway/config"
 	"github.com/countersign-mcp/countersign/gateway/report"
+	"github.com/countersign-mcp/countersign/store"
 )
 
 // ran takes a small refund from held to run.
@@ -158,4 +159,27 @@ func TestColumnsAreFiltersAndNoFilterIsPassedOver(t *testing.T) {
 	s.Clock.Advance(6 * time.Minute)
 	v.get("/audit.csv?tenantId=" + s.ID).shows(303)
 	v.get("/ledger.csv?validity=once").shows(200)
+}
+
+func TestALongSearchGoesOnFromPageToPage(t *testing.T) {
+	s := newSite(t)
+	s.Write(func(tx *store.Tx) (err error) {
+		for i := 0; i < 9000 && err == nil; i++ {
+			err = audit.Append(tx, audit.Event{Event: audit.ToolStarted, TenantID: s.ID, CallID: fmt.Sprint("call_", i%4000)})
+		}
+		return err
+	})
+	v := s.signedIn(viewer)
+	v.get("/audit?callId=none").shows(200, "Nothing among these", "search further back").lacks("Nothing matches")
+	var got []string
+	pages := 0
+	for next := []string{"/audit?callId=call_7"}; next != nil; pages++ {
+		page := v.get(next[0]).shows(200)
+		got, next = append(got, page.all(`href="/audit/(\d+)" data-row`)...), page.all(`href="([^"]*)" rel="next"`)
+	}
+	slices.Reverse(got)
+	equal(t, "the pages and the export", got, v.get("/audit.csv?callId=call_7").column("seq")...)
+	if len(got) != 3 || pages < 2 {
+		t.Errorf("found %q on %d pages, want three records on several", got, pages)
+	}
 }

@@ -46,15 +46,21 @@ func (b *bench) pages(ctx context.Context) error {
 	paths := []string{
 		"/", "/?q=agent-1", "/?risk=low&agent=agent-0", "/audit?result=succeeded&tool=" + otherTool(7), "/audit?event=mcp.tool.executed&agent=agent-0",
 		"/audit?to=" + time.Now().Add(-logSpan/2).UTC().Format(time.DateOnly),
+		// These match nothing, so each reads as far as a page may.
+		"/?tab=waiting&q=nowhere", "/?tab=history&q=nowhere", "/?tab=history&risk=critical", "/audit?callId=call_0", "/ledger?approvalMethod=passkey",
+		"/audit?event=mcp.tool.started&result=succeeded", "/audit?risk=low&result=succeeded&server=stub&agent=agent-0&tool=" + otherTool(7),
 	}
+	byForm := len(paths)
 	var timed []pageTimes
 	var failed error
 	for seen := map[string]bool{}; len(paths) > 0; paths = paths[1:] {
 		kind := particulars.ReplaceAllString(paths[0], "$1*")
-		if seen[kind] {
+		if byForm--; seen[kind] && byForm < 0 {
 			continue
 		}
-		seen[kind] = true
+		if byForm < 0 || paths[0] == "/" {
+			seen[kind] = true
+		}
 		times, page, err := admin.timePage(ctx, paths[0], in.gateway.pid)
 		if err != nil {
 			failed = errors.Join(failed, err) // the other pages' times are still worth having

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"iter"
+	"math"
 	"slices"
 	"strconv"
 	"strings"
@@ -113,36 +114,66 @@ func Get(ctx context.Context, db *store.Store, tenantID string, seq int64) (Reco
 // Search yields a tenant's events that pass a filter, up to the end of the log as it is now.
 // It reads one block at a time, so memory is constant and no read stays open.
 func Search(ctx context.Context, db *store.Store, tenantID string, filter Filter, order Order) iter.Seq2[Record, error] {
+	return find(ctx, search{db: db, tenantID: tenantID, filter: filter, order: order, spare: math.MaxInt64})
+}
+
+// Skim is Search for a page: newest first, and for a bounded time, whatever the filter and the length of the log.
+// If that is not enough, it ends with an UnfinishedError.
+func Skim(ctx context.Context, db *store.Store, tenantID string, filter Filter) iter.Seq2[Record, error] {
+	return find(ctx, search{db: db, tenantID: tenantID, filter: filter, order: NewestFirst, spare: skimEffort})
+}
+
+// An UnfinishedError says that a Skim has not looked at the records before a sequence number.
+type UnfinishedError struct{ Before int64 }
+
+func (e UnfinishedError) Error() string {
+	return fmt.Sprintf("the records before %d have not been searched", e.Before)
+}
+
+// A search's effort is counted in the time that reading one record takes, so that where a Skim stops does not depend on the machine.
+// It can fill a page whose every record is in a block of its own, as the ledger's are.
+const (
+	decodeEffort = 4
+	lookUpEffort = 16
+	skimEffort   = 64 * store.BlockSize
+)
+
+type search struct {
+	db       *store.Store
+	tenantID string
+	filter   Filter
+	order    Order
+	// spare is how much more effort it may spend.
+	spare int64
+
+	terms []store.Term
+	// quoted are the terms as a record spells them. One that lacks any is not worth decoding.
+	quoted []string
+	// first and last are the sequence numbers between which records can pass.
+	first, last int64
+}
+
+func find(ctx context.Context, s search) iter.Seq2[Record, error] {
+	s.terms = s.filter.terms()
+	for _, term := range s.terms {
+		quoted, _ := jsontext.AppendQuote(nil, term.Value) // invalid UTF-8 is replaced, as it is in a record
+		s.quoted = append(s.quoted, string(quoted))
+	}
 	return func(yield func(Record, error) bool) {
-		s := search{db: db, tenantID: tenantID, filter: filter, terms: filter.terms(), order: order}
-		for _, term := range s.terms {
-			quoted, _ := jsontext.AppendQuote(nil, term.Value) // invalid UTF-8 is replaced, as it is in a record
-			s.quoted = append(s.quoted, string(quoted))
-		}
+		s := s // each pass has the whole effort to spend
 		if err := s.run(ctx, func(r Record) bool { return yield(r, nil) }); err != nil {
 			yield(Record{}, err)
 		}
 	}
 }
 
-type search struct {
-	db       *store.Store
-	tenantID string
-	filter   Filter
-	terms    []store.Term
-	order    Order
-	// quoted are the terms as a record spells them. One that lacks any is not worth decoding.
-	quoted []string
-}
-
-func (s search) run(ctx context.Context, yield func(Record) bool) error {
-	first, last, err := s.bounds(ctx)
-	if err != nil || first > last {
+func (s *search) run(ctx context.Context, yield func(Record) bool) (err error) {
+	if s.first, s.last, err = s.bounds(ctx); err != nil || s.first > s.last {
 		return err
 	}
-	block, step := first/store.BlockSize, int64(1)
+	block, step := s.first/store.BlockSize, int64(1)
 	if s.order == NewestFirst {
-		block, step = last/store.BlockSize, -1
+		block, step = s.last/store.BlockSize, -1
 	}
 	for ; ; block += step {
 		if block, err = s.seek(ctx, block); errors.Is(err, store.ErrNotFound) {
@@ -150,21 +181,18 @@ func (s search) run(ctx context.Context, yield func(Record) bool) error {
 		} else if err != nil {
 			return err
 		}
-		from, to := max(first, block*store.BlockSize), min(last, (block+1)*store.BlockSize-1)
-		if from > to {
-			return nil
-		}
-		rows, err := s.db.Read.ListEvents(ctx, s.tenantID, from, to)
+		rows, err := s.db.Read.ListEvents(ctx, s.tenantID, max(s.first, block*store.BlockSize), min(s.last, (block+1)*store.BlockSize-1))
 		if err != nil {
 			return err
 		}
-		if s.order == NewestFirst {
+		if s.spare -= int64(len(rows)); s.order == NewestFirst {
 			slices.Reverse(rows)
 		}
 		for _, row := range rows {
 			if slices.ContainsFunc(s.quoted, func(term string) bool { return !strings.Contains(row.Record, term) }) {
 				continue
 			}
+			s.spare -= decodeEffort
 			record, err := decode(row)
 			if err != nil || s.passes(&record.Event) && !yield(record) {
 				return err
@@ -174,7 +202,7 @@ func (s search) run(ctx context.Context, yield func(Record) bool) error {
 }
 
 // bounds returns the first and last sequence numbers that can pass.
-func (s search) bounds(ctx context.Context) (first, last int64, err error) {
+func (s *search) bounds(ctx context.Context) (first, last int64, err error) {
 	if last, err = Length(ctx, s.db, s.tenantID); err != nil {
 		return 0, 0, err
 	}
@@ -193,13 +221,22 @@ func (s search) bounds(ctx context.Context) (first, last int64, err error) {
 	return max(first, blocks.FirstBlock*store.BlockSize), min(last, (blocks.LastBlock+1)*store.BlockSize-1), err
 }
 
-// seek returns the nearest block, from this one on, that holds every term.
-func (s search) seek(ctx context.Context, block int64) (int64, error) {
+// seek returns the nearest block, from this one on and within the bounds, that holds every term.
+func (s *search) seek(ctx context.Context, block int64) (int64, error) {
 	nearest := s.db.Read.NextTermBlock
 	if s.order == NewestFirst {
 		nearest = s.db.Read.PreviousTermBlock
 	}
-	for i, agreed := 0, 0; agreed < len(s.terms); i = (i + 1) % len(s.terms) {
+	for i, agreed := 0, 0; ; i = (i + 1) % len(s.terms) {
+		switch {
+		case block < s.first/store.BlockSize || block > s.last/store.BlockSize:
+			return 0, store.ErrNotFound
+		case s.spare <= 0:
+			return 0, UnfinishedError{Before: (block + 1) * store.BlockSize}
+		case agreed == len(s.terms):
+			return block, nil
+		}
+		s.spare -= lookUpEffort
 		found, err := nearest(ctx, s.tenantID, s.terms[i].Facet, s.terms[i].Value, block)
 		if err != nil {
 			return 0, err
@@ -209,10 +246,9 @@ func (s search) seek(ctx context.Context, block int64) (int64, error) {
 		}
 		agreed++
 	}
-	return block, nil
 }
 
-func (s search) passes(e *Event) bool {
+func (s *search) passes(e *Event) bool {
 	has := e.terms()
 	return s.filter.Keeps(e) && !slices.ContainsFunc(s.terms, func(t store.Term) bool { return !slices.Contains(has, t) })
 }

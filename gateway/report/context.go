@@ -2,6 +2,7 @@ package report
 
 import (
 	"context"
+	"errors"
 	"slices"
 	"time"
 
@@ -62,9 +63,11 @@ func (s *Service) Context(ctx context.Context, actor access.Actor, requestID str
 func (rd *reading) calls(ctx context.Context, self *approval.Request) ([]Call, error) {
 	var calls []Call
 	seen, read := map[string]bool{self.ID: true}, 0
-	for e, err := range audit.Search(ctx, rd.db, rd.snap.ID, audit.Filter{AgentID: self.AgentID, UserID: self.UserID}, audit.NewestFirst) {
-		if read++; err != nil || read > recentScan {
-			return calls, err
+	for e, err := range audit.Skim(ctx, rd.db, rd.snap.ID, audit.Filter{AgentID: self.AgentID, UserID: self.UserID}) {
+		if read++; errors.As(err, new(audit.UnfinishedError)) || read > recentScan {
+			break
+		} else if err != nil {
+			return nil, err
 		}
 		if seen[e.ConfirmationID] || !slices.Contains([]string{audit.ToolExecuted, audit.ToolHeld, audit.ToolRefused}, e.Event.Event) {
 			continue

@@ -2,6 +2,7 @@ package report
 
 import (
 	"context"
+	"errors"
 	"io"
 	"net/url"
 
@@ -21,6 +22,8 @@ type LogPage struct {
 	Records []audit.Record
 	// Older is the "before" of the next page, or 0 on the last.
 	Older int64
+	// Unfinished is whether the search stopped at Older because it had read as much as one page may.
+	Unfinished bool
 	// Typed is the query's filters under their usual names, and Filter is how they were understood.
 	Typed   url.Values
 	Filter  audit.Filter
@@ -47,25 +50,20 @@ func (s *Service) Log(ctx context.Context, actor access.Actor, query LogQuery, b
 		return page, err
 	}
 	page.Filter.Before = before
-	page.Records, err = s.records(ctx, actor.TenantID, page.Filter, audit.NewestFirst, logPageSize+1)
-	if len(page.Records) > logPageSize {
-		page.Records = page.Records[:logPageSize]
-		page.Older = page.Records[logPageSize-1].Seq
-	}
-	return page, err
-}
-
-func (s *Service) records(ctx context.Context, tenantID string, filter audit.Filter, order audit.Order, limit int) ([]audit.Record, error) {
-	var records []audit.Record
-	for record, err := range audit.Search(ctx, s.db, tenantID, filter, order) {
-		if err != nil {
-			return nil, err
+	for record, err := range audit.Skim(ctx, s.db, actor.TenantID, page.Filter) {
+		switch unfinished, stopped := errors.AsType[audit.UnfinishedError](err); {
+		case stopped:
+			page.Older, page.Unfinished = unfinished.Before, true
+			return page, nil
+		case err != nil:
+			return page, err
+		case len(page.Records) == logPageSize:
+			page.Older = page.Records[logPageSize-1].Seq
+			return page, nil
 		}
-		if records = append(records, record); len(records) == limit {
-			break
-		}
+		page.Records = append(page.Records, record)
 	}
-	return records, nil
+	return page, nil
 }
 
 // Record returns one record of the log.

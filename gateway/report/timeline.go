@@ -41,11 +41,15 @@ var milestones = map[string]int{
 func (rd *reading) timeline(ctx context.Context, requestID string) ([]Step, error) {
 	var records []audit.Record
 	for event, most := range milestones {
-		found, err := rd.records(ctx, rd.snap.ID, audit.Filter{ConfirmationID: requestID, Event: event}, audit.OldestFirst, most)
-		if err != nil {
-			return nil, err
+		for record, err := range audit.Search(ctx, rd.db, rd.snap.ID, audit.Filter{ConfirmationID: requestID, Event: event}, audit.OldestFirst) {
+			if err != nil {
+				return nil, err
+			}
+			records = append(records, record)
+			if most--; most == 0 {
+				break
+			}
 		}
-		records = append(records, found...)
 	}
 	slices.SortFunc(records, func(a, b audit.Record) int { return cmp.Compare(a.Seq, b.Seq) })
 	steps := make([]Step, len(records))
