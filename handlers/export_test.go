@@ -1,6 +1,19 @@
 package handlers
 
-import "github.com/countersign-mcp/countersign/gateway/access"
+import (
+	"time"
+
+	"github.com/countersign-mcp/countersign/gateway/access"
+)
+
+// Rests returns how long a stream would rest after each of some updates.
+func Rests(streams int64, took ...time.Duration) (rests []time.Duration) {
+	var p pace
+	for _, d := range took {
+		rests = append(rests, p.rest(d, streams))
+	}
+	return rests
+}
 
 // Public is the need of a route that takes no session.
 const Public = public

@@ -7,6 +7,7 @@ import (
 	"log/slog"
 	"net/http"
 	"net/url"
+	"sync/atomic"
 
 	"github.com/a-h/templ"
 	"github.com/labstack/echo/v4"
@@ -38,6 +39,9 @@ type Handlers struct {
 	Log         *slog.Logger
 	// Draining is closed when the server starts to shut down. It ends the pages' event streams.
 	Draining <-chan struct{}
+
+	// streams counts those that are open.
+	streams atomic.Int64
 }
 
 const sessionKey = "session"

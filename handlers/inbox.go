@@ -3,6 +3,7 @@ package handlers
 import (
 	"fmt"
 	"net/http"
+	"slices"
 	"time"
 
 	"github.com/labstack/echo/v4"
@@ -22,14 +23,24 @@ func (h *Handlers) showInbox(c echo.Context) error {
 	return render(c, http.StatusOK, views.Inbox(inbox, c.QueryParams()))
 }
 
+// heartbeat keeps proxies from closing the stream, and catches what ends by the clock alone.
+const heartbeat = 25 * time.Second
+
+// A pace says how long a stream rests after an update. News that comes after the rest goes out at once.
+// It holds how long the latest updates took.
+type pace [4]time.Duration
+
 const (
-	// After an update a stream rests for restFactor times as long as that took, within these bounds.
-	// So news is prompt, and many streams on a busy gateway slow themselves down.
-	restFactor                = 20
+	// All streams together work for one part of the time in restFactor, as far as these bounds allow.
+	restFactor                = 10
 	shortestRest, longestRest = 10 * time.Millisecond, 500 * time.Millisecond
-	// heartbeat keeps proxies from closing the stream, and catches what ends by the clock alone.
-	heartbeat = 25 * time.Second
 )
+
+// rest goes by the quickest of the latest updates, since a single slow one only shows that something else had the processor.
+func (p *pace) rest(took time.Duration, streams int64) time.Duration {
+	*p = pace{took, p[0], p[1], p[2]}
+	return min(max(restFactor*time.Duration(streams)*slices.Min(p[:]), shortestRest), longestRest)
+}
 
 // streamEvents tells a page how many requests wait: at once, and whenever anything may have changed.
 // The page then reads itself again, so the stream carries nothing else.
@@ -37,9 +48,11 @@ func (h *Handlers) streamEvents(c echo.Context) error {
 	ctx, w := c.Request().Context(), c.Response()
 	changed, stop := h.Report.Watch(actorOf(c))
 	defer stop()
+	h.streams.Add(1)
+	defer h.streams.Add(-1)
 	w.Header().Set("Content-Type", "text/event-stream")
 	w.Header().Set("X-Accel-Buffering", "no")
-	for {
+	for pace := new(pace); ; {
 		began := time.Now()
 		waiting, err := h.Report.Waiting(ctx, actorOf(c))
 		if err != nil {
@@ -50,7 +63,7 @@ func (h *Handlers) streamEvents(c echo.Context) error {
 		}
 		w.Flush()
 
-		rested := time.After(min(max(restFactor*time.Since(began), shortestRest), longestRest))
+		rested := time.After(pace.rest(time.Since(began), h.streams.Load()))
 		select {
 		case <-changed:
 			<-rested

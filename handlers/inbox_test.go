@@ -6,10 +6,12 @@ import (
 	"net/http"
 	"slices"
 	"testing"
+	"time"
 
 	"github.com/countersign-mcp/countersign/gateway/config"
 	"github.com/countersign-mcp/countersign/gateway/gatewaytest"
 	"github.com/countersign-mcp/countersign/gateway/report/reporttest"
+	"github.com/countersign-mcp/countersign/handlers"
 )
 
 func TestTheInboxListsWhatWaitsForMe(t *testing.T) {
@@ -102,4 +104,23 @@ func TestTheStreamCountsWhatWaitsUntilTheSessionOrServerEnds(t *testing.T) {
 	equal(t, "after signing out", []string{mine()}, "")
 	close(s.draining)
 	equal(t, "what a bystander hears until shutdown", []string{theirs()}, "")
+}
+
+func TestStreamsSlowDownOnlyUnderLastingLoad(t *testing.T) {
+	const ms = time.Millisecond
+	for name, c := range map[string]struct {
+		streams int64
+		took    []time.Duration
+		want    time.Duration
+	}{
+		"cheap updates":   {1, []time.Duration{ms / 9, ms / 9, ms / 9, ms / 9}, 10 * ms},
+		"one slow update": {1, []time.Duration{ms, ms, ms, 40 * ms}, 10 * ms},
+		"slow updates":    {1, []time.Duration{ms, 30 * ms, 20 * ms, 30 * ms, 40 * ms}, 200 * ms},
+		"many streams":    {30, []time.Duration{ms, ms, ms, ms}, 300 * ms},
+		"both":            {30, []time.Duration{9 * ms, 9 * ms, 9 * ms, 9 * ms}, 500 * ms},
+	} {
+		if rests := handlers.Rests(c.streams, c.took...); rests[len(rests)-1] != c.want {
+			t.Errorf("after %s it rests %v, want %v at last", name, rests, c.want)
+		}
+	}
 }

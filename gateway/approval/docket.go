@@ -10,6 +10,7 @@ import (
 	"sync/atomic"
 
 	"github.com/countersign-mcp/countersign/gateway/config"
+	"github.com/countersign-mcp/countersign/gateway/policy"
 	"github.com/countersign-mcp/countersign/store"
 )
 
@@ -81,6 +82,7 @@ func merge(open, revised []*Request) []*Request {
 	for _, r := range revised {
 		at, found := slices.BinarySearchFunc(open, r, NewestFirst)
 		if merged, open = append(merged, open[:at]...), open[at:]; found {
+			r.summary.Store(open[0].summary.Load())
 			open = open[1:]
 		}
 		if !r.State.Ended() {
@@ -97,13 +99,15 @@ func NewestFirst(a, b *Request) int {
 
 // Awaits reports whether a request is pending, and would take this person's approval.
 func (r *Request) Awaits(user *config.User) bool {
-	if r.State != Pending || len(r.Quorum().Methods(user)) == 0 {
+	quorum := r.Quorum()
+	// A passkey counts for every demand, so whoever qualifies has a way to approve.
+	if r.State != Pending || !slices.ContainsFunc(quorum.Demands, func(d policy.Demand) bool { return quorum.Qualifies(d, user) }) {
 		return false
 	}
 	for _, decision := range slices.Backward(r.decidedBy) {
 		if when, theirs := strings.CutPrefix(decision, user.ID+"@"); theirs {
 			millis, _ := strconv.ParseInt(when, 10, 64)
-			return r.Quorum().AsksAgain(user, store.Time(millis))
+			return quorum.AsksAgain(user, store.Time(millis))
 		}
 	}
 	return true

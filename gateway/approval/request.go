@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"strings"
+	"sync/atomic"
 	"time"
 
 	"github.com/go-json-experiment/json"
@@ -13,6 +14,7 @@ import (
 	"github.com/countersign-mcp/countersign/gateway/config"
 	"github.com/countersign-mcp/countersign/gateway/fault"
 	"github.com/countersign-mcp/countersign/gateway/policy"
+	"github.com/countersign-mcp/countersign/gateway/report/legible"
 	"github.com/countersign-mcp/countersign/gateway/snapshot"
 	"github.com/countersign-mcp/countersign/store"
 )
@@ -85,6 +87,8 @@ type Request struct {
 	replica string
 	// decidedBy has those who had decided when it was read, each as an id, "@" and the time, the latest last.
 	decidedBy []string
+	// summary is set once the arguments have been read for it.
+	summary atomic.Pointer[legible.Summary]
 }
 
 // FromRow reads a stored request.

@@ -34,6 +34,7 @@ func (s *Service) Run(ctx context.Context) {
 			if err := s.Sweep(ctx); err != nil && ctx.Err() == nil {
 				s.log.ErrorContext(ctx, "could not sweep requests", "error", err)
 			}
+			s.summarizeAhead(ctx)
 		}
 	}
 }

@@ -130,8 +130,15 @@ func tooLate(r *Request, now time.Time) *fault.Error {
 // Arguments returns a request's arguments, in canonical form, to a person whom it concerns.
 // They are nil once they have been erased.
 func (s *Service) Arguments(ctx context.Context, actor access.Actor, r *Request) ([]byte, error) {
-	if r.TenantID != actor.TenantID || !r.Concerns(actor.User) {
-		return nil, fault.New(fault.Forbidden, "Only a request's approvers, its agent's user and admins may see its arguments.")
+	if err := r.showsArgumentsTo(actor); err != nil {
+		return nil, err
 	}
 	return records{Queries: s.db.Read, keys: s.db.Keys}.arguments(ctx, r)
+}
+
+func (r *Request) showsArgumentsTo(actor access.Actor) error {
+	if r.TenantID != actor.TenantID || !r.Concerns(actor.User) {
+		return fault.New(fault.Forbidden, "Only a request's approvers, its agent's user and admins may see its arguments.")
+	}
+	return nil
 }

@@ -64,8 +64,8 @@ type FirstSteps struct{ Server, Agent, Decision bool }
 
 const (
 	inboxPageSize = 100
-	// inboxScan is how many requests one page looks through for matches.
-	inboxScan = 2000
+	// In looking for matches, one page reads so many requests from the database, and decrypts the arguments of so many.
+	inboxScan, inboxDecrypts = 1000, 500
 )
 
 // Inbox returns a page of one of the person's lists.
@@ -172,20 +172,20 @@ func (rd *reading) history(ctx context.Context, tab Tab, after *approval.Request
 
 // fill puts a page of the requests that match into the inbox.
 func (rd *reading) fill(ctx context.Context, inbox *Inbox, requests []*approval.Request, query InboxQuery) error {
-	groups, shown := map[[3]string]int{}, 0
+	groups, shown, words := map[[3]string]int{}, 0, strings.Fields(strings.ToLower(query.Search))
 	for i, r := range requests {
-		if shown == inboxPageSize {
+		if shown == inboxPageSize || rd.decrypted == inboxDecrypts {
 			inbox.Older = requests[i-1].ID
 			break
 		}
-		if !query.selects(rd.row(r)) {
+		row := rd.row(r)
+		if !query.selects(row) {
 			continue
 		}
-		row, err := rd.summarized(ctx, r)
-		if err != nil {
+		if err := rd.summarize(ctx, &row, r); err != nil {
 			return err
 		}
-		if !row.mentions(query.Search) {
+		if !row.mentions(words) {
 			continue
 		}
 		shown++

@@ -50,6 +50,8 @@ type reading struct {
 	now   time.Time
 	// spare is how many more bytes of arguments it may decrypt for summaries.
 	spare int64
+	// decrypted counts the requests that it has done that for.
+	decrypted int
 }
 
 func (s *Service) open(ctx context.Context, actor access.Actor, need access.Permission) (*reading, error) {

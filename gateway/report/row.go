@@ -2,6 +2,7 @@ package report
 
 import (
 	"context"
+	"slices"
 	"strings"
 	"time"
 
@@ -28,11 +29,8 @@ type Row struct {
 	TooLarge bool
 }
 
-// A list decrypts no request's arguments beyond the first size, and no more than the second in all.
-const (
-	summaryLimit  = 1 << 20
-	summaryBudget = 8 << 20
-)
+// summaryBudget is how many bytes of arguments a page may decrypt.
+const summaryBudget = 8 << 20
 
 // state does not wait for the sweep to say that a request has expired.
 func (rd *reading) state(r *approval.Request) approval.State {
@@ -54,44 +52,38 @@ func (rd *reading) row(r *approval.Request) Row {
 
 // afford takes arguments out of the page's budget, if they fit. Small ones always do, so that large ones cannot crowd them out.
 func (rd *reading) afford(size int64) bool {
-	if size > min(summaryLimit, max(rd.spare, 4<<10)) {
+	if size > min(approval.SummaryLimit, max(rd.spare, 4<<10)) {
 		return false
 	}
 	rd.spare -= size
 	return true
 }
 
-// summarized is row with the arguments' summary, for a person who may see them.
-func (rd *reading) summarized(ctx context.Context, r *approval.Request) (Row, error) {
-	row := rd.row(r)
+// summarize adds the arguments' summary to a request's row, for a person who may see them.
+func (rd *reading) summarize(ctx context.Context, row *Row, r *approval.Request) (err error) {
 	if !r.Concerns(rd.actor.User) {
-		return row, nil
+		return nil
 	}
-	row.Size = r.InputSize
-	if row.TooLarge = !rd.afford(r.InputSize); row.TooLarge {
-		return row, nil
+	if row.Size = r.InputSize; !r.Summarized() {
+		if row.TooLarge = !rd.afford(r.InputSize); row.TooLarge {
+			return nil
+		}
+		rd.decrypted++
 	}
-	arguments, err := rd.approvals.Arguments(ctx, rd.actor, r)
-	if arguments == nil {
-		return row, err
-	}
-	summary, err := legible.Summarize(arguments)
-	row.Summary = &summary
-	return row, err
+	row.Summary, err = rd.approvals.Summary(ctx, rd.actor, r)
+	return err
 }
 
-// mentions reports whether the row shows every word of a search. It looks at no more than
-// the row shows, since a search of masked text would reveal it without a record.
-func (row Row) mentions(search string) bool {
-	text := strings.Join([]string{row.ID, row.Tool, row.Server, row.Agent, row.User}, " ")
+// mentions reports whether the row shows every word of a search, given in lower case. It looks at
+// no more than the row shows, since a search of masked text would reveal it without a record.
+func (row *Row) mentions(words []string) bool {
+	if len(words) == 0 {
+		return true
+	}
+	var line string
 	if row.Summary != nil {
-		text += " " + row.Summary.Line.String()
+		line = row.Summary.Line.String()
 	}
-	text = strings.ToLower(text)
-	for word := range strings.FieldsSeq(strings.ToLower(search)) {
-		if !strings.Contains(text, word) {
-			return false
-		}
-	}
-	return true
+	text := strings.ToLower(strings.Join([]string{row.ID, row.Tool, row.Server, row.Agent, row.User, line}, " "))
+	return !slices.ContainsFunc(words, func(word string) bool { return !strings.Contains(text, word) })
 }

@@ -2,9 +2,12 @@ package report_test
 
 import (
 	"context"
+	"fmt"
+	"log/slog"
 	"net/url"
 	"runtime"
 	"slices"
+	"sync"
 	"testing"
 	"time"
 
@@ -93,4 +96,75 @@ func TestALongLogIsVerifiedBehindThePage(t *testing.T) {
 	}
 	o.Clock.Advance(2 * time.Minute)
 	await("broke", func(c report.Chain) bool { return c.Broken != nil && c.Broken.Seq == 5000 })
+}
+
+func TestASearchOfManyRequestsMissesNone(t *testing.T) {
+	o := newOffice(t)
+	wanted := o.Bot.Refund(`{"amount":1,"note":"needle"}`).ID
+	for i := range 6 {
+		agent := o.NewAgent(fmt.Sprint("bot-", i), reporttest.Requester)
+		for amount := range 90 {
+			agent.Refund(fmt.Sprintf(`{"amount":%d}`, amount))
+		}
+	}
+	search := func(service *report.Service, tab report.Tab) (pages int) {
+		t.Helper()
+		var found []report.Row
+		for query := (report.InboxQuery{Tab: tab, Search: "Needle"}); pages == 0 || query.Before != ""; pages++ {
+			inbox := must(service.Inbox(t.Context(), o.As(reporttest.Approver), query))
+			found, query.Before = append(found, slices.Concat(inbox.Groups...)...), inbox.Older
+		}
+		if len(found) != 1 || found[0].ID != wanted {
+			t.Fatalf("%s: found %+v, want %s", tab, found, wanted)
+		}
+		return pages
+	}
+	if got := []int{search(o.Report, report.History), search(o.Report, report.Waiting), search(o.Report, report.Waiting)}; !slices.Equal(got, []int{2, 2, 1}) {
+		t.Errorf("the searches took %v pages: one should stop for what it must decrypt, and not for what is summarized", got)
+	}
+
+	approvals := approval.New(o.DB, o.Cache, nil, config.Limits{}, slog.New(slog.DiscardHandler))
+	ctx, stop := context.WithCancel(t.Context())
+	var running sync.WaitGroup
+	running.Go(func() { approvals.Run(ctx) })
+	defer func() { stop(); running.Wait() }()
+	for deadline := time.Now().Add(time.Minute); !slices.ContainsFunc(must(approvals.Open(ctx, o.ID)), func(r *approval.Request) bool {
+		return r.ID == wanted && r.Summarized()
+	}); runtime.Gosched() {
+		if time.Now().After(deadline) {
+			t.Fatal("the requests were never summarized ahead")
+		}
+	}
+	if pages := search(report.New(o.DB, o.Cache, approvals, o.Pool, o.Notary), report.Waiting); pages != 1 {
+		t.Errorf("the first search took %d pages", pages)
+	}
+}
+
+func TestAKeptSummaryIsNeitherShownToOthersNorKeptPastErasure(t *testing.T) {
+	o := newOffice(t)
+	o.Bot.Refund(`{"amount":1,"note":"needle"}`)
+	expect := func(email string, tab report.Tab, search string, rows int, summary bool) {
+		t.Helper()
+		got := slices.Concat(must(o.Report.Inbox(t.Context(), o.As(email), report.InboxQuery{Tab: tab, Search: search})).Groups...)
+		if len(got) != rows || rows > 0 && (got[0].Summary != nil) != summary {
+			t.Errorf("%s searches %s for %q, and gets %+v", email, tab, search, got)
+		}
+	}
+	expect(reporttest.Approver, report.Waiting, "needle", 1, true)
+	expect(reporttest.Viewer, report.InProgress, "", 1, false)
+	expect(reporttest.Viewer, report.InProgress, "needle", 0, false)
+	open := must(o.Approvals.Open(t.Context(), o.ID))
+	if summary, err := o.Approvals.Summary(t.Context(), o.As(reporttest.Viewer), open[0]); summary != nil || err == nil {
+		t.Errorf("a viewer got %v, %v", summary, err)
+	}
+
+	o.Clock.Advance(500 * 24 * time.Hour)
+	if err := o.Approvals.Sweep(t.Context()); err != nil {
+		t.Fatal(err)
+	}
+	expect(reporttest.Approver, report.History, "", 1, false)
+	expect(reporttest.Approver, report.History, "needle", 0, false)
+	if open := must(o.Approvals.Open(t.Context(), o.ID)); len(open) > 0 {
+		t.Errorf("%s is still in memory", open[0].ID)
+	}
 }

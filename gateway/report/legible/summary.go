@@ -1,6 +1,9 @@
 package legible
 
-import "strings"
+import (
+	"slices"
+	"strings"
+)
 
 // A Summary is a call's arguments on one line.
 type Summary struct {
@@ -26,7 +29,7 @@ func Summarize(arguments []byte) (Summary, error) {
 	shortFirst(root.children)
 	var line summaryLine
 	line.members(root)
-	return Summary{Line: line.text, Cut: line.text.Has(Cut), Invisible: hidden > 0}, nil
+	return Summary{Line: line.detached(), Cut: line.text.Has(Cut), Invisible: hidden > 0}, nil
 }
 
 type summaryLine struct {
@@ -39,6 +42,15 @@ func (l *summaryLine) add(spans ...Span) {
 	for _, span := range spans {
 		l.size += len(span.Text)
 	}
+}
+
+// detached copies the line. Its spans are slices of whole values, and would keep those in memory, secrets and all.
+func (l *summaryLine) detached() Text {
+	text := slices.Clone(l.text)
+	for i := range text {
+		text[i].Text = strings.Clone(text[i].Text)
+	}
+	return text
 }
 
 func (l *summaryLine) members(parent *node) {

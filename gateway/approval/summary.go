@@ -1,0 +1,55 @@
+package approval
+
+import (
+	"context"
+
+	"github.com/countersign-mcp/countersign/gateway/access"
+	"github.com/countersign-mcp/countersign/gateway/report/legible"
+)
+
+// SummaryLimit is the size of the largest arguments that are read for a list.
+const SummaryLimit = 1 << 20
+
+// Summary returns a request's arguments on one line, with likely secrets masked, to a person whom it concerns.
+// It is nil once they have been erased.
+func (s *Service) Summary(ctx context.Context, actor access.Actor, r *Request) (*legible.Summary, error) {
+	if err := r.showsArgumentsTo(actor); err != nil {
+		return nil, err
+	}
+	return s.summary(ctx, r)
+}
+
+// Summarized reports whether Summary has nothing to read or decrypt.
+func (r *Request) Summarized() bool { return r.summary.Load() != nil }
+
+// summary leaves the line with the request. Only a docket keeps requests, and only open ones, whose arguments are not yet due to be erased.
+func (s *Service) summary(ctx context.Context, r *Request) (*legible.Summary, error) {
+	if known := r.summary.Load(); known != nil {
+		return known, nil
+	}
+	arguments, err := records{Queries: s.db.Read, keys: s.db.Keys}.arguments(ctx, r)
+	if arguments == nil {
+		return nil, err
+	}
+	summary, err := legible.Summarize(arguments)
+	if err != nil {
+		return nil, err
+	}
+	r.summary.Store(&summary)
+	return &summary, nil
+}
+
+// summarizeAhead works on the open requests that no page has shown yet, so that a search can cover them all.
+// It reads about SummaryLimit bytes a turn, and reports no failure: the page that needs the line meets the same.
+func (s *Service) summarizeAhead(ctx context.Context) {
+	spare := int64(SummaryLimit)
+	for tenantID := range s.dockets.Range {
+		open, _ := s.Open(ctx, tenantID.(string))
+		for _, r := range open {
+			if spare > 0 && !r.Summarized() && r.InputSize <= SummaryLimit {
+				spare -= r.InputSize
+				_, _ = s.summary(ctx, r)
+			}
+		}
+	}
+}
