@@ -46,6 +46,7 @@ func (b *bench) pages(ctx context.Context) error {
 	paths := []string{
 		"/", "/?q=agent-1", "/?risk=low&agent=agent-0", "/audit?result=succeeded&tool=" + otherTool(7), "/audit?event=mcp.tool.executed&agent=agent-0",
 		"/audit?to=" + time.Now().Add(-logSpan/2).UTC().Format(time.DateOnly),
+		"/audit?to=" + time.Now().Add(-logSpan/3).UTC().Format("2006-01-02T15") + ":05",
 		// These match nothing, so each reads as far as a page may.
 		"/?tab=waiting&q=nowhere", "/?tab=history&q=nowhere", "/?tab=history&risk=critical", "/audit?callId=call_0", "/ledger?approvalMethod=passkey",
 		"/audit?event=mcp.tool.started&result=succeeded", "/audit?risk=low&result=succeeded&server=stub&agent=agent-0&tool=" + otherTool(7),

@@ -8,9 +8,11 @@ import (
 	"strings"
 	"sync"
 	"sync/atomic"
+	"unique"
 
 	"github.com/countersign-mcp/countersign/gateway/config"
 	"github.com/countersign-mcp/countersign/gateway/policy"
+	"github.com/countersign-mcp/countersign/gateway/report/legible"
 	"github.com/countersign-mcp/countersign/store"
 )
 
@@ -22,10 +24,14 @@ type docket struct {
 	revision int64
 	// requests is replaced and never changed, so readers need no lock.
 	requests []*Request
+	// verdicts are those that requests share, by their JSON.
+	verdicts map[string]policy.Verdict
 }
 
+const maxSharedVerdicts = 1000
+
 func (s *Service) docket(tenantID string) *docket {
-	d, _ := s.dockets.LoadOrStore(tenantID, &docket{})
+	d, _ := s.dockets.LoadOrStore(tenantID, &docket{verdicts: map[string]policy.Verdict{}})
 	return d.(*docket)
 }
 
@@ -41,7 +47,7 @@ func (s *Service) Open(ctx context.Context, tenantID string) ([]*Request, error)
 		}
 	}
 	rows, err := s.db.Read.ListRevisedRequests(ctx, tenantID, d.revision)
-	revised, err := fromRows(rows, err)
+	revised, err := d.read(rows, err)
 	if err != nil || len(rows) == 0 {
 		return d.requests, err
 	}
@@ -67,12 +73,35 @@ func (d *docket) load(ctx context.Context, db *store.Queries, tenantID string) (
 	if d.revision, err = db.LastRequestRevision(ctx, tenantID); err != nil {
 		return err
 	}
-	open, err := fromRows(db.ListOpenRequests(ctx, tenantID))
+	open, err := d.read(db.ListOpenRequests(ctx, tenantID))
 	if err == nil {
 		d.requests = merge(nil, open)
 		d.loaded.Store(true)
 	}
 	return err
+}
+
+// read makes requests share what they have in common. Every page passes over them all, which takes as long as fetching them from memory does.
+func (d *docket) read(rows []store.Request, err error) ([]*Request, error) {
+	requests, err := fromRows(rows, err)
+	if err != nil {
+		return nil, err
+	}
+	if len(d.verdicts) > maxSharedVerdicts {
+		clear(d.verdicts)
+	}
+	for i, r := range requests {
+		if shared, ok := d.verdicts[rows[i].Verdict]; ok {
+			r.Verdict = shared
+		} else {
+			d.verdicts[rows[i].Verdict] = r.Verdict
+		}
+		for _, text := range []*string{(*string)(&r.State), (*string)(&r.Risk), &r.TenantID, &r.UserID, &r.AgentID, &r.Server, &r.Tool} {
+			*text = unique.Make(*text).Value()
+		}
+		r.summary = new(atomic.Pointer[legible.Summary])
+	}
+	return requests, nil
 }
 
 // merge returns a sorted list with the revised requests put in or, if they have ended, taken out.
@@ -82,8 +111,7 @@ func merge(open, revised []*Request) []*Request {
 	for _, r := range revised {
 		at, found := slices.BinarySearchFunc(open, r, NewestFirst)
 		if merged, open = append(merged, open[:at]...), open[at:]; found {
-			r.summary.Store(open[0].summary.Load())
-			open = open[1:]
+			r.summary, open = open[0].summary, open[1:]
 		}
 		if !r.State.Ended() {
 			merged = append(merged, r)
@@ -99,9 +127,11 @@ func NewestFirst(a, b *Request) int {
 
 // Awaits reports whether a request is pending, and would take this person's approval.
 func (r *Request) Awaits(user *config.User) bool {
-	quorum := r.Quorum()
-	// A passkey counts for every demand, so whoever qualifies has a way to approve.
-	if r.State != Pending || !slices.ContainsFunc(quorum.Demands, func(d policy.Demand) bool { return quorum.Qualifies(d, user) }) {
+	quorum, qualifies := r.Quorum(), false
+	for i := 0; i < len(quorum.Demands) && !qualifies; i++ {
+		qualifies = quorum.Qualifies(quorum.Demands[i], user) // a passkey counts for every demand, so they have a way to approve
+	}
+	if r.State != Pending || !qualifies {
 		return false
 	}
 	for _, decision := range slices.Backward(r.decidedBy) {

@@ -87,8 +87,8 @@ type Request struct {
 	replica string
 	// decidedBy has those who had decided when it was read, each as an id, "@" and the time, the latest last.
 	decidedBy []string
-	// summary is set once the arguments have been read for it.
-	summary atomic.Pointer[legible.Summary]
+	// summary is where a docket's request keeps the line of its arguments. Any other has nil.
+	summary *atomic.Pointer[legible.Summary]
 }
 
 // FromRow reads a stored request.

@@ -20,12 +20,12 @@ func (s *Service) Summary(ctx context.Context, actor access.Actor, r *Request) (
 }
 
 // Summarized reports whether Summary has nothing to read or decrypt.
-func (r *Request) Summarized() bool { return r.summary.Load() != nil }
+func (r *Request) Summarized() bool { return r.summary != nil && r.summary.Load() != nil }
 
-// summary leaves the line with the request. Only a docket keeps requests, and only open ones, whose arguments are not yet due to be erased.
+// summary keeps the line only in a docket, which lets go of a request when it ends. Its arguments are erased no sooner.
 func (s *Service) summary(ctx context.Context, r *Request) (*legible.Summary, error) {
-	if known := r.summary.Load(); known != nil {
-		return known, nil
+	if r.Summarized() {
+		return r.summary.Load(), nil
 	}
 	arguments, err := records{Queries: s.db.Read, keys: s.db.Keys}.arguments(ctx, r)
 	if arguments == nil {
@@ -35,7 +35,9 @@ func (s *Service) summary(ctx context.Context, r *Request) (*legible.Summary, er
 	if err != nil {
 		return nil, err
 	}
-	r.summary.Store(&summary)
+	if r.summary != nil {
+		r.summary.Store(&summary)
+	}
 	return &summary, nil
 }
 

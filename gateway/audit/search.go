@@ -86,8 +86,11 @@ func (f Filter) SameTerms(other Filter) bool { return slices.Equal(f.terms(), ot
 
 // Keeps reports whether an event passes the filter's times, After and Cells.
 func (f Filter) Keeps(e *Event) bool {
-	return e.Seq > f.After && !e.CreatedAt.Before(f.From) && (f.To.IsZero() || e.CreatedAt.Before(f.To)) &&
-		!slices.ContainsFunc(f.Cells, func(c Cell) bool { return !c.holds(e) })
+	return e.Seq > f.After && f.spans(e.CreatedAt) && !slices.ContainsFunc(f.Cells, func(c Cell) bool { return !c.holds(e) })
+}
+
+func (f Filter) spans(t time.Time) bool {
+	return !t.Before(f.From) && (f.To.IsZero() || t.Before(f.To))
 }
 
 // ParseSeq reads a record's number as it was typed. 0 stands for the start of the log.
@@ -147,7 +150,7 @@ type search struct {
 	spare int64
 
 	terms []store.Term
-	// quoted are the terms as a record spells them. One that lacks any is not worth decoding.
+	// quoted are the terms as a record spells them.
 	quoted []string
 	// first and last are the sequence numbers between which records can pass.
 	first, last int64
@@ -189,7 +192,7 @@ func (s *search) run(ctx context.Context, yield func(Record) bool) (err error) {
 			slices.Reverse(rows)
 		}
 		for _, row := range rows {
-			if slices.ContainsFunc(s.quoted, func(term string) bool { return !strings.Contains(row.Record, term) }) {
+			if !s.worthDecoding(row.Record) {
 				continue
 			}
 			s.spare -= decodeEffort
@@ -215,7 +218,7 @@ func (s *search) bounds(ctx context.Context) (first, last int64, err error) {
 	}
 	latest := "9999"
 	if !s.filter.To.IsZero() {
-		latest = hour(s.filter.To)
+		latest = hour(s.filter.To.Add(-time.Nanosecond))
 	}
 	blocks, err := s.db.Read.TermBlockRange(ctx, s.tenantID, hourFacet, hour(s.filter.From), latest)
 	return max(first, blocks.FirstBlock*store.BlockSize), min(last, (blocks.LastBlock+1)*store.BlockSize-1), err
@@ -246,6 +249,17 @@ func (s *search) seek(ctx context.Context, block int64) (int64, error) {
 		}
 		agreed++
 	}
+}
+
+// worthDecoding is false for a record that lacks a term or is from another time. The index knows only its block and its hour.
+func (s *search) worthDecoding(record string) bool {
+	if slices.ContainsFunc(s.quoted, func(term string) bool { return !strings.Contains(record, term) }) {
+		return false
+	}
+	_, rest, _ := strings.Cut(record, `"createdAt":"`)
+	text, _, _ := strings.Cut(rest, `"`)
+	at, err := time.Parse(time.RFC3339, text)
+	return err != nil || s.filter.spans(at)
 }
 
 func (s *search) passes(e *Event) bool {
