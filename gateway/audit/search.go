@@ -150,7 +150,7 @@ type search struct {
 	spare int64
 
 	terms []store.Term
-	// quoted are the terms as a record spells them.
+	// quoted are the terms as a record spells them, less the opening quote, which is too common to look for quickly.
 	quoted []string
 	// first and last are the sequence numbers between which records can pass.
 	first, last int64
@@ -160,7 +160,7 @@ func find(ctx context.Context, s search) iter.Seq2[Record, error] {
 	s.terms = s.filter.terms()
 	for _, term := range s.terms {
 		quoted, _ := jsontext.AppendQuote(nil, term.Value) // invalid UTF-8 is replaced, as it is in a record
-		s.quoted = append(s.quoted, string(quoted))
+		s.quoted = append(s.quoted, string(quoted[1:]))
 	}
 	return func(yield func(Record, error) bool) {
 		s := s // each pass has the whole effort to spend

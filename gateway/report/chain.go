@@ -21,7 +21,7 @@ type Chain struct {
 }
 
 const (
-	// A page verifies this many records at most: a short log whole, and a longer one from where the last check stopped. Run does the rest.
+	// A page verifies this many records at most: a short log whole, or what a longer one has gained since the last check. Run does any more.
 	shortLog = 2048
 	// A longer log is verified afresh once its pass is this old for each record, or a day old.
 	passLastsPerRecord = 10 * time.Millisecond
@@ -99,6 +99,9 @@ func (s *Service) chain(ctx context.Context, tenantID string) (Chain, error) {
 		p.head, p.since = audit.Head{}, now
 	}
 	last := p.head.Seq + shortLog
+	if last < length {
+		last = p.head.Seq + 1 // which is where Run has stopped, if it found a break
+	}
 	p.head, err = audit.Walk(ctx, s.db, tenantID, p.head, func(at audit.Head, _ string) error {
 		if at.Seq == last {
 			return errEnough
