@@ -74,7 +74,7 @@ func (c *applyCommand) Run(ctx context.Context, g *globals) error {
 // The data folder exists meanwhile, since servers' commands are checked against it.
 func (g *globals) rehearse(ctx context.Context, dir string, job func(*installation) error) error {
 	for _, missing := range slices.Backward(missingFolders(dir)) {
-		defer os.Remove(missing) //nolint:errcheck // one that another process has begun to use is not empty, and stays
+		defer os.Remove(missing) // one that another process has begun to use is not empty, and stays
 	}
 	if err := os.MkdirAll(dir, 0o700); err != nil {
 		return fmt.Errorf("data folder: %w", err)

@@ -197,3 +197,37 @@ func TestATokenDoesNotFollowAnEditedURL(t *testing.T) {
 	contains(t, "a call after the edit was undone", bot.call("balance", `{}`).refusal(), link)
 	moved.ran()
 }
+
+func TestASharedConnectionATokenAndALinkAwaitASecondAdmin(t *testing.T) {
+	t.Parallel()
+	ops, o := openInspector(t), openGuardedOffice(t, "oauth: {connect: shared}")
+	o.apply(`{settings: {second_admin: true}, users: [{email: security@example.com, role: admin}]}`)
+	ops.enrol(o.url + o.invite("security@example.com"))
+	bot := o.connect(client{token: o.token("support-bot")})
+
+	o.ops.connects(o.bank, "treasury")
+	bot.call("balance", `{}`).is("")
+	equal(t, "who called", o.bank.callers(), "operations")
+	ops.visit(o.url + "/referrals")
+	ops.follow(".list a")
+	ops.sees("every agent calls payments as treasury")
+	ops.inspect("a referred connection")
+	ops.follow(".admin-form .btn-primary")
+	bot.call("balance", `{}`).is("")
+	contains(t, "who called", o.bank.callers(), "treasury")
+
+	ops.visit(o.url + "/connections/payments")
+	ops.eval(`String(document.querySelectorAll("details").forEach(fold => fold.open = true))`)
+	ops.inspect("a connection that takes two")
+	ops.visit(o.url + "/people/_new")
+	ops.fill("email", "sales@example.com")
+	ops.follow(".admin-form .btn-primary")
+	ops.sees("This link does not work yet")
+	ops.inspect("a referred link")
+	ops.visit(o.url + "/agents/_new")
+	ops.fill("name", "sales-bot")
+	ops.fill("user", "T")
+	ops.follow(".admin-form .btn-primary")
+	ops.sees("This token does not work yet")
+	ops.inspect("a referred token")
+}

@@ -98,7 +98,8 @@ type notice struct {
 func (d desk) stillTrue(ctx context.Context, messageID string) (notices []notice, err error) {
 	rows, err := d.ListMessageNotices(ctx, d.tenant.ID, messageID)
 	for i := 0; i < len(rows) && err == nil; i++ {
-		n, overtaken := notice{Notice: rows[i]}, false
+		var overtaken bool
+		n := notice{Notice: rows[i]}
 		switch notify.Kind(n.Kind) {
 		case notify.Alerted:
 			overtaken, err = d.pagesInVain(ctx, n.Notice)
