@@ -65,11 +65,12 @@ func (x *exchange) event() audit.Event {
 
 // record makes an event durable, unless the configuration has moved since the exchange was judged.
 func (x *exchange) record(ctx context.Context, e audit.Event) error {
+	add := audit.Draft(e)
 	return x.opts.DB.Write(ctx, func(tx *store.Tx) error {
 		if err := cmp.Or(x.snap.Check(tx), x.checkPause(tx.Now)); err != nil {
 			return err
 		}
-		return audit.Append(tx, e)
+		return add(tx)
 	})
 }
 
@@ -127,7 +128,7 @@ func (g *Gateway) recordFact(ctx context.Context, e audit.Event) bool {
 	if strings.HasSuffix(e.Event, ".executed") {
 		write = g.opts.DB.WriteOutcome
 	}
-	err := write(ctx, func(tx *store.Tx) error { return audit.Append(tx, e) })
+	err := write(ctx, audit.Draft(e))
 	if err != nil {
 		g.opts.Log.Error("cannot write to the audit log", "event", e.Event, "call", e.CallID, "result", e.Result, "error", err)
 	}

@@ -6,6 +6,7 @@ import (
 	"encoding/hex"
 	"errors"
 	"strconv"
+	"time"
 )
 
 // BlockSize is how many consecutive events one row of event_terms stands for. It is part of the stored format.
@@ -18,58 +19,57 @@ type Term struct{ Facet, Value string }
 type Entry struct {
 	TenantID string
 	// Fields is a JSON object with at least one member. The stored record is this object with
-	// "seq" and "prevHash" put first, and its hash is the SHA-256 of those bytes.
+	// "seq", "prevHash" and "createdAt" put first, and its hash is the SHA-256 of those bytes.
 	Fields []byte
 	// Terms with an empty value are skipped.
 	Terms []Term
 }
 
-// chain is the end of one tenant's log.
+// chain is the end of one tenant's log, as this process last saw it.
 type chain struct {
-	current bool // whether seq and hash were read in this commit
 	seq     int64
 	hash    [sha256.Size]byte
 	block   int64
 	indexed map[Term]bool // the terms already stored for that block
 }
 
-// forgetHeads makes the next commit read where each log ends, since another process may have appended.
-func (w *writer) forgetHeads() {
-	for _, c := range w.chains {
-		c.current = false
+// readEnd finds where the log ends now.
+func (w *writer) readEnd(ctx context.Context, tenantID string) (*chain, error) {
+	last, err := w.queries.LastEvent(ctx, tenantID)
+	if err != nil && !errors.Is(err, ErrNotFound) {
+		return nil, err
 	}
-}
-
-func (w *writer) chain(ctx context.Context, tenantID string) (*chain, error) {
-	c := w.chains[tenantID]
-	if c == nil {
-		c = &chain{indexed: map[Term]bool{}}
-		w.chains[tenantID] = c
-	}
-	if !c.current {
-		last, err := w.queries.LastEvent(ctx, tenantID)
-		if err != nil && !errors.Is(err, ErrNotFound) {
-			return nil, err
-		}
-		c.current, c.seq, c.hash = true, last.Seq, [sha256.Size]byte{}
-		copy(c.hash[:], last.Hash)
-	}
+	c := &chain{seq: last.Seq, indexed: map[Term]bool{}}
+	copy(c.hash[:], last.Hash)
+	w.chains[tenantID] = c
 	return c, nil
 }
 
-func (w *writer) append(entry Entry) error {
+// extend stores an entry after the chain's end. It reports false if another process has taken that place.
+func (w *writer) extend(ctx context.Context, c *chain, entry Entry, at time.Time) (bool, error) {
+	record := append(strconv.AppendInt(append(w.record[:0], `{"seq":`...), c.seq+1, 10), `,"prevHash":"`...)
+	record = append(hex.AppendEncode(record, c.hash[:]), `","createdAt":"`...)
+	w.record = append(append(at.AppendFormat(record, time.RFC3339Nano), `",`...), entry.Fields[1:]...)
+	c.seq, c.hash = c.seq+1, sha256.Sum256(w.record)
+	added, err := w.queries.insertEvent(ctx, entry.TenantID, c.seq, string(w.record), c.hash[:])
+	return added == 1, err
+}
+
+// append does not ask where the log ends unless it must: no record is ever removed, so a free place is the right one.
+func (w *writer) append(entry Entry, at time.Time) (err error) {
 	ctx := context.Background()
-	c, err := w.chain(ctx, entry.TenantID)
-	if err != nil {
-		return err
-	}
-	c.seq++
-	record := append(make([]byte, 0, len(entry.Fields)+128), `{"seq":`...)
-	record = append(strconv.AppendInt(record, c.seq, 10), `,"prevHash":"`...)
-	record = append(append(hex.AppendEncode(record, c.hash[:]), `",`...), entry.Fields[1:]...)
-	c.hash = sha256.Sum256(record)
-	if err := w.queries.insertEvent(ctx, entry.TenantID, c.seq, string(record), c.hash[:]); err != nil {
-		return err
+	c := w.chains[entry.TenantID]
+	for added := false; !added; {
+		if c == nil {
+			if c, err = w.readEnd(ctx, entry.TenantID); err != nil {
+				return err
+			}
+		}
+		if added, err = w.extend(ctx, c, entry, at); err != nil {
+			return err
+		} else if !added {
+			c = nil
+		}
 	}
 
 	if block := c.seq / BlockSize; block != c.block {

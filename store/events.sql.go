@@ -144,18 +144,21 @@ func (q *Queries) TermBlockRange(ctx context.Context, tenantID string, facet str
 	return i, err
 }
 
-const insertEvent = `-- name: insertEvent :exec
-INSERT INTO events (tenant_id, seq, record, hash) VALUES ($1, $2, $3, $4)
+const insertEvent = `-- name: insertEvent :execrows
+INSERT INTO events (tenant_id, seq, record, hash) VALUES ($1, $2, $3, $4) ON CONFLICT DO NOTHING
 `
 
-func (q *Queries) insertEvent(ctx context.Context, tenantID string, seq int64, record string, hash []byte) error {
-	_, err := q.db.ExecContext(ctx, insertEvent,
+func (q *Queries) insertEvent(ctx context.Context, tenantID string, seq int64, record string, hash []byte) (int64, error) {
+	result, err := q.db.ExecContext(ctx, insertEvent,
 		tenantID,
 		seq,
 		record,
 		hash,
 	)
-	return err
+	if err != nil {
+		return 0, err
+	}
+	return result.RowsAffected()
 }
 
 const insertEventTerm = `-- name: insertEventTerm :exec

@@ -12,7 +12,7 @@ import (
 	"runtime"
 
 	"github.com/pressly/goose/v3"
-	_ "modernc.org/sqlite" // the driver
+	"modernc.org/sqlite"
 )
 
 // DatabaseFile is the name of the SQLite database in the data folder.
@@ -41,6 +41,8 @@ func connectSQLite(path string) (*database, error) {
 	if err != nil && !errors.Is(err, fs.ErrExist) {
 		return nil, err
 	}
+	// As durable as fsync, less the file's timestamps. Where the system has no such call, SQLite keeps to its own.
+	_, _ = sqlite.Fdatasync(true)
 	dsn := "file:" + (&url.URL{Path: filepath.ToSlash(path)}).EscapedPath() + "?_pragma=busy_timeout(10000)"
 	d := &database{begin: "BEGIN IMMEDIATE"}
 	// secure_delete overwrites erased arguments instead of leaving them in free pages.

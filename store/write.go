@@ -6,6 +6,7 @@ import (
 	"database/sql"
 	"errors"
 	"fmt"
+	"runtime"
 	"runtime/debug"
 	"slices"
 	"sync"
@@ -52,6 +53,7 @@ type writer struct {
 	conn     *prepared
 	queries  *Queries
 	chains   map[string]*chain
+	record   []byte // a buffer for the one being appended
 	versions map[string]int64
 	failure  error // what spoiled the commit under way
 }
@@ -86,8 +88,13 @@ func (w *writer) stop() {
 func (w *writer) run() {
 	defer close(w.stopped)
 	defer w.disconnect()
+	busy := false
 	for first := range w.jobs {
+		if busy {
+			w.gather()
+		}
 		batch := w.commit(first)
+		busy = len(batch) > 1
 		for _, j := range batch {
 			if j.err == nil && w.failure != nil {
 				j.err = fmt.Errorf("writing to the database: %w", w.failure)
@@ -105,9 +112,15 @@ func (w *writer) run() {
 	}
 }
 
+// gather lets every caller that can run now get as far as the queue. A commit costs far more than a job in it.
+func (w *writer) gather() {
+	for queued := -1; len(w.jobs) > queued; runtime.Gosched() {
+		queued = len(w.jobs)
+	}
+}
+
 // commit runs the first job, and all that arrive meanwhile, in one database transaction.
 func (w *writer) commit(first *job) []*job {
-	w.forgetHeads()
 	clear(w.versions)
 	if w.store.postgres == nil {
 		makeRoom(w.store.Dir)
@@ -132,7 +145,6 @@ func (w *writer) commit(first *job) []*job {
 	w.exec("COMMIT")
 	if w.failure != nil {
 		w.disconnect()
-		clear(w.chains)
 	}
 	return batch
 }
@@ -156,12 +168,17 @@ func (w *writer) begin() (err error) {
 		w.conn = newPrepared(w.held)
 		w.queries = New(w.conn)
 	}
-	_, err = w.held.ExecContext(ctx, w.store.begin)
+	if w.store.postgres != nil {
+		_, err = w.held.ExecContext(ctx, w.store.begin) // two statements in one round trip, which cannot be prepared
+	} else {
+		_, err = w.conn.ExecContext(ctx, w.store.begin)
+	}
 	return err
 }
 
 // disconnect undoes whatever is uncommitted. Each step fails, harmlessly, where the database has done so by itself.
 func (w *writer) disconnect() {
+	clear(w.chains)
 	if w.held != nil {
 		_, _ = w.held.ExecContext(context.Background(), "ROLLBACK")
 		w.conn.close()
@@ -186,7 +203,7 @@ func (w *writer) perform(j *job) {
 		w.exec("RELEASE caller")
 	}
 	for i := 0; i < len(tx.entries) && j.err == nil && w.failure == nil; i++ {
-		w.failure = w.append(tx.entries[i])
+		w.failure = w.append(tx.entries[i], tx.Now)
 	}
 }
 

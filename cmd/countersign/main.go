@@ -62,6 +62,7 @@ type globals struct {
 }
 
 func main() {
+	paceCollector()
 	signals := []os.Signal{os.Interrupt, syscall.SIGTERM}
 	if !signal.Ignored(syscall.SIGHUP) { // as it is under nohup
 		signals = append(signals, syscall.SIGHUP)

@@ -52,14 +52,14 @@ const (
 // An Event is one record of the log. It never holds an argument's value or a secret.
 // Names are as they were at the time, so they outlive the things that they name.
 type Event struct {
-	// Seq, PrevHash and Hash are the chain's fields. The store sets them.
-	Seq      int64  `json:"seq,omitzero"`
-	PrevHash string `json:"prevHash,omitzero"`
-	Hash     string `json:"-"`
+	// Seq, PrevHash, Hash and CreatedAt are the chain's fields. The store sets them.
+	Seq       int64     `json:"seq,omitzero"`
+	PrevHash  string    `json:"prevHash,omitzero"`
+	Hash      string    `json:"-"`
+	CreatedAt time.Time `json:"createdAt,omitzero"`
 
-	CreatedAt time.Time `json:"createdAt"`
-	Event     string    `json:"event"`
-	TenantID  string    `json:"tenantId"`
+	Event    string `json:"event"`
+	TenantID string `json:"tenantId"`
 	// UserID is who acted: the person, or the user of the agent that called.
 	UserID    string `json:"userId,omitzero"`
 	UserName  string `json:"userName,omitzero"`
@@ -171,17 +171,22 @@ func (e *Event) SetVerdict(v policy.Verdict) {
 const maxServerName, maxToolName = 128, 256
 
 // Append adds an event to its tenant's log, at the transaction's time and with its commit.
-func Append(tx *store.Tx, e Event) error {
-	e.CreatedAt = tx.Now
+func Append(tx *store.Tx, e Event) error { return Draft(e)(tx) }
+
+// Draft is Append in two steps, so that an event can be encoded before it takes its turn in the commit that all calls share.
+func Draft(e Event) func(*store.Tx) error {
+	e.CreatedAt = time.Time{}
 	// The log is permanent, so text that an outsider chose cannot be of any length or hold any character.
 	e.ClientName, e.Server, e.Tool = Clip(e.ClientName, 128), Clip(e.Server, maxServerName), Clip(e.Tool, maxToolName)
 	e.Subject, e.Reason = Clip(e.Subject, 512), Clip(e.Reason, 2048)
 	fields, err := json.Marshal(&e, jsontext.AllowInvalidUTF8(true))
-	if err != nil {
+	tenantID, terms := e.TenantID, e.terms()
+	return func(tx *store.Tx) error {
+		if err == nil {
+			tx.Append(store.Entry{TenantID: tenantID, Fields: fields, Terms: append(terms, hourTerm(tx.Now))})
+		}
 		return err
 	}
-	tx.Append(store.Entry{TenantID: e.TenantID, Fields: fields, Terms: e.indexed()})
-	return nil
 }
 
 // Clip makes text Printable, shortens it to about a number of bytes, and marks the cut.

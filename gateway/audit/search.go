@@ -70,8 +70,10 @@ func (e *Event) terms() []store.Term {
 
 // indexed returns all that an event is found by.
 func (e *Event) indexed() []store.Term {
-	return append(e.terms(), store.Term{Facet: hourFacet, Value: hour(e.CreatedAt)})
+	return append(e.terms(), hourTerm(e.CreatedAt))
 }
+
+func hourTerm(t time.Time) store.Term { return store.Term{Facet: hourFacet, Value: hour(t)} }
 
 func (f Filter) terms() []store.Term {
 	like := Event{

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/go-json-experiment/json"
+	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/countersign-mcp/countersign/gateway/approval"
 	"github.com/countersign-mcp/countersign/gateway/audit"
@@ -45,9 +46,12 @@ func (s *Service) fold(ctx context.Context, tenantID string) (more bool, err err
 	if b.snap, err = s.cache.Current(ctx, tenantID); err != nil {
 		return false, err
 	}
+	var e audit.Event
+	var text []byte
 	for _, record := range records {
-		var e audit.Event
-		if err := json.Unmarshal([]byte(record.Record), &e); err != nil {
+		e, text = audit.Event{}, append(text[:0], record.Record...)
+		// No record repeats a name, so none is looked for.
+		if err := json.Unmarshal(text, &e, jsontext.AllowDuplicateNames(true)); err != nil {
 			s.log.WarnContext(ctx, "insights leave out a record that cannot be read", "tenant", b.snap.Name, "seq", record.Seq)
 			continue
 		}

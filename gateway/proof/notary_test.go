@@ -121,14 +121,17 @@ func TestALogThatLostItsEndIsNotSignedAgain(t *testing.T) {
 	kept := f.sign()
 	f.tamper(`DELETE FROM events WHERE seq > 7; DELETE FROM checkpoints`)
 	brokenAt(t, errOf(f.notary.Sign(t.Context(), f.ID)), 8, "cut off")
-	f.calls(5)
-	brokenAt(t, errOf(f.notary.Sign(t.Context(), f.ID)), 1, "up to 10")
 
 	f.restart()
 	if err := f.verify(); err != nil {
 		t.Fatalf("with nothing left to compare with: %v", err)
 	}
-	brokenAt(t, f.verify(kept), 1, "up to 10")
+	brokenAt(t, f.verify(kept), 8, "cut off")
+
+	// A process that saw the real end goes on from there, so the gap stays in the log.
+	f.calls(5)
+	brokenAt(t, f.verify(), 8, "missing")
+	brokenAt(t, errOf(f.notary.Sign(t.Context(), f.ID)), 8, "missing")
 }
 
 func TestAnotherInstallationsOrTenantsCheckpointDoesNotCount(t *testing.T) {

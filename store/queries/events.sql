@@ -1,8 +1,8 @@
 -- name: LastEvent :one
 SELECT seq, hash FROM events WHERE tenant_id = $1 ORDER BY seq DESC LIMIT 1;
 
--- name: insertEvent :exec
-INSERT INTO events (tenant_id, seq, record, hash) VALUES ($1, $2, $3, $4);
+-- name: insertEvent :execrows
+INSERT INTO events (tenant_id, seq, record, hash) VALUES ($1, $2, $3, $4) ON CONFLICT DO NOTHING;
 
 -- name: insertEventTerm :exec
 INSERT INTO event_terms (tenant_id, facet, term, block) VALUES ($1, $2, $3, $4) ON CONFLICT DO NOTHING;
