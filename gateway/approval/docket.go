@@ -26,12 +26,14 @@ type docket struct {
 	requests []*Request
 	// verdicts are those that requests share, by their JSON.
 	verdicts map[string]policy.Verdict
+	// counts are those that have been asked for, by user id.
+	counts map[string]*count
 }
 
 const maxSharedVerdicts = 1000
 
 func (s *Service) docket(tenantID string) *docket {
-	d, _ := s.dockets.LoadOrStore(tenantID, &docket{verdicts: map[string]policy.Verdict{}})
+	d, _ := s.dockets.LoadOrStore(tenantID, &docket{verdicts: map[string]policy.Verdict{}, counts: map[string]*count{}})
 	return d.(*docket)
 }
 
@@ -51,7 +53,8 @@ func (s *Service) Open(ctx context.Context, tenantID string) ([]*Request, error)
 	if err != nil || len(rows) == 0 {
 		return d.requests, err
 	}
-	d.revision, d.requests = rows[len(rows)-1].Revision, merge(d.requests, revised)
+	d.revision = rows[len(rows)-1].Revision
+	d.merge(revised)
 	for _, r := range revised {
 		if r.State.Ended() && r.replica != s.db.Replica {
 			s.db.Signal(store.RequestTopic(r.ID)) // a command in another process cannot wake those who wait
@@ -75,13 +78,13 @@ func (d *docket) load(ctx context.Context, db *store.Queries, tenantID string) (
 	}
 	open, err := d.read(db.ListOpenRequests(ctx, tenantID))
 	if err == nil {
-		d.requests = merge(nil, open)
+		d.merge(open)
 		d.loaded.Store(true)
 	}
 	return err
 }
 
-// read makes requests share what they have in common. Every page passes over them all, which takes as long as fetching them from memory does.
+// read makes requests share what they have in common. The inbox passes over them all, which takes as long as fetching them from memory does.
 func (d *docket) read(rows []store.Request, err error) ([]*Request, error) {
 	requests, err := fromRows(rows, err)
 	if err != nil {
@@ -104,20 +107,29 @@ func (d *docket) read(rows []store.Request, err error) ([]*Request, error) {
 	return requests, nil
 }
 
-// merge returns a sorted list with the revised requests put in or, if they have ended, taken out.
-func merge(open, revised []*Request) []*Request {
+// merge puts the revised requests in or, if they have ended, takes them out.
+func (d *docket) merge(revised []*Request) {
 	slices.SortFunc(revised, NewestFirst)
-	merged := make([]*Request, 0, len(open)+len(revised))
+	open, merged := d.requests, make([]*Request, 0, len(d.requests)+len(revised))
 	for _, r := range revised {
 		at, found := slices.BinarySearchFunc(open, r, NewestFirst)
 		if merged, open = append(merged, open[:at]...), open[at:]; found {
+			d.recount(open[0], -1)
 			r.summary, open = open[0].summary, open[1:]
 		}
 		if !r.State.Ended() {
+			d.recount(r, +1)
 			merged = append(merged, r)
 		}
 	}
-	return append(merged, open...)
+	merged = append(merged, open...)
+	d.requests = merged
+}
+
+func (d *docket) recount(r *Request, sign int) {
+	for _, c := range d.counts {
+		c.add(r, sign)
+	}
 }
 
 // NewestFirst is the order of every list of requests.

@@ -101,18 +101,10 @@ func (s *Service) Inbox(ctx context.Context, actor access.Actor, query InboxQuer
 
 // Waiting counts the requests that wait for a person's approval.
 func (s *Service) Waiting(ctx context.Context, actor access.Actor) (int, error) {
-	rd, err := s.open(ctx, actor, access.SignedIn)
-	if err != nil {
+	if _, err := s.open(ctx, actor, access.SignedIn); err != nil { // which also notices another process's change of configuration
 		return 0, err
 	}
-	open, err := s.approvals.Open(ctx, rd.snap.ID)
-	waiting := 0
-	for _, r := range open {
-		if !r.Due(rd.now) && r.Awaits(actor.User) {
-			waiting++
-		}
-	}
-	return waiting, err
+	return s.approvals.Waiting(ctx, actor)
 }
 
 // openRequests sorts the open requests that the person may know of into Waiting and InProgress, newest first.

@@ -168,3 +168,30 @@ func TestAKeptSummaryIsNeitherShownToOthersNorKeptPastErasure(t *testing.T) {
 		t.Errorf("%s is still in memory", open[0].ID)
 	}
 }
+
+func TestTheBadgeFollowsTheClockAndThePerson(t *testing.T) {
+	o := newOffice(t)
+	expect := func(when string, want int) {
+		t.Helper()
+		if got := must(o.Report.Waiting(t.Context(), o.As(reporttest.Approver))); got != want {
+			t.Errorf("%s, %d wait, want %d", when, got, want)
+		}
+	}
+	expect("at first", 0)
+	o.Bot.Refund(small)
+	o.Clock.Advance(time.Hour)
+	o.Bot.Refund(`{"amount":41}`)
+	expect("after two calls", 2)
+	o.Clock.Advance(23 * time.Hour)
+	expect("past the first deadline", 1)
+	o.Clock.Advance(-time.Minute)
+	expect("with the clock set back", 2)
+	o.Clock.Advance(time.Minute)
+	expect("past that deadline again", 1)
+	if err := o.Approvals.Sweep(t.Context()); err != nil {
+		t.Fatal(err)
+	}
+	expect("after the sweep", 1)
+	o.Edit(func(t *config.Tenant) { config.Find(t.Users, reporttest.Approver).Groups = nil })
+	expect("outside the group", 0)
+}
