@@ -1,7 +1,6 @@
 package gateway_test
 
 import (
-	"context"
 	"fmt"
 	"io"
 	"net/http"
@@ -63,9 +62,7 @@ func TestAFloodOfRefusalsIsOneCount(t *testing.T) {
 	}
 
 	c.call("one more", `{}`)
-	stopped, stop := context.WithCancel(t.Context())
-	stop()
-	w.gateway.Run(stopped)
+	w.gateway.Flush(t.Context())
 	if events := w.events(audit.ToolRefused); events[len(events)-1].Count != 1 {
 		t.Error("what was still being counted at shutdown is lost")
 	}

@@ -64,7 +64,7 @@ type Gateway struct {
 	after func(time.Duration) <-chan time.Time
 }
 
-// New returns a Gateway. Call Run for as long as it serves.
+// New returns a Gateway. Call Sweep every few seconds for as long as it serves.
 func New(o Options) *Gateway {
 	return &Gateway{
 		opts:     o,
@@ -115,27 +115,13 @@ func (g *Gateway) Settled() <-chan struct{} {
 	return settled
 }
 
-// Run sweeps until ctx ends, and then records the floods that were still being counted.
-func (g *Gateway) Run(ctx context.Context) {
-	ticker := time.NewTicker(2 * time.Second)
-	defer ticker.Stop()
-	for {
-		select {
-		case <-ticker.C:
-			g.Sweep(ctx)
-		case <-ctx.Done():
-			g.recordFloods(context.WithoutCancel(ctx), g.opts.DB.Now().Add(throttle.FloodWindow))
-			return
-		}
-	}
-}
-
-// Sweep ends idle sessions, records the floods whose minute is over, and looks
-// for changes that another process made, which standing streams must hear of.
+// Sweep ends idle sessions, and records the floods whose minute is over.
 func (g *Gateway) Sweep(ctx context.Context) {
 	g.sessions.Reap(g.opts.Limits.Idle)
 	g.recordFloods(ctx, g.opts.DB.Now())
-	if _, err := g.opts.Cache.All(ctx); err != nil && ctx.Err() == nil {
-		g.opts.Log.Error("cannot read the configuration", "error", err)
-	}
+}
+
+// Flush records the floods that are still being counted. Call it once the last request has been answered.
+func (g *Gateway) Flush(ctx context.Context) {
+	g.recordFloods(ctx, g.opts.DB.Now().Add(throttle.FloodWindow))
 }

@@ -47,10 +47,12 @@ type server struct {
 	approvals   *approval.Service
 	connections *connection.Service
 	insights    *insight.Service
+	courier     *courier.Courier
+	oauth       *oauth.Service
 	gateway     *gateway.Gateway
 	http        *http.Server
 	// workers run in the background until the last HTTP request has been answered.
-	workers []func(context.Context)
+	workers []worker
 	// draining is closed when shutdown begins.
 	draining chan struct{}
 }
@@ -84,27 +86,21 @@ func (s *server) wire(ctx context.Context) (err error) {
 		PublicURL: s.publicURL, Origins: s.origins, Limits: s.limits, Version: version(), Log: s.log,
 	})
 	s.insights = insight.New(s.db, s.cache, s.log)
-	watcher := catalog.Watcher{Pool: s.pool, Servers: s.allServers, Observe: s.admin.Observe, Logger: s.log}
-	s.workers = append(s.workers, s.identity.Run, s.approvals.Run, s.gateway.Run, s.insights.Run, s.pool.Run, watcher.Run)
-
-	notifier := courier.New(s.db, s.cache, s.publicURL, s.log)
-	s.workers = append(s.workers, s.notary.Run, notifier.Run)
-
-	clients := oauth.New(s.db, s.cache, s.admin, s.publicURL, s.log)
-	s.workers = append(s.workers, clients.Run)
-
+	s.courier = courier.New(s.db, s.cache, s.publicURL, s.log)
+	s.oauth = oauth.New(s.db, s.cache, s.admin, s.publicURL, s.log)
 	reports := report.New(s.db, s.cache, s.approvals, s.pool, s.notary)
-	s.workers = append(s.workers, reports.Run)
+	watcher := catalog.Watcher{Pool: s.pool, Servers: s.allServers, Observe: s.admin.Observe, Logger: s.log}
+	s.workers = append(s.chores(), watcher.Run, reports.Run, func(ctx context.Context) { s.db.Attend(ctx, s.log) })
 
-	front := web.New(web.Options{PublicURL: s.publicURL, MCP: s.gateway.Serve, OAuth: clients.Endpoints(), Ready: s.db.Ping, Log: s.log})
+	front := web.New(web.Options{PublicURL: s.publicURL, MCP: s.gateway.Serve, OAuth: s.oauth.Endpoints(), Ready: s.db.Ping, Log: s.log})
 	pages := &handlers.Handlers{
 		Identity:    s.identity,
 		Approvals:   s.approvals,
 		Report:      reports,
 		Insights:    s.insights,
 		Admin:       s.admin,
-		Courier:     notifier,
-		OAuth:       clients,
+		Courier:     s.courier,
+		OAuth:       s.oauth,
 		Cookies:     web.NewCookies(s.db.Keys.Derive("cookies"), s.publicURL),
 		PublicURL:   s.publicURL,
 		Log:         s.log,
@@ -114,16 +110,15 @@ func (s *server) wire(ctx context.Context) (err error) {
 	pages.Mount(front.Console)
 	s.http = front.HTTPServer()
 
-	s.workers = append(s.workers, func(ctx context.Context) { s.db.Attend(ctx, s.log) })
 	if err := s.db.Join(ctx, s.publicURL.String()); err != nil {
 		return err
 	}
 	return s.approvals.Recover(ctx)
 }
 
-// run serves until ctx ends, and then shuts down in order: waiters, running calls, workers, and a last checkpoint.
+// run serves until ctx ends, and then shuts down in order: waiters, running calls, workers, and the last chores.
 func (s *server) run(ctx context.Context, listener net.Listener) error {
-	defer s.notary.SignAll(context.WithoutCancel(ctx))
+	defer s.lastChores(context.WithoutCancel(ctx))
 	background, stopWorkers := context.WithCancel(context.WithoutCancel(ctx))
 	var workers sync.WaitGroup
 	defer workers.Wait()

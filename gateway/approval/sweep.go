@@ -2,7 +2,6 @@ package approval
 
 import (
 	"context"
-	"time"
 
 	"github.com/countersign-mcp/countersign/store"
 )
@@ -22,26 +21,10 @@ func (s *Service) Recover(ctx context.Context) error {
 	return err
 }
 
-// Run sweeps every second until the context ends.
-func (s *Service) Run(ctx context.Context) {
-	ticker := time.NewTicker(time.Second)
-	defer ticker.Stop()
-	for {
-		select {
-		case <-ctx.Done():
-			return
-		case <-ticker.C:
-			if err := s.Sweep(ctx); err != nil && ctx.Err() == nil {
-				s.log.ErrorContext(ctx, "could not sweep requests", "error", err)
-			}
-			s.summarizeAhead(ctx)
-		}
-	}
-}
-
 // Sweep ends requests that are past their deadline or orphaned, chases those that nobody decides, and erases what has been kept long enough.
 func (s *Service) Sweep(ctx context.Context) error {
-	// This also notices what other processes have changed, and wakes the console and those who wait.
+	defer s.summarizeAhead(ctx)
+	// This also notices what other processes have changed, and wakes the console, standing streams and those who wait.
 	tenants, err := s.cache.All(ctx)
 	for i := 0; i < len(tenants) && err == nil; i++ {
 		_, err = s.Open(ctx, tenants[i].ID)

@@ -9,7 +9,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"log/slog"
 	"net/url"
 	"sync"
 	"time"
@@ -63,22 +62,6 @@ func New(db *store.Store, cache *snapshot.Cache, publicURL *url.URL) (*Service, 
 		return nil, fmt.Errorf("passkeys for %s: %w", publicURL, err)
 	}
 	return &Service{db: db, cache: cache, publicURL: publicURL, relyingParty: relyingParty, hasher: newHasher()}, nil
-}
-
-// Run sweeps once a minute, and once more when ctx ends.
-func (s *Service) Run(ctx context.Context) {
-	ticker := time.NewTicker(time.Minute)
-	defer ticker.Stop()
-	for running := true; running; {
-		select {
-		case <-ticker.C:
-		case <-ctx.Done():
-			running = false
-		}
-		if err := s.Sweep(context.WithoutCancel(ctx)); err != nil {
-			slog.Warn("sweeping accounts failed", "error", err)
-		}
-	}
 }
 
 // Sweep records the refusals that were only counted, and deletes what has expired.

@@ -28,22 +28,6 @@ func New(db *store.Store, cache *snapshot.Cache, log *slog.Logger) *Service {
 	return &Service{db: db, cache: cache, log: log}
 }
 
-// Run keeps up with the log until the context ends.
-func (s *Service) Run(ctx context.Context) {
-	ticker := time.NewTicker(time.Second)
-	defer ticker.Stop()
-	for {
-		select {
-		case <-ctx.Done():
-			return
-		case <-ticker.C:
-			if err := s.CatchUp(ctx); err != nil && ctx.Err() == nil {
-				s.log.ErrorContext(ctx, "could not update the insights", "error", err)
-			}
-		}
-	}
-}
-
 // CatchUp folds every tenant's log to its end. Tenants take turns, so a long log holds up no other.
 func (s *Service) CatchUp(ctx context.Context) error {
 	behind, err := s.cache.All(ctx)

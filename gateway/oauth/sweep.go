@@ -9,22 +9,6 @@ import (
 	"github.com/countersign-mcp/countersign/store"
 )
 
-// Run sweeps until ctx ends.
-func (s *Service) Run(ctx context.Context) {
-	ticker := time.NewTicker(time.Minute)
-	defer ticker.Stop()
-	for {
-		select {
-		case <-ticker.C:
-			if err := s.Sweep(ctx); err != nil && ctx.Err() == nil {
-				s.log.Error("cannot sweep OAuth authorizations", "error", err)
-			}
-		case <-ctx.Done():
-			return
-		}
-	}
-}
-
 // Sweep removes the authorizations that can no longer be used, and the rows of those that are gone.
 func (s *Service) Sweep(ctx context.Context) error {
 	tenants, err := s.cache.All(ctx)

@@ -10,7 +10,6 @@ import (
 	"math"
 	"strings"
 	"sync"
-	"time"
 
 	"golang.org/x/mod/sumdb/note"
 
@@ -20,8 +19,6 @@ import (
 
 const (
 	keyName = "countersign"
-	// interval is the longest that a record of a serving gateway goes unsigned.
-	interval = time.Minute
 	// maxUnsaved keeps a write short, since calls share its commit.
 	maxUnsaved = 64
 )
@@ -50,31 +47,15 @@ func NewNotary(db *store.Store, log *slog.Logger) (*Notary, error) {
 // Key returns the installation's public key.
 func (n *Notary) Key() Key { return n.key }
 
-// Run signs now, and then every minute until the context ends.
-func (n *Notary) Run(ctx context.Context) {
-	ticker := time.NewTicker(interval)
-	defer ticker.Stop()
-	for {
-		n.SignAll(ctx)
-		select {
-		case <-ctx.Done():
-			return
-		case <-ticker.C:
-		}
-	}
-}
-
-// SignAll signs every log that has grown. It reports failures, and one tenant's does not stop the next.
-func (n *Notary) SignAll(ctx context.Context) {
+// SignAll signs every log that has grown. One tenant's failure does not stop the next.
+func (n *Notary) SignAll(ctx context.Context) error {
 	tenants, err := n.db.Read.ListTenants(ctx)
 	for _, tenant := range tenants {
 		if _, failure := n.Sign(ctx, tenant.ID); failure != nil {
 			err = errors.Join(err, fmt.Errorf("tenant %s: %w", tenant.Name, failure))
 		}
 	}
-	if err != nil && ctx.Err() == nil {
-		n.log.ErrorContext(ctx, "could not sign a checkpoint of the log", "error", err)
-	}
+	return err
 }
 
 // Sign returns a checkpoint of a tenant's whole log, which is the zero Checkpoint if that is empty. It checks the records since the

@@ -7,7 +7,6 @@ import (
 	"net/url"
 	"runtime"
 	"slices"
-	"sync"
 	"testing"
 	"time"
 
@@ -124,15 +123,9 @@ func TestASearchOfManyRequestsMissesNone(t *testing.T) {
 	}
 
 	approvals := approval.New(o.DB, o.Cache, nil, config.Limits{}, slog.New(slog.DiscardHandler))
-	ctx, stop := context.WithCancel(t.Context())
-	var running sync.WaitGroup
-	running.Go(func() { approvals.Run(ctx) })
-	defer func() { stop(); running.Wait() }()
-	for deadline := time.Now().Add(time.Minute); !slices.ContainsFunc(must(approvals.Open(ctx, o.ID)), func(r *approval.Request) bool {
-		return r.ID == wanted && r.Summarized()
-	}); runtime.Gosched() {
-		if time.Now().After(deadline) {
-			t.Fatal("the requests were never summarized ahead")
+	for range 3 { // each summarizes only so much
+		if err := approvals.Sweep(t.Context()); err != nil {
+			t.Fatal(err)
 		}
 	}
 	if pages := search(report.New(o.DB, o.Cache, approvals, o.Pool, o.Notary), report.Waiting); pages != 1 {

@@ -244,13 +244,6 @@ func (p *Pool) slots(yield func(*slot) bool) {
 	}
 }
 
-// Run reaps idle sessions and children until ctx ends.
-func (p *Pool) Run(ctx context.Context) {
-	for sleep(ctx, min(p.options.Idle/2, 15*time.Second)) {
-		p.Reap(ctx)
-	}
-}
-
 // reapEnded ends the sessions of connections that have ended, whose streams would otherwise go on.
 func (p *Pool) reapEnded(ctx context.Context) {
 	p.mu.Lock()

@@ -40,32 +40,6 @@ func New(db *store.Store, cache *snapshot.Cache, publicURL *url.URL, log *slog.L
 	return &Courier{db: db, cache: cache, publicURL: publicURL, log: log}
 }
 
-// Run delivers until the context ends.
-func (c *Courier) Run(ctx context.Context) {
-	var rounds sync.WaitGroup
-	defer rounds.Wait()
-	look, tidy := time.NewTicker(time.Second), time.NewTicker(time.Hour)
-	defer look.Stop()
-	defer tidy.Stop()
-	for {
-		select {
-		case <-ctx.Done():
-			return
-		case <-look.C:
-			rounds.Go(func() { c.complain(ctx, c.Deliver(ctx)) })
-			rounds.Go(func() { c.complain(ctx, c.Review(ctx)) })
-		case <-tidy.C:
-			c.complain(ctx, c.Prune(ctx))
-		}
-	}
-}
-
-func (c *Courier) complain(ctx context.Context, err error) {
-	if err != nil && ctx.Err() == nil {
-		c.log.ErrorContext(ctx, "could not work through the outbox", "error", err)
-	}
-}
-
 // Prune forgets old notices.
 func (c *Courier) Prune(ctx context.Context) error {
 	return c.db.Write(ctx, func(tx *store.Tx) error {
@@ -131,7 +105,9 @@ func (c *Courier) step(ctx context.Context, tenantID, channelID string) (found b
 	for {
 		select {
 		case <-time.After(lease / 3):
-			c.complain(ctx, c.db.Write(ctx, func(tx *store.Tx) error { return holdUntil(tx, tx.Now.Add(lease)) }))
+			if err := c.db.Write(ctx, func(tx *store.Tx) error { return holdUntil(tx, tx.Now.Add(lease)) }); err != nil && ctx.Err() == nil {
+				c.log.ErrorContext(ctx, "could not renew a channel's lease", "error", err)
+			}
 		case failed := <-sent:
 			interrupted := failed != nil && ctx.Err() != nil // by shutdown, which is no fault of the channel's
 			return !interrupted, c.db.Write(context.WithoutCancel(ctx), func(tx *store.Tx) error {
