@@ -281,7 +281,7 @@ func Connection(f Form, c report.Connection, redirectURI string) templ.Component
 							return templ_7745c5c3_Err
 						}
 						if c.Issuer == "" {
-							templ_7745c5c3_Err = templruntime.WriteString(templ_7745c5c3_Buffer, 17, "followed by the provider's issuer without <code>https://</code>, such as <code>login.example.com</code> ")
+							templ_7745c5c3_Err = templruntime.WriteString(templ_7745c5c3_Buffer, 17, "followed by the provider's issuer without <code>https://</code> (such as <code>login.example.com</code>), ")
 							if templ_7745c5c3_Err != nil {
 								return templ_7745c5c3_Err
 							}

@@ -53,6 +53,9 @@ func (c *applyCommand) Run(ctx context.Context, g *globals) error {
 	if err != nil {
 		return err
 	}
+	for _, missing := range slices.Backward(missingFolders(at.Dir)) {
+		defer os.Remove(missing) // one that has come into use is not empty, and stays
+	}
 	switch unused, err := store.Unused(ctx, at); {
 	case err != nil:
 		return err
@@ -73,9 +76,6 @@ func (c *applyCommand) Run(ctx context.Context, g *globals) error {
 // rehearse runs a job on an empty installation that is then thrown away, so that a first apply which fails leaves nothing.
 // The data folder exists meanwhile, since servers' commands are checked against it.
 func (g *globals) rehearse(ctx context.Context, dir string, job func(*installation) error) error {
-	for _, missing := range slices.Backward(missingFolders(dir)) {
-		defer os.Remove(missing) // one that another process has begun to use is not empty, and stays
-	}
 	if err := os.MkdirAll(dir, 0o700); err != nil {
 		return fmt.Errorf("data folder: %w", err)
 	}

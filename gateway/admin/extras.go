@@ -3,6 +3,7 @@ package admin
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"strings"
 
@@ -39,20 +40,32 @@ func (s *Service) commitExtras(ctx context.Context, tx *store.Tx, d *Draft, afte
 		extras = append(extras, e)
 	}
 	if c := d.extras.Connection; c != nil {
-		server := config.ByID(after.Servers, c.ServerID)
-		if server == nil {
-			return nil, errOvertaken
-		}
-		if err := connection.Keep(ctx, s.db, s.cache, tx, d.author(), c); err != nil {
+		e, err := s.putConnection(ctx, tx, after, d.author(), c)
+		if err != nil {
 			return nil, err
 		}
-		made := Change{After: Entry{}.with("account", c.AccountName).with("issuer", c.Issuer).with("scopes", c.Scopes)}
-		extras = append(extras, extra{
-			reason: fmt.Sprintf("every agent calls %s as %s", server.Name, cmp.Or(c.AccountName, "an account that its provider does not name")),
-			shown:  config.Shown{Title: "shared connection to " + server.Name + ": made", Edits: made.Edits()},
-		})
+		extras = append(extras, e)
 	}
 	return extras, nil
+}
+
+func (s *Service) putConnection(ctx context.Context, tx *store.Tx, tenant *snapshot.Snapshot, author access.Actor, c *config.Connection) (extra, error) {
+	server := config.ByID(tenant.Servers, c.ServerID)
+	if server == nil {
+		return extra{}, errOvertaken
+	}
+	earlier, err := tx.GetConnection(ctx, tenant.ID, c.ServerID, c.OwnerID)
+	if err != nil && !errors.Is(err, store.ErrNotFound) {
+		return extra{}, err
+	}
+	made := Change{After: Entry{}.with("account", c.AccountName).with("scopes", c.Scopes)}
+	if connection.State(earlier.State) == connection.Connected {
+		made.Before = Entry{}.with("account", earlier.AccountName).with("scopes", earlier.Scopes)
+	}
+	return extra{
+		reason: fmt.Sprintf("every agent calls %s as %s, at %s", server.Name, cmp.Or(c.AccountName, "an account that its provider does not name"), c.Issuer),
+		shown:  config.Shown{Title: "shared connection to " + server.Name + ": made", Edits: made.Edits()},
+	}, connection.Keep(ctx, s.db, s.cache, tx, author, c)
 }
 
 // putLink words its reason by what the account is now, so that an agreement does not carry over to one that has become more.

@@ -211,6 +211,7 @@ func TestASharedConnectionATokenAndALinkAwaitASecondAdmin(t *testing.T) {
 	ops.visit(o.url + "/referrals")
 	ops.follow(".list a")
 	ops.sees("every agent calls payments as treasury")
+	ops.sees(`"operations"`)
 	ops.inspect("a referred connection")
 	ops.follow(".admin-form .btn-primary")
 	bot.call("balance", `{}`).is("")
