@@ -11,7 +11,6 @@ import (
 	"github.com/countersign-mcp/countersign/gateway/audit"
 	"github.com/countersign-mcp/countersign/gateway/config"
 	"github.com/countersign-mcp/countersign/gateway/report"
-	"github.com/countersign-mcp/countersign/store"
 )
 
 // ran takes a small refund from held to run.
@@ -163,12 +162,11 @@ func TestColumnsAreFiltersAndNoFilterIsPassedOver(t *testing.T) {
 
 func TestALongSearchGoesOnFromPageToPage(t *testing.T) {
 	s := newSite(t)
-	s.Write(func(tx *store.Tx) (err error) {
-		for i := 0; i < 9000 && err == nil; i++ {
-			err = audit.Append(tx, audit.Event{Event: audit.ToolStarted, TenantID: s.ID, CallID: fmt.Sprint("call_", i%4000)})
-		}
-		return err
-	})
+	events := make([]audit.Event, 9000)
+	for i := range events {
+		events[i] = audit.Event{Event: audit.ToolStarted, CallID: fmt.Sprint("call_", i%4000)}
+	}
+	s.Record(events...)
 	v := s.signedIn(viewer)
 	v.get("/audit?callId=none").shows(200, "Nothing among these", "search further back").lacks("Nothing matches")
 	var got []string

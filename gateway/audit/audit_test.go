@@ -12,19 +12,8 @@ import (
 
 	"github.com/countersign-mcp/countersign/gateway/audit"
 	"github.com/countersign-mcp/countersign/gateway/gatewaytest"
-	"github.com/countersign-mcp/countersign/store"
 	"github.com/countersign-mcp/countersign/store/storetest"
 )
-
-func add(n *gatewaytest.Tenant, events ...audit.Event) {
-	n.Write(func(tx *store.Tx) (err error) {
-		for _, e := range events {
-			e.TenantID = n.ID
-			err = errors.Join(err, audit.Append(tx, e))
-		}
-		return err
-	})
-}
 
 func TestConcurrentAppendsFromTwoProcessesVerify(t *testing.T) {
 	n := gatewaytest.New(t)
@@ -33,7 +22,9 @@ func TestConcurrentAppendsFromTwoProcessesVerify(t *testing.T) {
 	neighbour := n.Neighbour("other")
 	var wg sync.WaitGroup
 	for i := range 150 {
-		wg.Go(func() { add([]*gatewaytest.Tenant{n, &second, neighbour}[i%3], audit.Event{Event: audit.ToolStarted}) })
+		wg.Go(func() {
+			[]*gatewaytest.Tenant{n, &second, neighbour}[i%3].Record(audit.Event{Event: audit.ToolStarted})
+		})
 	}
 	wg.Wait()
 	for tenant, want := range map[string]int64{n.ID: 100, neighbour.ID: 50} {
@@ -52,7 +43,7 @@ func TestVerifyNamesTheFirstBadRecord(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			n := gatewaytest.New(t)
 			for i := 1; i <= 5; i++ {
-				add(n, audit.Event{Event: audit.ToolStarted, Tool: fmt.Sprint("tool", i)})
+				n.Record(audit.Event{Event: audit.ToolStarted, Tool: fmt.Sprint("tool", i)})
 			}
 			storetest.Unguard(t, n.DB.Dir)
 			if err := storetest.Tamper(t, n.DB.Dir, tamper); err != nil {
@@ -75,10 +66,10 @@ func TestSearchFindsWhatAScanWould(t *testing.T) {
 			events[i] = audit.Event{Event: audit.ToolStarted, Tool: fmt.Sprint("tool", i%7), AgentID: fmt.Sprint("agent", hour%3)}
 		}
 		events[hour].Tool = "rare"
-		add(n, events...)
+		n.Record(events...)
 		n.Clock.Advance(50 * time.Minute)
 	}
-	add(n.Neighbour("other"), audit.Event{Tool: "rare"})
+	n.Neighbour("other").Record(audit.Event{Tool: "rare"})
 	all := n.Events(audit.Filter{})
 
 	for _, c := range []struct {

@@ -25,7 +25,7 @@ func TestSkimsStopAndTogetherMissNothing(t *testing.T) {
 		}
 		events[i] = e
 	}
-	add(n, events...)
+	n.Record(events...)
 	cell := func(value string) []audit.Cell {
 		c, _ := audit.CellOf("callId", value)
 		return []audit.Cell{c}

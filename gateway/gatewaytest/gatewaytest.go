@@ -128,6 +128,19 @@ func (n *Tenant) Principal(bearer string) access.Principal {
 	return p
 }
 
+// Record appends events to the tenant's log.
+func (n *Tenant) Record(events ...audit.Event) {
+	n.t.Helper()
+	n.Write(func(tx *store.Tx) (err error) {
+		for i := 0; i < len(events) && err == nil; i++ {
+			e := events[i]
+			e.TenantID = n.ID
+			err = audit.Append(tx, e)
+		}
+		return err
+	})
+}
+
 // Events returns the events that pass a filter, oldest first.
 func (n *Tenant) Events(filter audit.Filter) []audit.Event {
 	n.t.Helper()

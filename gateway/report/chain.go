@@ -99,7 +99,7 @@ func (s *Service) chain(ctx context.Context, tenantID string) (Chain, error) {
 		p.head, p.since = audit.Head{}, now
 	}
 	last := p.head.Seq + shortLog
-	if last < length {
+	if p.head.Seq > 0 && last < length {
 		last = p.head.Seq + 1 // which is where Run has stopped, if it found a break
 	}
 	p.head, err = audit.Walk(ctx, s.db, tenantID, p.head, func(at audit.Head, _ string) error {

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/countersign-mcp/countersign/gateway/access"
+	"github.com/countersign-mcp/countersign/gateway/approval"
 	"github.com/countersign-mcp/countersign/gateway/audit"
 	"github.com/countersign-mcp/countersign/gateway/config"
 	"github.com/countersign-mcp/countersign/gateway/notify"
@@ -38,10 +39,17 @@ var milestones = map[string]int{
 	notify.Sent: 20, notify.Failed: 5, audit.Escalated: 5,
 }
 
-func (rd *reading) timeline(ctx context.Context, requestID string) ([]Step, error) {
+// whilePending are the milestones that come before any decision. To look for another, such as the start
+// of a run, would read each block of the log that has both a repeat of this call and any other call's start.
+var whilePending = []string{audit.ToolHeld, audit.Approved, Revealed, notify.Sent, notify.Failed, audit.Escalated}
+
+func (rd *reading) timeline(ctx context.Context, request *approval.Request) ([]Step, error) {
 	var records []audit.Record
 	for event, most := range milestones {
-		for record, err := range audit.Search(ctx, rd.db, rd.snap.ID, audit.Filter{ConfirmationID: requestID, Event: event}, audit.OldestFirst) {
+		if request.State == approval.Pending && !slices.Contains(whilePending, event) {
+			continue
+		}
+		for record, err := range audit.Search(ctx, rd.db, rd.snap.ID, audit.Filter{ConfirmationID: request.ID, Event: event}, audit.OldestFirst) {
 			if err != nil {
 				return nil, err
 			}
