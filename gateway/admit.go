@@ -101,11 +101,3 @@ func (x *exchange) turnAway(cause string, result func(cause string) wire.Object,
 	}
 	return refused
 }
-
-// unsent words a result for an attempt that did not reach the server. If it was a later round, an earlier one did.
-func (x *exchange) unsent(result wire.Object) wire.Object {
-	if x.message.Params.Get("requestState") == nil && x.message.Params.Get("inputResponses") == nil {
-		return result
-	}
-	return outcome.LaterRound(result)
-}

@@ -10,7 +10,6 @@ import (
 	"github.com/countersign-mcp/countersign/gateway/audit"
 	"github.com/countersign-mcp/countersign/gateway/guard"
 	"github.com/countersign-mcp/countersign/gateway/outcome"
-	"github.com/countersign-mcp/countersign/gateway/schema"
 	"github.com/countersign-mcp/countersign/gateway/snapshot"
 	"github.com/countersign-mcp/countersign/gateway/upstream"
 	"github.com/countersign-mcp/countersign/gateway/wire"
@@ -88,44 +87,6 @@ func (x *exchange) readCall() (*call, error) {
 	return c, err
 }
 
-// checkForm refuses arguments that the server might read otherwise than the gateway does.
-func (x *exchange) checkForm(c *call) error {
-	input := x.schemaOf(c.tool)
-	if bad := wire.CheckParamHeaders(x.request.Header, &x.message.Message, input.Headers, x.client.Version.Stateless()); bad != nil {
-		// The message quotes the argument, so it stays out of the log.
-		refused := x.refuseCall(c, "a header differs from the arguments", nil)
-		refused.status, refused.rpc = http.StatusBadRequest, bad
-		return refused
-	}
-	if sent := x.message.Params.Get("arguments"); sent != nil && sent.Kind() != jsontext.KindNull && sent.Kind() != jsontext.KindBeginObject {
-		return x.refuseCall(c, "the arguments are not an object", outcome.Invalid(errors.New("they must be a JSON object")))
-	}
-	if err := input.CheckNames(c.arguments); err != nil {
-		return x.refuseCall(c, "an argument's name differs only in case from one of the tool's", outcome.Invalid(err))
-	}
-	return nil
-}
-
-// checkSchema leaves validation to the server, except where people would be asked about a call that
-// cannot work, or where the judgement has let through a value that the server might coerce.
-func (x *exchange) checkSchema(c *call) error {
-	if c.Outcome == snapshot.Held || c.Outcome == snapshot.Passed && c.tool.ReadsArguments() {
-		if err := x.schemaOf(c.tool).Validate(c.arguments); err != nil {
-			return x.refuseCall(c, "the arguments do not fit the tool's schema", outcome.Invalid(err))
-		}
-	}
-	return nil
-}
-
-func (g *Gateway) schemaOf(tool *snapshot.Tool) *schema.Schema {
-	known, ok := g.schemas.Load(tool.Target())
-	if !ok {
-		definition, _ := wire.ParseObject(tool.JSON) // it was parsed when it was pinned
-		known, _ = g.schemas.LoadOrStore(tool.Target(), schema.Compile(definition.Get("inputSchema")))
-	}
-	return known.(*schema.Schema)
-}
-
 // pass runs a call that needs nobody.
 func (x *exchange) pass(ctx context.Context, c *call) (*wire.Message, error) {
 	request := &x.message.Message
@@ -136,16 +97,16 @@ func (x *exchange) pass(ctx context.Context, c *call) (*wire.Message, error) {
 		request = request.WithParams(request.Params.With("arguments", c.arguments))
 	}
 	response, err := x.forward(ctx, x.callEvent(c), request, x.screenOf(guard.Call{Principal: x.principal, Arguments: c.arguments}, c.tool))
-	if failed, ok := errors.AsType[serverError](err); ok {
-		if errors.Is(err, upstream.ErrNotSent) && errors.Is(err, upstream.ErrUnconnected) {
-			return x.result(x.unsent(outcome.Unconnected(failed.Error()))), nil
-		}
-		if errors.Is(err, upstream.ErrNotSent) {
-			return x.result(x.unsent(outcome.Unreachable(x.server.Name, failed.Error()))), nil
-		}
+	switch failed, ok := errors.AsType[serverError](err); {
+	case !ok:
+		return response, err
+	case !errors.Is(err, upstream.ErrNotSent):
 		return x.result(outcome.Lost(failed.Error())), nil
+	case errors.Is(err, upstream.ErrUnconnected):
+		return x.result(x.unsent(outcome.Unconnected(failed.Error()))), nil
+	default:
+		return x.result(x.unsent(outcome.Unreachable(x.server.Name, failed.Error()))), nil
 	}
-	return response, err
 }
 
 func (x *exchange) refuseByJudgement(c *call) error {

@@ -109,7 +109,7 @@ func (p *preferences) change(ctx context.Context, l *link, request *wire.Message
 	switch subscribed := slices.Contains(w.uris, uri); {
 	case request.Method == wire.MethodSetLevel:
 		if w.level = request.Params.Text("level"); severity(w.level) < 0 {
-			return wire.Errorf(wire.CodeInvalidParams, "the level must be one of %s", strings.Join(logLevels, ", "))
+			return wire.Errorf(wire.CodeInvalidParams, "the level must be one of %s", strings.Join(wire.LogLevels, ", "))
 		}
 		err = l.setLevel(ctx, w.level)
 	case uri == "":

@@ -1,8 +1,10 @@
 package upstream
 
 import (
+	"bufio"
 	"errors"
 	"fmt"
+	"io"
 	"io/fs"
 	"os"
 	"os/exec"
@@ -132,5 +134,26 @@ func awaits(done <-chan struct{}) bool {
 func closeAll(pipes ...*os.File) {
 	for _, pipe := range pipes {
 		_ = pipe.Close() // it fails only if it is closed already
+	}
+}
+
+// eachLine calls use with each line of r, which it may keep. Of a line longer
+// than limit it passes only the start, and skips the rest.
+func eachLine(r io.Reader, limit int, use func(line []byte, whole bool)) {
+	reader := bufio.NewReaderSize(r, 32<<10)
+	var line []byte
+	for skipping := false; ; {
+		part, more, err := reader.ReadLine()
+		if err != nil {
+			return
+		}
+		if !skipping {
+			line = append(line, part...)
+			if skipping = len(line) > limit; skipping || !more {
+				use(line, !skipping)
+				line = nil
+			}
+		}
+		skipping = skipping && more
 	}
 }

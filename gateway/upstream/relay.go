@@ -8,10 +8,7 @@ import (
 	"github.com/countersign-mcp/countersign/gateway/wire"
 )
 
-// logLevels are the protocol's, least severe first.
-var logLevels = []string{"debug", "info", "notice", "warning", "error", "critical", "alert", "emergency"}
-
-func severity(level string) int { return slices.Index(logLevels, level) }
+func severity(level string) int { return slices.Index(wire.LogLevels, level) }
 
 // capabilityFor names what a client must have declared to be sent a request.
 var capabilityFor = map[string]string{

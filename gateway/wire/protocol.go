@@ -132,3 +132,6 @@ func Describe(code int) string {
 		return "the message is not a valid request"
 	}
 }
+
+// LogLevels are the protocol's, least severe first.
+var LogLevels = []string{"debug", "info", "notice", "warning", "error", "critical", "alert", "emergency"}

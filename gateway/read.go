@@ -1,0 +1,84 @@
+package gateway
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"net/http"
+	"regexp"
+	"strings"
+
+	"github.com/countersign-mcp/countersign/gateway/guard"
+	"github.com/countersign-mcp/countersign/gateway/wire"
+)
+
+// read serves prompts, resources and their completion. Those that a caller may not use do not exist for it.
+func (x *exchange) read(ctx context.Context) (*wire.Message, error) {
+	denied := x.view().Reading(&x.message.Message)
+	if denied == nil {
+		var guards screen
+		switch x.message.Method {
+		case wire.MethodReadResource, wire.MethodListResources, wire.MethodGetPrompt, wire.MethodComplete: // these carry the server's data
+			guards = screen{x.server.ReadGuards(), guard.Call{Principal: x.principal, Server: x.server.Name, Room: &x.guarded}}
+		}
+		return x.relay(ctx, guards)
+	}
+	refused := &refusal{event: x.method.events.refused, cause: denied.Reason, status: http.StatusOK}
+	switch {
+	case x.method.lists != "":
+		refused.result = x.listed(wire.Object{{Name: x.method.lists, Value: wire.Array()}}).Result
+	case x.message.Params.Get("uri") != nil && !x.client.Version.Stateless():
+		refused.rpc = wire.Errorf(wire.CodeResourceNotFound, "unknown resource")
+	default:
+		refused.rpc = wire.Errorf(wire.CodeInvalidParams, "unknown prompt or resource")
+	}
+	return nil, refused
+}
+
+func (x *exchange) setLevel(ctx context.Context) (*wire.Message, error) {
+	if x.view().Shared() {
+		return x.relay(ctx, screen{})
+	}
+	return nil, &refusal{event: x.method.events.refused, cause: notShared, result: wire.Object{}}
+}
+
+const notShared = "the caller may use nothing on this server"
+
+// relay forwards a request other than a tool call.
+func (x *exchange) relay(ctx context.Context, guards screen) (*wire.Message, error) {
+	seat, err := x.takeSeat()
+	if err != nil {
+		return nil, err
+	}
+	defer seat.Leave()
+	canonical, err := wire.Canonical(x.message.Params.Without(wire.Meta).Raw())
+	if err != nil {
+		return nil, err
+	}
+	e := x.event()
+	e.Subject, e.InputHash = x.subject(), x.snap.Hash(canonical)
+	response, err := x.forward(ctx, e, &x.message.Message, guards)
+	if failed, ok := errors.AsType[serverError](err); ok {
+		return x.unanswered(failed), nil
+	}
+	return response, err
+}
+
+func (x *exchange) unanswered(cause error) *wire.Message {
+	return x.failure(wire.Errorf(wire.CodeInternal, "the server %q did not answer: %v", x.endpoint, cause))
+}
+
+// subject names a request's method and its prompt or resource. It leaves out the parts of a URI where secrets travel.
+func (x *exchange) subject() string {
+	params := x.message.Params
+	if ref := params.Object("ref"); x.message.Method == wire.MethodComplete {
+		params = ref
+	}
+	name := cmp.Or(params.Text("name"), params.Text("taskId"))
+	if uri := params.Text("uri"); uri != "" && x.message.Method != wire.MethodGetPrompt {
+		name = secretsInURI.ReplaceAllString(uri, "$1")
+	}
+	return strings.TrimSpace(x.message.Method + " " + name)
+}
+
+var secretsInURI = regexp.MustCompile(`(?s)(//)[^/?#]*@|[?#].*`)
