@@ -33,45 +33,13 @@ type chain struct {
 	indexed map[Term]bool // the terms already stored for that block
 }
 
-// readEnd finds where the log ends now.
-func (w *writer) readEnd(ctx context.Context, tenantID string) (*chain, error) {
-	last, err := w.queries.LastEvent(ctx, tenantID)
-	if err != nil && !errors.Is(err, ErrNotFound) {
-		return nil, err
-	}
-	c := &chain{seq: last.Seq, indexed: map[Term]bool{}}
-	copy(c.hash[:], last.Hash)
-	w.chains[tenantID] = c
-	return c, nil
-}
-
-// extend stores an entry after the chain's end. It reports false if another process has taken that place.
-func (w *writer) extend(ctx context.Context, c *chain, entry Entry, at time.Time) (bool, error) {
-	record := append(strconv.AppendInt(append(w.record[:0], `{"seq":`...), c.seq+1, 10), `,"prevHash":"`...)
-	record = append(hex.AppendEncode(record, c.hash[:]), `","createdAt":"`...)
-	w.record = append(append(at.AppendFormat(record, time.RFC3339Nano), `",`...), entry.Fields[1:]...)
-	c.seq, c.hash = c.seq+1, sha256.Sum256(w.record)
-	added, err := w.queries.insertEvent(ctx, entry.TenantID, c.seq, string(w.record), c.hash[:])
-	return added == 1, err
-}
-
-// append does not ask where the log ends unless it must: no record is ever removed, so a free place is the right one.
-func (w *writer) append(entry Entry, at time.Time) (err error) {
+// append stores an entry at the end of its tenant's log, and indexes its terms.
+func (w *writer) append(entry Entry, at time.Time) error {
 	ctx := context.Background()
-	c := w.chains[entry.TenantID]
-	for added := false; !added; {
-		if c == nil {
-			if c, err = w.readEnd(ctx, entry.TenantID); err != nil {
-				return err
-			}
-		}
-		if added, err = w.extend(ctx, c, entry, at); err != nil {
-			return err
-		} else if !added {
-			c = nil
-		}
+	c, err := w.extend(ctx, entry, at)
+	if err != nil {
+		return err
 	}
-
 	if block := c.seq / BlockSize; block != c.block {
 		c.block = block
 		clear(c.indexed)
@@ -86,4 +54,38 @@ func (w *writer) append(entry Entry, at time.Time) (err error) {
 		c.indexed[term] = true
 	}
 	return nil
+}
+
+// extend asks where the log ends only if another process has taken the place after the remembered end.
+// A free place is the right one, since the writer forgets every end when a commit fails or its connection is lost.
+// Records that were cut off behind its back leave a gap, which verifying shows.
+func (w *writer) extend(ctx context.Context, entry Entry, at time.Time) (*chain, error) {
+	if c := w.chains[entry.TenantID]; c != nil {
+		if err := w.insertAfter(ctx, c, entry, at); !errors.Is(err, errPlaceTaken) {
+			return c, err
+		}
+	}
+	last, err := w.queries.LastEvent(ctx, entry.TenantID)
+	if err != nil && !errors.Is(err, ErrNotFound) {
+		return nil, err
+	}
+	c := &chain{seq: last.Seq, indexed: map[Term]bool{}}
+	copy(c.hash[:], last.Hash)
+	w.chains[entry.TenantID] = c
+	return c, w.insertAfter(ctx, c, entry, at)
+}
+
+var errPlaceTaken = errors.New("the next place in the log is taken")
+
+// insertAfter moves the chain's end on. After an error, the chain must not be used again.
+func (w *writer) insertAfter(ctx context.Context, c *chain, entry Entry, at time.Time) error {
+	record := append(strconv.AppendInt(append(w.record[:0], `{"seq":`...), c.seq+1, 10), `,"prevHash":"`...)
+	record = append(hex.AppendEncode(record, c.hash[:]), `","createdAt":"`...)
+	w.record = append(append(at.AppendFormat(record, time.RFC3339Nano), `",`...), entry.Fields[1:]...)
+	c.seq, c.hash = c.seq+1, sha256.Sum256(w.record)
+	added, err := w.queries.insertEvent(ctx, entry.TenantID, c.seq, string(w.record), c.hash[:])
+	if err == nil && added == 0 {
+		return errPlaceTaken
+	}
+	return err
 }

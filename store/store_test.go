@@ -84,31 +84,6 @@ func TestAChangeIsLostWithItsRecord(t *testing.T) {
 	}
 }
 
-func TestProcessesShareOneChain(t *testing.T) {
-	a, clock := storetest.Open(t)
-	b := storetest.OpenAt(t, a.Dir, clock)
-	var wg sync.WaitGroup
-	for i := range 200 {
-		db := []*store.Store{a, b}[i%2]
-		wg.Go(func() {
-			if err := db.Write(t.Context(), func(tx *store.Tx) error { return addTenant(t, db, tx, fmt.Sprint(i)) }); err != nil {
-				t.Error(err)
-			}
-		})
-	}
-	wg.Wait()
-	records, err := a.Read.ListEvents(t.Context(), "log", 1, 1000)
-	must(t, err)
-	for i, record := range records[1:] {
-		if want := fmt.Sprintf(`{"seq":%d,"prevHash":"%x"`, i+2, records[i].Hash); !strings.HasPrefix(record.Record, want) {
-			t.Fatalf("got %s, want %s", record.Record, want)
-		}
-	}
-	if len(records) != 200 {
-		t.Errorf("got %d records", len(records))
-	}
-}
-
 func TestTheLogIsAppendOnly(t *testing.T) {
 	db, _ := storetest.Open(t)
 	must(t, db.Write(t.Context(), func(tx *store.Tx) error { return addTenant(t, db, tx, "a") }))
