@@ -185,6 +185,11 @@ func Move(ctx context.Context, to Place, clock func() time.Time) (moved string, 
 }
 
 func (s *Store) copyTo(ctx context.Context, address string) error {
+	unlock, err := keepReplicasOff(ctx, address)
+	if err != nil {
+		return err
+	}
+	defer unlock()
 	target, err := openPostgres(ctx, address)
 	if err != nil {
 		return err

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"net"
 	"strings"
 	"time"
 
@@ -13,19 +14,22 @@ import (
 	"github.com/pressly/goose/v3"
 )
 
-// postgres is how to make one more connection to the database.
-type postgres struct{ config *pgx.ConnConfig }
-
 const (
 	// The commits of all replicas take turns, as they do in SQLite. So no chain can fork, and what a
 	// transaction has read stays true until it commits. The lock is per schema, since each is an installation.
 	turn = `hashtext('countersign'), hashtext(current_schema())`
+	// Each replica shares this lock for as long as it listens.
+	serving = `hashtext('countersign serving'), hashtext(current_schema())`
 
 	// A replica that freezes in its turn loses it, and a server that is set not to wait for its disk waits for ours.
 	writerSettings = `SET lock_timeout = '45s'; SET idle_in_transaction_session_timeout = '30s';
 		SELECT set_config('synchronous_commit', 'on', false) WHERE current_setting('synchronous_commit') = 'off'`
 
 	postgresReaders = 8
+
+	// hostPatience is how long the database's host may leave packets unanswered. A host that has vanished, as before
+	// a failover, closes no connection, and the system would wait a quarter of an hour for it.
+	hostPatience = 10 * time.Second
 )
 
 func parsePostgres(address string) (*pgx.ConnConfig, error) {
@@ -36,8 +40,17 @@ func parsePostgres(address string) (*pgx.ConnConfig, error) {
 	if err != nil {
 		return nil, errors.New("the database's URL is not valid: a password's special characters must be escaped, as in %40 for @") // pgx's error may quote it
 	}
-	config.ConnectTimeout = cmp.Or(config.ConnectTimeout, 10*time.Second)
+	config.ConnectTimeout = cmp.Or(config.ConnectTimeout, hostPatience)
+	config.DialFunc = (&net.Dialer{
+		Control:         limitRetransmission,
+		KeepAliveConfig: net.KeepAliveConfig{Enable: true, Idle: hostPatience / 2, Interval: hostPatience / 10, Count: 5},
+	}).DialContext
 	return config, nil
+}
+
+// atPostgres names the database in an error, and leaves out its password.
+func atPostgres(config *pgx.ConnConfig, err error) error {
+	return fmt.Errorf("database %s on %s: %w", config.Database, config.Host, err)
 }
 
 func openPostgres(ctx context.Context, address string) (*database, error) {
@@ -55,38 +68,42 @@ func openPostgres(ctx context.Context, address string) (*database, error) {
 		writers:  stdlib.OpenDB(*config, connect(writerSettings)),
 		readers:  stdlib.OpenDB(*config, connect(`SET default_transaction_read_only = on`)),
 		begin:    `BEGIN ISOLATION LEVEL READ COMMITTED; SELECT pg_advisory_xact_lock(` + turn + `)`,
-		postgres: &postgres{config},
+		postgres: config,
 	}
 	d.readers.SetMaxOpenConns(postgresReaders)
 	d.readers.SetMaxIdleConns(postgresReaders)
 	if err := d.migratePostgres(ctx); err != nil {
-		return nil, errors.Join(fmt.Errorf("database %s on %s: %w", config.Database, config.Host, err), d.close())
+		return nil, errors.Join(atPostgres(config, err), d.close())
 	}
 	return d, nil
 }
 
-// outagePatience is long enough for a database's restart or failover.
-const outagePatience = 30 * time.Second
-
-// WriteOutcome is Write for the end of a call that has been sent, which nobody can report a second time.
-// It waits for a database that is away. It still runs do at most once, since a commit that failed may have been made.
-func (s *Store) WriteOutcome(ctx context.Context, do func(*Tx) error) error {
-	ctx = context.WithoutCancel(ctx)
-	for limit := time.Now().Add(outagePatience); ; time.Sleep(beatEvery / 4) {
-		began := false
-		err := s.Write(ctx, func(tx *Tx) error {
-			began = true
-			return do(tx)
-		})
-		if began || s.postgres == nil || errors.Is(err, ErrClosed) || time.Now().After(limit) {
-			return err
-		}
+// keepReplicasOff locks a database that is about to be filled. What a replica remembers would not fit it.
+func keepReplicasOff(ctx context.Context, address string) (unlock func(), err error) {
+	config, err := parsePostgres(address)
+	if err != nil {
+		return nil, err
 	}
+	conn, err := pgx.ConnectConfig(ctx, config)
+	if err != nil {
+		return nil, atPostgres(config, err)
+	}
+	unlock = func() { _ = conn.Close(ctx) }
+	var locked bool
+	// With no schema the answer is NULL, and migrating names that fault.
+	if err = conn.QueryRow(ctx, `SELECT pg_try_advisory_lock(`+serving+`) IS NOT FALSE`).Scan(&locked); err == nil && !locked {
+		err = errors.New("a replica is serving it: stop every one first")
+	}
+	if err != nil {
+		unlock()
+		return nil, atPostgres(config, err)
+	}
+	return unlock, nil
 }
 
 // migratePostgres takes a turn of its own, since replicas start together.
 func (d *database) migratePostgres(ctx context.Context) error {
-	conn, err := pgx.ConnectConfig(ctx, d.postgres.config)
+	conn, err := pgx.ConnectConfig(ctx, d.postgres)
 	if err != nil {
 		return err
 	}

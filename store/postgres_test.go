@@ -4,7 +4,8 @@ package store_test
 
 import (
 	"context"
-	"log/slog"
+	"errors"
+	"fmt"
 	"os"
 	"path/filepath"
 	"strings"
@@ -35,13 +36,27 @@ func signal(t *testing.T, db *store.Store, topics ...store.Topic) {
 	}))
 }
 
+// No heartbeat runs here, so only a notification can wake the watcher.
 func TestSignalsReachOtherReplicas(t *testing.T) {
 	a, b := replicas(t)
-	ctx, stop := context.WithCancel(t.Context())
-	var attending sync.WaitGroup
-	defer attending.Wait()
+	ctx, stop := context.WithTimeout(t.Context(), time.Minute)
+	var listening sync.WaitGroup
+	defer listening.Wait()
 	defer stop()
-	attending.Go(func() { b.Attend(ctx, slog.New(slog.DiscardHandler)) })
+	listening.Go(func() { _ = store.Listen(ctx, b) })
+	// News arrives in order, so once the last of these is heard, none is on its way.
+	for n, heard := 0, false; !heard && ctx.Err() == nil; n++ {
+		topic := store.Topic(fmt.Sprint("listening/", n))
+		changed, unwatch := b.Watch(topic)
+		signal(t, a, topic)
+		select {
+		case <-changed:
+			heard = true
+		case <-time.After(time.Second):
+		}
+		unwatch()
+	}
+
 	tooMany := []store.Topic{"watched"}
 	for range 1000 {
 		tooMany = append(tooMany, store.RequestTopic(store.NewID("req")))
@@ -51,10 +66,21 @@ func TestSignalsReachOtherReplicas(t *testing.T) {
 		signal(t, a, topics...)
 		select {
 		case <-changed:
-		case <-time.After(time.Minute):
+		case <-ctx.Done():
 			t.Fatalf("not woken among %d topics", len(topics))
 		}
 		unwatch()
+	}
+}
+
+func TestAReplicaNoticesThatTheDatabaseWentBack(t *testing.T) {
+	a, b := replicas(t)
+	beat := store.Beater(b)
+	signal(t, a, "lost")
+	must(t, beat(t.Context()))
+	must(t, storetest.Tamper(t, a.Dir, `UPDATE installation SET signals = signals - 1`))
+	if err := beat(t.Context()); !errors.Is(err, store.ErrWentBack) {
+		t.Errorf("got %v", err)
 	}
 }
 
@@ -128,6 +154,9 @@ func TestMoveTakesEverythingAndRetiresTheOldDatabase(t *testing.T) {
 	fill(t, lite)
 	must(t, lite.Close())
 
+	if _, err := store.Open(t.Context(), storetest.Place(t, dir), clock.Now); err == nil || !strings.Contains(err.Error(), "run move first") {
+		t.Fatalf("opening PostgreSQL before the move: got %v", err)
+	}
 	moved, err := store.Move(t.Context(), storetest.Place(t, dir), clock.Now)
 	must(t, err)
 	expectFilled(t, storetest.OpenAt(t, dir, clock))

@@ -2,6 +2,7 @@ package store
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"log/slog"
 	"strconv"
@@ -23,6 +24,9 @@ const (
 	maxNews = 7000
 )
 
+// ErrWentBack means that the database no longer has commits that this process has seen. What it has in memory is then wrong.
+var ErrWentBack = errors.New("the database has lost commits, as by a restore or a failover to a standby that lagged: start this replica again")
+
 // Join announces this process as one that serves, at a public URL. With SQLite it is the only one.
 func (s *Store) Join(ctx context.Context, publicURL string) error {
 	return s.Write(ctx, func(tx *Tx) error {
@@ -39,15 +43,17 @@ func (s *Store) Join(ctx context.Context, publicURL string) error {
 }
 
 // Attend does a serving process's chores until ctx ends. With PostgreSQL it keeps in touch with
-// the other replicas, and with SQLite it watches the disk.
-func (s *Store) Attend(ctx context.Context, log *slog.Logger) {
+// the other replicas, and with SQLite it watches the disk. After an error the process must stop serving.
+func (s *Store) Attend(ctx context.Context, log *slog.Logger) (fatal error) {
 	if s.postgres == nil {
 		s.keepRoom(ctx, log)
-		return
+		return nil
 	}
 	c := &crew{Store: s}
 	var listening sync.WaitGroup
 	defer listening.Wait()
+	ctx, stop := context.WithCancel(ctx)
+	defer stop()
 	listening.Go(func() {
 		every(ctx, beatEvery, func() {
 			if err := c.listen(ctx); ctx.Err() == nil {
@@ -56,10 +62,14 @@ func (s *Store) Attend(ctx context.Context, log *slog.Logger) {
 		})
 	})
 	every(ctx, beatEvery, func() {
-		if err := c.beat(ctx); err != nil && ctx.Err() == nil {
+		if err := c.beat(ctx); errors.Is(err, ErrWentBack) {
+			fatal = err
+			stop()
+		} else if err != nil && ctx.Err() == nil {
 			log.ErrorContext(ctx, "cannot reach the database", "error", err)
 		}
 	})
+	return fatal
 }
 
 // every does something at once, and then at intervals until ctx ends.
@@ -80,6 +90,8 @@ type crew struct {
 	*Store
 	// heard is the number of the last commit whose signals have reached this replica.
 	heard atomic.Int64
+	// highest is the greatest such number that a beat has known of.
+	highest int64
 	// silences counts, for each replica and its last beat, how many of this one's have gone by since.
 	silences map[Replica]int
 }
@@ -87,6 +99,7 @@ type crew struct {
 // beat shows that this replica lives, strikes off those that do not, and makes up for any news that was lost.
 func (c *crew) beat(ctx context.Context) error {
 	silences := map[Replica]int{}
+	c.highest = max(c.highest, c.heard.Load())
 	var told int64
 	err := c.Write(ctx, func(tx *Tx) error {
 		if err := tx.beat(ctx, c.Replica); err != nil {
@@ -105,13 +118,18 @@ func (c *crew) beat(ctx context.Context) error {
 		told = installation.Signals
 		return err
 	})
-	if c.silences = silences; err != nil {
+	if err != nil {
 		c.silences = nil
-	} else if told != c.heard.Load() {
-		c.heard.Store(told)
+		return err
+	}
+	if told < c.highest {
+		return ErrWentBack
+	}
+	c.silences, c.highest = silences, told
+	if c.heard.Swap(told) != told {
 		c.signals.wakeAll()
 	}
-	return err
+	return nil
 }
 
 // broadcast passes a commit's signals to every replica, as part of that commit.
@@ -131,12 +149,13 @@ func (w *writer) broadcast(topics []string) error {
 
 // listen wakes watchers for other processes' commits, until the connection fails.
 func (c *crew) listen(ctx context.Context) error {
-	conn, err := pgx.ConnectConfig(ctx, c.postgres.config)
+	conn, err := pgx.ConnectConfig(ctx, c.postgres)
 	if err != nil {
 		return err
 	}
 	defer conn.Close(context.WithoutCancel(ctx))
-	if _, err := conn.Exec(ctx, `DO $$ BEGIN EXECUTE format('LISTEN %I', 'countersign ' || current_schema()); END $$`); err != nil {
+	if _, err := conn.Exec(ctx, `SELECT pg_advisory_lock_shared(`+serving+`);
+		DO $$ BEGIN EXECUTE format('LISTEN %I', 'countersign ' || current_schema()); END $$`); err != nil {
 		return err
 	}
 	for {

@@ -11,6 +11,8 @@ import (
 	"fmt"
 	"sync/atomic"
 	"time"
+
+	"github.com/jackc/pgx/v5"
 )
 
 // ErrNotFound is what a query for one row returns when there is none.
@@ -47,8 +49,8 @@ type database struct {
 	writers, readers *sql.DB
 	// begin starts a transaction that no other process's overlaps.
 	begin string
-	// postgres is nil for SQLite.
-	postgres *postgres
+	// postgres makes one more connection. It is nil for SQLite.
+	postgres *pgx.ConnConfig
 }
 
 func (d *database) close() error { return errors.Join(d.readers.Close(), d.writers.Close()) }
@@ -59,10 +61,10 @@ func Open(ctx context.Context, at Place, clock func() time.Time) (s *Store, err 
 	if s.Dir, err = prepareFolder(at.Dir); err != nil {
 		return nil, fmt.Errorf("data folder: %w", err)
 	}
-	if at.Postgres != "" {
-		s.database, err = openPostgres(ctx, at.Postgres)
-	} else {
+	if at.Postgres == "" {
 		s.database, err = openFolder(ctx, s.Dir)
+	} else if err = refuseUnmoved(ctx, at); err == nil {
+		s.database, err = openPostgres(ctx, at.Postgres)
 	}
 	if err != nil {
 		return nil, err

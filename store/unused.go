@@ -23,9 +23,24 @@ func Unused(ctx context.Context, at Place) (unused bool, err error) {
 	}
 	conn, err := pgx.ConnectConfig(ctx, config)
 	if err != nil {
-		return false, fmt.Errorf("database %s on %s: %w", config.Database, config.Host, err)
+		return false, atPostgres(config, err)
 	}
 	defer conn.Close(ctx)
-	err = conn.QueryRow(ctx, `SELECT to_regclass('installation') IS NULL`).Scan(&unused)
+	if err = conn.QueryRow(ctx, `SELECT to_regclass('installation') IS NULL`).Scan(&unused); err == nil && !unused {
+		err = conn.QueryRow(ctx, `SELECT key_check = '' FROM installation`).Scan(&unused) // a move that failed leaves the tables
+	}
 	return unused, err
+}
+
+// refuseUnmoved keeps a new installation in PostgreSQL from taking the place of the folder's own, which could then no longer move there.
+func refuseUnmoved(ctx context.Context, at Place) error {
+	path := filepath.Join(at.Dir, DatabaseFile)
+	if sizeOf(path) == 0 {
+		return nil
+	}
+	unused, err := Unused(ctx, at)
+	if unused {
+		return fmt.Errorf("the PostgreSQL database is empty, and %s holds an installation: run move first, or give --data another folder to start anew", path)
+	}
+	return err
 }

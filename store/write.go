@@ -10,6 +10,7 @@ import (
 	"runtime/debug"
 	"slices"
 	"sync"
+	"time"
 )
 
 // ErrClosed is what Write returns after Close.
@@ -28,6 +29,25 @@ func (s *Store) Write(ctx context.Context, do func(*Tx) error) error {
 	}
 	<-j.done
 	return j.err
+}
+
+// outagePatience is long enough for a database's restart or failover.
+const outagePatience = 30 * time.Second
+
+// WriteOutcome is Write for the end of a call that has been sent, which nobody can report a second time.
+// It waits for a database that is away. It still runs do at most once, since a commit that failed may have been made.
+func (s *Store) WriteOutcome(ctx context.Context, do func(*Tx) error) error {
+	ctx = context.WithoutCancel(ctx)
+	for limit := time.Now().Add(outagePatience); ; time.Sleep(beatEvery / 4) {
+		began := false
+		err := s.Write(ctx, func(tx *Tx) error {
+			began = true
+			return do(tx)
+		})
+		if began || s.postgres == nil || errors.Is(err, ErrClosed) || time.Now().After(limit) {
+			return err
+		}
+	}
 }
 
 type job struct {

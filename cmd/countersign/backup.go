@@ -54,7 +54,7 @@ func (*moveCommand) Run(ctx context.Context, g *globals) error {
 		if at.Postgres == "" {
 			return errors.New("say where to with --database postgres://…")
 		}
-		if err := checkSQLite(at.Dir); err != nil {
+		if err := checkUsed(ctx, store.Place{Dir: at.Dir}); err != nil {
 			return err
 		}
 		moved, err := store.Move(ctx, at, clock)

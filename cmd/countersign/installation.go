@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io/fs"
 	"log/slog"
 	"net/url"
 	"os"
@@ -86,11 +85,11 @@ func errNothingIn(dir string) error {
 	return fmt.Errorf("nothing is set up in %s: run serve or apply first, or say where with --data and --database", dir)
 }
 
-// withExisting runs a job on the data folder. It creates none: a mistyped --data must not pass for an empty installation.
+// withExisting runs a job on an installation. It creates none: a mistyped --data or --database must not pass for an empty one.
 func (g *globals) withExisting(ctx context.Context, job func(*installation) error) error {
 	at, err := g.place()
-	if err == nil && at.Postgres == "" {
-		err = checkSQLite(at.Dir)
+	if err == nil {
+		err = checkUsed(ctx, at)
 	}
 	if err != nil {
 		return err
@@ -98,11 +97,15 @@ func (g *globals) withExisting(ctx context.Context, job func(*installation) erro
 	return g.with(ctx, job)
 }
 
-func checkSQLite(dir string) error {
-	if _, err := os.Stat(filepath.Join(dir, store.DatabaseFile)); errors.Is(err, fs.ErrNotExist) {
-		return errNothingIn(dir)
+func checkUsed(ctx context.Context, at store.Place) error {
+	switch unused, err := store.Unused(ctx, at); {
+	case !unused:
+		return err
+	case at.Postgres != "":
+		return errors.New("nothing is set up in the PostgreSQL database: run serve, apply, move or restore first, or give --database another")
+	default:
+		return errNothingIn(at.Dir)
 	}
-	return nil
 }
 
 // with runs a job on the data folder, which it creates if need be.

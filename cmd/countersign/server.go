@@ -90,7 +90,7 @@ func (s *server) wire(ctx context.Context) (err error) {
 	s.oauth = oauth.New(s.db, s.cache, s.admin, s.publicURL, s.log)
 	reports := report.New(s.db, s.cache, s.approvals, s.pool, s.notary)
 	watcher := catalog.Watcher{Pool: s.pool, Servers: s.allServers, Observe: s.admin.Observe, Logger: s.log}
-	s.workers = append(s.chores(), watcher.Run, reports.Run, func(ctx context.Context) { s.db.Attend(ctx, s.log) })
+	s.workers = append(s.chores(), watcher.Run, reports.Run)
 
 	front := web.New(web.Options{PublicURL: s.publicURL, MCP: s.gateway.Serve, OAuth: s.oauth.Endpoints(), Ready: s.db.Ping, Log: s.log})
 	pages := &handlers.Handlers{
@@ -116,7 +116,7 @@ func (s *server) wire(ctx context.Context) (err error) {
 	return s.approvals.Recover(ctx)
 }
 
-// run serves until ctx ends, and then shuts down in order: waiters, running calls, workers, and the last chores.
+// run serves until ctx ends or it cannot go on, and then shuts down in order: waiters, running calls, workers, and the last chores.
 func (s *server) run(ctx context.Context, listener net.Listener) error {
 	defer s.lastChores(context.WithoutCancel(ctx))
 	background, stopWorkers := context.WithCancel(context.WithoutCancel(ctx))
@@ -128,7 +128,8 @@ func (s *server) run(ctx context.Context, listener net.Listener) error {
 	}
 
 	closeUnusedAtShutdown(s.http)
-	failed := make(chan error, 1)
+	failed := make(chan error, 2)
+	workers.Go(func() { failed <- s.db.Attend(background, s.log) })
 	go func() { failed <- s.http.Serve(listener) }()
 	select {
 	case err := <-failed:

@@ -62,6 +62,11 @@ func startCluster(t *testing.T) *cluster {
 
 func (c *cluster) url() string { return "postgres://countersign@" + c.address + "/postgres" }
 
+func (c *cluster) sql(statements string) {
+	c.t.Helper()
+	tool(c.t, "psql", "--no-psqlrc", "--command", statements, c.url())
+}
+
 func (c *cluster) start() {
 	c.t.Helper()
 	c.process = launch(c.t, c.command...)

@@ -108,6 +108,8 @@ func TestReplicasTakeOverAUsedSQLiteInstallation(t *testing.T) {
 	configuration, log, checkpoint := o.run("export"), o.run("audit", "export"), o.write("checkpoint", o.run("audit", "checkpoint"))
 
 	o.env = append(o.env, "COUNTERSIGN_DATABASE="+database.url())
+	contains(t, "a start before the move", o.try("serve", "--listen", "0").stderr, "run move first")
+	contains(t, "a backup before the move", o.try("backup", filepath.Join(o.home, "backup")).stderr, "nothing is set up in the PostgreSQL database")
 	o.run("move")
 	absent(t, filepath.Join(o.data, "countersign.db"))
 	equal(t, "the configuration", o.run("export"), configuration)
@@ -124,4 +126,36 @@ func TestReplicasTakeOverAUsedSQLiteInstallation(t *testing.T) {
 	equal(t, "the server's credential", o.bank.credentials()[3], "Bearer "+bankSecret)
 	o.visitor().get(invitation).is(200)
 	o.run("audit", "verify", "--checkpoint", checkpoint)
+}
+
+func TestReplicasNeverServeADatabaseThatWentBackUnderThem(t *testing.T) {
+	t.Parallel()
+	f := openFleet(t)
+	approver, token, file := f.enrol(controller), f.token("support-bot"), filepath.Join(f.home, "backup")
+	bot := f.connect(client{token: token})
+	request := bot.call("close_account", `{}`).is("pending")
+	approver.confirm(request, "once")
+	f.run("backup", file)
+	bot.resume(request).is("approved")
+
+	f.database.sql(`DROP SCHEMA public CASCADE; CREATE SCHEMA public`)
+	for _, r := range f.replicas {
+		contains(t, "a restore under a replica", f.try("restore", file).stderr, "a replica is serving it")
+		r.process.stop()
+	}
+	f.run("restore", file)
+	contains(t, "a restore over an installation", f.try("restore", file).stderr, "give an empty one")
+	for _, r := range f.replicas {
+		r.revive()
+		r.connect(client{token: token}).resume(request).is("unknown")
+	}
+	f.bank.ran(`close_account {}`)
+	f.run("audit", "verify")
+
+	f.database.sql(`UPDATE installation SET signals = 0`) // as on a standby that lagged
+	for _, r := range f.replicas {
+		eventually(t, "the replica to stop", func() bool { return strings.Contains(r.process.output.String(), "the database has lost commits") })
+		<-r.process.ended
+		equal(t, "its exit code", r.process.cmd.ProcessState.ExitCode(), 1)
+	}
 }

@@ -1,0 +1,20 @@
+package store
+
+import (
+	"errors"
+	"syscall"
+
+	"golang.org/x/sys/unix"
+)
+
+// limitRetransmission applies hostPatience to data that has been sent. Keep-alive probes cover only an idle connection.
+func limitRetransmission(network, _ string, conn syscall.RawConn) error {
+	if network == "unix" {
+		return nil
+	}
+	var refused error
+	err := conn.Control(func(fd uintptr) {
+		refused = unix.SetsockoptInt(int(fd), unix.IPPROTO_TCP, unix.TCP_USER_TIMEOUT, int(hostPatience.Milliseconds()))
+	})
+	return errors.Join(err, refused)
+}
