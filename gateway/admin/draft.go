@@ -146,10 +146,14 @@ func privateServices(t *config.Tenant) map[string]bool {
 
 func isAdmin(user *config.User) bool { return access.Can(user, access.Administer) }
 
-// Find returns the item with this name, however its letter case and the spaces around it were typed, or nil.
+// NormalName makes all spaces alike, so that a name pasted from a web page is the same in a form and in a file.
+func NormalName(typed string) string { return strings.Join(strings.Fields(typed), " ") }
+
+// Find returns the item with this name, however its letter case and its spaces were typed, or nil.
 func Find[T config.Item](items []T, name string) (found T) {
+	name = NormalName(name)
 	for _, item := range items {
-		if strings.EqualFold(item.Key(), strings.TrimSpace(name)) {
+		if strings.EqualFold(item.Key(), name) {
 			return item
 		}
 	}

@@ -102,6 +102,25 @@ func ShownCommand(command []config.Secret) []string {
 	return words
 }
 
+// KeptWords returns, for each word of an edited command, the stored word that was shown so, or else the zero Secret.
+// A word is known by the one before it, so that others can be added and removed around the two.
+func KeptWords(stored []config.Secret, edited []string) []config.Secret {
+	type place struct{ previous, word string }
+	shown, previous := map[place][]config.Secret{}, ""
+	for i, word := range ShownCommand(stored) {
+		at := place{previous, word}
+		shown[at], previous = append(shown[at], stored[i]), word
+	}
+	kept, previous := make([]config.Secret, len(edited)), ""
+	for i, word := range edited {
+		if at := (place{previous, word}); len(shown[at]) > 0 {
+			kept[i], shown[at] = shown[at][0], shown[at][1:]
+		}
+		previous = word
+	}
+	return kept
+}
+
 func shownWord(word string, flagged bool) string {
 	if parts := assignment.FindStringSubmatch(word); parts != nil && !looksRandom(parts[1]) && (!flagged || parts[2] != "=") {
 		return parts[1] + parts[2] + shownWord(parts[3], flagged || secretNamed.MatchString(parts[1]+"="))

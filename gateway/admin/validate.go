@@ -40,15 +40,21 @@ func (d *Draft) validate(unread []*config.Server) Problems {
 	checkEach(d, "guardrails", d.Guardrails, d.checkGuardrail)
 	checkEach(d, "channels", d.Channels, d.checkChannel)
 	d.checkToolNames(unread)
-	if i := slices.IndexFunc(d.Stored.Users, isAdmin); i >= 0 && !slices.ContainsFunc(d.Users, isAdmin) {
+	d.checkAdmins()
+	return d.problems
+}
+
+// checkAdmins keeps a tenant from locking itself out.
+func (d *Draft) checkAdmins() {
+	admins := len(slices.DeleteFunc(slices.Clone(d.Users), func(u *config.User) bool { return !isAdmin(u) }))
+	if i := slices.IndexFunc(d.Stored.Users, isAdmin); i >= 0 && admins == 0 {
 		d.Refuse(Path{"users", d.Stored.Users[i].Email, "role"}, "the last admin cannot be removed, disabled or given another role")
 	} else if d.Actor.IsOperator() && d.Stored.User(d.Actor.User.ID) != nil && !slices.ContainsFunc(d.Users, isOperator) {
 		d.Refuse(Path{"users", d.Actor.User.Email, "operator"}, "you are the last operator: make somebody else one first")
 	}
-	if d.Settings.SecondAdmin && !d.Stored.Settings.SecondAdmin && len(slices.DeleteFunc(slices.Clone(d.Users), func(u *config.User) bool { return !isAdmin(u) })) < 2 {
+	if d.Settings.SecondAdmin && !d.Stored.Settings.SecondAdmin && admins < 2 {
 		d.Refuse(Path{"settings", "second_admin"}, "a second admin cannot be required while there is only one")
 	}
-	return d.problems
 }
 
 func checkEach[T config.Item](d *Draft, list string, items []T, check func(Path, T)) {

@@ -161,12 +161,7 @@ func knownTools(catalog config.Catalog) []string {
 }
 
 // latestTools are those that the server offered when it was last read.
-func latestTools(catalog config.Catalog) []string {
-	if catalog.Offered != nil {
-		return toolNames(*catalog.Offered)
-	}
-	return toolNames(catalog.Pinned)
-}
+func latestTools(catalog config.Catalog) []string { return toolNames(latest(catalog)) }
 
 func toolNames(listing config.Listing) []string {
 	names := make([]string, len(listing.Tools))

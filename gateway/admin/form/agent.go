@@ -18,7 +18,7 @@ var own = admin.Proposal{Own: true}
 // NewAgent creates an agent with its first token, whose AgentID it sets.
 func NewAgent(token *config.Token) Form {
 	return Form{Proposal: own, Edit: func(in *Input) {
-		agent := config.NewAgent(in.Text("name"), in.Actor.User.ID)
+		agent := config.NewAgent(in.name(), in.Actor.User.ID)
 		agent.ID = in.NewID("agt")
 		token.AgentID = agent.ID
 		in.Agents, in.Tokens = append(in.Agents, agent), append(in.Tokens, token)

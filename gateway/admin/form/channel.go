@@ -105,7 +105,7 @@ func channelValues(tenant *snapshot.Snapshot, c *config.Channel) url.Values {
 
 func (in *Input) channel(c *config.Channel) {
 	old := *c
-	*c = config.Channel{Meta: old.Meta, Type: old.Type, Name: strings.Join(strings.Fields(in.Text("name")), " "), Alerts: Ticked[config.Topic](in, "alerts")}
+	*c = config.Channel{Meta: old.Meta, Type: old.Type, Name: in.name(), Alerts: Ticked[config.Topic](in, "alerts")}
 	in.At = admin.Path{"channels", c.Name}
 	c.Service = in.service(old.Service, admin.ShownChannelURL(&old))
 	c.AllowPrivate = c.AllowPrivate && c.URL.Value != ""

@@ -27,7 +27,7 @@ func Client(id string) Form {
 			in.Clients = append(in.Clients, client)
 		}
 		in.At = admin.Path{"clients", client.ClientID}
-		client.Name, client.RedirectURIs = in.Text("name"), strings.Fields(in.Text("redirect_uris"))
+		client.Name, client.RedirectURIs = in.name(), strings.Fields(in.Text("redirect_uris"))
 		client.Blocked, client.AllowPrivate = in.Bool("blocked"), in.Bool("allow_private")
 	}}
 	if id != "" {
@@ -68,7 +68,7 @@ func Consent(token *config.Token) Form {
 			in.Refuse("agent", "choose an agent that an admin has made for you")
 			return
 		case in.Text("agent") == "":
-			agent = config.NewAgent(in.Text("name"), in.Actor.User.ID)
+			agent = config.NewAgent(in.name(), in.Actor.User.ID)
 			agent.ID, agent.Scopes = in.NewID("agt"), in.pickedScopes(nil)
 			in.At, in.Agents = admin.Path{"agents", agent.Name}, append(in.Agents, agent)
 		case !Connectable(agent, in.Actor.User):

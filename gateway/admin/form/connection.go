@@ -88,26 +88,17 @@ func (in *Input) service(old config.Service, shownURL string) (s config.Service)
 	return s
 }
 
-// command knows a hidden word by the word before it, so that others can be added and removed around the two.
 func (in *Input) command(stored []config.Secret) (command []config.Secret) {
 	words, err := splitWords(in.Text("command"))
 	if err != nil || len(words) == 0 {
 		in.Refuse("command", "%v", cmp.Or[any](err, "it needs a program to run"))
 		return []config.Secret{{}}
 	}
-	kept, previous := map[[2]string][]config.Secret{}, ""
-	for i, word := range admin.ShownCommand(stored) {
-		place := [2]string{previous, word}
-		kept[place], previous = append(kept[place], stored[i]), word
-	}
-	previous = ""
-	for _, word := range words {
-		if place := [2]string{previous, word}; len(kept[place]) > 0 {
-			command, kept[place] = append(command, kept[place][0]), kept[place][1:]
-		} else {
-			command = append(command, in.secret("command", word))
+	command = admin.KeptWords(stored, words)
+	for i, word := range words {
+		if command[i] == (config.Secret{}) {
+			command[i] = in.secret("command", word)
 		}
-		previous = word
 	}
 	return command
 }

@@ -90,7 +90,7 @@ func Reject(posted url.Values, err error) error {
 	if !ok || e.Code == fault.NotFound || e.Code == fault.Unauthenticated || e.Code == fault.Forbidden && e.Field == "" {
 		return err
 	}
-	return &Rejection{Code: e.Code, Values: posted, Faults: []*fault.Error{fault.New(e.Code, "%s", sentence(e.Message)).On(e.Field)}}
+	return &Rejection{Code: e.Code, Values: posted, Faults: []*fault.Error{fault.New(e.Code, "%s", Sentence(e.Message)).On(e.Field)}}
 }
 
 // compare refuses a form whose item has changed since it was opened. The two changes are
@@ -132,8 +132,8 @@ func said(values []string) string {
 
 func unixLines(text string) string { return strings.ReplaceAll(text, "\r\n", "\n") }
 
-// sentence turns a message that was worded to follow a file's name and line into one that stands alone.
-func sentence(message string) string {
+// Sentence turns a message that was worded to follow a file's name and line into one that stands alone.
+func Sentence(message string) string {
 	if first := message[0]; 'a' <= first && first <= 'z' {
 		message = strings.ToUpper(message[:1]) + message[1:]
 	}

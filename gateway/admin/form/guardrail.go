@@ -56,7 +56,7 @@ func guardrailValues(g *config.Guardrail) url.Values {
 func (in *Input) guardrail(g *config.Guardrail) {
 	old := *g
 	*g = config.Guardrail{
-		Meta: old.Meta, Name: strings.Join(strings.Fields(in.Text("name")), " "), Server: in.Word("server"), Tools: in.Names("tools"),
+		Meta: old.Meta, Name: in.name(), Server: in.Word("server"), Tools: in.Names("tools"),
 		Stage: config.Stage(in.Word("stage")), Action: config.Action(in.Word("action")), Fields: in.Names("fields"),
 	}
 	in.At = admin.Path{"guardrails", g.Name}

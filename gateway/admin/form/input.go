@@ -42,7 +42,7 @@ func (in *Input) faults(problems admin.Problems) (faults []*fault.Error) {
 			message = p.String()
 		}
 		if field == "" || !slices.ContainsFunc(faults, func(f *fault.Error) bool { return f.Field == field }) {
-			faults = append(faults, fault.New(fault.Invalid, "%s", sentence(message)).On(field))
+			faults = append(faults, fault.New(fault.Invalid, "%s", Sentence(message)).On(field))
 		}
 	}
 	return faults
@@ -57,6 +57,9 @@ func (in *Input) Text(field string) string {
 	}
 	return strings.TrimSpace(unixLines(text))
 }
+
+// name reads the field "name" as a file's key of that name is read.
+func (in *Input) name() string { return admin.NormalName(in.Text("name")) }
 
 // Word is Text in which letter case means nothing.
 func (in *Input) Word(field string) string { return strings.ToLower(in.Text(field)) }

@@ -20,7 +20,7 @@ func Policy(id string) Form {
 			in.Policies = append(in.Policies, p)
 		}
 		edited := Selection(in.Posted)
-		edited.Meta, edited.Name = p.Meta, in.Text("name")
+		edited.Meta, edited.Name = p.Meta, in.name()
 		in.At = admin.Path{"policies", edited.Name}
 		if edited.Name == "" {
 			in.Refuse("name", "give the policy a name")

@@ -83,7 +83,7 @@ func conditionOf(tenant *snapshot.Snapshot, values url.Values) (source string, f
 		if err != nil {
 			message, _, _ := strings.Cut(err.Error(), ", at column ")
 			message = strings.Replace(message, "invalid matches argument", "this is not a regular expression", 1)
-			faults = append(faults, fault.New(fault.Invalid, "%s", sentence(message)).On(valueField))
+			faults = append(faults, fault.New(fault.Invalid, "%s", Sentence(message)).On(valueField))
 			continue
 		}
 		condition.List = append(condition.List, row)

@@ -63,9 +63,9 @@ func PreviewPolicy(ctx context.Context, service *admin.Service, actor access.Act
 	for _, warning := range admin.Review(after, now) {
 		own := preview.Policy != nil && warning.At[0] == "policies" && warning.At[1] == preview.Policy.Name
 		if own {
-			preview.Warnings = append(preview.Warnings, sentence(warning.Message))
+			preview.Warnings = append(preview.Warnings, Sentence(warning.Message))
 		} else if !slices.ContainsFunc(known, func(p admin.Problem) bool { return p.String() == warning.String() }) {
-			preview.Warnings = append(preview.Warnings, sentence(warning.String()))
+			preview.Warnings = append(preview.Warnings, Sentence(warning.String()))
 		}
 	}
 	return preview, nil

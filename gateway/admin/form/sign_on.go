@@ -50,7 +50,7 @@ func signOnValues(s *config.SignOn) url.Values {
 func (in *Input) signOn() {
 	old := cmp.Or(in.SignOn, &config.SignOn{})
 	s := &config.SignOn{
-		Meta: old.Meta, Name: in.Text("name"), Issuer: config.NormalIssuer(in.Text("issuer")), ClientID: in.Text("client_id"),
+		Meta: old.Meta, Name: in.name(), Issuer: config.NormalIssuer(in.Text("issuer")), ClientID: in.Text("client_id"),
 		ClientSecret: config.Secret{Value: in.Text("client_secret")}, Scopes: in.Names("scopes"), Claim: in.Text("claim"),
 		Roles: in.mapping("roles"), Groups: in.mapping("groups"), PauseAfter: in.Period("pause_after"),
 	}

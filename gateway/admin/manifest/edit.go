@@ -103,18 +103,21 @@ func named(value) {}
 
 func (e editor) settings(section value) {
 	if section.node != nil || e.prune {
-		e.Settings.Retention, e.Settings.SecondAdmin = map[config.Risk]config.Duration{}, false
-		e.Settings.ListedClientsOnly = false
+		e.Settings = config.Settings{Meta: e.Settings.Meta, Retention: map[config.Risk]config.Duration{}}
 	}
 	if section.node == nil {
 		return
 	}
-	section.fields(fields{"second_admin": into(&e.Settings.SecondAdmin, value.boolean), "retention": func(v value) {
-		for _, level := range v.pairs() {
-			risk := strings.ToLower(level.key)
-			e.Settings.Retention[config.Risk(risk)] = level.under(risk).period()
-		}
-	}, "listed_clients_only": into(&e.Settings.ListedClientsOnly, value.boolean)})
+	section.fields(fields{
+		"second_admin":        into(&e.Settings.SecondAdmin, value.boolean),
+		"listed_clients_only": into(&e.Settings.ListedClientsOnly, value.boolean),
+		"retention": func(v value) {
+			for _, level := range v.pairs() {
+				risk := strings.ToLower(level.key)
+				e.Settings.Retention[config.Risk(risk)] = level.under(risk).period()
+			}
+		},
+	})
 }
 
 func readClient(it entry, _ *config.Client) *config.Client {

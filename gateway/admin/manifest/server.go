@@ -5,6 +5,7 @@ import (
 	"maps"
 	"path/filepath"
 	"regexp"
+	"slices"
 	"strings"
 
 	"go.yaml.in/yaml/v4"
@@ -30,11 +31,13 @@ func (e editor) server(it entry, old *config.Server) *config.Server {
 		"approvers":         each(&s.Approvers, value.word),
 		"timeout":           into(&s.Timeout, value.period),
 		"tools":             into(&s.Tools, value.toolRules),
-		"resources":         lists(&s.Resources, strings.TrimSpace, value.word),
-		"prompts":           lists(&s.Prompts, strings.TrimSpace, value.word),
+		"resources":         lists(&s.Resources, strings.TrimSpace, value.scope),
+		"prompts":           lists(&s.Prompts, strings.TrimSpace, value.scope),
 		"notify":            each(&s.Notify, value.name),
 	})
-	if len(s.Command) > 0 && !filepath.IsAbs(s.Dir) {
+	// A command from the console may have no folder. Its relative paths must not move to where an export is saved.
+	staysPut := s.Dir == "" && old.Dir == "" && slices.Equal(s.Argv(), old.Argv())
+	if len(s.Command) > 0 && !filepath.IsAbs(s.Dir) && !staysPut {
 		s.Dir = filepath.Join(it.file.source.Dir, s.Dir)
 	}
 	s.URL, s.Headers, s.AllowPrivate = service.URL, service.Headers, service.AllowPrivate
@@ -90,8 +93,8 @@ func (v value) toolRules() map[string]config.ToolRule {
 	for _, item := range v.pairs() {
 		var rule config.ToolRule
 		item.under(item.key).fields(fields{
-			"risk": word(&rule.Risk), "scopes": each(&rule.Scopes, value.word),
-			"resources": each(&rule.Resources, value.word), "bind": lists(&rule.Bind, strings.ToLower, value.text),
+			"risk": word(&rule.Risk), "scopes": each(&rule.Scopes, value.scope),
+			"resources": each(&rule.Resources, value.scope), "bind": lists(&rule.Bind, strings.ToLower, value.text),
 			"destructive": optional(&rule.Destructive, value.boolean), "reversible": optional(&rule.Reversible, value.boolean),
 			"effects": into(&rule.Effects, value.text), "affects": into(&rule.Affects, value.text),
 		})
@@ -161,36 +164,14 @@ func (v value) command(stored []config.Secret) []config.Secret {
 	if v.node.Kind == yaml.ScalarNode && strings.Contains(v.node.Value, " ") {
 		v.refuse("command must be a list of words, as in [npx, -y, server]: no shell splits it")
 	}
-	shown := admin.ShownCommand(stored)
-	var words []string
-	var command []config.Secret
-	for _, item := range v.oneOrMany() {
-		text := item.verbatim()
-		// A hidden word is known by the word before it, so that others can be added and removed around the two.
-		kept := config.Secret{}
-		for i := range shown {
-			if shown[i] == text && last(shown[:i]) == last(words) && count(shown[:i], text, last(words)) == count(words, text, last(words)) {
-				kept = stored[i]
-			}
-		}
-		words, command = append(words, text), append(command, item.secret(text, text, kept))
+	items := v.oneOrMany()
+	words := make([]string, len(items))
+	for i, item := range items {
+		words[i] = item.verbatim()
+	}
+	command := admin.KeptWords(stored, words)
+	for i, word := range words {
+		command[i] = items[i].secret(word, word, command[i])
 	}
 	return command
-}
-
-func last(words []string) string {
-	if len(words) == 0 {
-		return ""
-	}
-	return words[len(words)-1]
-}
-
-// count returns how often a word follows another.
-func count(words []string, word, before string) (n int) {
-	for i := range words {
-		if words[i] == word && last(words[:i]) == before {
-			n++
-		}
-	}
-	return n
 }

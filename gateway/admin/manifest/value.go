@@ -163,8 +163,7 @@ func (v value) text() string {
 	return text
 }
 
-// name is text in which all spaces are alike, so that one pasted from a web page names the same item.
-func (v value) name() string { return strings.Join(strings.Fields(v.text()), " ") }
+func (v value) name() string { return admin.NormalName(v.text()) }
 
 // word is text in which letter case means nothing, and nor do spaces around a colon.
 func (v value) word() string {
