@@ -74,6 +74,10 @@ func (s *Service) Try(ctx context.Context, actor access.Actor, agentName, toolNa
 		invalid = input.Validate(arguments)
 	}
 
+	paused := p.Pause.Begun(rd.now)
+	if paused {
+		t.Levels = append(t.Levels, Level{"Sign-on", access.ErrPaused.Error(), true})
+	}
 	t.access(p, arguments, len(tenants) > 1)
 	t.Levels = append(t.Levels, guards)
 	if invalid != nil {
@@ -81,8 +85,10 @@ func (s *Service) Try(ctx context.Context, actor access.Actor, agentName, toolNa
 	}
 	t.confirmation(rd, p)
 
-	// The gateway stops at the first of these.
+	// The gateway stops at the first of these. TestATrialAgreesWithTheCall holds the two to one order.
 	switch first := slices.IndexFunc(t.Levels, func(l Level) bool { return l.Stops }); {
+	case paused:
+		t.Outcome, t.Reason = snapshot.Refused, access.ErrPaused.Error()
 	case judgement.Listed() && misspelt != nil:
 		t.Outcome, t.Reason = snapshot.Refused, misspelt.Error()
 	case judgement.Listed() && guards.Stops:
