@@ -12,11 +12,23 @@ import (
 	"github.com/countersign-mcp/countersign/gateway/admin/form"
 	"github.com/countersign-mcp/countersign/gateway/config"
 	"github.com/countersign-mcp/countersign/gateway/fault"
+	"github.com/countersign-mcp/countersign/gateway/snapshot"
 	"github.com/countersign-mcp/countersign/views"
 )
 
 // A formPage draws an admin's form, fresh or rejected.
 type formPage func(views.Form) templ.Component
+
+// withTenant gives a handler the admin's configuration.
+func (h *Handlers) withTenant(handle func(echo.Context, *snapshot.Snapshot) error) echo.HandlerFunc {
+	return func(c echo.Context) error {
+		tenant, err := h.Report.Configuration(c.Request().Context(), actorOf(c))
+		if err != nil {
+			return err
+		}
+		return handle(c, tenant)
+	}
+}
 
 // serveForm is the whole of a handler for both routes of an admin's form.
 // It shows the form, or saves it and goes on to another page.

@@ -7,23 +7,16 @@ import (
 	"github.com/labstack/echo/v4"
 
 	"github.com/countersign-mcp/countersign/gateway/admin/form"
+	"github.com/countersign-mcp/countersign/gateway/snapshot"
 	"github.com/countersign-mcp/countersign/views"
 )
 
-func (h *Handlers) showGuardrails(c echo.Context) error {
-	tenant, err := h.Report.Configuration(c.Request().Context(), actorOf(c))
-	if err != nil {
-		return err
-	}
+func (h *Handlers) showGuardrails(c echo.Context, tenant *snapshot.Snapshot) error {
 	return render(c, http.StatusOK, views.Guardrails(tenant.Guardrails))
 }
 
 // editGuardrail adds one where the route has no id.
-func (h *Handlers) editGuardrail(c echo.Context) error {
-	tenant, err := h.Report.Configuration(c.Request().Context(), actorOf(c))
-	if err != nil {
-		return err
-	}
+func (h *Handlers) editGuardrail(c echo.Context, tenant *snapshot.Snapshot) error {
 	id := c.Param("id")
 	page := func(f views.Form) templ.Component { return views.GuardrailForm(f, tenant, id, actorOf(c).IsOperator()) }
 	if id == "" {

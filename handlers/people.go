@@ -14,17 +14,6 @@ import (
 	"github.com/countersign-mcp/countersign/views"
 )
 
-// withTenant gives a handler the admin's configuration.
-func (h *Handlers) withTenant(handle func(echo.Context, *snapshot.Snapshot) error) echo.HandlerFunc {
-	return func(c echo.Context) error {
-		tenant, err := h.Report.Configuration(c.Request().Context(), actorOf(c))
-		if err != nil {
-			return err
-		}
-		return handle(c, tenant)
-	}
-}
-
 // withPerson gives a handler the person of its URL.
 func (h *Handlers) withPerson(handle func(echo.Context, *snapshot.Snapshot, *config.User, identity.Standing) error) echo.HandlerFunc {
 	return h.withTenant(func(c echo.Context, tenant *snapshot.Snapshot) error {

@@ -14,23 +14,16 @@ import (
 	"github.com/countersign-mcp/countersign/gateway/admin/form"
 	"github.com/countersign-mcp/countersign/gateway/config"
 	"github.com/countersign-mcp/countersign/gateway/fault"
+	"github.com/countersign-mcp/countersign/gateway/snapshot"
 	"github.com/countersign-mcp/countersign/views"
 )
 
-func (h *Handlers) showPolicies(c echo.Context) error {
-	tenant, err := h.Report.Configuration(c.Request().Context(), actorOf(c))
-	if err != nil {
-		return err
-	}
+func (h *Handlers) showPolicies(c echo.Context, tenant *snapshot.Snapshot) error {
 	return render(c, http.StatusOK, views.Policies(tenant, admin.Review(tenant, h.Report.Now())))
 }
 
 // editPolicy also creates one, on the route that has no id. A button named "do" asks for the form again, unsaved.
-func (h *Handlers) editPolicy(c echo.Context) error {
-	tenant, err := h.Report.Configuration(c.Request().Context(), actorOf(c))
-	if err != nil {
-		return err
-	}
+func (h *Handlers) editPolicy(c echo.Context, tenant *snapshot.Snapshot) error {
 	id := c.Param("id")
 	f := form.Policy(id)
 	values, err := f.Open(tenant)
@@ -57,11 +50,7 @@ func (h *Handlers) editPolicy(c echo.Context) error {
 	return h.renderForm(c, http.StatusOK, shown, page)
 }
 
-func (h *Handlers) removePolicy(c echo.Context) error {
-	tenant, err := h.Report.Configuration(c.Request().Context(), actorOf(c))
-	if err != nil {
-		return err
-	}
+func (h *Handlers) removePolicy(c echo.Context, tenant *snapshot.Snapshot) error {
 	f := form.RemovePolicy(c.Param("id"))
 	if _, err := f.Open(tenant); err != nil {
 		return err
@@ -118,11 +107,7 @@ func (h *Handlers) saveReviewed(c echo.Context, f form.Form, page formPage, done
 }
 
 // tryCall takes the call from a link's query too. The form posts it, which keeps arguments out of histories and logs.
-func (h *Handlers) tryCall(c echo.Context) error {
-	tenant, err := h.Report.Configuration(c.Request().Context(), actorOf(c))
-	if err != nil {
-		return err
-	}
+func (h *Handlers) tryCall(c echo.Context, tenant *snapshot.Snapshot) error {
 	values, err := c.FormParams()
 	if err != nil {
 		return err

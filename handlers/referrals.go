@@ -15,27 +15,19 @@ import (
 	"github.com/countersign-mcp/countersign/views"
 )
 
-func (h *Handlers) showReferrals(c echo.Context) error {
-	tenant, err := h.Report.Configuration(c.Request().Context(), actorOf(c))
-	if err != nil {
-		return err
-	}
+func (h *Handlers) showReferrals(c echo.Context, tenant *snapshot.Snapshot) error {
 	return render(c, http.StatusOK, views.Referrals(tenant))
 }
 
-func (h *Handlers) agreeToReferral(c echo.Context) error {
-	return h.serveReferral(c, form.Agree, views.Saved)
+func (h *Handlers) agreeToReferral(c echo.Context, tenant *snapshot.Snapshot) error {
+	return h.serveReferral(c, tenant, form.Agree, views.Saved)
 }
 
-func (h *Handlers) discardReferral(c echo.Context) error {
-	return h.serveReferral(c, form.Discard, views.Removed)
+func (h *Handlers) discardReferral(c echo.Context, tenant *snapshot.Snapshot) error {
+	return h.serveReferral(c, tenant, form.Discard, views.Removed)
 }
 
-func (h *Handlers) serveReferral(c echo.Context, act func(string) form.Form, done views.Done) error {
-	tenant, err := h.Report.Configuration(c.Request().Context(), actorOf(c))
-	if err != nil {
-		return err
-	}
+func (h *Handlers) serveReferral(c echo.Context, tenant *snapshot.Snapshot, act func(string) form.Form, done views.Done) error {
 	r := config.Find(tenant.Referrals, c.Param("id"))
 	if r == nil {
 		return fault.New(fault.NotFound, "No such change awaits a second admin. It may have been agreed to or discarded.")

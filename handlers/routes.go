@@ -158,11 +158,11 @@ func (h *Handlers) routes() []route {
 		{post, "/settings/sign-on/remove", access.Administer, h.withTenant(h.removeSignOn)},
 
 		// Guardrails.
-		{get, "/guardrails", access.Administer, h.showGuardrails},
-		{get, "/guardrails/_new", access.Administer, h.editGuardrail},
-		{post, "/guardrails/_new", access.Administer, h.editGuardrail},
-		{get, "/guardrails/:id", access.Administer, h.editGuardrail},
-		{post, "/guardrails/:id", access.Administer, h.editGuardrail},
+		{get, "/guardrails", access.Administer, h.withTenant(h.showGuardrails)},
+		{get, "/guardrails/_new", access.Administer, h.withTenant(h.editGuardrail)},
+		{post, "/guardrails/_new", access.Administer, h.withTenant(h.editGuardrail)},
+		{get, "/guardrails/:id", access.Administer, h.withTenant(h.editGuardrail)},
+		{post, "/guardrails/:id", access.Administer, h.withTenant(h.editGuardrail)},
 		{get, "/guardrails/:id/remove", access.Administer, h.removeGuardrail},
 		{post, "/guardrails/:id/remove", access.Administer, h.removeGuardrail},
 
@@ -177,22 +177,22 @@ func (h *Handlers) routes() []route {
 		{post, "/channels/:id/remove", access.Administer, h.removeChannel},
 
 		// Changes that await a second admin.
-		{get, "/referrals", access.Administer, h.showReferrals},
-		{get, "/referrals/:id", access.Administer, h.agreeToReferral},
-		{post, "/referrals/:id", access.Administer, h.agreeToReferral},
-		{get, "/referrals/:id/discard", access.Administer, h.discardReferral},
-		{post, "/referrals/:id/discard", access.Administer, h.discardReferral},
+		{get, "/referrals", access.Administer, h.withTenant(h.showReferrals)},
+		{get, "/referrals/:id", access.Administer, h.withTenant(h.agreeToReferral)},
+		{post, "/referrals/:id", access.Administer, h.withTenant(h.agreeToReferral)},
+		{get, "/referrals/:id/discard", access.Administer, h.withTenant(h.discardReferral)},
+		{post, "/referrals/:id/discard", access.Administer, h.withTenant(h.discardReferral)},
 
 		// Policies.
-		{get, "/policies", access.Administer, h.showPolicies},
-		{get, "/policies/_try", access.Administer, h.tryCall},
-		{post, "/policies/_try", access.Administer, h.tryCall},
-		{get, "/policies/_new", access.Administer, h.editPolicy},
-		{post, "/policies/_new", access.Administer, h.editPolicy},
-		{get, "/policies/:id", access.Administer, h.editPolicy},
-		{post, "/policies/:id", access.Administer, h.editPolicy},
-		{get, "/policies/:id/remove", access.Administer, h.removePolicy},
-		{post, "/policies/:id/remove", access.Administer, h.removePolicy},
+		{get, "/policies", access.Administer, h.withTenant(h.showPolicies)},
+		{get, "/policies/_try", access.Administer, h.withTenant(h.tryCall)},
+		{post, "/policies/_try", access.Administer, h.withTenant(h.tryCall)},
+		{get, "/policies/_new", access.Administer, h.withTenant(h.editPolicy)},
+		{post, "/policies/_new", access.Administer, h.withTenant(h.editPolicy)},
+		{get, "/policies/:id", access.Administer, h.withTenant(h.editPolicy)},
+		{post, "/policies/:id", access.Administer, h.withTenant(h.editPolicy)},
+		{get, "/policies/:id/remove", access.Administer, h.withTenant(h.removePolicy)},
+		{post, "/policies/:id/remove", access.Administer, h.withTenant(h.removePolicy)},
 
 		// Signing in. A link's token is its own credential.
 		{get, "/login", public, h.showSignIn},

@@ -40,26 +40,11 @@ var ceilings = map[config.Role]config.Risk{
 	config.Viewer: config.Low, config.ExternalClient: config.Medium,
 }
 
-// A Level is one of the checks that a call must pass.
-type Level string
+// A Refusal is why a level of access stops a call.
+type Refusal struct{ Reason string }
 
-// The levels that can refuse a call.
-const (
-	RoleLevel     Level = "role"
-	ScopeLevel    Level = "tool scope"
-	ResourceLevel Level = "resource scope"
-	RiskLevel     Level = "risk level"
-	PolicyLevel   Level = "confirmation policy"
-)
-
-// A Refusal is the level that stopped a call, and why.
-type Refusal struct {
-	Level  Level
-	Reason string
-}
-
-func refuse(level Level, format string, args ...any) *Refusal {
-	return &Refusal{Level: level, Reason: fmt.Sprintf(format, args...)}
+func refuse(format string, args ...any) *Refusal {
+	return &Refusal{Reason: fmt.Sprintf(format, args...)}
 }
 
 // Reach returns why the principal may not use something of this risk that needs these scopes, or nil.
@@ -67,30 +52,30 @@ func (p Principal) Reach(risk config.Risk, scopes ...string) *Refusal {
 	role := p.Role()
 	switch {
 	case p.Agent.Disabled:
-		return refuse(RoleLevel, "the agent %s is disabled", p.Agent.Name)
+		return refuse("the agent %s is disabled", p.Agent.Name)
 	case p.User.Disabled:
-		return refuse(RoleLevel, "the agent's user is disabled")
+		return refuse("the agent's user is disabled")
 	case risk == config.Forbidden:
-		return refuse(RiskLevel, "the tool is forbidden")
+		return refuse("the tool is forbidden")
 	case risk.Rank() > ceilings[role].Rank():
-		return refuse(RoleLevel, "the role %s reaches tools up to %s risk, and this one is %s", role, ceilings[role], risk)
+		return refuse("the role %s reaches tools up to %s risk, and this one is %s", role, ceilings[role], risk)
 	}
 	for _, scope := range scopes {
-		if refusal := p.needs(ScopeLevel, scope); refusal != nil {
+		if refusal := p.needs(scope); refusal != nil {
 			return refusal
 		}
 	}
 	return nil
 }
 
-func (p Principal) needs(level Level, scope string) *Refusal {
+func (p Principal) needs(scope string) *Refusal {
 	switch {
 	case p.Role() != config.Admin && strings.HasPrefix(scope, "admin:"):
-		return refuse(RoleLevel, "only admins may hold the scope %s", scope)
+		return refuse("only admins may hold the scope %s", scope)
 	case !Holds(p.Agent.Scopes, scope):
-		return refuse(level, "the agent %s lacks the scope %s", p.Agent.Name, scope)
+		return refuse("the agent %s lacks the scope %s", p.Agent.Name, scope)
 	case !Holds(p.backing(), scope):
-		return refuse(level, "the agent's user lacks the scope %s", scope)
+		return refuse("the agent's user lacks the scope %s", scope)
 	default:
 		return nil
 	}

@@ -21,20 +21,20 @@ const tenantType = "tenant"
 // With nil arguments, it says whether the principal could with any. No reason quotes an argument's value.
 func (p Principal) Bound(class config.Class, arguments []byte) *Refusal {
 	for _, scope := range class.Resources {
-		if refusal := p.needs(ResourceLevel, scope); refusal != nil {
+		if refusal := p.needs(scope); refusal != nil {
 			return refusal
 		}
 	}
 	for _, kind := range slices.Sorted(maps.Keys(class.Bind)) {
 		if arguments == nil {
 			if !p.holdsAny(kind) {
-				return refuse(ResourceLevel, "the agent and its user hold no %s:<id> in common", kind)
+				return refuse("the agent and its user hold no %s:<id> in common", kind)
 			}
 			continue
 		}
 		for _, name := range class.Bind[kind] {
 			if slices.ContainsFunc(idsAt(arguments, strings.Split(name, ".")), func(id string) bool { return !p.holdsID(kind, id) }) {
-				return refuse(ResourceLevel, "the argument %s must hold an id for which this agent has the scope %s:<id>", name, kind)
+				return refuse("the argument %s must hold an id for which this agent has the scope %s:<id>", name, kind)
 			}
 		}
 	}
@@ -103,7 +103,7 @@ func (p Principal) Read(server *config.Server, rules map[string][]string, name s
 			continue
 		}
 		for _, scope := range rules[pattern] {
-			if refusal := p.needs(ResourceLevel, scope); refusal != nil {
+			if refusal := p.needs(scope); refusal != nil {
 				return refusal
 			}
 		}

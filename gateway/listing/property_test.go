@@ -165,7 +165,7 @@ func TestListingAndCallingAgree(t *testing.T) {
 					for _, call := range calls {
 						j := snapshot.Judge(p, tool, []byte(call))
 						outcomes[j.Outcome]++
-						reachable = reachable || j.Outcome >= snapshot.Held || j.Refusal.Level == access.PolicyLevel
+						reachable = reachable || j.Verdict.Demands != nil
 						switch {
 						case j.Listed() != (meta != nil):
 							t.Errorf("%s on %s is listed with %s, and judged %+v", name, call, meta.Raw(), j)

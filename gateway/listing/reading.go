@@ -26,7 +26,7 @@ func (v View) Prompt(name string) *access.Refusal {
 // Reading returns why the caller may not make a request about prompts or resources, or nil.
 func (v View) Reading(request *wire.Message) *access.Refusal {
 	if v.Server == nil {
-		return &access.Refusal{Level: access.ScopeLevel, Reason: "only tools are served on /mcp"}
+		return &access.Refusal{Reason: "only tools are served on /mcp"}
 	}
 	subject := request.Params
 	if request.Method == wire.MethodComplete {

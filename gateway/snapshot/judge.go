@@ -37,7 +37,7 @@ func (j Judgement) Listed() bool { return j.Outcome > Withheld }
 // a JSON object, or nil for a listing, which gets the verdict for when no condition holds.
 func Judge(p access.Principal, tool *Tool, arguments []byte) Judgement {
 	if tool == nil {
-		return Judgement{Refusal: &access.Refusal{Level: access.ScopeLevel, Reason: "there is no such tool"}}
+		return Judgement{Refusal: &access.Refusal{Reason: "there is no such tool"}}
 	}
 	if refusal := p.Reach(tool.Risk, tool.Scopes...); refusal != nil {
 		return Judgement{Refusal: refusal}
@@ -50,9 +50,7 @@ func Judge(p access.Principal, tool *Tool, arguments []byte) Judgement {
 		return Judgement{Refusal: forbids(verdict)}
 	}
 	if tool.Withheld {
-		return Judgement{Outcome: Withheld, Refusal: &access.Refusal{
-			Level: access.RiskLevel, Reason: "the tool's definition has changed, and awaits an admin",
-		}}
+		return Judgement{Outcome: Withheld, Refusal: &access.Refusal{Reason: "the tool's definition has changed, and awaits an admin"}}
 	}
 	if arguments != nil {
 		if refusal := p.Bound(tool.Class, arguments); refusal != nil {
@@ -88,5 +86,5 @@ func forbids(v policy.Verdict) *access.Refusal {
 	if i := slices.IndexFunc(v.Doubts, func(d policy.Doubt) bool { return d.Policy == name }); i >= 0 {
 		reason += ", as " + v.Doubts[i].Cause
 	}
-	return &access.Refusal{Level: access.PolicyLevel, Reason: reason}
+	return &access.Refusal{Reason: reason}
 }
