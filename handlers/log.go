@@ -2,6 +2,7 @@ package handlers
 
 import (
 	"cmp"
+	"io"
 	"net/http"
 	"net/url"
 	"path"
@@ -9,6 +10,7 @@ import (
 	"strings"
 
 	"github.com/labstack/echo/v4"
+	"golang.org/x/text/encoding/unicode"
 
 	"github.com/countersign-mcp/countersign/gateway/fault"
 	"github.com/countersign-mcp/countersign/gateway/proof"
@@ -27,14 +29,38 @@ func recordNumber(text string) (int64, error) {
 	return seq, nil
 }
 
+// logQuery reads the URL itself: Echo would drop a parameter that it cannot read, and more would be selected than was asked for.
+func logQuery(c echo.Context) (report.LogQuery, error) {
+	filters, err := url.ParseQuery(c.QueryString())
+	if err != nil {
+		return report.LogQuery{}, fault.New(fault.Invalid, "The filters cannot be read: %v.", err)
+	}
+	return report.LogQuery{Ledger: isLedger(c), Filters: filters}, nil
+}
+
+// take removes a parameter that is no filter, and returns it.
+func take(query report.LogQuery, name string) string {
+	defer query.Filters.Del(name)
+	return query.Filters.Get(name)
+}
+
 func (h *Handlers) showLog(c echo.Context) error {
-	before, err := recordNumber(cmp.Or(c.QueryParam("before"), "0"))
+	query, err := logQuery(c)
 	if err != nil {
 		return err
 	}
-	query := report.LogQuery{Ledger: isLedger(c), Filters: c.Request().URL.Query()}
-	query.Filters.Del("before")
-	page, err := h.Report.Log(c.Request().Context(), actorOf(c), query, before)
+	// An export that needed a sign-in or a step-up comes back to this page, with its parameters.
+	interrupted := take(query, views.BOM) != ""
+	before, resume := take(query, "before"), ""
+	// The reply speaks for the records that were skipped, so only a page that has searched them may ask for that.
+	if c.Request().Header.Get("HX-Request") != "" {
+		resume = take(query, views.Resume)
+	}
+	start, err := recordNumber(cmp.Or(resume, before, "0"))
+	if err != nil {
+		return err
+	}
+	page, err := h.Report.Log(c.Request().Context(), actorOf(c), query, start)
 	form, mistyped := rejected(c, err)
 	status := http.StatusOK
 	if mistyped {
@@ -42,10 +68,10 @@ func (h *Handlers) showLog(c echo.Context) error {
 	} else if err != nil {
 		return err
 	}
-	if form.Values = page.Typed; before != 0 {
-		form.Values.Set("before", strconv.FormatInt(before, 10))
+	if form.Values = page.Typed; before != "" {
+		form.Values.Set("before", before)
 	}
-	return render(c, status, views.Log(isLedger(c), page, form))
+	return render(c, status, views.Log(query.Ledger, page, form, interrupted))
 }
 
 func (h *Handlers) showRecord(c echo.Context) error {
@@ -64,19 +90,23 @@ var exportTypes = map[proof.Format]string{proof.CSV: "text/csv; charset=utf-8", 
 
 func (h *Handlers) exportLog(c echo.Context) error {
 	ctx, w := c.Request().Context(), c.Response()
-	// Echo would drop a parameter that it cannot read, and the export would be wider than was asked for.
-	filters, err := url.ParseQuery(c.QueryString())
+	query, err := logQuery(c)
 	if err != nil {
-		return fault.New(fault.Invalid, "The filters cannot be read: %v.", err)
+		return err
 	}
 	format := proof.Format(path.Ext(c.Path())[1:])
-	write, err := h.Report.Export(ctx, actorOf(c), report.LogQuery{Ledger: isLedger(c), Filters: filters}, format)
+	marked := format == proof.CSV && take(query, views.BOM) == "true"
+	write, err := h.Report.Export(ctx, actorOf(c), query, format)
 	if err != nil {
 		return err
 	}
 	w.Header().Set("Content-Type", exportTypes[format])
 	attach(c, h.Report.Now().Format("2006-01-02-")+c.Path()[1:])
-	if err = write(w); err != nil && w.Committed && ctx.Err() == nil {
+	var out io.Writer = w
+	if marked {
+		out = unicode.UTF8BOM.NewEncoder().Writer(w)
+	}
+	if err = write(out); err != nil && w.Committed && ctx.Err() == nil {
 		// Ending the reply in the usual way would pass off part of the export as all of it.
 		h.Log.ErrorContext(ctx, "export cut short", "error", err)
 		panic(http.ErrAbortHandler)

@@ -56,6 +56,8 @@ func TestAnExportHasWhatItsPageShows(t *testing.T) {
 		"agent=Partner-Bot": {held, denied}, "server=+Files": {held}, "tool=QUOTE+&event=approval.denied": {denied},
 		"to=2026-12-01&event=mcp.tool.held": {held}, "from=2026-12-02&server=payments": {held, denied},
 		"from=2026-12-02+08:59&to=2026-12-02T11:01:00%2B02:00&tool=quote": {held, denied}, "tool=refund&risk=low": nil,
+		"from=2026-12-02&from=&to=2026-12-02&to=&tool=quote&column=&value=": {held, denied}, "to=2026-12-02&to=08:59&tool=quote": nil,
+		"column=agentName&value=+Partner-Bot": {held, denied},
 	} {
 		page := v.get("/audit?" + query).shows(200)
 		shown := page.all(`href="/audit/(\d+)"`)
@@ -75,7 +77,9 @@ func TestAMistypedFilterIsNamedAndExportsNothing(t *testing.T) {
 	v := s.signedIn(viewer)
 	for query, want := range map[string]string{
 		"from=yesterday": `"yesterday" is not a time`, "risk=scary": `"scary" is not a risk level`,
-		"from=2026-12-02&to=2026-11-01": "The end must be after the start",
+		"from=2026-12-02&to=2026-11-01": "The end must be after the start", "from=&from=09:30": `"09:30" is not a time`,
+		"column=policy&value=": "one column together with its value", "column=&value=refunds": "one column together with its value",
+		"agent=old-bot": "filter by the column agentName", "person=gone@example.com": "filter by the column userName",
 	} {
 		v.get("/audit?tool=refund&"+query).shows(422, want, `value="refund"`, `aria-invalid="true"`).lacks("Nothing matches", "/audit.csv")
 		v.get("/ledger.csv?"+query).shows(422, want)
@@ -90,11 +94,12 @@ func TestAFullExportNeedsARecentStepUp(t *testing.T) {
 	s.ran()
 	v := s.signedIn(viewer)
 	s.Clock.Advance(6 * time.Minute)
-	for _, export := range []string{"/audit.csv", "/ledger.csv", "/audit.csv?from=2001-01-01", "/audit.csv?tool=+"} {
+	for _, export := range []string{"/audit.csv", "/ledger.csv", "/audit.csv?from=2001-01-01", "/audit.csv?tool=+", "/ledger.csv?bom=true"} {
 		v.get(export).leadsTo("/step-up?next=" + url.QueryEscape(strings.Replace(export, ".csv", "", 1)))
 	}
 	v.get("/audit.csv?tool=refund").shows(200)
 	v.post("/step-up", "totp", v.code(), "next", "/ledger").leadsTo("/ledger")
+	v.get("/ledger?bom=true").shows(200, "Press Export again", "Export all as CSV")
 	v.get("/ledger.csv").shows(200, "Controller")
 	equal(t, "exports recorded", v.get("/audit.csv?event="+report.Exported).column("subject"), "part of the log", "the ledger", "part of the log")
 }
@@ -154,6 +159,7 @@ func TestColumnsAreFiltersAndNoFilterIsPassedOver(t *testing.T) {
 	}
 	v.get("/audit.csv?before=3").shows(422, `no filter "before"`)
 	v.get("/audit.csv?tool=a;b").shows(422, "cannot be read")
+	v.get("/audit?tool=a;b").shows(422, "cannot be read")
 
 	s.Clock.Advance(6 * time.Minute)
 	v.get("/audit.csv?tenantId=" + s.ID).shows(303)
@@ -168,7 +174,19 @@ func TestALongSearchGoesOnFromPageToPage(t *testing.T) {
 	}
 	s.Record(events...)
 	v := s.signedIn(viewer)
-	v.get("/audit?callId=none").shows(200, "Nothing among these", "search further back").lacks("Nothing matches")
+	v.get("/audit?callId=call_7").shows(200, "This search is not complete")
+	v.get("/audit?callId=call_8&before=5").shows(200, "That is all").lacks("Nothing matches")
+	v.get("/audit?callId=call_7&resume=5").shows(422, `no filter "resume"`)
+
+	// A page that has found nothing says so only when it has asked its way to the start of the log.
+	page, asked := v.get("/audit?callId=none"), 0
+	v.header.Set("HX-Request", "true")
+	for ; page.all(`hx-get="([^"]*)"`) != nil; asked++ {
+		page = v.get(page.shows(200, "The search has not finished").lacks("Nothing matches").find(`hx-get="([^"]*)"`))
+	}
+	page.shows(200, "Nothing matches")
+	equal(t, "further requests", []int{asked}, 2)
+
 	var got []string
 	pages := 0
 	for next := []string{"/audit?callId=call_7"}; next != nil; pages++ {
@@ -179,5 +197,37 @@ func TestALongSearchGoesOnFromPageToPage(t *testing.T) {
 	equal(t, "the pages and the export", got, v.get("/audit.csv?callId=call_7").column("seq")...)
 	if len(got) != 3 || pages < 2 {
 		t.Errorf("found %q on %d pages, want three records on several", got, pages)
+	}
+}
+
+func TestARecordLeadsToWhatRanUnderItsGrant(t *testing.T) {
+	s := newSite(t)
+	s.Approve(second, s.Bot.Call("payments", "quote", small).ID, time.Hour)
+	s.Bot.Call("payments", "quote", small)
+	s.Bot.Call("payments", "quote", `{"amount":7}`)
+	v := s.signedIn(viewer)
+	follow := func(page reply, label string) reply {
+		return v.get(page.find(`href="([^"]*)">` + label + `<`)).shows(200)
+	}
+	first := func(list reply) reply { return v.get(list.find(`href="(/\w+/\d+)" data-row`)).shows(200) }
+	exported := func(list reply, column string) []string {
+		return v.get(list.find(`href="(/audit\.csv[^"]*)"`)).column(column)
+	}
+
+	consent := first(v.get("/ledger").shows(200, "1 Dec 2026, 09:00 UTC"))
+	grant := follow(consent, "Its grant").lacks("for Treasurer")
+	under := follow(first(grant), "All under its grant")
+	equal(t, "under the grant", exported(under, "event"), audit.GrantCreated, audit.Covered, audit.ToolStarted, audit.ToolExecuted)
+	equal(t, "from its last record", exported(follow(first(under), "All under its grant"), "seq"), exported(under, "seq")...)
+}
+
+func TestTheButtonsCSVIsMarkedForSpreadsheets(t *testing.T) {
+	s := newSite(t)
+	s.Record(audit.Event{Event: audit.ToolRefused, ClientName: strings.Repeat("é", 60)})
+	v := s.signedIn(viewer)
+	const query = "?event=" + audit.ToolRefused
+	plain, marked := v.get("/audit.csv"+query), v.get(v.get("/audit"+query).find(`href="(/audit\.csv[^"]*)"`))
+	if !strings.HasPrefix(plain.body, "seq,") || marked.body != "\uFEFF"+plain.body {
+		t.Errorf("the plain export is %q, and the button's %q", plain.body, marked.body)
 	}
 }

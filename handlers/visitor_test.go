@@ -156,7 +156,7 @@ func (r reply) lists(requestIDs ...string) reply {
 // column returns a column of a CSV export, without its name.
 func (r reply) column(name string) []string {
 	r.t.Helper()
-	rows := must(csv.NewReader(strings.NewReader(r.shows(200).body)).ReadAll())
+	rows := must(csv.NewReader(strings.NewReader(strings.TrimPrefix(r.shows(200).body, "\uFEFF"))).ReadAll())
 	var cells []string
 	for _, row := range rows[1:] {
 		cells = append(cells, row[slices.Index(rows[0], name)])

@@ -19,10 +19,10 @@
   }
 
   function update() {
-    for (const element of document.querySelectorAll("time[data-relative]")) {
+    for (const element of document.querySelectorAll("time[datetime]")) {
       const moment = Date.parse(element.dateTime);
       element.title = exact.format(moment);
-      element.textContent = words(element.dataset.relative, moment - Date.now() - skew);
+      if (element.dataset.relative) element.textContent = words(element.dataset.relative, moment - Date.now() - skew);
     }
   }
 

@@ -78,6 +78,14 @@ var LedgerTable = Table{
 	logged("seq"), logged("prevHash"), logged("hash"),
 }
 
+// TableOf returns the ledger's table, or else the log's.
+func TableOf(ledger bool) Table {
+	if ledger {
+		return LedgerTable
+	}
+	return LogTable
+}
+
 func logged(name string) column {
 	for _, c := range LogTable {
 		if c.name == name {
@@ -128,13 +136,18 @@ func count(n int64) string {
 	return strconv.FormatInt(n, 10)
 }
 
+// Columns returns the names in the header row.
+func (t Table) Columns() []string {
+	names := make([]string, len(t))
+	for i, c := range t {
+		names[i] = c.name
+	}
+	return names
+}
+
 // WriteCSV streams records as a table with a header row.
 func (t Table) WriteCSV(w io.Writer, records iter.Seq2[Record, error]) error {
-	out := csv.NewWriter(w)
-	row := make([]string, len(t))
-	for i, c := range t {
-		row[i] = c.name
-	}
+	out, row := csv.NewWriter(w), t.Columns()
 	if err := out.Write(row); err != nil {
 		return err
 	}

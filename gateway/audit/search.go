@@ -2,6 +2,7 @@ package audit
 
 import (
 	"context"
+	"crypto/sha256"
 	"encoding/hex"
 	"errors"
 	"fmt"
@@ -52,6 +53,14 @@ type Record struct {
 	Event
 	// JSON is the exact bytes that Hash is the SHA-256 of.
 	JSON string
+}
+
+// Check returns an error unless the record matches its own hash. Only the chain vouches for that hash.
+func (r Record) Check() *BrokenError {
+	if hash := sha256.Sum256([]byte(r.JSON)); hex.EncodeToString(hash[:]) != r.Hash {
+		return &BrokenError{Seq: r.Seq, Cause: altered}
+	}
+	return nil
 }
 
 const hourFacet = "hour"
@@ -117,7 +126,7 @@ func Get(ctx context.Context, db *store.Store, tenantID string, seq int64) (Reco
 }
 
 // Search yields a tenant's events that pass a filter, up to the end of the log as it is now.
-// It reads one block at a time, so memory is constant and no read stays open.
+// It reads one block at a time, so memory is constant and no read stays open. It ends with a *BrokenError at a record that cannot be read.
 func Search(ctx context.Context, db *store.Store, tenantID string, filter Filter, order Order) iter.Seq2[Record, error] {
 	return find(ctx, search{db: db, tenantID: tenantID, filter: filter, order: order, spare: math.MaxInt64})
 }
@@ -272,7 +281,7 @@ func (s *search) passes(e *Event) bool {
 func decode(row store.ListEventsRow) (Record, error) {
 	record := Record{JSON: row.Record}
 	if err := json.Unmarshal([]byte(row.Record), &record.Event); err != nil {
-		return Record{}, fmt.Errorf("record %d cannot be read: %w", row.Seq, err)
+		return Record{}, &BrokenError{Seq: row.Seq, Cause: "has been altered: it cannot be read"}
 	}
 	record.Hash = hex.EncodeToString(row.Hash)
 	return record, nil

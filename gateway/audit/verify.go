@@ -25,6 +25,8 @@ type BrokenError struct {
 	Gap bool
 }
 
+const altered = "has been altered: it does not match its hash"
+
 func (e *BrokenError) Error() string { return fmt.Sprintf("record %d %s", e.Seq, e.Cause) }
 
 // Next returns the head after one more record, or this head and a *BrokenError if that record does not follow it.
@@ -35,7 +37,7 @@ func (h Head) Next(tenantID string, seq int64, record string, hash []byte) (Head
 	case seq != next.Seq:
 		cause = fmt.Sprintf("is missing: record %d is in its place", seq)
 	case !bytes.Equal(hash, next.Hash[:]):
-		cause = "has been altered: it does not match its hash"
+		cause = altered
 	case !strings.HasPrefix(record, fmt.Sprintf(`{"seq":%d,"prevHash":"%x",`, next.Seq, h.Hash)):
 		cause = "does not follow the record before it: one of the two was altered or moved"
 	case !strings.Contains(record, `,"tenantId":"`+tenantID+`"`):

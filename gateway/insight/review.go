@@ -25,8 +25,8 @@ type Review struct {
 	Tools []*Gated
 	// Of is how many there are on all pages.
 	Of int
-	// Trusting counts the tools that are not gated, on their server's word alone.
-	Trusting int
+	// Trusting are the tools that are not gated, on their server's word alone.
+	Trusting []*snapshot.Tool
 }
 
 // Gated is one tool's configuration and last 30 days, as far as they bear on its gates.
@@ -119,7 +119,7 @@ func (s *Service) Review(ctx context.Context, actor access.Actor, page int) (*Re
 				gated[tool] = &Gated{Tool: tool}
 				review.Tools = append(review.Tools, gated[tool])
 			case restsOnAnnotations(tool):
-				review.Trusting++
+				review.Trusting = append(review.Trusting, tool)
 			}
 		}
 	}

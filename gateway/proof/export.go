@@ -47,11 +47,7 @@ func (n *Notary) Export(ctx context.Context, w io.Writer, e Export) error {
 	if e.Format == JSONLines {
 		return n.writeLines(ctx, w, e)
 	}
-	table := audit.LogTable
-	if e.Ledger {
-		table = audit.LedgerTable
-	}
-	return table.WriteCSV(w, audit.Search(ctx, n.db, e.TenantID, e.Filter, audit.OldestFirst))
+	return audit.TableOf(e.Ledger).WriteCSV(w, audit.Search(ctx, n.db, e.TenantID, e.Filter, audit.OldestFirst))
 }
 
 func (n *Notary) writeLines(ctx context.Context, w io.Writer, e Export) error {
@@ -66,12 +62,14 @@ func (n *Notary) writeLines(ctx context.Context, w io.Writer, e Export) error {
 	}
 	out := bufio.NewWriter(w)
 	for record, err := range audit.Search(ctx, n.db, e.TenantID, e.Filter, audit.OldestFirst) {
-		c := end
-		if err == nil && e.Ledger {
-			c, err = n.own(ctx, record)
-		}
-		if err != nil && !isBroken(err) {
+		if err != nil {
 			return err
+		}
+		c := end
+		if e.Ledger {
+			if c, err = n.own(ctx, record); err != nil && !isBroken(err) {
+				return err
+			}
 		}
 		signed := ""
 		if c.Seq == record.Seq {

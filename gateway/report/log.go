@@ -1,6 +1,7 @@
 package report
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"io"
@@ -22,8 +23,10 @@ type LogPage struct {
 	Records []audit.Record
 	// Older is the "before" of the next page, or 0 on the last.
 	Older int64
-	// Unfinished is whether the search stopped at Older because it had read as much as one page may.
+	// Unfinished is whether the search stopped at Older before the page was full: it had read
+	// as much as one page may, or it met an Unreadable record.
 	Unfinished bool
+	Unreadable *audit.BrokenError
 	// Typed is the query's filters under their usual names, and Filter is how they were understood.
 	Typed   url.Values
 	Filter  audit.Filter
@@ -45,8 +48,8 @@ func (s *Service) Log(ctx context.Context, actor access.Actor, query LogQuery, b
 	if page.Chain, err = s.chain(ctx, actor.TenantID); err != nil {
 		return page, err
 	}
-	page.Typed, _ = query.respelled() // filter reports the fault
-	if page.Filter, err = query.filter(rd.snap, page.Choices); err != nil {
+	page.Typed, _ = query.respelled() // logFilter reports the fault
+	if page.Filter, err = rd.logFilter(ctx, query, page.Choices); err != nil {
 		return page, err
 	}
 	page.Filter.Before = before
@@ -54,6 +57,9 @@ func (s *Service) Log(ctx context.Context, actor access.Actor, query LogQuery, b
 		switch unfinished, stopped := errors.AsType[audit.UnfinishedError](err); {
 		case stopped:
 			page.Older, page.Unfinished = unfinished.Before, true
+			return page, nil
+		case errors.As(err, &page.Unreadable):
+			page.Older, page.Unfinished = page.Unreadable.Seq, true
 			return page, nil
 		case err != nil:
 			return page, err
@@ -66,12 +72,24 @@ func (s *Service) Log(ctx context.Context, actor access.Actor, query LogQuery, b
 	return page, nil
 }
 
+// A RecordPage is one record of the log.
+type RecordPage struct {
+	audit.Record
+	// Broken is what is known to be wrong with the record, or else with its log.
+	Broken *audit.BrokenError
+}
+
 // Record returns one record of the log.
-func (s *Service) Record(ctx context.Context, actor access.Actor, seq int64) (audit.Record, error) {
+func (s *Service) Record(ctx context.Context, actor access.Actor, seq int64) (RecordPage, error) {
 	if err := actor.Need(access.ReadAudit); err != nil {
-		return audit.Record{}, err
+		return RecordPage{}, err
 	}
-	return audit.Get(ctx, s.db, actor.TenantID, seq)
+	record, err := audit.Get(ctx, s.db, actor.TenantID, seq)
+	if err != nil {
+		return RecordPage{}, explainBreak(err)
+	}
+	chain, err := s.chain(ctx, actor.TenantID)
+	return RecordPage{record, cmp.Or(record.Check(), chain.Broken)}, err
 }
 
 // Export authorizes and records a download, and returns the function that streams it.
@@ -85,7 +103,7 @@ func (s *Service) Export(ctx context.Context, actor access.Actor, query LogQuery
 	if err != nil {
 		return nil, err
 	}
-	filter, err := query.filter(rd.snap, known)
+	filter, err := rd.logFilter(ctx, query, known)
 	if err != nil {
 		return nil, err
 	}
@@ -94,7 +112,7 @@ func (s *Service) Export(ctx context.Context, actor access.Actor, query LogQuery
 		whole.Event, event.Subject = audit.Approved, "the ledger"
 	}
 	if full, err := s.selectsAll(ctx, actor.TenantID, filter, whole); err != nil {
-		return nil, err
+		return nil, explainBreak(err)
 	} else if !full {
 		event.Subject = "part of " + event.Subject
 	} else if err := actor.NeedFresh(access.ReadAudit, rd.now); err != nil {
@@ -107,7 +125,7 @@ func (s *Service) Export(ctx context.Context, actor access.Actor, query LogQuery
 		return nil, err
 	}
 	return func(w io.Writer) error {
-		return s.notary.Export(ctx, w, proof.Export{TenantID: actor.TenantID, Filter: filter, Ledger: query.Ledger, Format: format})
+		return explainBreak(s.notary.Export(ctx, w, proof.Export{TenantID: actor.TenantID, Filter: filter, Ledger: query.Ledger, Format: format}))
 	}, nil
 }
 

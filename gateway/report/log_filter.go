@@ -6,6 +6,7 @@ import (
 	"errors"
 	"maps"
 	"net/url"
+	"regexp"
 	"slices"
 	"strings"
 	"time"
@@ -13,7 +14,6 @@ import (
 	"github.com/countersign-mcp/countersign/gateway/audit"
 	"github.com/countersign-mcp/countersign/gateway/config"
 	"github.com/countersign-mcp/countersign/gateway/fault"
-	"github.com/countersign-mcp/countersign/gateway/snapshot"
 	"github.com/countersign-mcp/countersign/store"
 )
 
@@ -21,7 +21,8 @@ import (
 type LogQuery struct {
 	// Ledger limits it to consents.
 	Ledger bool
-	// Filters are named as in LogFilters, or by a column of an export.
+	// Filters are named as in LogFilters, or by a column of an export. They may be in parts, as the pages' form sends
+	// them: from and to as a date and then a time, and one more column as "column" and "value".
 	Filters url.Values
 }
 
@@ -31,20 +32,50 @@ var LogFilters = []string{"from", "to", "event", "person", "agent", "server", "t
 // filterOfColumn names the filter that serves a column from the index.
 var filterOfColumn = map[string]string{"userId": "person", "agentId": "agent", "toolName": "tool", "riskLevel": "risk", "confirmationId": "request"}
 
+// OtherColumns returns the columns that can be filtered by, and have no filter in LogFilters.
+func OtherColumns(ledger bool) []string {
+	return slices.DeleteFunc(audit.TableOf(ledger).Columns(), func(name string) bool {
+		return slices.Contains(LogFilters, name) || filterOfColumn[name] != "" || name == "before"
+	})
+}
+
+var timeOfDay = regexp.MustCompile(`^\d\d:\d\d(:\d\d)?$`)
+
+// joined returns the filters with their parts put together.
+func (q LogQuery) joined() (url.Values, error) {
+	filters := url.Values{}
+	maps.Copy(filters, q.Filters)
+	for _, name := range []string{"from", "to"} {
+		if parts := filters[name]; len(parts) == 2 && parts[0] != "" && timeOfDay.MatchString(parts[1]) {
+			filters.Set(name, parts[0]+"T"+parts[1])
+		}
+	}
+	column, value := filters.Get("column"), filters.Get("value")
+	if len(filters["column"]) > 1 || len(filters["value"]) > 1 || (column == "") != (strings.TrimSpace(value) == "") {
+		return filters, fault.New(fault.Invalid, "Give one column together with its value.").On("value")
+	}
+	filters.Del("column")
+	if filters.Del("value"); column != "" {
+		filters[column] = append(slices.Clip(filters[column]), value)
+	}
+	return filters, nil
+}
+
 // respelled returns the filters that have a value, each under one name. Passing over
 // any would select more than was asked for, so an unknown or repeated one is a fault.
-func (q LogQuery) respelled() (filters url.Values, err error) {
-	filters = url.Values{}
-	for _, typed := range slices.Sorted(maps.Keys(q.Filters)) {
+func (q LogQuery) respelled() (url.Values, error) {
+	given, err := q.joined()
+	filters := url.Values{}
+	for _, typed := range slices.Sorted(maps.Keys(given)) {
 		name := strings.ToLower(strings.TrimSpace(typed))
 		// The columns before and after hold whole documents, and their names stand for records' numbers here.
 		if cell, ok := audit.CellOf(name, ""); ok && name != "before" && name != "after" {
 			name = cmp.Or(filterOfColumn[cell.Column()], cell.Column())
-		} else if !slices.Contains(LogFilters, name) {
+		} else if !slices.Contains(LogFilters, name) && typed != "column" && typed != "value" {
 			err = fault.New(fault.Invalid, "There is no filter %q. Use %s, or the name of a column.", typed, strings.Join(LogFilters, ", "))
 			continue
 		}
-		for _, value := range q.Filters[typed] {
+		for _, value := range given[typed] {
 			switch value = strings.TrimSpace(value); {
 			case value == "":
 			case filters.Has(name) && filters.Get(name) != value:
@@ -57,7 +88,8 @@ func (q LogQuery) respelled() (filters url.Values, err error) {
 	return filters, err
 }
 
-func (q LogQuery) filter(snap *snapshot.Snapshot, known Choices) (audit.Filter, error) {
+// logFilter returns what it understood of a query, even with a fault.
+func (rd *reading) logFilter(ctx context.Context, q LogQuery, known Choices) (audit.Filter, error) {
 	typed, nameErr := q.respelled()
 	word := func(name string) string { return strings.ToLower(typed.Get(name)) }
 	f := audit.Filter{
@@ -73,7 +105,7 @@ func (q LogQuery) filter(snap *snapshot.Snapshot, known Choices) (audit.Filter, 
 	if q.Ledger {
 		f.Event = cmp.Or(f.Event, audit.Approved)
 	}
-	if user := snap.UserByEmail(typed.Get("person")); user != nil {
+	if user := rd.snap.UserByEmail(typed.Get("person")); user != nil {
 		f.UserID = user.ID
 	}
 	var fromErr, toErr, afterErr error
@@ -94,8 +126,21 @@ func (q LogQuery) filter(snap *snapshot.Snapshot, known Choices) (audit.Filter, 
 	case !f.To.IsZero() && !f.To.After(f.From):
 		return f, fault.New(fault.Invalid, "The end must be after the start.").On("to")
 	default:
-		return f, cmp.Or(fromErr, toErr)
+		return f, cmp.Or(fromErr, toErr, rd.checkID(ctx, "person", "user", f.UserID, known.People), rd.checkID(ctx, "agent", "agent", f.AgentID, known.Agents))
 	}
+}
+
+// checkID refuses what is the id of nothing present, and is in no record. It may be the name
+// of something that was removed, whose records a search by id would report as none.
+func (rd *reading) checkID(ctx context.Context, filter, facet, id string, present []Named) error {
+	if id == "" || slices.ContainsFunc(present, func(n Named) bool { return n.ID == id }) {
+		return nil
+	}
+	_, err := rd.db.Read.NextTermBlock(ctx, rd.snap.ID, facet, audit.Printable(id), 0)
+	if errors.Is(err, store.ErrNotFound) {
+		return fault.New(fault.Invalid, "No %s is called %q now. For a former name, filter by the column %sName.", filter, id, facet).On(filter)
+	}
+	return err
 }
 
 // identify returns the id of the one thing that has this name. Otherwise it is taken for an id, perhaps of something removed.
@@ -132,37 +177,3 @@ func parseMoment(typed, field string, afterMidnight time.Duration) (time.Time, e
 	return time.Time{}, fault.New(fault.Invalid, "%q is not a time. Write 2026-12-31, or 2026-12-31T09:30.", typed).On(field)
 }
 
-// Choices are the values that the log's filters offer.
-type Choices struct {
-	People, Agents                  []Named
-	Events, Servers, Tools, Results []string
-}
-
-// Named is a thing's id with what it is called.
-type Named struct{ ID, Name string }
-
-func (n Named) sameName(other Named) bool { return strings.EqualFold(n.Name, other.Name) }
-
-const maxChoices = 200
-
-func (s *Service) choices(ctx context.Context, snap *snapshot.Snapshot) (Choices, error) {
-	var c Choices
-	for _, user := range snap.Users {
-		c.People = append(c.People, Named{user.ID, user.DisplayName()})
-	}
-	for _, agent := range snap.Agents {
-		c.Agents = append(c.Agents, Named{agent.ID, agent.Name})
-	}
-	// These come from the log itself, so that they include what has since been removed.
-	for facet, terms := range map[string]*[]string{"event": &c.Events, "server": &c.Servers, "tool": &c.Tools, "result": &c.Results} {
-		for last := ""; len(*terms) < maxChoices; *terms = append(*terms, last) {
-			var err error
-			if last, err = s.db.Read.NextTerm(ctx, snap.ID, facet, last); errors.Is(err, store.ErrNotFound) {
-				break
-			} else if err != nil {
-				return c, err
-			}
-		}
-	}
-	return c, nil
-}

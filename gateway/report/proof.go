@@ -44,7 +44,7 @@ func hasReceipt(actor access.Actor, e *audit.Event) bool {
 
 func explainBreak(err error) error {
 	if broken, ok := errors.AsType[*audit.BrokenError](err); ok {
-		return fault.New(fault.Conflict, "This cannot be signed, because the log does not verify: %v.", broken)
+		return fault.New(fault.Conflict, "That cannot be done, because the log does not verify: %v.", broken)
 	}
 	return err
 }

@@ -200,3 +200,32 @@ func TestEveryPageIsAccessibleAndFitsAPhone(t *testing.T) {
 		equal(t, "the crawl reached "+route, i.routes[route], true)
 	}
 }
+
+func TestThePagesOfAConnectionAreAccessible(t *testing.T) {
+	t.Parallel()
+	i, o := openInspector(t), openGuardedOffice(t, "oauth: {connect: per_user}")
+	bot := o.connect(client{token: o.token("support-bot")})
+	i.enrol(o.url + o.invite(requester))
+	i.follow(`a[href="/connections"]`)
+	i.follow(".list a")
+	i.inspect("no connection")
+	i.click(".admin-form .btn-primary")
+	i.signInAtProvider("support")
+	i.sees("Agents can call the server")
+	i.inspect("a connection")
+	i.visit(o.url + "/connections")
+	i.inspect("connections")
+
+	ops := openInspector(t)
+	ops.enrol(o.url + o.invite(admin))
+	ops.visit(o.url + "/connections/payments")
+	ops.sees("Other people's connections")
+	ops.inspect("other people's connections")
+
+	bot.call("balance", `{}`).is("")
+	o.bank.revokeTokens()
+	bot.call("balance", `{}`).refusal()
+	i.follow(".list a")
+	i.sees("Lapsed")
+	i.inspect("a lapsed connection")
+}

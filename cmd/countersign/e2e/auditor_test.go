@@ -1,0 +1,36 @@
+package e2e
+
+import "testing"
+
+func TestAnAuditorFindsWhoChangedAPolicyAndASearchGoesOnByItself(t *testing.T) {
+	t.Parallel()
+	const email = "auditor@example.com"
+	auditor, o := openInspector(t), openOffice(t)
+	o.apply(o.yaml("agents:\n", "  - {email: "+email+", role: viewer}\nagents:\n",
+		"name: night-bot,", "name: night-bot, rate_limit: 0,", "step_up_auth_required}", "step_up_auth_required, validity: once}"))
+	o.enrol(controller).approve(o.agent("support-bot").call("refund", small).is("pending"), "once").accepted()
+	busy := o.agent("night-bot")
+	for range 2000 { // more than one page searches
+		busy.call("balance", `{}`).is("")
+	}
+	auditor.enrol(o.url + o.invite(email))
+
+	for verb, words := range map[string]string{"created": "Policy created", "updated": "Policy updated"} {
+		auditor.visit(o.url + "/ledger")
+		auditor.follow("[data-row]")
+		auditor.follow(`a[href*="policy.` + verb + `"]`)
+		contains(t, "what is found", auditor.eval("found.innerText"), words, "policy refunds", "(command line)")
+	}
+	auditor.follow("[data-row]")
+	auditor.inspect("a change of a policy")
+
+	auditor.visit(o.url + "/audit")
+	auditor.click(".fold summary")
+	auditor.fill("column", "approvalMethod")
+	auditor.fill("value", "totp")
+	auditor.follow("[role=search] .btn-primary")
+	auditor.sees("Controller\nApproved")
+	auditor.inspect("a filtered log")
+	auditor.visit(o.url + "/audit?approvalMethod=passkey")
+	auditor.sees("Nothing matches")
+}
