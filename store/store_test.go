@@ -84,6 +84,26 @@ func TestAChangeIsLostWithItsRecord(t *testing.T) {
 	}
 }
 
+func TestWhatATransactionReadsStaysTrueUntilItCommits(t *testing.T) {
+	a, clock := storetest.Open(t)
+	var wg sync.WaitGroup
+	for _, db := range []*store.Store{a, storetest.OpenAt(t, a.Dir, clock)} {
+		wg.Go(func() {
+			for range 50 {
+				// Two that counted the same tenants would add the same one.
+				if err := db.Write(t.Context(), func(tx *store.Tx) error {
+					tenants, err := tx.ListTenants(t.Context())
+					return errors.Join(err, addTenant(t, db, tx, fmt.Sprint(len(tenants))))
+				}); err != nil {
+					t.Error(err)
+					return
+				}
+			}
+		})
+	}
+	wg.Wait()
+}
+
 func TestTheLogIsAppendOnly(t *testing.T) {
 	db, _ := storetest.Open(t)
 	must(t, db.Write(t.Context(), func(tx *store.Tx) error { return addTenant(t, db, tx, "a") }))
