@@ -2,6 +2,7 @@ package store
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"crypto/sha256"
 	"errors"
@@ -24,7 +25,7 @@ func (s *Store) Backup(ctx context.Context, path string) (err error) {
 	}
 	scratch, err := os.MkdirTemp(filepath.Dir(path), ".backup-")
 	if err != nil {
-		return err
+		return fmt.Errorf("cannot write in %s: %w", filepath.Dir(path), cmp.Or(errors.Unwrap(err), err))
 	}
 	defer func() { err = errors.Join(err, os.RemoveAll(scratch)) }()
 	draft := filepath.Join(scratch, DatabaseFile)

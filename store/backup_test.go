@@ -58,6 +58,9 @@ func TestABackupIsOneFileThatRestoresWhole(t *testing.T) {
 	if err := db.Backup(t.Context(), path); err == nil || !strings.Contains(err.Error(), "exists") {
 		t.Errorf("got %v", err)
 	}
+	if err := db.Backup(t.Context(), filepath.Join(path+"s", "today")); err == nil || !strings.Contains(err.Error(), "cannot write in "+path+"s: ") {
+		t.Errorf("got %v", err)
+	}
 	dir := t.TempDir()
 	_, err := store.Restore(t.Context(), path, storetest.Place(t, dir), clock.Now, unchanged)
 	must(t, err)

@@ -61,9 +61,10 @@ func syncFolder(dir string) {
 
 // openFolder opens the SQLite database of a data folder. It makes one only where there has never been one.
 func openFolder(ctx context.Context, dir string) (*database, error) {
-	path, key := filepath.Join(dir, DatabaseFile), filepath.Join(dir, KeyFile)
-	if sizeOf(key) > 0 && sizeOf(path) == 0 {
-		return nil, fmt.Errorf("%s is missing or empty, though its key is there: restore a backup, give --database if it is in PostgreSQL, or remove %s to start anew", path, key)
+	path := filepath.Join(dir, DatabaseFile)
+	if sizeOf(filepath.Join(dir, KeyFile)) > 0 && sizeOf(path) == 0 {
+		// The key may be the only one to a database that has moved, so nobody is told to remove it.
+		return nil, fmt.Errorf("%s is missing or empty, though its key is there: give --database if it is in PostgreSQL, restore a backup, or give --data another folder to start anew", path)
 	}
 	makeRoom(dir)
 	if err := refuseBackup(ctx, path); err != nil {

@@ -41,6 +41,7 @@ func parsePostgres(address string) (*pgx.ConnConfig, error) {
 		return nil, errors.New("the database's URL is not valid: a password's special characters must be escaped, as in %40 for @") // pgx's error may quote it
 	}
 	config.ConnectTimeout = cmp.Or(config.ConnectTimeout, hostPatience)
+	config.RuntimeParams["application_name"] = cmp.Or(config.RuntimeParams["application_name"], "countersign")
 	config.DialFunc = (&net.Dialer{
 		Control:         limitRetransmission,
 		KeepAliveConfig: net.KeepAliveConfig{Enable: true, Idle: hostPatience / 2, Interval: hostPatience / 10, Count: 5},

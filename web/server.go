@@ -74,8 +74,7 @@ func (s *Server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	s.Console.ServeHTTP(w, r)
 }
 
-// HTTPServer returns an http.Server for s. It has no read or write timeout,
-// since either would cut a stream.
+// HTTPServer returns an http.Server for s. It has no write timeout, since that would cut a stream.
 func (s *Server) HTTPServer() *http.Server {
 	return &http.Server{
 		Handler:           s,
