@@ -129,7 +129,7 @@ func TestTheManualsYAMLApplies(t *testing.T) {
 
 var (
 	// ourCommand finds the program where a command may start: not as the name of a user, a service or a client's entry.
-	ourCommand = regexp.MustCompile(`(?m)^ *(?:\$ )?(?:sudo -u countersign (?:-i )?|bin/)?((?:export \w+=\$\()?countersign .*?)(?: +#.*)?$`)
+	ourCommand = regexp.MustCompile(`(?m)^ *(?:\$ )?(?:sudo -u countersign (?:-i |env -C \S+ )?|bin/)?((?:export \w+=\$\()?countersign .*?)(?: +#.*)?$`)
 	namedFile  = regexp.MustCompile(`^# (\S+\.yaml)\n`)
 )
 
