@@ -16,7 +16,7 @@ import (
 )
 
 func (h *Handlers) showReferrals(c echo.Context, tenant *snapshot.Snapshot) error {
-	return render(c, http.StatusOK, views.Referrals(tenant))
+	return render(c, http.StatusOK, views.Referrals(tenant, h.Report.Now()))
 }
 
 func (h *Handlers) agreeToReferral(c echo.Context, tenant *snapshot.Snapshot) error {

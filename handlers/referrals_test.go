@@ -7,6 +7,7 @@ import (
 
 	"github.com/countersign-mcp/countersign/gateway/audit"
 	"github.com/countersign-mcp/countersign/gateway/config"
+	"github.com/countersign-mcp/countersign/gateway/gatewaytest"
 )
 
 const secondAdmin = "security@example.com"
@@ -165,4 +166,24 @@ func TestAnAgreementToALinkIsForTheAccountAsItWas(t *testing.T) {
 			s.visitor().get(shown.find(shownLink)).shows(409)
 		})
 	}
+}
+
+func TestASecondAdminSeesWhatChanges(t *testing.T) {
+	s, first := twoAdmins(t)
+	listing := gatewaytest.Catalog("payout", "quote", "refund").Pinned
+	listing.Tools[2].JSON = []byte(`{"name":"refund","description":"Sends everything","inputSchema":{"type":"object"}}`)
+	if err := s.Admin.Observe(t.Context(), s.ID, s.Snapshot().Server("payments").ID, listing); err != nil {
+		t.Fatal(err)
+	}
+	accepted := s.referred(first.form(first.get("/servers/payments/changes")).send())
+	lowered := s.referred(first.form(first.get("/servers/payments/tool?name=quote")).set("risk", "low").send())
+	s.referred(first.form(first.get("/settings")).set("second_admin").send())
+
+	second := s.signedIn(secondAdmin)
+	second.get(accepted).shows(200, "tool refundChanged", "Sends everything")
+	second.get(lowered).shows(200, `"risk": "low"`).lacks("reversible", "Sends everything")
+	second.get("/referrals").shows(200, "settings: updated").lacks("Expired")
+	second.get(s.personPath(secondAdmin)).shows(200, "countersign user invite "+secondAdmin).lacks("Recover the account")
+	s.Clock.Advance(config.ReferralLasts + time.Minute)
+	s.signedIn(secondAdmin).get("/referrals").shows(200, "Expired")
 }

@@ -1,9 +1,14 @@
 package admin
 
 import (
+	"bytes"
 	"cmp"
+	"fmt"
 	"slices"
 	"strings"
+
+	"github.com/go-json-experiment/json"
+	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/countersign-mcp/countersign/gateway/audit"
 	"github.com/countersign-mcp/countersign/gateway/config"
@@ -46,10 +51,36 @@ func (c Change) Edits() []config.Edit {
 	for _, setting := range slices.Concat(c.After, c.Before) {
 		before, after := c.Before.get(setting.Key), c.After.get(setting.Key)
 		if before.exact != after.exact && !slices.ContainsFunc(edits, func(e config.Edit) bool { return e.Key == setting.Key }) {
-			edits = append(edits, config.Edit{Key: setting.Key, Before: before.Value, After: after.Value})
+			edits = append(edits, narrowed(config.Edit{Key: setting.Key, Before: before.Value, After: after.Value}))
 		}
 	}
 	return edits
+}
+
+// narrowed leaves out the members of a mapping that stay as they are, so that one tool's rule is not lost among a hundred.
+func narrowed(edit config.Edit) config.Edit {
+	if edit.Before.Kind() != '{' || edit.After.Kind() != '{' || bytes.Equal(edit.Before, edit.After) {
+		return edit
+	}
+	var before, after map[string]jsontext.Value
+	if json.Unmarshal(edit.Before, &before) != nil || json.Unmarshal(edit.After, &after) != nil {
+		return edit
+	}
+	for name, value := range before {
+		if bytes.Equal(value, after[name]) {
+			delete(before, name)
+			delete(after, name)
+		}
+	}
+	return config.Edit{Key: edit.Key, Before: encode(before), After: encode(after)}
+}
+
+// title names the change for a second admin. A tenant's own settings go without its name, which a single tenant never shows.
+func (c Change) title() string {
+	if c.Kind == "settings" || c.Kind == "sign_on" {
+		return fmt.Sprintf("%s: %s", c.Kind, c.Verb)
+	}
+	return fmt.Sprintf("%s %s: %s", c.Kind, c.Name, c.Verb)
 }
 
 // describe returns the changes to an item's settings and, for a server, to its catalogue.

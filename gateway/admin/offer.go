@@ -31,13 +31,16 @@ type Difference struct {
 func Offers(tenant *config.Tenant) []Offer {
 	var offers []Offer
 	for _, server := range tenant.Servers {
-		if offered := server.Catalog.Offered; offered != nil {
-			offers = append(offers, Offer{
-				Server: server.Name, Fingerprint: OfferFingerprint(server), Differences: differences(server.Catalog.Pinned, *offered),
-			})
+		if server.Catalog.Offered != nil {
+			offers = append(offers, OfferOf(server))
 		}
 	}
 	return offers
+}
+
+// OfferOf returns what one server offers. It has no Differences if that is what is pinned.
+func OfferOf(server *config.Server) Offer {
+	return Offer{Server: server.Name, Fingerprint: OfferFingerprint(server), Differences: differences(server.Catalog.Pinned, latest(server.Catalog))}
 }
 
 func differences(pinned, offered config.Listing) []Difference {

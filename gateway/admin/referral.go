@@ -2,7 +2,6 @@ package admin
 
 import (
 	"context"
-	"fmt"
 	"slices"
 	"time"
 
@@ -43,7 +42,7 @@ func (d *Draft) refer(result *Result, extras []extra) error {
 	}
 	r := &config.Referral{Meta: config.Meta{ID: store.NewID("ref")}, AuthorID: d.Actor.User.ID, CreatedAt: d.now, Reasons: reasons, Extras: d.extras}
 	for _, change := range result.Changes {
-		r.Shown = append(r.Shown, config.Shown{Title: fmt.Sprintf("%s %s: %s", change.Kind, change.Name, change.Verb), Edits: change.Edits()})
+		r.Shown = append(r.Shown, config.Shown{Title: change.title(), Edits: change.Edits()})
 	}
 	for _, e := range extras {
 		r.Shown = append(r.Shown, e.shown)

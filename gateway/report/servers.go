@@ -1,6 +1,7 @@
 package report
 
 import (
+	"cmp"
 	"context"
 	"maps"
 	"slices"
@@ -170,6 +171,22 @@ func (s *Service) Offer(ctx context.Context, actor access.Actor, name string) (O
 	if err != nil || server.Catalog.Offered == nil {
 		return Offer{Offer: admin.Offer{Server: name}}, err
 	}
+	return offerOf(server.Server), nil
+}
+
+// ReferredOffers returns the definitions that agreeing to a referral would admit.
+func ReferredOffers(tenant *snapshot.Snapshot, r *config.Referral) (offers []Offer) {
+	for _, server := range snapshot.PatchedServers(r.Patches) {
+		stored := cmp.Or(config.ByID(tenant.Servers, server.ID), &config.Server{})
+		server.Catalog = config.Catalog{Pinned: stored.Catalog.Pinned, Offered: new(server.Catalog.Pinned)}
+		if offer := offerOf(server); len(offer.Differences) > 0 {
+			offers = append(offers, offer)
+		}
+	}
+	return offers
+}
+
+func offerOf(server *config.Server) Offer {
 	risks := func(listing config.Listing) map[string]config.Risk {
 		byPart := map[string]config.Risk{}
 		for _, tool := range listing.Tools {
@@ -177,6 +194,5 @@ func (s *Service) Offer(ctx context.Context, actor access.Actor, name string) (O
 		}
 		return byPart
 	}
-	offers := admin.Offers(&config.Tenant{Servers: []*config.Server{server.Server}})
-	return Offer{Offer: offers[0], Was: risks(server.Catalog.Pinned), WillBe: risks(*server.Catalog.Offered)}, nil
+	return Offer{Offer: admin.OfferOf(server), Was: risks(server.Catalog.Pinned), WillBe: risks(*server.Catalog.Offered)}
 }

@@ -33,3 +33,13 @@ func Apply(draft *config.Tenant, p config.Patch) bool {
 	k.drop(draft, p.ID)
 	return version == p.Version && (p.Item == nil || json.Unmarshal(p.Item, k.add(draft)) == nil)
 }
+
+// PatchedServers returns the servers that the patches create or update, as they would be.
+func PatchedServers(patches []config.Patch) (servers []*config.Server) {
+	for _, p := range patches {
+		if server := new(config.Server); p.Kind == "server" && json.Unmarshal(p.Item, server) == nil {
+			servers = append(servers, server)
+		}
+	}
+	return servers
+}
