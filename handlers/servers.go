@@ -9,7 +9,6 @@ import (
 
 	"github.com/countersign-mcp/countersign/gateway/admin/form"
 	"github.com/countersign-mcp/countersign/gateway/config"
-	"github.com/countersign-mcp/countersign/gateway/fault"
 	"github.com/countersign-mcp/countersign/views"
 )
 
@@ -22,11 +21,16 @@ func (h *Handlers) showServers(c echo.Context) error {
 }
 
 func (h *Handlers) showServer(c echo.Context) error {
+	return h.renderServer(c, http.StatusOK, views.Form{})
+}
+
+// renderServer draws a server's page, with the form that asks for a pattern of tools.
+func (h *Handlers) renderServer(c echo.Context, status int, pattern views.Form) error {
 	server, err := h.Report.Server(c.Request().Context(), actorOf(c), c.Param("name"))
 	if err != nil {
 		return err
 	}
-	return render(c, http.StatusOK, views.Server(server, h.PublicURL.JoinPath("mcp", server.Name).String()))
+	return render(c, status, views.Server(server, h.PublicURL.JoinPath("mcp", server.Name).String(), pattern))
 }
 
 // classifyTool takes the tool from the query, since a tool's name may hold any character.
@@ -38,7 +42,9 @@ func (h *Handlers) classifyTool(c echo.Context) error {
 	pattern := c.QueryParam("name")
 	if _, ruled := server.Tools[pattern]; !ruled && server.Tool(pattern) == nil {
 		if pattern = strings.ToValidUTF8(strings.TrimSpace(pattern), ""); server.Tool(pattern) == nil && !config.IsGlob(pattern) {
-			return fault.New(fault.NotFound, "The server has no tool of this name. A pattern needs a *, as in list_*.")
+			return h.renderServer(c, http.StatusNotFound, views.Form{
+				Values: c.QueryParams(), Field: "name", Problem: "The server has no tool of this name. A pattern needs a *, as in list_*.",
+			})
 		}
 	}
 	page := func(f views.Form) templ.Component { return views.ToolForm(f, server, pattern) }

@@ -52,3 +52,23 @@ func TestChangedDefinitionsAreAcceptedExactlyAsShown(t *testing.T) {
 	v.form(shown).send().leadsTo(paymentsSaved)
 	v.get("/servers/payments").shows(200, "wire").lacks(badge, "Withheld")
 }
+
+func TestAPatternReplacesClassesByNameOnlyWhenAsked(t *testing.T) {
+	s := newSite(t)
+	v := s.signedIn(admin)
+	v.get("/servers/payments/tool?name=ref").shows(404, "A pattern needs a *").marks("name")
+	const patternForm = "/servers/payments/tool?name=ref*"
+	v.form(v.get(refundForm)).set("risk", "medium").send().leadsTo(paymentsSaved)
+	risk := func() []config.Risk { return []config.Risk{s.Snapshot().Server("payments").Tool("refund").Risk} }
+
+	v.form(v.get(patternForm).shows(200, "refund (medium)")).set("risk", "critical").send().leadsTo(paymentsSaved)
+	equal(t, "the risk", risk(), config.Medium)
+
+	stale := v.form(v.get(patternForm)).set("replace", "true")
+	v.form(v.get(refundForm)).set("risk", "forbidden").send().leadsTo(paymentsSaved)
+	v.form(stale.send().shows(409, "refund (forbidden)")).send().leadsTo(paymentsSaved)
+	equal(t, "the risk", risk(), config.Critical)
+	if s.refundRule().Reversible == nil {
+		t.Error("the rest of the tool's own rule is gone")
+	}
+}

@@ -10,8 +10,10 @@ import "github.com/a-h/templ"
 import templruntime "github.com/a-h/templ/runtime"
 
 import (
+	"cmp"
 	"slices"
 
+	"github.com/countersign-mcp/countersign/gateway/admin/form"
 	"github.com/countersign-mcp/countersign/gateway/config"
 	"github.com/countersign-mcp/countersign/gateway/report/legible"
 	"github.com/countersign-mcp/countersign/gateway/snapshot"
@@ -41,6 +43,14 @@ func withoutRule(server *config.Server, tool config.Definition) config.Class {
 		}
 	}
 	return bare.Classify(tool)
+}
+
+func ownClasses(server *config.Server, glob string) string {
+	var classes []string
+	for _, name := range form.ClassedByName(server, glob) {
+		classes = append(classes, visible(name)+" ("+cmp.Or(string(server.Tools[name].Risk), "no risk set")+")")
+	}
+	return listWords(classes, "and")
 }
 
 // ToolForm classes one tool, or all that fit a glob.
@@ -137,6 +147,19 @@ func ToolForm(f Form, server *snapshot.Server, pattern string) templ.Component {
 					templ_7745c5c3_Err = YesNo(f, Field{Name: "destructive", Label: "Destructive", Hint: "Policies can select all destructive tools."}, unsetDestructive).Render(ctx, templ_7745c5c3_Buffer)
 					if templ_7745c5c3_Err != nil {
 						return templ_7745c5c3_Err
+					}
+					templ_7745c5c3_Err = Carried(f, "classes_by_name").Render(ctx, templ_7745c5c3_Buffer)
+					if templ_7745c5c3_Err != nil {
+						return templ_7745c5c3_Err
+					}
+					if own := ownClasses(server.Server, pattern); own != "" {
+						templ_7745c5c3_Err = Checkbox(f, Field{
+							Name: "replace", Label: "Replace the classes that these tools have by name",
+							Hint: "Otherwise they stay as they are: " + own + ".",
+						}).Render(ctx, templ_7745c5c3_Buffer)
+						if templ_7745c5c3_Err != nil {
+							return templ_7745c5c3_Err
+						}
 					}
 					return nil
 				})
@@ -280,7 +303,7 @@ func toolDefinition(tool *snapshot.Tool) templ.Component {
 		var templ_7745c5c3_Var9 string
 		templ_7745c5c3_Var9, templ_7745c5c3_Err = templ.JoinStringErrs(fateWords(tool))
 		if templ_7745c5c3_Err != nil {
-			return templ.Error{Err: templ_7745c5c3_Err, FileName: `server_tool.templ`, Line: 91, Col: 20}
+			return templ.Error{Err: templ_7745c5c3_Err, FileName: `server_tool.templ`, Line: 108, Col: 20}
 		}
 		_, templ_7745c5c3_Err = templ_7745c5c3_Buffer.WriteString(templ.EscapeString(templ_7745c5c3_Var9))
 		if templ_7745c5c3_Err != nil {
@@ -382,7 +405,7 @@ func patternFits(server *snapshot.Server, pattern string) templ.Component {
 				var templ_7745c5c3_Var13 string
 				templ_7745c5c3_Var13, templ_7745c5c3_Err = templ.JoinStringErrs(listWords(names, "and"))
 				if templ_7745c5c3_Err != nil {
-					return templ.Error{Err: templ_7745c5c3_Err, FileName: `server_tool.templ`, Line: 120, Col: 38}
+					return templ.Error{Err: templ_7745c5c3_Err, FileName: `server_tool.templ`, Line: 137, Col: 38}
 				}
 				_, templ_7745c5c3_Err = templ_7745c5c3_Buffer.WriteString(templ.EscapeString(templ_7745c5c3_Var13))
 				if templ_7745c5c3_Err != nil {

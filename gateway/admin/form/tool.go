@@ -2,6 +2,7 @@ package form
 
 import (
 	"net/url"
+	"slices"
 	"strings"
 
 	"github.com/countersign-mcp/countersign/gateway/admin"
@@ -17,9 +18,13 @@ func Tool(server, pattern string) Form {
 			if s == nil {
 				return nil
 			}
-			rule := s.Tools[pattern]
+			rule, own := s.Tools[pattern], url.Values{}
+			for _, name := range ClassedByName(s.Server, pattern) {
+				own.Set(name, string(s.Tools[name].Risk))
+			}
 			return url.Values{
-				"risk": {string(rule.Risk)}, "destructive": Choice(rule.Destructive), "reversible": Choice(rule.Reversible),
+				"classes_by_name": {own.Encode()}, // so that no risk is replaced which the page did not show
+				"risk":            {string(rule.Risk)}, "destructive": Choice(rule.Destructive), "reversible": Choice(rule.Reversible),
 				"effects": {rule.Effects}, "affects": {rule.Affects}, "scopes": {strings.Join(rule.Scopes, ", ")},
 				"resources": {strings.Join(rule.Resources, ", ")}, "bind": Rows(rule.Bind),
 			}
@@ -32,8 +37,36 @@ func Tool(server, pattern string) Form {
 			rule.Effects, rule.Affects, rule.Scopes = in.Text("effects"), in.Text("affects"), in.Scopes("scopes")
 			rule.Resources, rule.Bind = in.Scopes("resources"), in.Table("bind", strings.ToLower, strings.TrimSpace)
 			setRule(s, pattern, rule)
+			if in.Bool("replace") {
+				for _, name := range ClassedByName(s, pattern) {
+					setRule(s, name, following(s.Tools[name], rule))
+				}
+			}
 		},
 	}
+}
+
+// ClassedByName returns the tools that fit a glob and have a class of their own, which comes before the glob's.
+// Adding a server in the console gives one to every tool.
+func ClassedByName(s *config.Server, glob string) (names []string) {
+	for name, rule := range s.Tools {
+		if name != glob && !config.IsGlob(name) && config.Match(glob, name) && (rule.Risk != "" || rule.Destructive != nil) {
+			names = append(names, name)
+		}
+	}
+	slices.Sort(names)
+	return names
+}
+
+// following returns a tool's own rule without the parts of its class that a glob's rule sets.
+func following(own, glob config.ToolRule) config.ToolRule {
+	if glob.Risk != "" {
+		own.Risk = ""
+	}
+	if glob.Destructive != nil {
+		own.Destructive = nil
+	}
+	return own
 }
 
 func setRule(s *config.Server, pattern string, rule config.ToolRule) {
