@@ -42,12 +42,20 @@ func (h *Handlers) addAgent(c echo.Context) error {
 	page := func(f views.Form) templ.Component { return views.NewAgent(f, tenant, actorOf(c)) }
 	return h.serveAction(c, nil, page, func() error {
 		token, bearer := config.NewToken("", h.Report.Now())
-		awaited, err := h.applySecret(c, form.NewAgent(token))
-		if err != nil {
-			return err
-		}
-		return render(c, http.StatusOK, views.NewToken(token.AgentID, c.FormValue("name"), bearer, h.endpoint(), awaited))
+		return h.showNewToken(c, form.NewAgent(token), token, c.FormValue("name"), bearer)
 	})
+}
+
+// showNewToken submits a form that makes a token, and shows it.
+func (h *Handlers) showNewToken(c echo.Context, f form.Form, token *config.Token, agentName, bearer string) error {
+	awaited, err := h.applySecret(c, f)
+	if err != nil {
+		return err
+	}
+	// The token cannot be shown again, so no error holds it back. A referred agent does not exist yet.
+	agent, err := h.Report.Agent(c.Request().Context(), actorOf(c), token.AgentID)
+	blind := err == nil && len(agent.Visible) == 0
+	return render(c, http.StatusOK, views.NewToken(token.AgentID, agentName, bearer, h.endpoint(), blind, awaited))
 }
 
 // withAgent gives a handler the agent of its URL, if the person manages it.
@@ -87,11 +95,7 @@ func (h *Handlers) createToken(c echo.Context, tenant *snapshot.Snapshot, agent 
 	page := func(f views.Form) templ.Component { return views.CreateToken(f, agent) }
 	return h.serveSecret(c, "token", config.Fingerprint(admin.TokensOf(&tenant.Tenant, agent.ID), askedFor(tenant, actorOf(c))), page, func() error {
 		token, bearer := config.NewToken(agent.ID, h.Report.Now())
-		awaited, err := h.applySecret(c, form.NewToken(token))
-		if err != nil {
-			return err
-		}
-		return render(c, http.StatusOK, views.NewToken(agent.ID, agent.Name, bearer, h.endpoint(), awaited))
+		return h.showNewToken(c, form.NewToken(token), token, agent.Name, bearer)
 	})
 }
 

@@ -152,3 +152,10 @@ func TestReloadingASecretMakesNoOther(t *testing.T) {
 		v.form(reloaded).send().find(shown)
 	}
 }
+
+func TestATokenSaysWhenItsAgentSeesNoTool(t *testing.T) {
+	s := newSite(t)
+	v := s.signedIn(admin)
+	v.form(v.get("/agents/_new")).set("name", "bare").send().shows(200, "sees no tool yet")
+	v.form(v.get("/agents/_new")).set("name", "scoped").set("picked", "files:*").send().shows(200, "Copy it now").lacks("sees no tool")
+}

@@ -729,7 +729,7 @@ func sharingFields(f Form, tenant *snapshot.Snapshot, server string) templ.Compo
 				}()
 			}
 			ctx = templ.InitializeContext(ctx)
-			templ_7745c5c3_Err = templruntime.WriteString(templ_7745c5c3_Buffer, 33, "<p class=\"faint\">An agent reaches the server if both it and its user may. Admins always may.</p>")
+			templ_7745c5c3_Err = templruntime.WriteString(templ_7745c5c3_Buffer, 33, "<p class=\"faint\">An agent reaches the server if it is ticked, and its user is ticked, in a ticked group or an admin.</p>")
 			if templ_7745c5c3_Err != nil {
 				return templ_7745c5c3_Err
 			}

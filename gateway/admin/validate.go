@@ -88,10 +88,14 @@ func (d *Draft) checkSlug(at Path, what, name string) {
 }
 
 func slugProblem(what, name string) string {
-	if slug.MatchString(name) && len(name) <= longestSlug {
+	switch {
+	case name == "":
+		return what + " is missing"
+	case !slug.MatchString(name) || len(name) > longestSlug:
+		return fmt.Sprintf("%s must be at most %d letters and digits, with single - _ or . between them", what, longestSlug)
+	default:
 		return ""
 	}
-	return fmt.Sprintf("%s must be at most %d letters and digits, with single - _ or . between them", what, longestSlug)
 }
 
 func (d *Draft) checkName(at Path, name string) {
