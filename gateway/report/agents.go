@@ -2,8 +2,12 @@ package report
 
 import (
 	"context"
+	"runtime"
+	"slices"
 	"strings"
 	"time"
+
+	"golang.org/x/sync/errgroup"
 
 	"github.com/countersign-mcp/countersign/gateway/access"
 	"github.com/countersign-mcp/countersign/gateway/admin"
@@ -68,21 +72,24 @@ func (s *Service) FindAgent(ctx context.Context, actor access.Actor, id string) 
 }
 
 // Agents returns those that the actor manages, by name.
-func (s *Service) Agents(ctx context.Context, actor access.Actor) (rows []AgentRow, err error) {
+func (s *Service) Agents(ctx context.Context, actor access.Actor) ([]AgentRow, error) {
 	tenant, err := s.AgentConfiguration(ctx, actor)
 	if err != nil {
 		return nil, err
 	}
-	for _, agent := range tenant.Agents {
-		if admin.Manages(actor, agent) {
+	agents := slices.DeleteFunc(slices.Clone(tenant.Agents), func(agent *config.Agent) bool { return !admin.Manages(actor, agent) })
+	rows := make([]AgentRow, len(agents))
+	// Each agent that has called since the last look costs a block of the log.
+	var readers errgroup.Group
+	readers.SetLimit(runtime.GOMAXPROCS(0))
+	for i, agent := range agents {
+		readers.Go(func() error {
 			page, err := s.agent(ctx, tenant, agent, nil)
-			if err != nil {
-				return nil, err
-			}
-			rows = append(rows, page.AgentRow)
-		}
+			rows[i] = page.AgentRow
+			return err
+		})
 	}
-	return rows, nil
+	return rows, readers.Wait()
 }
 
 // Agent returns one that the actor manages.
