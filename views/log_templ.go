@@ -23,7 +23,7 @@ import (
 
 // Parameters of the log's URLs that are no filters.
 const (
-	// BOM asks for CSV with a byte order mark. A spreadsheet needs one to read UTF-8, and a script may take it for part of a name.
+	// BOM asks for CSV with a byte order mark. Excel needs one to read UTF-8, and a script may take it for part of a name.
 	BOM = "bom"
 	// Resume is the record down to which a page's search has found nothing.
 	Resume = "resume"
@@ -1026,7 +1026,7 @@ func records(ledger bool, records []audit.Record) templ.Component {
 				if templ_7745c5c3_Err != nil {
 					return templ_7745c5c3_Err
 				}
-				templ_7745c5c3_Err = templruntime.WriteString(templ_7745c5c3_Buffer, 63, "<span class=\"wide-only\">Receipt</span></a>")
+				templ_7745c5c3_Err = templruntime.WriteString(templ_7745c5c3_Buffer, 63, "<span>Receipt</span></a>")
 				if templ_7745c5c3_Err != nil {
 					return templ_7745c5c3_Err
 				}

@@ -134,3 +134,17 @@ func TestASummaryHasShapesAndNoValues(t *testing.T) {
 		t.Errorf("got %s", got)
 	}
 }
+
+func TestACellThatASpreadsheetCouldSplitIsQuoted(t *testing.T) {
+	for name, want := range map[string]string{
+		"a;b": `,"a;b",`, "a\tb": ",\"a\tb\",", "a,b": `,"a,b",`, "a\r\nb": ",\"a\nb\",", `"a"`: `,"""a""",`, "a b": ",a b,",
+	} {
+		var out bytes.Buffer
+		err := audit.LogTable.WriteCSV(&out, func(yield func(audit.Record, error) bool) {
+			yield(audit.Record{Event: audit.Event{ClientName: name}}, nil)
+		})
+		if err != nil || !bytes.Contains(out.Bytes(), []byte(want)) {
+			t.Errorf("%q: got %q and %v, want %q in it", name, &out, err, want)
+		}
+	}
+}

@@ -1,7 +1,7 @@
 package audit
 
 import (
-	"encoding/csv"
+	"bufio"
 	"io"
 	"iter"
 	"strconv"
@@ -147,8 +147,12 @@ func (t Table) Columns() []string {
 
 // WriteCSV streams records as a table with a header row.
 func (t Table) WriteCSV(w io.Writer, records iter.Seq2[Record, error]) error {
-	out, row := csv.NewWriter(w), t.Columns()
-	if err := out.Write(row); err != nil {
+	out, row := bufio.NewWriter(w), t.Columns()
+	writeRow := func() error {
+		_, err := out.WriteString(strings.Join(row, ",") + "\n")
+		return err
+	}
+	if err := writeRow(); err != nil {
 		return err
 	}
 	for record, err := range records {
@@ -156,14 +160,21 @@ func (t Table) WriteCSV(w io.Writer, records iter.Seq2[Record, error]) error {
 			return err
 		}
 		for i, c := range t {
-			row[i] = inert(Printable(c.cell(&record.Event)))
+			row[i] = quoted(inert(Printable(c.cell(&record.Event))))
 		}
-		if err := out.Write(row); err != nil {
+		if err := writeRow(); err != nil {
 			return err
 		}
 	}
-	out.Flush()
-	return out.Error()
+	return out.Flush()
+}
+
+// quoted keeps a cell in its column. LibreOffice splits at semicolons and tabs too unless told not to, and encoding/csv quotes neither.
+func quoted(cell string) string {
+	if !strings.ContainsAny(cell, ",;\t\n\"") {
+		return cell
+	}
+	return `"` + strings.ReplaceAll(cell, `"`, `""`) + `"`
 }
 
 // inert puts an apostrophe before whatever a spreadsheet could take for a formula: at the start

@@ -11,6 +11,8 @@ import (
 	"strings"
 
 	"github.com/go-json-experiment/json"
+
+	"github.com/countersign-mcp/countersign/gateway/config"
 )
 
 // A Client is who the gateway is to one authorization server.
@@ -46,7 +48,7 @@ func Describe(redirect *url.URL) Document {
 		Name: "Countersign", RedirectURIs: []string{redirect.String()}, Type: "web",
 		GrantTypes: []string{"authorization_code", "refresh_token"}, ResponseTypes: []string{"code"}, Method: byNone,
 	}
-	if redirect.Scheme == "http" && isLoopback(redirect) {
+	if redirect.Scheme == "http" && config.IsLoopback(redirect) {
 		d.Type = "native"
 	}
 	return d
@@ -55,7 +57,7 @@ func Describe(redirect *url.URL) Document {
 // TakesDocument reports whether the provider would take the address of a Document as a client id.
 // A document is good at every provider, so only the issuer in an answer can tell whose it is.
 func (p *Provider) TakesDocument(at *url.URL) bool {
-	return p.Metadata.TakesDocuments && p.Metadata.SendsIssuer && at.Scheme == "https" && (p.Private || !isLoopback(at))
+	return p.Metadata.TakesDocuments && p.Metadata.SendsIssuer && at.Scheme == "https" && (p.Private || !config.IsLoopback(at))
 }
 
 // ErrNoRegistration reports a provider at which only an admin can register a client.

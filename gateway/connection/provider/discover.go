@@ -8,7 +8,6 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
-	"net/netip"
 	"net/url"
 	"slices"
 	"strings"
@@ -166,10 +165,5 @@ func (p *Provider) secure(address string) bool {
 	if err != nil || u.Hostname() == "" || u.User != nil || u.Fragment != "" {
 		return false
 	}
-	return u.Scheme == "https" || u.Scheme == "http" && p.Private && isLoopback(u)
-}
-
-func isLoopback(u *url.URL) bool {
-	ip, _ := netip.ParseAddr(u.Hostname()) // a name is no loopback address
-	return ip.IsLoopback() || u.Hostname() == "localhost"
+	return u.Scheme == "https" || u.Scheme == "http" && p.Private && config.IsLoopback(u)
 }
