@@ -9,6 +9,7 @@ import (
 	"github.com/countersign-mcp/countersign/gateway/approval"
 	"github.com/countersign-mcp/countersign/gateway/audit"
 	"github.com/countersign-mcp/countersign/gateway/config"
+	"github.com/countersign-mcp/countersign/gateway/identity"
 	"github.com/countersign-mcp/countersign/gateway/snapshot"
 	"github.com/countersign-mcp/countersign/store"
 )
@@ -34,7 +35,7 @@ func (s *Service) Restored(ctx context.Context, actor access.Actor) error {
 		draft.Referrals = nil
 		draft.Tokens = slices.DeleteFunc(draft.Tokens, func(t *config.Token) bool { return t.OAuth != nil })
 		_, err = s.commit(ctx, tx, audit.Event{TenantID: tenant.ID}, draft)
-		return errors.Join(err, tx.ForgetSpendables(ctx),
+		return errors.Join(err, tx.ForgetSpendables(ctx), identity.SpendCodes(ctx, tx, draft),
 			approval.EndAll(ctx, s.db, tx, tenant, "the gateway was restored from a backup, which cannot tell whether the call has run since"))
 	})
 }

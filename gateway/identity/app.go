@@ -8,6 +8,7 @@ import (
 	"github.com/pquerna/otp/totp"
 
 	"github.com/countersign-mcp/countersign/gateway/access"
+	"github.com/countersign-mcp/countersign/gateway/config"
 	"github.com/countersign-mcp/countersign/gateway/fault"
 	"github.com/countersign-mcp/countersign/store"
 )
@@ -78,4 +79,18 @@ func (s *Service) putApp(ctx context.Context, tx *store.Tx, who access.Actor, se
 		TenantID: who.TenantID, UserID: who.User.ID, SpentStep: step, CreatedAt: tx.Now.UnixMilli(),
 		SealedSecret: s.db.Keys.Seal(secret, who.TenantID, "totp", who.User.ID),
 	})
+}
+
+// SpendCodes uses up every code that a tenant's apps could have given until now, in a copy of the database that is behind.
+func SpendCodes(ctx context.Context, tx *store.Tx, tenant *config.Tenant) error {
+	for _, user := range tenant.Users {
+		row, err := optional(tx.GetAuthenticatorApp(ctx, tenant.ID, user.ID))
+		if err == nil && row.SealedSecret != nil {
+			_, err = tx.SpendTOTPStep(ctx, tenant.ID, user.ID, row.SealedSecret, stepAt(tx.Now)+totpDrift)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
 }

@@ -16,7 +16,7 @@ func (s *Service) AuthenticatorCodes(ctx context.Context, tenantID string) ([]Co
 	var codes []Code
 	add := func(email string, secret totpSecret, spentStep int64) error {
 		step := max(stepAt(now), spentStep+1)
-		if secret == nil || step > stepAt(now)+1 {
+		if secret == nil || step > stepAt(now)+totpDrift {
 			return nil
 		}
 		code, err := secret.code(step)

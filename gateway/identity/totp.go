@@ -18,6 +18,8 @@ const (
 	totpPeriod      = 30 // seconds
 	totpDigits      = 6
 	totpSecretBytes = 20
+	// totpDrift is by how many steps a device's clock may differ, either way.
+	totpDrift = 1
 )
 
 var (
@@ -38,13 +40,12 @@ func (s totpSecret) code(step int64) (string, error) {
 	return hotp.GenerateCode(base32.StdEncoding.EncodeToString(s), uint64(step)) //nolint:gosec // steps count from 1970
 }
 
-// match returns the step that code belongs to, or 0. Clocks may differ by one
-// step either way. An empty secret, whose codes anyone can compute, matches nothing.
+// match returns the step that code belongs to, or 0. An empty secret, whose codes anyone can compute, matches nothing.
 func (s totpSecret) match(code string, now time.Time) int64 {
 	if len(s) == 0 {
 		return 0
 	}
-	for step := stepAt(now) + 1; step >= stepAt(now)-1; step-- {
+	for step := stepAt(now) + totpDrift; step >= stepAt(now)-totpDrift; step-- {
 		want, err := s.code(step)
 		if err == nil && subtle.ConstantTimeCompare([]byte(want), []byte(code)) == 1 {
 			return step

@@ -22,6 +22,8 @@ type Row struct {
 	// AgentWaiting is whether a call is waiting for the decision at this moment.
 	AgentWaiting        bool
 	AskedAgain, ByGrant bool
+	// Sent is whether the call is known to have gone to its server. A restore leaves requests unknown that may not have.
+	Sent bool
 	// Summary is nil if the person may not see the arguments, or they are erased or too large to read for a list.
 	Summary *legible.Summary
 	// Size is that of the arguments, in bytes. TooLarge is whether that is why there is no Summary.
@@ -46,7 +48,7 @@ func (rd *reading) row(r *approval.Request) Row {
 		ID: r.ID, State: state, Risk: r.Risk, Server: r.Server, Tool: r.Tool,
 		Agent: agentName(rd.snap.Agent(r.AgentID)), User: personName(rd.snap.User(r.UserID)),
 		CreatedAt: r.CreatedAt, ExpiresAt: r.ExpiresAt, AskedAgain: r.AskedAgain, ByGrant: r.GrantID != "",
-		AgentWaiting: state == approval.Pending && rd.now.Before(r.WaitingUntil),
+		AgentWaiting: state == approval.Pending && rd.now.Before(r.WaitingUntil), Sent: !r.ClaimedAt.IsZero(),
 	}
 }
 

@@ -2,6 +2,7 @@ package e2e
 
 import (
 	"net/http"
+	"net/url"
 	"path/filepath"
 	"regexp"
 	"testing"
@@ -20,6 +21,8 @@ func TestARestoreRevivesNothingThatWasSpent(t *testing.T) {
 	file := filepath.Join(o.home, "backup")
 	o.run("backup", file)
 	bot.call("refund", `{"amount":25}`).is("approved")
+	signIn := url.Values{"email": {controller}, "password": {password}, "totp": {person.code()}}
+	o.visitor().post("/login", signIn).accepted()
 	contains(t, "a restore while serving", o.try("restore", file).stderr, "already serving")
 	o.process.stop()
 	replaced := regexp.MustCompile(`now in (.*)\.`).FindStringSubmatch(o.run("restore", file))[1]
@@ -37,8 +40,12 @@ func TestARestoreRevivesNothingThatWasSpent(t *testing.T) {
 	o.bank.ran(`refund {"amount":25}`)
 	o.visitor().get(invitation).is(http.StatusNotFound)
 	omits(t, "the old browser's page", person.get("/requests/"+once).text(), "refund")
+	contains(t, "the code used since the backup", o.visitor().post("/login", signIn).text(), "already used")
 	person.signIn(controller)
-	contains(t, "the request's page", person.get("/requests/"+once).text(), "refund")
+	page := person.get("/requests/" + once).text()
+	contains(t, "the request's page", page, "refund", "no record that the call was sent")
+	omits(t, "the request's page", page, "no answer came")
+	contains(t, "a late denial", person.deny(once, "").text(), "ended when the gateway was restored")
 	contains(t, "the log", o.log().column("event"), "installation.restored")
 	o.run("audit", "verify")
 }
