@@ -28,7 +28,7 @@ func (s *server) chores() []worker {
 // lastChores record what was only being counted, and then sign the log.
 func (s *server) lastChores(ctx context.Context) {
 	s.gateway.Flush(ctx)
-	s.trying("sweep accounts", s.identity.Sweep)(ctx)
+	s.trying("record refused sign-ins", s.identity.Flush)(ctx)
 	s.trying("sign a checkpoint of the log", s.notary.SignAll)(ctx)
 }
 

@@ -17,8 +17,8 @@ import (
 
 	"github.com/countersign-mcp/countersign/gateway/access"
 	"github.com/countersign-mcp/countersign/gateway/audit"
-	"github.com/countersign-mcp/countersign/gateway/config"
 	"github.com/countersign-mcp/countersign/gateway/snapshot"
+	"github.com/countersign-mcp/countersign/gateway/throttle"
 	"github.com/countersign-mcp/countersign/store"
 )
 
@@ -50,7 +50,7 @@ type Service struct {
 	// relyingParty is nil if passkeys cannot work at the public URL.
 	relyingParty *webauthn.WebAuthn
 	hasher       *hasher
-	floods       floods
+	floods       throttle.Floods[floodKind]
 	// providers holds the *provider last discovered for each tenant's id.
 	providers sync.Map
 }
@@ -64,19 +64,18 @@ func New(db *store.Store, cache *snapshot.Cache, publicURL *url.URL) (*Service, 
 	return &Service{db: db, cache: cache, publicURL: publicURL, relyingParty: relyingParty, hasher: newHasher()}, nil
 }
 
-// Sweep records the refusals that were only counted, and deletes what has expired.
-// No expiry waits for it.
+// Sweep deletes what has expired, and records the floods of refusals. No expiry waits for it.
 func (s *Service) Sweep(ctx context.Context) error {
-	return s.db.Write(ctx, func(tx *store.Tx) error {
+	err := s.db.Write(ctx, func(tx *store.Tx) error {
 		ago := func(d time.Duration) int64 { return tx.Now.Add(-d).UnixMilli() }
 		return errors.Join(
-			s.floods.flush(tx),
 			tx.SweepChallenges(ctx, ago(challengeLifetime)),
 			tx.SweepBrowsers(ctx, ago(sessionIdle), ago(sessionLifetime)),
 			tx.SweepInvitations(ctx, ago(0)),
 			tx.SweepWrongGuesses(ctx, ago(guessMemory)),
 		)
 	})
+	return errors.Join(err, s.recordFloods(ctx, s.db.Now()))
 }
 
 // person returns a user as an actor, whose User is nil if there is no such user.
@@ -107,17 +106,6 @@ func record(tx *store.Tx, name string, who access.Actor, subject string) error {
 	event := audit.ByActor(name, who)
 	event.Result, event.Subject = "succeeded", subject
 	return audit.Append(tx, event)
-}
-
-// failure returns the event of a refused proof. What was typed stays out of it:
-// people put passwords in the wrong field.
-func failure(name string, who access.Actor, method config.Method, reason string) audit.Event {
-	event := audit.Event{Event: name, TenantID: who.TenantID}
-	if who.User != nil {
-		event = audit.ByActor(name, who)
-	}
-	event.Result, event.Subject, event.Reason = "refused", string(method), reason
-	return event
 }
 
 // optional takes a missing row for a zero one.

@@ -241,18 +241,3 @@ func (s *Service) recordSignOnRefusal(ctx context.Context, who access.Actor, sai
 		return err
 	}
 }
-
-// HasEnrolled reports whether a user has a passkey or an authenticator app.
-func HasEnrolled(ctx context.Context, tx *store.Tx, tenantID string, user *config.User) (bool, error) {
-	factors, err := factorsOf(ctx, tx.Queries, access.Actor{TenantID: tenantID, User: user})
-	return factors.enrolled(), err
-}
-
-// IsLastAdmin reports whether a user is an admin, and no other has enrolled who is not paused.
-func IsLastAdmin(ctx context.Context, tx *store.Tx, tenant *snapshot.Snapshot, user *config.User) (bool, error) {
-	if !access.Can(tenant.User(user.ID), access.Administer) {
-		return false, nil
-	}
-	others := slices.DeleteFunc(slices.Clone(tenant.Users), func(u *config.User) bool { return u.ID == user.ID || tenant.Pause(u).Begun(tx.Now) })
-	return awaitsAdmin(ctx, tx.Queries, &config.Tenant{ID: tenant.ID, Users: others})
-}

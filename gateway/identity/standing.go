@@ -3,10 +3,12 @@ package identity
 import (
 	"context"
 	"errors"
+	"slices"
 	"time"
 
 	"github.com/countersign-mcp/countersign/gateway/access"
 	"github.com/countersign-mcp/countersign/gateway/config"
+	"github.com/countersign-mcp/countersign/gateway/snapshot"
 	"github.com/countersign-mcp/countersign/store"
 )
 
@@ -129,4 +131,19 @@ func awaitsAdmin(ctx context.Context, db *store.Queries, tenant *config.Tenant) 
 		}
 	}
 	return true, nil
+}
+
+// HasEnrolled reports whether a user has a passkey or an authenticator app.
+func HasEnrolled(ctx context.Context, tx *store.Tx, tenantID string, user *config.User) (bool, error) {
+	factors, err := factorsOf(ctx, tx.Queries, access.Actor{TenantID: tenantID, User: user})
+	return factors.enrolled(), err
+}
+
+// IsLastAdmin reports whether a user is an admin, and no other has enrolled who is not paused.
+func IsLastAdmin(ctx context.Context, tx *store.Tx, tenant *snapshot.Snapshot, user *config.User) (bool, error) {
+	if !access.Can(tenant.User(user.ID), access.Administer) {
+		return false, nil
+	}
+	others := slices.DeleteFunc(slices.Clone(tenant.Users), func(u *config.User) bool { return u.ID == user.ID || tenant.Pause(u).Begun(tx.Now) })
+	return awaitsAdmin(ctx, tx.Queries, &config.Tenant{ID: tenant.ID, Users: others})
 }

@@ -69,14 +69,6 @@ func (s *Service) Check(ctx context.Context, actor access.Actor, p Proof, statem
 	}
 }
 
-// recordRefusal returns err, after recording it if it is a refusal.
-func (s *Service) recordRefusal(ctx context.Context, name string, who access.Actor, method config.Method, err error) error {
-	if fault.CodeOf(err) == fault.Internal {
-		return err
-	}
-	return s.refuse(ctx, failure(name, who, method, err.Error()), err)
-}
-
 func stepUpTarget(who access.Actor, method config.Method) target {
 	return target{who.TenantID, string(method) + " " + who.User.ID}
 }

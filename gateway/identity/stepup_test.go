@@ -14,6 +14,7 @@ import (
 	"github.com/countersign-mcp/countersign/gateway/config"
 	"github.com/countersign-mcp/countersign/gateway/fault"
 	"github.com/countersign-mcp/countersign/gateway/identity"
+	"github.com/countersign-mcp/countersign/gateway/throttle"
 	"github.com/countersign-mcp/countersign/store"
 )
 
@@ -77,9 +78,10 @@ func TestParallelGuessesAreThrottled(t *testing.T) {
 	if want := map[string]int{"That code is not right": 5, "Too many wrong tries": 35}; !maps.Equal(got, want) {
 		t.Fatalf("got %v, want %v", got, want)
 	}
-	f.ok(f.ids.Sweep(t.Context()))
-	if events := f.wantEvents(identity.StepUpFailed, 7); events[6].Count != 34 {
-		t.Errorf("the flood was counted as %d, want 34", events[6].Count)
+	f.ok(f.ids.Flush(t.Context()))
+	const recorded = 5 + throttle.FloodAfter
+	if flood := f.wantEvents(identity.StepUpFailed, recorded+1)[recorded]; flood.Count != 40-recorded || flood.UserID != p.ID {
+		t.Errorf("the flood was recorded as %+v, want a count of %d", flood, 40-recorded)
 	}
 
 	// Neither a restart, the right code nor the right password lifts the wait.
@@ -178,7 +180,7 @@ func TestRefusedAssertions(t *testing.T) {
 			t.Errorf("%s: got %v, want %q", name, err, tt.want)
 		}
 	}
-	f.wantEvents(identity.StepUpFailed, 6) // one for each reason
+	f.wantEvents(identity.StepUpFailed, 11)
 	f.ok(f.decide(p, p.device.answer(f.challenge(p))))
 }
 

@@ -2,8 +2,6 @@ package identity
 
 import (
 	"context"
-	"errors"
-	"sync"
 	"time"
 
 	"github.com/countersign-mcp/countersign/gateway/audit"
@@ -54,7 +52,7 @@ func (s *Service) guess(ctx context.Context, t target, wrong audit.Event, check 
 				return err
 			}
 			// The wait bounds the events of one account, but nothing bounds made-up addresses.
-			if wrong.UserID != "" || s.floods.first(wrong) {
+			if wrong.UserID != "" || s.beforeFlood(wrong, tx.Now) {
 				if err := audit.Append(tx, wrong); err != nil {
 					return err
 				}
@@ -67,54 +65,4 @@ func (s *Service) guess(ctx context.Context, t target, wrong audit.Event, check 
 		return false, s.refuse(ctx, wrong, err)
 	}
 	return right && err == nil, err
-}
-
-// refuse records a refusal that no wait bounds, and returns the answer for it.
-func (s *Service) refuse(ctx context.Context, event audit.Event, answer error) error {
-	if s.floods.first(event) {
-		if err := s.db.Write(context.WithoutCancel(ctx), func(tx *store.Tx) error { return audit.Append(tx, event) }); err != nil {
-			return err
-		}
-	}
-	return answer
-}
-
-// floods keeps repeated refusals from filling the permanent log: between two
-// sweeps, the first of a kind is recorded and the others are counted.
-type floods struct {
-	mu      sync.Mutex
-	repeats map[floodKind]*audit.Event
-}
-
-type floodKind struct{ event, tenantID, userID, subject, reason string }
-
-// first reports whether the caller should record the event.
-func (f *floods) first(e audit.Event) bool {
-	if e.TenantID == "" {
-		return false // before set-up there is no log
-	}
-	f.mu.Lock()
-	defer f.mu.Unlock()
-	kind := floodKind{e.Event, e.TenantID, e.UserID, e.Subject, e.Reason}
-	if repeat := f.repeats[kind]; repeat != nil {
-		repeat.Count++
-		return false
-	}
-	if f.repeats == nil {
-		f.repeats = map[floodKind]*audit.Event{}
-	}
-	f.repeats[kind] = &e
-	return true
-}
-
-func (f *floods) flush(tx *store.Tx) (err error) {
-	f.mu.Lock()
-	defer f.mu.Unlock()
-	for _, repeat := range f.repeats {
-		if repeat.Count > 0 {
-			err = errors.Join(err, audit.Append(tx, *repeat))
-		}
-	}
-	clear(f.repeats)
-	return err
 }
