@@ -4,13 +4,11 @@ import (
 	"cmp"
 	"context"
 	"slices"
-	"strconv"
 	"strings"
 	"sync"
 	"sync/atomic"
 	"unique"
 
-	"github.com/countersign-mcp/countersign/gateway/config"
 	"github.com/countersign-mcp/countersign/gateway/policy"
 	"github.com/countersign-mcp/countersign/gateway/report/legible"
 	"github.com/countersign-mcp/countersign/store"
@@ -135,22 +133,4 @@ func (d *docket) recount(r *Request, sign int) {
 // NewestFirst is the order of every list of requests.
 func NewestFirst(a, b *Request) int {
 	return cmp.Or(b.CreatedAt.Compare(a.CreatedAt), strings.Compare(b.ID, a.ID))
-}
-
-// Awaits reports whether a request is pending, and would take this person's approval.
-func (r *Request) Awaits(user *config.User) bool {
-	quorum, qualifies := r.Quorum(), false
-	for i := 0; i < len(quorum.Demands) && !qualifies; i++ {
-		qualifies = quorum.Qualifies(quorum.Demands[i], user) // a passkey counts for every demand, so they have a way to approve
-	}
-	if r.State != Pending || !qualifies {
-		return false
-	}
-	for _, decision := range slices.Backward(r.decidedBy) {
-		if when, theirs := strings.CutPrefix(decision, user.ID+"@"); theirs {
-			millis, _ := strconv.ParseInt(when, 10, 64)
-			return quorum.AsksAgain(user, store.Time(millis))
-		}
-	}
-	return true
 }

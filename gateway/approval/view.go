@@ -3,6 +3,8 @@ package approval
 import (
 	"context"
 	"slices"
+	"strconv"
+	"strings"
 	"time"
 
 	"github.com/countersign-mcp/countersign/gateway/access"
@@ -59,6 +61,24 @@ func (r *Request) VisibleTo(user *config.User) bool {
 // its approvers, its requester's user, and admins.
 func (r *Request) Concerns(user *config.User) bool {
 	return access.Can(user, access.Administer) || access.Can(user, access.Decide) && user.ID == r.UserID || r.Quorum().Involves(user)
+}
+
+// Awaits reports whether a request is pending, and would take this person's approval.
+func (r *Request) Awaits(user *config.User) bool {
+	quorum, qualifies := r.Quorum(), false
+	for i := 0; i < len(quorum.Demands) && !qualifies; i++ {
+		qualifies = quorum.Qualifies(quorum.Demands[i], user) // a passkey counts for every demand, so they have a way to approve
+	}
+	if r.State != Pending || !qualifies {
+		return false
+	}
+	for _, decision := range slices.Backward(r.decidedBy) {
+		if when, theirs := strings.CutPrefix(decision, user.ID+"@"); theirs {
+			millis, _ := strconv.ParseInt(when, 10, 64)
+			return quorum.AsksAgain(user, store.Time(millis))
+		}
+	}
+	return true
 }
 
 // A View is a request with its decisions, as one person may see it.
@@ -123,6 +143,8 @@ func tooLate(r *Request, now time.Time) *fault.Error {
 		what = "has been " + string(r.State)
 	case !r.ClaimedAt.IsZero():
 		what = "has already been approved and sent"
+	case r.State == Unknown:
+		what = "ended when the gateway was restored from a backup"
 	}
 	return fault.New(fault.Conflict, "This request %s, so there is nothing to decide.", what)
 }

@@ -90,8 +90,7 @@ func doubled(first time.Duration, times int64, most time.Duration) time.Duration
 type notice struct {
 	store.Notice
 	// request is nil unless the notice says that it waits.
-	request   *approval.Request
-	decisions []store.Decision
+	request *approval.Request
 }
 
 // stillTrue returns those of a message's notices that have not been overtaken.
@@ -106,7 +105,7 @@ func (d desk) stillTrue(ctx context.Context, messageID string) (notices []notice
 		case notify.Settled: // siblings share an incident
 			overtaken, err = d.ThreadAwaitsDecision(ctx, n.TenantID, n.ChannelID, n.Thread)
 		default:
-			err = d.load(ctx, &n)
+			n.request, err = d.request(ctx, n.RequestID)
 			overtaken = err != nil || n.request.State != approval.Pending || n.request.Due(d.Now)
 		}
 		if !overtaken && (n.Recipient == "" || slices.Contains(d.recipients(n, d.tenant.UserByEmail(n.Recipient)), n.Recipient)) {
@@ -127,15 +126,12 @@ func (d desk) pagesInVain(ctx context.Context, n store.Notice) (bool, error) {
 	return true, forget(ctx, d.Tx, n.TenantID, n.ChannelID, n.Thread)
 }
 
-func (d desk) load(ctx context.Context, n *notice) error {
-	row, err := d.GetRequest(ctx, n.TenantID, n.RequestID)
-	if err == nil {
-		n.request, err = approval.FromRow(row)
+func (d desk) request(ctx context.Context, id string) (*approval.Request, error) {
+	row, err := d.GetRequest(ctx, d.tenant.ID, id)
+	if err != nil {
+		return nil, err
 	}
-	if err == nil {
-		n.decisions, err = d.ListDecisions(ctx, n.TenantID, n.RequestID)
-	}
-	return err
+	return approval.FromRow(row)
 }
 
 // recipients returns a mail channel's fixed addresses, and those of the people who can act on the notice.
@@ -158,10 +154,7 @@ func (n notice) isFor(user *config.User) bool {
 	if n.request == nil {
 		return access.Can(user, access.Administer)
 	}
-	quorum := n.request.Quorum()
-	return len(quorum.Methods(user)) > 0 && !slices.ContainsFunc(n.decisions, func(d store.Decision) bool {
-		return d.UserID == user.ID && !quorum.AsksAgain(user, store.Time(d.CreatedAt))
-	})
+	return n.request.Awaits(user)
 }
 
 // copyForEach makes one message for each address, of the notices that are for it.
