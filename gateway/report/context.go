@@ -3,6 +3,7 @@ package report
 import (
 	"context"
 	"errors"
+	"iter"
 	"slices"
 	"time"
 
@@ -32,7 +33,7 @@ type Call struct {
 
 const (
 	recentCalls = 6
-	// recentScan is how many of the requester's events are looked through for them.
+	// recentScan is how many of the requester's events are looked through for them, on each side of the request.
 	recentScan = 300
 )
 
@@ -60,13 +61,29 @@ func (s *Service) Context(ctx context.Context, actor access.Actor, requestID str
 	return c, err
 }
 
+// recentEvents yields a requester's latest events since a request opened, and then those before, which hours of its repeats would hide.
+func (rd *reading) recentEvents(ctx context.Context, r *approval.Request) iter.Seq2[audit.Record, error] {
+	return func(yield func(audit.Record, error) bool) {
+		for _, filter := range []audit.Filter{{From: r.CreatedAt}, {To: r.CreatedAt}} {
+			filter.AgentID, filter.UserID = r.AgentID, r.UserID
+			read := 0
+			for e, err := range audit.Skim(ctx, rd.db, rd.snap.ID, filter) {
+				if read++; errors.As(err, new(audit.UnfinishedError)) || read > recentScan {
+					break
+				}
+				if !yield(e, err) {
+					return
+				}
+			}
+		}
+	}
+}
+
 func (rd *reading) calls(ctx context.Context, self *approval.Request) ([]Call, error) {
 	var calls []Call
-	seen, read := map[string]bool{self.ID: true}, 0
-	for e, err := range audit.Skim(ctx, rd.db, rd.snap.ID, audit.Filter{AgentID: self.AgentID, UserID: self.UserID}) {
-		if read++; errors.As(err, new(audit.UnfinishedError)) || read > recentScan {
-			break
-		} else if err != nil {
+	seen := map[string]bool{self.ID: true}
+	for e, err := range rd.recentEvents(ctx, self) {
+		if err != nil {
 			return nil, err
 		}
 		if seen[e.ConfirmationID] || !slices.Contains([]string{audit.ToolExecuted, audit.ToolHeld, audit.ToolRefused}, e.Event.Event) {

@@ -94,7 +94,7 @@ func (s *Service) Request(ctx context.Context, actor access.Actor, requestID str
 			r.Declared = append(r.Declared, property.Name)
 		}
 	}
-	if r.Timeline, err = rd.timeline(ctx, view.Request); err != nil {
+	if r.Timeline, err = rd.timeline(ctx, view); err != nil {
 		return Request{}, err
 	}
 	err = rd.relate(ctx, &r, view.Request)

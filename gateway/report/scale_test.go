@@ -188,3 +188,48 @@ func TestTheBadgeFollowsTheClockAndThePerson(t *testing.T) {
 	o.Edit(func(t *config.Tenant) { config.Find(t.Users, reporttest.Approver).Groups = nil })
 	expect("outside the group", 0)
 }
+
+// pollForHours returns a request that its agent repeats every 20 seconds, between so many events of other calls, and that then runs.
+func pollForHours(tb testing.TB, o *reporttest.Office, hours, others int) string {
+	tb.Helper()
+	id := o.Bot.Refund(small).ID
+	for range hours * 180 {
+		o.Clock.Advance(20 * time.Second)
+		o.Bot.Refund(small)
+		if err := o.DB.Write(tb.Context(), func(tx *store.Tx) (err error) {
+			for i := 0; i < others && err == nil; i++ {
+				err = audit.Append(tx, audit.Event{TenantID: o.ID, Event: []string{audit.ToolStarted, audit.ToolExecuted, audit.Covered}[i%3]})
+			}
+			return err
+		}); err != nil {
+			tb.Fatal(err)
+		}
+	}
+	o.Approve(reporttest.Approver, id, 0)
+	o.Bot.Refund(small)
+	return id
+}
+
+func TestHoursOfRepeatsHideNeitherMilestonesNorEarlierCalls(t *testing.T) {
+	o := newOffice(t)
+	earlier, approver := o.Bot.Refund(`{"amount":1}`).ID, o.As(reporttest.Approver)
+	id := pollForHours(t, o, 2, 3)
+	var events []string
+	for _, step := range must(o.Report.Request(t.Context(), approver, id)).Timeline {
+		events = append(events, step.Event)
+	}
+	if want := []string{audit.ToolHeld, audit.Approved, audit.ToolStarted, audit.ToolExecuted}; !slices.Equal(events, want) {
+		t.Errorf("the timeline has %q, want %q", events, want)
+	}
+	if calls := must(o.Report.Context(t.Context(), approver, id)).Calls; len(calls) != 1 || calls[0].RequestID != earlier {
+		t.Errorf("the other calls are %+v, want %s", calls, earlier)
+	}
+}
+
+func BenchmarkARequestThatWasPolledForHours(b *testing.B) {
+	o := reporttest.New(b, &url.URL{Scheme: "http", Host: "localhost"})
+	id := pollForHours(b, o, 8, store.BlockSize)
+	for b.Loop() {
+		must(o.Report.Request(b.Context(), o.As(reporttest.Approver), id))
+	}
+}

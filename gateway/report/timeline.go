@@ -30,31 +30,49 @@ type Step struct {
 	Receipt int64
 }
 
-// milestones are the events of a timeline, with the most to show of each. They are
-// searched for one by one, since an agent that polls writes thousands of others between them.
-var milestones = map[string]int{
-	audit.ToolHeld: 1, audit.ToolStarted: 5, audit.ToolExecuted: 5,
-	audit.Approved: 20, audit.Denied: 1, audit.Covered: 1, audit.Expired: 1, audit.Revoked: 1, audit.Withdrawn: 1,
-	audit.GrantCreated: 1, audit.GrantRevoked: 1, Revealed: 10,
-	notify.Sent: 20, notify.Failed: 5, audit.Escalated: 5,
+// A milestone is an event of a timeline, with the most to show of it and a time before which there is none.
+type milestone struct {
+	event string
+	most  int
+	from  time.Time
 }
 
-// whilePending are the milestones that come before any decision. To look for another, such as the start
-// of a run, would read each block of the log that has both a repeat of this call and any other call's start.
-var whilePending = []string{audit.ToolHeld, audit.Approved, Revealed, notify.Sent, notify.Failed, audit.Escalated}
+// milestonesOf returns those that a request can have reached. They are searched for one by one, since an agent that polls
+// writes thousands of other events between them. The log's index knows only blocks, so a search reads each block that
+// has both a repeat of this call and that event of any call: what agents cause must not be looked for before its time.
+func milestonesOf(view approval.View) []milestone {
+	// Another replica's clock may be a little behind.
+	const skew = time.Minute
+	decided, ended := view.DecidedAt.Add(-skew), view.EndedAt.Add(-skew)
+	all := []milestone{
+		{event: audit.ToolHeld, most: 1}, {event: audit.Escalated, most: 5}, {event: Revealed, most: 10},
+		{event: notify.Sent, most: 20}, {event: notify.Failed, most: 5},
+	}
+	if len(view.Decisions) > 0 {
+		all = append(all, milestone{event: audit.Approved, most: 20})
+	}
+	if !view.DecidedAt.IsZero() {
+		all = append(all, []milestone{
+			{audit.Covered, 1, decided}, {audit.GrantCreated, 1, decided}, {audit.GrantRevoked, 1, decided},
+			{audit.ToolStarted, 5, decided}, {audit.ToolExecuted, 5, decided},
+		}...)
+	}
+	if view.State.Ended() {
+		all = append(all, []milestone{{audit.Denied, 1, ended}, {audit.Expired, 1, ended}, {audit.Revoked, 1, ended}, {audit.Withdrawn, 1, ended}}...)
+	}
+	return all
+}
 
-func (rd *reading) timeline(ctx context.Context, request *approval.Request) ([]Step, error) {
+func (rd *reading) timeline(ctx context.Context, view approval.View) ([]Step, error) {
 	var records []audit.Record
-	for event, most := range milestones {
-		if request.State == approval.Pending && !slices.Contains(whilePending, event) {
-			continue
-		}
-		for record, err := range audit.Search(ctx, rd.db, rd.snap.ID, audit.Filter{ConfirmationID: request.ID, Event: event}, audit.OldestFirst) {
+	for _, m := range milestonesOf(view) {
+		filter := audit.Filter{ConfirmationID: view.ID, Event: m.event, From: m.from}
+		for record, err := range audit.Search(ctx, rd.db, rd.snap.ID, filter, audit.OldestFirst) {
 			if err != nil {
 				return nil, err
 			}
 			records = append(records, record)
-			if most--; most == 0 {
+			if m.most--; m.most == 0 {
 				break
 			}
 		}
