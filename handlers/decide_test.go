@@ -52,6 +52,25 @@ func TestARejectedApprovalKeepsItsChoiceAndMarksTheField(t *testing.T) {
 	v.get("/requests/"+id).shows(200, "Approved for 15 min with an app's code")
 }
 
+// After a post, a phone shows only the top of the page.
+func TestWhatBecameOfADecisionComesBeforeTheArguments(t *testing.T) {
+	s := newSite(t)
+	v, page := s.signedIn(approver), "/requests/"+s.Bot.Refund(large).ID
+	first := func(body, one, other string) {
+		t.Helper()
+		if before, _, found := strings.Cut(body, other); !found || !strings.Contains(before, one) {
+			t.Errorf("%q does not come before %q", one, other)
+		}
+	}
+	const arguments = `id="arguments"`
+	first(v.get(page).body, arguments, `id="decision"`)
+	first(v.post(page+"/approve", "validity", "5m", "totp", v.code()).body, "only be approved once", arguments)
+	v.post(page+"/approve", "totp", v.code()).leadsTo(page)
+	first(v.get(page).body, "You have approved this request", arguments)
+	s.signedIn(second).post(page + "/deny").leadsTo(page)
+	first(v.post(page+"/deny").body, "nothing to decide", arguments)
+}
+
 func TestACodeApprovesOneRequest(t *testing.T) {
 	s := newSite(t)
 	v, first, other := s.signedIn(approver), s.Bot.Call("payments", "payout", small).ID, s.Bot.Call("payments", "payout", large).ID
@@ -162,9 +181,9 @@ func TestGrantsAreListedAndRevoked(t *testing.T) {
 		reader.get("/grants").lists(id).lacks(revoke, "order-7731")
 		reader.post(revoke).shows(403)
 	}
-	v.post(revoke).leadsTo("/grants")
-	v.get("/grants").shows(200, "No grant is live")
-	v.post(revoke).shows(409, "already ended")
+	v.post(revoke).leadsTo("/grants?revoked")
+	v.get("/grants?revoked").shows(200, "The grant is revoked", "No grant is live")
+	v.post(revoke).shows(409, "already ended", "No grant is live")
 	s.stands(s.Bot.Refund(`{"amount":3}`).ID, approval.Pending)
 }
 

@@ -9,16 +9,24 @@ import (
 )
 
 func (h *Handlers) showGrants(c echo.Context) error {
+	return h.renderGrants(c, http.StatusOK, views.Form{})
+}
+
+func (h *Handlers) renderGrants(c echo.Context, status int, form views.Form) error {
 	grants, err := h.Report.Grants(c.Request().Context(), actorOf(c))
 	if err != nil {
 		return err
 	}
-	return render(c, http.StatusOK, views.Grants(grants))
+	return render(c, status, views.Grants(grants, c.QueryParams().Has("revoked"), form))
 }
 
 func (h *Handlers) revokeGrant(c echo.Context) error {
-	if err := h.Approvals.RevokeGrant(c.Request().Context(), actorOf(c), c.Param("id")); err != nil {
+	err := h.Approvals.RevokeGrant(c.Request().Context(), actorOf(c), c.Param("id"))
+	if form, ok := undecided(c, err); ok {
+		return h.renderGrants(c, statusOf(err), form)
+	}
+	if err != nil {
 		return err
 	}
-	return seeOther(c, "/grants")
+	return seeOther(c, "/grants?revoked")
 }

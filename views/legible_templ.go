@@ -225,7 +225,7 @@ func argumentFields(fields []legible.Field, omitted int, whole string) templ.Com
 				if templ_7745c5c3_Err != nil {
 					return templ_7745c5c3_Err
 				}
-				var templ_7745c5c3_Var7 = []any{templ.KV("brief", isBrief(field))}
+				var templ_7745c5c3_Var7 = []any{templ.KV("brief", isLineOf(field, 120)), templ.KV("tiny", isLineOf(field, 12))}
 				templ_7745c5c3_Err = templ.RenderCSSItems(ctx, templ_7745c5c3_ElementWriter, templ_7745c5c3_Var7...)
 				if templ_7745c5c3_Err != nil {
 					return templ_7745c5c3_Err
@@ -345,9 +345,9 @@ func argumentFields(fields []legible.Field, omitted int, whole string) templ.Com
 	})
 }
 
-// isBrief reports whether a field's value fits beside its name.
-func isBrief(field legible.Field) bool {
-	return len(field.Fields)+field.Omitted == 0 && field.Value.Characters <= 120 && !strings.Contains(field.Value.Start.String(), "\n")
+// isLineOf reports whether a field's value is one line of at most so many characters.
+func isLineOf(field legible.Field, characters int) bool {
+	return len(field.Fields)+field.Omitted == 0 && field.Value.Characters <= characters && !strings.Contains(field.Value.Start.String(), "\n")
 }
 
 // foldedFrom is the number of values beyond which a list or object starts folded.

@@ -123,7 +123,7 @@ func (r *Request) InSession() bool { return r.sessionID != "" }
 // Due reports whether the request is open past its deadline. The sweep ends it within moments.
 func (r *Request) Due(now time.Time) bool { return !r.State.Ended() && !now.Before(r.ExpiresAt) }
 
-var errNoRequest = fault.New(fault.NotFound, "There is no such request.")
+var errNoRequest = fault.New(fault.NotFound, "There is no such request, or it is not one that you may see.")
 
 // records is one tenant's requests and grants, through a transaction or the read pool.
 type records struct {

@@ -17,7 +17,7 @@ import (
 const LinkLifetime = 72 * time.Hour
 
 var errDeadLink = fault.New(fault.NotFound, "This link has been used, has expired, or was replaced by a newer one. "+
-	"If you used it, sign in. Otherwise ask an admin for another; a set-up link is printed each time the server starts.")
+	"If you used it, sign in. Otherwise ask an admin for another. The first admin gets a new one each time the server starts.")
 
 var errBothAdmins = fault.New(fault.Forbidden, "Changes here need a second admin, so one admin cannot have a link to another's account. "+
 	"Invite a new person with another role, and make them an admin once they have enrolled. "+

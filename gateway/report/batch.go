@@ -2,7 +2,6 @@ package report
 
 import (
 	"context"
-	"errors"
 	"slices"
 
 	"github.com/countersign-mcp/countersign/gateway/access"
@@ -11,7 +10,6 @@ import (
 	"github.com/countersign-mcp/countersign/gateway/fault"
 	"github.com/countersign-mcp/countersign/gateway/policy"
 	"github.com/countersign-mcp/countersign/gateway/report/legible"
-	"github.com/countersign-mcp/countersign/store"
 )
 
 // A Batch is the requests that a person selected to decide together, oldest first.
@@ -58,11 +56,7 @@ func (s *Service) Batch(ctx context.Context, actor access.Actor, requestIDs []st
 	}
 	var batch Batch
 	var views []approval.View
-	for _, r := range selected {
-		view, err := s.approvals.View(ctx, actor, r.ID)
-		if err != nil {
-			return Batch{}, err
-		}
+	for _, view := range selected {
 		aside := AsideItem{Row: rd.row(view.Request)}
 		switch {
 		case aside.State != approval.Pending:
@@ -70,7 +64,7 @@ func (s *Service) Batch(ctx context.Context, actor access.Actor, requestIDs []st
 			aside.Why = view.Obstacle.Message
 		case len(views) == approval.MaxBatch:
 			aside.Why = "One decision takes no more requests. This one stays in the inbox."
-		case !rd.afford(r.InputSize):
+		case !rd.afford(view.InputSize):
 			aside.Why = "Its arguments are too large to read beside others. Open it to decide it."
 		default:
 			item, err := rd.batchItem(ctx, view)
@@ -80,28 +74,29 @@ func (s *Service) Batch(ctx context.Context, actor access.Actor, requestIDs []st
 			batch.Open, views = append(batch.Open, item), append(views, view)
 			continue
 		}
+		if err := rd.summarize(ctx, &aside.Row, view.Request); err != nil {
+			return Batch{}, err
+		}
 		batch.Aside = append(batch.Aside, aside)
 	}
 	batch.Methods = approval.SharedMethods(views)
 	return batch, nil
 }
 
-func (rd *reading) selected(ctx context.Context, requestIDs []string) ([]*approval.Request, error) {
+func (rd *reading) selected(ctx context.Context, requestIDs []string) ([]approval.View, error) {
 	requestIDs = slices.Compact(slices.Sorted(slices.Values(requestIDs)))
 	if len(requestIDs) > maxSelected {
 		return nil, fault.New(fault.Invalid, "That is %d requests. Select at most %d to decide together.", len(requestIDs), approval.MaxBatch)
 	}
-	requests := make([]*approval.Request, len(requestIDs))
+	views := make([]approval.View, len(requestIDs))
 	for i, id := range requestIDs {
 		var err error
-		if requests[i], err = rd.request(ctx, id); errors.Is(err, store.ErrNotFound) || err == nil && !requests[i].VisibleTo(rd.actor.User) {
-			return nil, fault.New(fault.NotFound, "There is no such request.")
-		} else if err != nil {
+		if views[i], err = rd.approvals.View(ctx, rd.actor, id); err != nil {
 			return nil, err
 		}
 	}
-	slices.SortFunc(requests, func(a, b *approval.Request) int { return approval.NewestFirst(b, a) })
-	return requests, nil
+	slices.SortFunc(views, func(a, b approval.View) int { return approval.NewestFirst(b.Request, a.Request) })
+	return views, nil
 }
 
 func (rd *reading) batchItem(ctx context.Context, view approval.View) (BatchItem, error) {
