@@ -30,54 +30,62 @@ type Step struct {
 	Receipt int64
 }
 
-// A milestone is an event of a timeline, with the most to show of it and a time before which there is none.
-type milestone struct {
-	event string
-	most  int
-	from  time.Time
+// mostShown is how many of each event a timeline has room for.
+var mostShown = map[string]int{
+	audit.ToolHeld: 1, audit.Escalated: 5, Revealed: 10, notify.Sent: 20, notify.Failed: 5,
+	audit.Approved: 20, audit.Covered: 1, audit.GrantCreated: 1, audit.GrantRevoked: 1, audit.ToolStarted: 5, audit.ToolExecuted: 5,
+	audit.Denied: 1, audit.Expired: 1, audit.Revoked: 1, audit.Withdrawn: 1,
 }
 
-// milestonesOf returns those that a request can have reached. They are searched for one by one, since an agent that polls
-// writes thousands of other events between them. The log's index knows only blocks, so a search reads each block that
-// has both a repeat of this call and that event of any call: what agents cause must not be looked for before its time.
-func milestonesOf(view approval.View) []milestone {
-	// Another replica's clock may be a little behind.
-	const skew = time.Minute
-	decided, ended := view.DecidedAt.Add(-skew), view.EndedAt.Add(-skew)
-	all := []milestone{
-		{event: audit.ToolHeld, most: 1}, {event: audit.Escalated, most: 5}, {event: Revealed, most: 10},
-		{event: notify.Sent, most: 20}, {event: notify.Failed, most: 5},
+// milestones returns the records of a timeline, in order. They are searched for one by one, since an agent that polls
+// writes thousands of others between them. The log's index knows only blocks, so a search reads each block that has both a
+// repeat of this call and that event of any call. Hence it looks only for what can have happened, and only from when it could.
+func (rd *reading) milestones(ctx context.Context, view approval.View) (records []audit.Record, err error) {
+	find := func(filter audit.Filter, events ...string) {
+		for i := 0; i < len(events) && err == nil; i++ {
+			filter.ConfirmationID, filter.Event = view.ID, events[i]
+			records, err = rd.appendFirst(ctx, records, filter, mostShown[events[i]])
+		}
+	}
+	if view.GrantID != "" {
+		find(audit.Filter{From: view.DecidedAt}, audit.Covered)
 	}
 	if len(view.Decisions) > 0 {
-		all = append(all, milestone{event: audit.Approved, most: 20})
+		find(audit.Filter{}, audit.Approved)
 	}
-	if !view.DecidedAt.IsZero() {
-		all = append(all, []milestone{
-			{audit.Covered, 1, decided}, {audit.GrantCreated, 1, decided}, {audit.GrantRevoked, 1, decided},
-			{audit.ToolStarted, 5, decided}, {audit.ToolExecuted, 5, decided},
-		}...)
+	if len(records) > 0 && !view.DecidedAt.IsZero() && view.State != approval.Denied {
+		approved := slices.MaxFunc(records, bySeq).Seq
+		find(audit.Filter{After: approved}, audit.GrantCreated, audit.GrantRevoked, audit.ToolStarted, audit.ToolExecuted)
 	}
 	if view.State.Ended() {
-		all = append(all, []milestone{{audit.Denied, 1, ended}, {audit.Expired, 1, ended}, {audit.Revoked, 1, ended}, {audit.Withdrawn, 1, ended}}...)
+		find(audit.Filter{From: view.EndedAt}, audit.Denied, audit.Expired, audit.Revoked, audit.Withdrawn)
 	}
-	return all
+	find(audit.Filter{}, audit.ToolHeld, audit.Escalated, Revealed, notify.Sent, notify.Failed)
+	slices.SortFunc(records, bySeq)
+	return records, err
+}
+
+func bySeq(a, b audit.Record) int { return cmp.Compare(a.Seq, b.Seq) }
+
+// appendFirst appends the oldest records that pass a filter.
+func (rd *reading) appendFirst(ctx context.Context, records []audit.Record, filter audit.Filter, most int) ([]audit.Record, error) {
+	for record, err := range audit.Search(ctx, rd.db, rd.snap.ID, filter, audit.OldestFirst) {
+		if err != nil {
+			return nil, err
+		}
+		records = append(records, record)
+		if most--; most == 0 {
+			break
+		}
+	}
+	return records, nil
 }
 
 func (rd *reading) timeline(ctx context.Context, view approval.View) ([]Step, error) {
-	var records []audit.Record
-	for _, m := range milestonesOf(view) {
-		filter := audit.Filter{ConfirmationID: view.ID, Event: m.event, From: m.from}
-		for record, err := range audit.Search(ctx, rd.db, rd.snap.ID, filter, audit.OldestFirst) {
-			if err != nil {
-				return nil, err
-			}
-			records = append(records, record)
-			if m.most--; m.most == 0 {
-				break
-			}
-		}
+	records, err := rd.milestones(ctx, view)
+	if err != nil {
+		return nil, err
 	}
-	slices.SortFunc(records, func(a, b audit.Record) int { return cmp.Compare(a.Seq, b.Seq) })
 	steps := make([]Step, len(records))
 	for i, r := range records {
 		steps[i] = Step{Event: r.Event.Event, Result: r.Result, Who: r.UserName, At: r.CreatedAt}
