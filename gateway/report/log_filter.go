@@ -176,4 +176,3 @@ func parseMoment(typed, field string, afterMidnight time.Duration) (time.Time, e
 	}
 	return time.Time{}, fault.New(fault.Invalid, "%q is not a time. Write 2026-12-31, or 2026-12-31T09:30.", typed).On(field)
 }
-
