@@ -75,7 +75,7 @@ func TestATrialAgreesWithTheCall(t *testing.T) {
 				agrees = got.Result.True("isError") && givesReason(got, trial.Reason)
 			case snapshot.Held:
 				id := got.expectStatus(t, "pending")
-				agrees = w.view(id).Request.Verdict.Same(trial.Verdict)
+				agrees = w.view(id).Verdict.Same(trial.Verdict)
 				c.call("countersign_resume", `{"request_id":"`+id+`","cancel":true}`).expectStatus(t, "withdrawn")
 			case snapshot.Passed:
 				agrees = trial.Changed == nil || string(got.Result.Get("structuredContent")) == string(trial.Changed)
