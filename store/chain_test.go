@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"slices"
+	"strconv"
 	"strings"
 	"sync"
 	"testing"
@@ -30,8 +31,8 @@ func notesIn(t *testing.T, db *store.Store, log string) (notes []int) {
 		if hash = sha256.Sum256([]byte(r.Record)); r.Seq != int64(i+1) || !strings.HasPrefix(r.Record, head) || !slices.Equal(r.Hash, hash[:]) {
 			t.Fatalf("got %d %s with the hash %x, want %s", r.Seq, r.Record, r.Hash, head)
 		}
-		var n int
-		_, err := fmt.Sscanf(r.Record[strings.Index(r.Record, `"n":`):], `"n":%d`, &n)
+		_, number, _ := strings.Cut(r.Record, `"n":`)
+		n, err := strconv.Atoi(strings.TrimSuffix(number, "}"))
 		must(t, err)
 		block := r.Seq / store.BlockSize
 		if found, err := db.Read.NextTermBlock(t.Context(), log, "digit", fmt.Sprint(n%10), block); err != nil || found != block {
