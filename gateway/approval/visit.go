@@ -2,6 +2,7 @@ package approval
 
 import (
 	"context"
+	"sync"
 	"time"
 
 	"github.com/countersign-mcp/countersign/gateway/audit"
@@ -62,11 +63,8 @@ func (v *visit) follow(ctx context.Context) (answer Answer, err error) {
 	defer patience.Stop()
 
 	for waiting := true; ; {
-		db, err := v.read(ctx, tenantID)
+		db, err := v.reread(ctx, tenantID, id)
 		if err != nil {
-			return Answer{}, err
-		}
-		if v.request, err = db.request(ctx, id); err != nil {
 			return Answer{}, err
 		}
 		runnable, err := v.runnable(ctx, db)
@@ -81,6 +79,7 @@ func (v *visit) follow(ctx context.Context) (answer Answer, err error) {
 		case !waiting || v.request.State.Ended() || v.request.State == AwaitingInput:
 			return v.answer(ctx, db)
 		}
+		v.request = nil // it is read again after the wait, and thousands may be waiting
 		select {
 		case <-changed:
 		case <-patience.C:
@@ -91,6 +90,18 @@ func (v *visit) follow(ctx context.Context) (answer Answer, err error) {
 			return Answer{}, context.Cause(ctx)
 		}
 	}
+}
+
+// reread loads the request on a goroutine of its own. A query would double the caller's stack, which it keeps for as long as it waits.
+func (v *visit) reread(ctx context.Context, tenantID, id string) (db records, err error) {
+	var reading sync.WaitGroup
+	reading.Go(func() {
+		if db, err = v.read(ctx, tenantID); err == nil {
+			v.request, err = db.request(ctx, id)
+		}
+	})
+	reading.Wait()
+	return db, err
 }
 
 // runnable reports whether this caller may try to claim the request.
