@@ -67,8 +67,9 @@ func (x *exchange) current(ctx context.Context) error {
 }
 
 // unlessRevoked returns err, or the better reason if the credential no longer stands.
+// A body that could not be read has ended the context, though its client may still be listening.
 func (x *exchange) unlessRevoked(ctx context.Context, err error) error {
-	_, revoked := x.refresh(ctx)
+	_, revoked := x.refresh(context.WithoutCancel(ctx))
 	return cmp.Or(revoked, err)
 }
 

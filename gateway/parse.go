@@ -6,6 +6,7 @@ import (
 	"errors"
 	"io"
 	"net/http"
+	"os"
 	"time"
 
 	"github.com/go-json-experiment/json/jsontext"
@@ -90,6 +91,9 @@ func (x *exchange) readBody() (body []byte, err error) {
 		x.reply.Header().Set("Retry-After", "1")
 		return nil, x.refuseBody(http.StatusTooManyRequests,
 			"this agent's requests under way are at their limit of "+config.Size(2*limit)+": send it again once they are answered")
+	case errors.Is(err, os.ErrDeadlineExceeded):
+		server := ctx.Value(http.ServerContextKey).(*http.Server) // only a server sets a deadline
+		return nil, x.refuseBody(http.StatusRequestTimeout, "the request body did not arrive within the limit of "+config.Duration(server.ReadTimeout).String())
 	case err != nil:
 		return nil, malformed(wire.Errorf(wire.CodeParse, "the request body was cut short"))
 	}
