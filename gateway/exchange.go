@@ -112,7 +112,7 @@ func (x *exchange) conclude(ctx context.Context, response *wire.Message, err err
 	case refused != nil:
 		x.recordRefusal(ctx, refused)
 		if refused.result != nil {
-			return http.StatusOK, x.result(refused.result)
+			return http.StatusOK, x.result(x.unsent(refused.result))
 		}
 		return refused.status, x.failure(refused.rpc)
 	case errors.Is(err, session.ErrCancelled), err != nil && ctx.Err() != nil:
@@ -139,7 +139,7 @@ func (x *exchange) ownFailure(ctx context.Context, err error) (int, *wire.Messag
 	case !x.message.IsRequest():
 		return http.StatusServiceUnavailable, failure
 	case x.message.Method == wire.MethodCallTool:
-		return http.StatusOK, x.result(outcome.Unrecorded())
+		return http.StatusOK, x.result(x.unsent(outcome.Unrecorded()))
 	default:
 		return http.StatusOK, failure // some clients drop their session at a 5xx
 	}

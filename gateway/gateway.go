@@ -8,7 +8,6 @@ package gateway
 
 import (
 	"context"
-	"errors"
 	"log/slog"
 	"net/http"
 	"net/url"
@@ -85,9 +84,6 @@ func (g *Gateway) Serve(w http.ResponseWriter, r *http.Request, serverName strin
 	x := &exchange{Gateway: g, request: r, reply: reply.To(w, r), endpoint: serverName}
 	defer x.leaveRoom()
 	response, err := x.serve(r.Context())
-	if refused, ok := errors.AsType[*refusal](err); ok && refused.result != nil {
-		refused.result = x.unsent(refused.result)
-	}
 	delivered := x.reply.Finish(x.conclude(r.Context(), response, err))
 	if x.undelivered != nil && (err != nil || !delivered) {
 		x.undelivered(r.Context())

@@ -7,6 +7,7 @@ import (
 	"github.com/countersign-mcp/countersign/gateway/config"
 	"github.com/countersign-mcp/countersign/gateway/outcome"
 	"github.com/countersign-mcp/countersign/gateway/wire"
+	"github.com/countersign-mcp/countersign/store/storetest"
 )
 
 // awaitingInput returns a request whose server has asked for input, and the params of the call that gives it.
@@ -49,4 +50,6 @@ func TestALaterRoundThatIsNotSentSaysThatAnEarlierOneWas(t *testing.T) {
 	w.classify("confirm", config.Low)
 	w.raw().ask(wire.MethodCallTool, next).expectResult(t, true, "NOT FINISHED", "could not reach")
 	w.raw().call("confirm", `{}`).expectResult(t, true, "NOT RUN")
+	storetest.BreakLog(t, w.DB.Dir)
+	w.raw().ask(wire.MethodCallTool, next).expectResult(t, true, "NOT FINISHED", "audit log")
 }
