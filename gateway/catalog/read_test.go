@@ -127,7 +127,7 @@ func TestAChildThatFailsIsQuotedWhileTheWatcherRuns(t *testing.T) {
 	server := peers.Child(peers.Broken, handshake)
 	server.Env["TOKEN"] = config.Secret{Value: "secret-token"}
 	_, err := catalog.Read(t.Context(), w.pool, server)
-	if err == nil || !strings.Contains(err.Error(), `(exit status 3); it last wrote "cannot sign in with [hidden]`) {
+	if err == nil || !strings.HasSuffix(err.Error(), `(exit status 3); it last wrote "cannot sign in with [hidden]"`) {
 		t.Errorf("got %v", err)
 	}
 }

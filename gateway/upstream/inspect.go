@@ -2,6 +2,7 @@ package upstream
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"log/slog"
 	"strings"
@@ -49,10 +50,20 @@ func (p *Pool) Try(ctx context.Context, cfg *config.Server, use func(*Inspection
 		defer inspection.Close()
 		err = use(inspection)
 	}
-	if lines := apart.report().Stderr; err != nil && len(lines) > 0 {
-		return fmt.Errorf("%w; it last wrote %q", err, strings.Join(lines[max(len(lines)-8, 0):], "\n"))
+	return quote(err, apart.takeLines())
+}
+
+// A quotedError ends with the last lines of the child that it is about.
+type quotedError struct{ error }
+
+func (e quotedError) Unwrap() error { return e.error }
+
+// quote adds a child's lines to an error that has none yet.
+func quote(err error, lines []string) error {
+	if _, quoted := errors.AsType[quotedError](err); err == nil || quoted || len(lines) == 0 {
+		return err
 	}
-	return err
+	return quotedError{fmt.Errorf("%w; it last wrote %q", err, strings.Join(lines[max(len(lines)-8, 0):], "\n"))}
 }
 
 func (p *Pool) inspect(ctx context.Context, cfg *config.Server, credential Credential, apart *server) (inspection *Inspection, err error) {

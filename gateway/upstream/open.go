@@ -59,11 +59,15 @@ func (c *Conn) negotiate(ctx context.Context, srv *server) (l *link, err error) 
 		steps = slices.Insert(steps, 0, c.probe)
 	}
 	var cause error
+	var wrote []string
 	for i, step := range steps {
 		// Some children exit on a method that they do not know.
 		if l == nil || l.lost() {
 			if l != nil {
 				<-l.closed
+				if c.apart != nil { // Try quotes one child, and the next is likely to write the same
+					wrote = srv.takeLines()
+				}
 			}
 			if l, err = c.newLink(srv); err != nil {
 				return nil, err
@@ -82,7 +86,7 @@ func (c *Conn) negotiate(ctx context.Context, srv *server) (l *link, err error) 
 		}
 	}
 	l.end(errDropped)
-	return nil, cause
+	return nil, quote(cause, wrote)
 }
 
 func (c *Conn) probe(ctx context.Context, l *link) error {

@@ -158,6 +158,14 @@ func (s *server) keepLine(line []byte) {
 	s.health.Stderr = append(s.health.Stderr[max(len(s.health.Stderr)+1-stderrLines, 0):], text)
 }
 
+// takeLines returns the lines that have been kept, and forgets them.
+func (s *server) takeLines() (lines []string) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	lines, s.health.Stderr = s.health.Stderr, nil
+	return lines
+}
+
 // clean makes a server's words fit to keep and to show.
 func (s *server) clean(text string) string {
 	text = strings.TrimRight(s.secrets.Replace(text), " \t\r\n")
