@@ -5,9 +5,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"net"
-	"strings"
-	"time"
 
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/stdlib"
@@ -26,33 +23,7 @@ const (
 		SELECT set_config('synchronous_commit', 'on', false) WHERE current_setting('synchronous_commit') = 'off'`
 
 	postgresReaders = 8
-
-	// hostPatience is how long the database's host may leave packets unanswered. A host that has vanished, as before
-	// a failover, closes no connection, and the system would wait a quarter of an hour for it.
-	hostPatience = 10 * time.Second
 )
-
-func parsePostgres(address string) (*pgx.ConnConfig, error) {
-	if !strings.HasPrefix(address, "postgres://") && !strings.HasPrefix(address, "postgresql://") {
-		return nil, errors.New("the database must be a URL such as postgres://user@host/countersign")
-	}
-	config, err := pgx.ParseConfig(address)
-	if err != nil {
-		return nil, errors.New("the database's URL is not valid: a password's special characters must be escaped, as in %40 for @") // pgx's error may quote it
-	}
-	config.ConnectTimeout = cmp.Or(config.ConnectTimeout, hostPatience)
-	config.RuntimeParams["application_name"] = cmp.Or(config.RuntimeParams["application_name"], "countersign")
-	config.DialFunc = (&net.Dialer{
-		Control:         limitRetransmission,
-		KeepAliveConfig: net.KeepAliveConfig{Enable: true, Idle: hostPatience / 2, Interval: hostPatience / 10, Count: 5},
-	}).DialContext
-	return config, nil
-}
-
-// atPostgres names the database in an error, and leaves out its password.
-func atPostgres(config *pgx.ConnConfig, err error) error {
-	return fmt.Errorf("database %s on %s: %w", config.Database, config.Host, err)
-}
 
 func openPostgres(ctx context.Context, address string) (*database, error) {
 	config, err := parsePostgres(address)
@@ -112,7 +83,24 @@ func (d *database) migratePostgres(ctx context.Context) error {
 	if _, err := conn.Exec(ctx, `SELECT pg_advisory_lock(`+turn+`)`); err != nil {
 		return err
 	}
+	if err := refuseForeign(ctx, conn); err != nil {
+		return err
+	}
 	return migrate(ctx, d.writers, goose.DialectPostgres, postgresAppendOnly)
+}
+
+// refuseForeign keeps a first start out of another program's tables, whose record of migrations may have the name of ours.
+// Those of extensions are no obstacle, nor is the record that a failed first start has left.
+func refuseForeign(ctx context.Context, conn *pgx.Conn) error {
+	var table string
+	err := conn.QueryRow(ctx, `SELECT relname FROM pg_class JOIN pg_namespace ON pg_namespace.oid = relnamespace
+		WHERE nspname = current_schema() AND relkind IN ('r', 'p') AND relname <> 'goose_db_version' AND to_regclass('installation') IS NULL
+		AND NOT EXISTS (SELECT FROM pg_depend WHERE classid = 'pg_class'::regclass AND objid = pg_class.oid AND deptype = 'e')
+		ORDER BY relname LIMIT 1`).Scan(&table)
+	if errors.Is(err, pgx.ErrNoRows) {
+		return nil
+	}
+	return cmp.Or(err, fmt.Errorf("it has another program's tables, such as %q: give Countersign an empty database or schema", table))
 }
 
 // postgresAppendOnly leaves a trigger that exists alone: replacing it would wait for every reader of the log.

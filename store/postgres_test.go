@@ -169,10 +169,19 @@ func TestMoveTakesEverythingAndRetiresTheOldDatabase(t *testing.T) {
 	}
 }
 
-func TestABadURLIsNotQuoted(t *testing.T) {
-	for _, address := range []string{"mysql://u:hush@localhost/db", "postgres://u:hush%zz@localhost/db"} {
-		if _, err := store.Open(t.Context(), store.Place{Dir: t.TempDir(), Postgres: address}, time.Now); err == nil || strings.Contains(err.Error(), "hush") {
-			t.Errorf("got %v", err)
-		}
+func TestAnotherProgramsDatabaseIsLeftAlone(t *testing.T) {
+	dir, clock := t.TempDir(), &storetest.Clock{}
+	must(t, storetest.Tamper(t, dir, `CREATE TABLE orders (id INT)`))
+	if _, err := store.Open(t.Context(), storetest.Place(t, dir), clock.Now); err == nil || !strings.Contains(err.Error(), `another program's tables, such as "orders"`) {
+		t.Fatalf("got %v", err)
 	}
+	if storetest.Tamper(t, dir, `SELECT FROM goose_db_version`) == nil {
+		t.Error("a table was left there")
+	}
+
+	// A table that comes after ours is somebody's own business.
+	must(t, storetest.Tamper(t, dir, `DROP TABLE orders`))
+	storetest.OpenAt(t, dir, clock)
+	must(t, storetest.Tamper(t, dir, `CREATE TABLE orders (id INT)`))
+	storetest.OpenAt(t, dir, clock)
 }
