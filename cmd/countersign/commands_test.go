@@ -44,6 +44,21 @@ func TestAMistypedFolderIsNotTakenForAnEmptyOne(t *testing.T) {
 	sh.untouched()
 }
 
+func TestAMisplacedDatabaseURLIsRefusedWithoutItsPassword(t *testing.T) {
+	const address = "postgres://countersign:hush@127.0.0.1/countersign"
+	t.Chdir(t.TempDir())
+	sh := newShell(t)
+	for want, got := range map[string]string{
+		"give a database's URL to --database":                    shell{t, address}.fails(exitFailed, "restore", "missing.backup"),
+		"unexpected argument postgres://countersign:…@127.0.0.1": sh.fails(exitUsage, "move", address),
+		"countersign:…@127.0.0.1":                                sh.fails(exitFailed, "restore", address),
+	} {
+		contains(t, got, want)
+		omits(t, got, "hush")
+	}
+	equal(t, len(must(os.ReadDir("."))), 0)
+}
+
 func TestAnEmptyDataFlagIsTheDefaultFolder(t *testing.T) {
 	home := t.TempDir()
 	t.Setenv("XDG_DATA_HOME", home)

@@ -139,8 +139,11 @@ func (t tenantFlag) withTenant(ctx context.Context, g *globals, job func(*instal
 
 func (g *globals) place() (store.Place, error) {
 	dir := cmp.Or(g.Data, defaultDataFolder())
-	if dir == "" {
+	switch {
+	case dir == "":
 		return store.Place{}, errors.New("this system user has no home folder: name a data folder with --data")
+	case strings.Contains(dir, "://"): // it would become a folder with the password in its name, and hold SQLite
+		return store.Place{}, errors.New("--data takes a folder: give a database's URL to --database")
 	}
 	return store.Place{Dir: kong.ExpandPath(dir), Postgres: strings.TrimSpace(g.Database)}, nil
 }

@@ -86,7 +86,7 @@ func run(ctx context.Context, args []string, stdin io.Reader, stdout, stderr io.
 		return 0
 	}
 	if err != nil {
-		fmt.Fprintf(stderr, "countersign: %s\nSee countersign --help.\n", visible(err.Error()))
+		fmt.Fprintf(stderr, "countersign: %s\nSee countersign --help.\n", printable(err))
 		return exitUsage
 	}
 
@@ -95,7 +95,7 @@ func run(ctx context.Context, args []string, stdin io.Reader, stdout, stderr io.
 		if errors.Is(err, context.Canceled) {
 			err = errors.New("interrupted")
 		}
-		fmt.Fprintf(stderr, "countersign: %s\n", visible(err.Error()))
+		fmt.Fprintf(stderr, "countersign: %s\n", printable(err))
 		return exitFailed
 	}
 	return 0
