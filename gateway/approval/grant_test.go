@@ -10,6 +10,7 @@ import (
 	"github.com/countersign-mcp/countersign/gateway/audit"
 	"github.com/countersign-mcp/countersign/gateway/config"
 	"github.com/countersign-mcp/countersign/gateway/identity"
+	"github.com/countersign-mcp/countersign/store"
 )
 
 func TestAGrantCoversOneAgentForItsTime(t *testing.T) {
@@ -154,4 +155,21 @@ func TestNoCallStartsLaterThanTheLedgerAllows(t *testing.T) {
 			t.Errorf("the call started at %v under %+v", started, c)
 		}
 	}
+}
+
+func TestAGrantNeverCoversTheTwinOfACallThatARestoreLeftUnknown(t *testing.T) {
+	g := newGate(t)
+	g.approved(other, 0)
+	g.call(other, approval.Succeeded)
+	g.Clock.Advance(time.Minute)
+	g.approved(other, 0)
+	snap := g.Snapshot()
+	g.Write(func(tx *store.Tx) error { return approval.EndAll(t.Context(), g.DB, tx, snap, "restored") })
+	g.call(other, approval.Unknown)
+
+	g.Clock.Advance(time.Minute)
+	g.approved(small, time.Hour)
+	g.approved(other, 0)
+	g.call(other, approval.Succeeded)
+	g.call(other, approval.Succeeded)
 }

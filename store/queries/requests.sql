@@ -36,7 +36,7 @@ SELECT * FROM requests WHERE tenant_id = $1 AND call_hash = $2 AND heard_at = 0 
 -- name: LastReviewedTwinState :one
 SELECT state FROM requests
 WHERE tenant_id = $1 AND call_hash = $2 AND (state = 'unknown' OR (grant_id = '' AND claimed_at > 0))
-ORDER BY claimed_at DESC, attempt DESC LIMIT 1;
+ORDER BY CASE WHEN claimed_at > 0 THEN claimed_at ELSE ended_at END DESC, attempt DESC LIMIT 1;
 
 -- name: PendingLoad :one
 SELECT COUNT(*) AS requests, CAST(COALESCE(SUM(input_size), 0) AS BIGINT) AS bytes FROM requests
