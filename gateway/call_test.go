@@ -230,6 +230,17 @@ func TestADeadServerIsNamed(t *testing.T) {
 	})
 }
 
+func TestAnAgentHasFiveHundredCallsASecondByDefault(t *testing.T) {
+	w := newWorld(t, stateless, stateless)
+	w.editAgent(func(a *config.Agent) { a.RateLimit = config.NewAgent(a.Name, a.UserID).RateLimit })
+	c := w.raw()
+	for range 500 {
+		c.call("quote", `{"amount":1}`).expectResult(t, false, "done")
+	}
+	c.call("quote", `{"amount":1}`).expectResult(t, true, "NOT RUN", "500 calls a second")
+	w.shop.expectCalls(t, 500)
+}
+
 func TestTheRateLimitIsEachAgentsOwn(t *testing.T) {
 	w := newWorld(t, handshake, handshake)
 	w.editAgent(func(a *config.Agent) { a.RateLimit = 2 })

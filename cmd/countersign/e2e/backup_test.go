@@ -3,9 +3,12 @@ package e2e
 import (
 	"net/http"
 	"net/url"
+	"os"
 	"path/filepath"
 	"regexp"
+	"strings"
 	"testing"
+	"time"
 )
 
 func TestARestoreRevivesNothingThatWasSpent(t *testing.T) {
@@ -48,4 +51,48 @@ func TestARestoreRevivesNothingThatWasSpent(t *testing.T) {
 	contains(t, "a late denial", person.deny(once, "").text(), "ended when the gateway was restored")
 	contains(t, "the log", o.log().column("event"), "installation.restored")
 	o.run("audit", "verify")
+}
+
+func TestABackupAloneBringsAnInstallationToAnotherMachine(t *testing.T) {
+	t.Parallel()
+	o := openOffice(t)
+	token, person := o.token("support-bot"), o.enrol(controller)
+	file := filepath.Join(o.home, "backup")
+	o.run("backup", file)
+	o.process.stop()
+	configuration := o.run("export")
+	check(t, os.RemoveAll(o.data))
+
+	o.run("restore", file)
+	equal(t, "the configuration", o.run("export"), configuration)
+	o.serve()
+	bot := o.connect(client{token: token})
+	o.advance(time.Minute) // a restore spends the codes of its own minute
+	person.signIn(controller)
+	person.approve(bot.call("refund", small).is("pending"), "once").accepted()
+	bot.call("refund", small).is("approved")
+	equal(t, "the server's credential", o.bank.credentials()[0], "Bearer "+bankSecret)
+	o.run("audit", "verify")
+}
+
+func TestServeStopsAtAFolderThatItCannotUse(t *testing.T) {
+	t.Parallel()
+	key := func(in *installation) string { return filepath.Join(in.data, "countersign.key") }
+	for cause, spoil := range map[string]func(*installation){
+		"without its key": func(in *installation) { check(in.t, os.Remove(key(in))) },
+		"is not the key":  func(in *installation) { check(in.t, os.WriteFile(key(in), []byte(strings.Repeat("ab", 32)), 0o600)) },
+		"run a newer one": func(in *installation) {
+			in.sql(`INSERT INTO goose_db_version (version_id, is_applied) VALUES (9999, TRUE)`)
+		},
+	} {
+		t.Run(cause, func(t *testing.T) {
+			t.Parallel()
+			in := install(t)
+			in.apply("users: [{email: ops@example.com, role: admin}]")
+			spoil(in)
+			ended := in.try("serve", "--listen", "127.0.0.1:0")
+			equal(t, "the exit code", ended.code, 1)
+			contains(t, "the message", ended.stderr, cause)
+		})
+	}
 }
