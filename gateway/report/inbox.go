@@ -178,6 +178,10 @@ func (rd *reading) fill(ctx context.Context, inbox *Inbox, requests []*approval.
 			return err
 		}
 		if !row.mentions(words) {
+			if row.TooLarge && r.InputSize <= approval.SummaryLimit { // for this page's budget, but not for the next one's
+				inbox.Older = requests[i-1].ID
+				break
+			}
 			continue
 		}
 		shown++

@@ -7,6 +7,7 @@ import (
 	"net/url"
 	"runtime"
 	"slices"
+	"strings"
 	"testing"
 	"time"
 
@@ -130,6 +131,26 @@ func TestASearchOfManyRequestsMissesNone(t *testing.T) {
 	}
 	if pages := search(report.New(o.DB, o.Cache, approvals, o.Pool, o.Notary), report.Waiting); pages != 1 {
 		t.Errorf("the first search took %d pages", pages)
+	}
+}
+
+func TestASearchOfLargeRequestsMissesNone(t *testing.T) {
+	o := newOffice(t)
+	write := func(path string) string {
+		return o.Bot.Call("files", "write_file", fmt.Sprintf(`{"path":%q,"content":%q}`, path, strings.Repeat("x ", 450<<10))).ID
+	}
+	wanted := write("needle")
+	for i := range 9 { // which is all that one page may decrypt
+		write(fmt.Sprint(i))
+	}
+	for _, tab := range []report.Tab{report.History, report.Waiting} {
+		query := report.InboxQuery{Tab: tab, Search: "needle"}
+		if query.Before = must(o.Report.Inbox(t.Context(), o.As(reporttest.Admin), query)).Older; query.Before == "" {
+			t.Fatalf("%s: the search ended without reading the oldest request", tab)
+		}
+		if found := slices.Concat(must(o.Report.Inbox(t.Context(), o.As(reporttest.Admin), query)).Groups...); len(found) != 1 || found[0].ID != wanted {
+			t.Errorf("%s: found %+v, want %s", tab, found, wanted)
+		}
 	}
 }
 
