@@ -40,7 +40,8 @@ func TestOneCodeApprovesSeveralRequests(t *testing.T) {
 	for i, want := range []approval.State{approval.Approved, approval.Approved, approval.Pending, approval.Pending} {
 		s.stands(append(ids, unseen)[i], want)
 	}
-	v.get(views.BatchPath(ids)).shows(200, "Nothing is left to decide", "It needs somebody else as well")
+	v.get(views.BatchPath(ids)).shows(200, "Nothing is left to decide", "It needs somebody else as well", "An approved call runs")
+	v.get(views.BatchPath(ids[2:])).shows(200, "Nothing is left to decide").lacks("An approved call runs")
 
 	ledger := s.Events(audit.Filter{Event: audit.Approved})
 	equal(t, "the consents", v.get("/ledger.csv").column("confirmationId"), slices.Sorted(slices.Values(ids))...)

@@ -123,8 +123,11 @@ func (h *Handlers) pageOf(c echo.Context) string {
 		switch ending := path.Ext(c.Path()); ending {
 		case ".txt", ".json":
 			return "/"
+		case ".csv", ".jsonl":
+			query := strings.TrimPrefix(r.URL.RawQuery+"&"+views.Interrupted+"=true", "&")
+			return localPath(strings.TrimSuffix(r.URL.Path, ending) + "?" + query)
 		default:
-			return localPath(new(url.URL{Path: strings.TrimSuffix(r.URL.Path, ending), RawQuery: r.URL.RawQuery}).RequestURI())
+			return localPath(r.URL.RequestURI())
 		}
 	}
 	for pattern, page := c.Path(), r.URL.EscapedPath(); len(pattern) > 1; pattern, page = path.Dir(pattern), path.Dir(page) {

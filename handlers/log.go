@@ -50,7 +50,8 @@ func (h *Handlers) showLog(c echo.Context) error {
 		return err
 	}
 	// An export that needed a sign-in or a step-up comes back to this page, with its parameters.
-	interrupted := take(query, views.BOM) != ""
+	interrupted := take(query, views.Interrupted) != ""
+	query.Filters.Del(views.BOM)
 	before, resume := take(query, "before"), ""
 	// The reply speaks for the records that were skipped, so only a page that has searched them may ask for that.
 	if c.Request().Header.Get("HX-Request") != "" {

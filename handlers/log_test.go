@@ -72,18 +72,35 @@ func TestAnExportHasWhatItsPageShows(t *testing.T) {
 		shows(200, `value="files" selected`, `value="high" selected`, `value="mcp.tool.held" selected`)
 }
 
+func TestARepeatDoesNotPassForASecondHeldCall(t *testing.T) {
+	s := newSite(t)
+	id := s.Bot.Refund(small).ID
+	s.Bot.Refund(small)
+	equal(t, "the rows", s.signedIn(viewer).get("/audit?request="+id).all(`class="event clip">(Call held(?: again)?)`), "Call held again", "Call held")
+}
+
+func TestTheFiltersFoldAwayAboveWhatTheyFound(t *testing.T) {
+	s := newSite(t)
+	s.ran()
+	v, open := s.signedIn(viewer), `<details class="fold" open>`
+	v.get("/ledger?tool=refund&person="+s.As(approver).User.ID).shows(200, "Filter: person Controller, tool refund").lacks(open)
+	v.get("/ledger?tool=quote").shows(200, "Nothing matches", open)
+	v.get("/ledger?risk=scary").shows(422, open)
+}
+
 func TestAMistypedFilterIsNamedAndExportsNothing(t *testing.T) {
 	s := newSite(t)
 	v := s.signedIn(viewer)
 	for query, want := range map[string]string{
 		"from=yesterday": `"yesterday" is not a time`, "risk=scary": `"scary" is not a risk level`,
-		"from=2026-12-02&to=2026-11-01": "The end must be after the start", "from=&from=09:30": `"09:30" is not a time`,
+		"from=2026-12-02&to=2026-11-01": "The end must be after the start", "from=&from=09:30": "Give a day for the time 09:30",
 		"column=policy&value=": "one column together with its value", "column=&value=refunds": "one column together with its value",
 		"agent=old-bot": "filter by the column agentName", "person=gone@example.com": "filter by the column userName",
 	} {
 		v.get("/audit?tool=refund&"+query).shows(422, want, `value="refund"`, `aria-invalid="true"`).lacks("Nothing matches", "/audit.csv")
 		v.get("/ledger.csv?"+query).shows(422, want)
 	}
+	v.get("/audit?to=&to=09:30").shows(422, `type="time" value="09:30"`)
 	v.get("/audit/999").shows(404, "no record 999")
 	v.get("/audit?before=x").shows(404, "not the number of a record")
 	equal(t, "exports recorded", []int{len(s.Events(audit.Filter{Event: report.Exported}))}, 0)
@@ -94,12 +111,17 @@ func TestAFullExportNeedsARecentStepUp(t *testing.T) {
 	s.ran()
 	v := s.signedIn(viewer)
 	s.Clock.Advance(6 * time.Minute)
-	for _, export := range []string{"/audit.csv", "/ledger.csv", "/audit.csv?from=2001-01-01", "/audit.csv?tool=+", "/ledger.csv?bom=true"} {
-		v.get(export).leadsTo("/step-up?next=" + url.QueryEscape(strings.Replace(export, ".csv", "", 1)))
+	for export, page := range map[string]string{
+		"/audit.csv": "/audit?", "/audit.jsonl": "/audit?", "/ledger.csv?bom=true": "/ledger?bom=true&",
+		"/audit.csv?from=2001-01-01": "/audit?from=2001-01-01&", "/audit.csv?tool=+": "/audit?tool=+&",
+	} {
+		page += "interrupted=true"
+		v.get(export).leadsTo("/step-up?next=" + url.QueryEscape(page))
+		v.get(page).shows(200, "Press Export again", "JSON Lines").lacks("interrupted")
 	}
 	v.get("/audit.csv?tool=refund").shows(200)
 	v.post("/step-up", "totp", v.code(), "next", "/ledger").leadsTo("/ledger")
-	v.get("/ledger?bom=true").shows(200, "Press Export again", "Export all as CSV")
+	v.get("/ledger").shows(200, "Export all as CSV").lacks("Press Export again")
 	v.get("/ledger.csv").shows(200, "Controller")
 	equal(t, "exports recorded", v.get("/audit.csv?event="+report.Exported).column("subject"), "part of the log", "the ledger", "part of the log")
 }

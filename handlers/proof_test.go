@@ -53,6 +53,6 @@ func TestExportsResumeFromThePages(t *testing.T) {
 	v.get("/audit.jsonl?after=999").shows(422, "no record 999")
 
 	s.Clock.Advance(6 * time.Minute)
-	v.get("/audit.jsonl").leadsTo("/step-up?next=%2Faudit")
+	v.get("/audit.jsonl").leadsTo("/step-up?next=%2Faudit%3Finterrupted%3Dtrue")
 	v.get("/ledger.jsonl?after=1").shows(303) // it leaves out no consent
 }

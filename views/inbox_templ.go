@@ -1171,7 +1171,7 @@ func firstSteps(done report.FirstSteps) templ.Component {
 			if templ_7745c5c3_Err != nil {
 				return templ_7745c5c3_Err
 			}
-			templ_7745c5c3_Err = templruntime.WriteString(templ_7745c5c3_Buffer, 84, "\">Add an agent</a>. You get its token, and the lines that connect Claude Code, Cursor, VS Code or Codex. This step is done when it first connects.</p>")
+			templ_7745c5c3_Err = templruntime.WriteString(templ_7745c5c3_Buffer, 84, "\">Add an agent</a>, or <a href=\"/agents\">open one that you have</a>. Its page has the lines that connect Claude Code, Cursor, VS Code or Codex. This step is done when it first connects.</p>")
 			if templ_7745c5c3_Err != nil {
 				return templ_7745c5c3_Err
 			}

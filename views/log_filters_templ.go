@@ -147,7 +147,7 @@ func logFilters(path string, ledger bool, page report.LogPage, typed Form) templ
 				var templ_7745c5c3_Var4 string
 				templ_7745c5c3_Var4, templ_7745c5c3_Err = templruntime.NewAttributeExpression(visible(tool)).Resolve(ctx)
 				if templ_7745c5c3_Err != nil {
-					return templ.Error{Err: templ_7745c5c3_Err, FileName: `log_filters.templ`, Line: 44, Col: 34}
+					return templ.Error{Err: templ_7745c5c3_Err, FileName: `log_filters.templ`, Line: 45, Col: 34}
 				}
 				_, templ_7745c5c3_Err = templ_7745c5c3_Buffer.WriteString(templ_7745c5c3_Var4)
 				if templ_7745c5c3_Err != nil {
@@ -165,7 +165,7 @@ func logFilters(path string, ledger bool, page report.LogPage, typed Form) templ
 			var templ_7745c5c3_Var5 string
 			templ_7745c5c3_Var5, templ_7745c5c3_Err = templruntime.NewAttributeExpression(path).ResolveURL(ctx)
 			if templ_7745c5c3_Err != nil {
-				return templ.Error{Err: templ_7745c5c3_Err, FileName: `log_filters.templ`, Line: 49, Col: 40}
+				return templ.Error{Err: templ_7745c5c3_Err, FileName: `log_filters.templ`, Line: 50, Col: 40}
 			}
 			_, templ_7745c5c3_Err = templ_7745c5c3_Buffer.WriteString(templ_7745c5c3_Var5)
 			if templ_7745c5c3_Err != nil {
@@ -177,7 +177,7 @@ func logFilters(path string, ledger bool, page report.LogPage, typed Form) templ
 			}
 			return nil
 		})
-		templ_7745c5c3_Err = Fold(filterLabel(len(filters)), len(filters) > 0).Render(templ.WithChildren(ctx, templ_7745c5c3_Var3), templ_7745c5c3_Buffer)
+		templ_7745c5c3_Err = Fold(filterLabel(filters, page), len(filters) > 0 && len(page.Records) == 0).Render(templ.WithChildren(ctx, templ_7745c5c3_Var3), templ_7745c5c3_Buffer)
 		if templ_7745c5c3_Err != nil {
 			return templ_7745c5c3_Err
 		}
@@ -210,6 +210,8 @@ func momentFields(form Form, name, dayLabel, timeLabel string, moment time.Time)
 		day, clock := form.Values.Get(name), ""
 		if !moment.IsZero() && len(day) > len(time.DateOnly) {
 			day, clock = moment.Format(time.DateOnly), strings.TrimSuffix(moment.Format(time.TimeOnly), ":00")
+		} else if report.IsTimeOfDay(day) {
+			day, clock = "", day
 		}
 		templ_7745c5c3_Err = Input(Form{Field: form.Field, Problem: form.Problem}, Field{Name: name, Label: dayLabel, Type: "date", Default: day}).Render(ctx, templ_7745c5c3_Buffer)
 		if templ_7745c5c3_Err != nil {
@@ -227,11 +229,31 @@ func picker(form Form, name, label string, options []Option) templ.Component {
 	return Select(form, Field{Name: name, Label: label}, filterOptions("Any", options, form.Values.Get(name)))
 }
 
-func filterLabel(count int) string {
-	if count == 0 {
+// filterLabel says what the closed form holds.
+func filterLabel(filters url.Values, page report.LogPage) string {
+	if len(filters) == 0 {
 		return "Filter"
 	}
-	return plural(count, "filter")
+	var parts []string
+	for _, name := range slices.Sorted(maps.Keys(filters)) {
+		value := filters.Get(name)
+		switch name {
+		case "person":
+			value = nameOf(page.Filter.UserID, page.Choices.People)
+		case "agent":
+			value = nameOf(page.Filter.AgentID, page.Choices.Agents)
+		}
+		parts = append(parts, visible(name+" "+value))
+	}
+	return "Filter: " + strings.Join(parts, ", ")
+}
+
+// nameOf returns the id itself for something that was removed.
+func nameOf(id string, things []report.Named) string {
+	if i := slices.IndexFunc(things, func(thing report.Named) bool { return thing.ID == id }); i >= 0 {
+		return things[i].Name
+	}
+	return id
 }
 
 // understood respells the filters as their pickers do: a URL may have a name where a picker has an id.

@@ -41,12 +41,15 @@ func OtherColumns(ledger bool) []string {
 
 var timeOfDay = regexp.MustCompile(`^\d\d:\d\d(:\d\d)?$`)
 
+// IsTimeOfDay reports whether a filter has a time with no date.
+func IsTimeOfDay(typed string) bool { return timeOfDay.MatchString(typed) }
+
 // joined returns the filters with their parts put together.
 func (q LogQuery) joined() (url.Values, error) {
 	filters := url.Values{}
 	maps.Copy(filters, q.Filters)
 	for _, name := range []string{"from", "to"} {
-		if parts := filters[name]; len(parts) == 2 && parts[0] != "" && timeOfDay.MatchString(parts[1]) {
+		if parts := filters[name]; len(parts) == 2 && parts[0] != "" && IsTimeOfDay(parts[1]) {
 			filters.Set(name, parts[0]+"T"+parts[1])
 		}
 	}
@@ -165,6 +168,9 @@ func parseMoment(typed, field string, afterMidnight time.Duration) (time.Time, e
 	clean := strings.ToUpper(strings.Replace(typed, " ", "T", 1))
 	if clean == "" {
 		return time.Time{}, nil
+	}
+	if IsTimeOfDay(clean) {
+		return time.Time{}, fault.New(fault.Invalid, "Give a day for the time %s.", clean).On(field)
 	}
 	if day, err := time.Parse(time.DateOnly, clean); err == nil {
 		return day.Add(afterMidnight), nil

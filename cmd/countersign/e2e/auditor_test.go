@@ -24,6 +24,13 @@ func TestAnAuditorFindsWhoChangedAPolicyAndASearchGoesOnByItself(t *testing.T) {
 	auditor.follow("[data-row]")
 	auditor.inspect("a change of a policy")
 
+	auditor.resize(320, 600)
+	auditor.visit(o.url + "/ledger?tool=refund")
+	equal(t, "what a phone cuts short", auditor.eval(`[...found.querySelectorAll(".event.clip, .subject.clip")].filter(e => e.scrollWidth > e.clientWidth).map(e => e.innerText).join()`), "")
+	auditor.follow("[data-row]")
+	equal(t, "labels that are wider than their values", auditor.eval(`[...document.querySelectorAll("dt")].filter(e => e.offsetWidth > e.nextElementSibling.offsetWidth).map(e => e.innerText).join()`), "")
+	auditor.resize(1280, 900)
+
 	auditor.visit(o.url + "/audit")
 	auditor.click(".fold summary")
 	auditor.fill("column", "approvalMethod")
