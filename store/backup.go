@@ -175,6 +175,9 @@ func unpack(ctx context.Context, path, dir string) error {
 // Move copies the folder's SQLite database, which nobody may be serving, into an empty PostgreSQL one. It then
 // sets the old one aside, where it cannot be served by mistake and spend its approvals again, and returns where.
 func Move(ctx context.Context, to Place, clock func() time.Time) (moved string, err error) {
+	if sizeOf(filepath.Join(to.Dir, DatabaseFile)) == 0 {
+		return "", fmt.Errorf("%s has no %s: it has been moved already, or --data names the wrong folder", to.Dir, DatabaseFile)
+	}
 	s, err := Open(ctx, Place{Dir: to.Dir}, clock)
 	if err != nil {
 		return "", err

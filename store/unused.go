@@ -15,7 +15,8 @@ import (
 func Unused(ctx context.Context, at Place) (unused bool, err error) {
 	if at.Postgres == "" {
 		_, err := os.Stat(filepath.Join(at.Dir, DatabaseFile))
-		return errors.Is(err, fs.ErrNotExist), nil // opening it names any other fault
+		// A key alone is left of a database that has moved or is lost. Opening the folder names that, and any other fault.
+		return errors.Is(err, fs.ErrNotExist) && sizeOf(filepath.Join(at.Dir, KeyFile)) == 0, nil
 	}
 	config, err := parsePostgres(at.Postgres)
 	if err != nil {

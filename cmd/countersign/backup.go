@@ -54,9 +54,6 @@ func (*moveCommand) Run(ctx context.Context, g *globals) error {
 		if at.Postgres == "" {
 			return errors.New("say where to with --database postgres://…")
 		}
-		if err := checkUsed(ctx, store.Place{Dir: at.Dir}); err != nil {
-			return err
-		}
 		moved, err := store.Move(ctx, at, clock)
 		if err == nil {
 			_, err = fmt.Fprintf(g.stdout, "Moved. From now on, give every command --database, and every replica a copy of %s.\n"+

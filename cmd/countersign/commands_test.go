@@ -44,6 +44,19 @@ func TestAMistypedFolderIsNotTakenForAnEmptyOne(t *testing.T) {
 	sh.untouched()
 }
 
+func TestAFolderWhoseDatabaseHasMovedIsNotTakenForANewOne(t *testing.T) {
+	t.Parallel()
+	sh := newShell(t)
+	sh.apply("groups: [{name: finance}]")
+	equal(t, os.Remove(filepath.Join(sh.data, "countersign.db")), nil)
+
+	contains(t, sh.fails(exitFailed, "export"), "give --database if it is in PostgreSQL")
+	dryRun := sh.start(strings.NewReader("groups: [{name: finance}]"), "apply", "-", "--dry-run")
+	dryRun.exits(exitFailed)
+	contains(t, dryRun.stderr.String(), "give --database if it is in PostgreSQL")
+	contains(t, sh.fails(exitFailed, "move", "--database", "postgres://127.0.0.1/countersign"), "moved already")
+}
+
 func TestAMisplacedDatabaseURLIsRefusedWithoutItsPassword(t *testing.T) {
 	const address = "postgres://countersign:hush@127.0.0.1/countersign"
 	t.Chdir(t.TempDir())
