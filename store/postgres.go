@@ -36,9 +36,11 @@ func openPostgres(ctx context.Context, address string) (*database, error) {
 			return err
 		})
 	}
+	// pgx trusts a connection that was used in the last second. After a quick restart, each would fail somebody's read.
+	checkFirst := stdlib.OptionShouldPing(func(context.Context, stdlib.ShouldPingParams) bool { return true })
 	d := &database{
 		writers:  stdlib.OpenDB(*config, connect(writerSettings)),
-		readers:  stdlib.OpenDB(*config, connect(`SET default_transaction_read_only = on`)),
+		readers:  stdlib.OpenDB(*config, connect(`SET default_transaction_read_only = on`), checkFirst),
 		begin:    `BEGIN ISOLATION LEVEL READ COMMITTED; SELECT pg_advisory_xact_lock(` + turn + `)`,
 		postgres: config,
 	}

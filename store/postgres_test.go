@@ -138,6 +138,23 @@ func TestAWriteThatLosesItsConnectionLeavesNothing(t *testing.T) {
 	must(t, db.Write(t.Context(), func(tx *store.Tx) error { return addTenant(t, db, tx, "later") }))
 }
 
+func TestAReadDoesNotFailOnAConnectionFromBeforeARestart(t *testing.T) {
+	at, name := storetest.Place(t, t.TempDir()), store.NewID("test")
+	at.Postgres += "&application_name=" + name
+	db, err := store.Open(t.Context(), at, time.Now)
+	must(t, err)
+	defer db.Close()
+	for range 3 {
+		_, err := db.Read.ListTenants(t.Context())
+		must(t, err)
+		must(t, storetest.Tamper(t, at.Dir, `SELECT pg_terminate_backend(pid, 10000) FROM pg_stat_activity WHERE application_name = $1`, name))
+		for range 2 {
+			_, err = db.Read.ListTenants(t.Context())
+			must(t, err)
+		}
+	}
+}
+
 func TestAReplicaNeedsTheSameKey(t *testing.T) {
 	a, clock := storetest.Open(t)
 	at := storetest.Place(t, a.Dir)
