@@ -33,9 +33,10 @@ SELECT * FROM requests WHERE tenant_id = $1 AND call_hash = $2 ORDER BY attempt 
 SELECT * FROM requests WHERE tenant_id = $1 AND call_hash = $2 AND heard_at = 0 ORDER BY attempt;
 
 -- Of the identical calls that were lost or that a person let run, how did the last one end?
+-- The bound on claimed_at always holds. It makes SQLite choose the index that leaves out what grants let run.
 -- name: LastReviewedTwinState :one
 SELECT state FROM requests
-WHERE tenant_id = $1 AND call_hash = $2 AND (state = 'unknown' OR (grant_id = '' AND claimed_at > 0))
+WHERE tenant_id = $1 AND call_hash = $2 AND claimed_at >= 0 AND (state = 'unknown' OR (grant_id = '' AND claimed_at > 0))
 ORDER BY CASE WHEN claimed_at > 0 THEN claimed_at ELSE ended_at END DESC, attempt DESC LIMIT 1;
 
 -- name: PendingLoad :one
