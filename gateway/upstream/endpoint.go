@@ -68,6 +68,8 @@ func newEndpoint(l *link) error {
 func (e *endpoint) headers() http.Header {
 	header := make(http.Header, len(e.header)+4)
 	maps.Copy(header, e.header)
+	e.link.terms.RLock()
+	defer e.link.terms.RUnlock()
 	if e.link.version != "" {
 		header[wire.HeaderVersion] = []string{string(e.link.version)}
 	}
@@ -90,7 +92,9 @@ func (e *endpoint) exchange(ctx context.Context, request *wire.Message, mirrored
 	var response *wire.Message
 	if err == nil {
 		if request.Method == wire.MethodInitialize {
+			e.link.terms.Lock()
 			e.session = reply.Header.Get(wire.HeaderSession)
+			e.link.terms.Unlock()
 		}
 		response, err = e.readReply(ctx, reply, request.ID, sink)
 	}
@@ -130,13 +134,14 @@ func (e *endpoint) send(ctx context.Context, m *wire.Message) error {
 func (e *endpoint) close() {
 	e.cancelling.Lock()
 	e.cancelling.Unlock() //nolint:staticcheck // it only waits
-	if e.session == "" || errors.Is(context.Cause(e.link.life), errForgotten) {
+	header := e.headers()
+	if header[wire.HeaderSession] == nil || errors.Is(context.Cause(e.link.life), errForgotten) {
 		return
 	}
 	ctx, cancel := context.WithTimeout(context.Background(), partingTimeout)
 	defer cancel()
 	// A server that misses this expires the session by itself.
-	if reply, err := e.do(ctx, http.MethodDelete, e.headers(), nil, nil); err == nil { //nolint:bodyclose // finish closes it
+	if reply, err := e.do(ctx, http.MethodDelete, header, nil, nil); err == nil { //nolint:bodyclose // finish closes it
 		finish(reply.Body)
 	}
 }

@@ -18,7 +18,9 @@ type link struct {
 	transport  transport
 	lastID     atomic.Int64
 
-	// Negotiation sets these, before anybody else has the link.
+	// Negotiation sets these, before any caller has the link. A message in the background
+	// may be sent meanwhile, so the version and an endpoint's session change under terms.
+	terms       sync.RWMutex
 	version     wire.Version
 	declared    wire.Object // the client capabilities of the handshake
 	greeting    Greeting
@@ -67,6 +69,12 @@ func (l *link) close() {
 	delete(p.links, l)
 	p.mu.Unlock()
 	close(l.closed)
+}
+
+func (l *link) speak(version wire.Version) {
+	l.terms.Lock()
+	defer l.terms.Unlock()
+	l.version = version
 }
 
 func (l *link) lost() bool { return l.life.Err() != nil }

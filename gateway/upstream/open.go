@@ -96,7 +96,7 @@ func (c *Conn) probe(ctx context.Context, l *link) error {
 }
 
 func (c *Conn) discover(ctx context.Context, l *link) error {
-	l.version = wire.V20260728
+	l.speak(wire.V20260728)
 	result, err := l.greet(ctx, l.request(wire.MethodDiscover, nil))
 	if err != nil {
 		return err
@@ -124,13 +124,13 @@ func (c *Conn) initialize(ctx context.Context, l *link) error {
 		version, info = cmp.Or(c.caller.Version, version), c.info()
 		l.declared = c.offer(c.caller.Capabilities, false)
 	}
-	l.version = ""
+	l.speak("")
 	result, err := l.greet(ctx, l.request(wire.MethodInitialize,
 		member("protocolVersion", wire.String(string(version))).With("capabilities", l.declared.Raw()).With("clientInfo", info)))
 	if err != nil {
 		return err
 	}
-	l.version = wire.Version(result.Text("protocolVersion"))
+	l.speak(wire.Version(result.Text("protocolVersion")))
 	if l.version.Stateless() || !l.version.Supported() && l.version != "2024-11-05" {
 		return fmt.Errorf("the server speaks MCP %.20q, which the gateway does not", l.version)
 	}
@@ -140,7 +140,7 @@ func (c *Conn) initialize(ctx context.Context, l *link) error {
 	}
 	// Without a session, the handshake era has no cancellation, subscriptions or log level, and the other has.
 	if agreed := l.version; !l.server.runsCommand() && !l.hasSession() && !c.caller.Version.Stateless() && c.probe(ctx, l) != nil {
-		l.version = agreed
+		l.speak(agreed)
 	}
 	return nil
 }

@@ -98,6 +98,19 @@ func TestAHangingServerHoldsUpNoOther(t *testing.T) {
 	stuck.Close()
 }
 
+func TestAServerMayPingDuringItsHandshake(t *testing.T) {
+	site := peers.ServeRaw(t, handshake)
+	site.On(wire.MethodInitialize, func(w http.ResponseWriter, r peers.Request) {
+		w.Header().Set("Content-Type", "text/event-stream")
+		w.Header().Set(wire.HeaderSession, "early")
+		_, _ = fmt.Fprintf(w, "data: %s\n\ndata: %s\n\n", `{"jsonrpc":"2.0","id":"p","method":"ping"}`,
+			r.Result(`{"protocolVersion":"`+string(handshake)+`","capabilities":{}}`))
+	})
+	connect(t, site.Config, handshake)
+	peers.Eventually(t, "the ping's answer", func() bool { return len(site.Received("")) == 1 })
+	expect(t, "its session", site.Received("")[0].HTTP.Header.Get(wire.HeaderSession), "early")
+}
+
 func TestHealthFollowsAServerThatHangsAndRecovers(t *testing.T) {
 	inEachEra(t, func(t *testing.T, version wire.Version) {
 		site, r := peers.ServeRaw(t, version), newRig(t, upstream.Options{})
