@@ -78,11 +78,7 @@ func TestConformance(t *testing.T) {
 // serveReference starts a reference server, and returns its URL. The suite changes its lists, so each run has its own.
 func serveReference(t *testing.T, stateless bool) string {
 	t.Helper()
-	// It does not say which port it took, so it is given one that was just free.
-	listener, err := new(net.ListenConfig).Listen(t.Context(), "tcp", "127.0.0.1:0")
-	check(t, err)
-	address := listener.Addr().String()
-	check(t, listener.Close())
+	address := ownAddress(t) // it does not say which port it took
 	cmd := exec.CommandContext(t.Context(), referenceServer, "-http="+address, fmt.Sprint("-stateless=", stateless))
 	check(t, cmd.Start())
 	t.Cleanup(func() { _ = cmd.Wait() }) // the end of the test kills it

@@ -34,14 +34,11 @@ func newBank(t *testing.T) *bank {
 	b.offer("annotate", mcp.ToolAnnotations{DestructiveHint: new(false)})
 	b.offer("refund", mcp.ToolAnnotations{DestructiveHint: new(true)})
 	b.offer("close_account", mcp.ToolAnnotations{DestructiveHint: new(true)})
-	b.address = "127.0.0.1:0"
-	b.listen()
+	b.listen(ownListener(t))
 	return b
 }
 
-func (b *bank) listen() {
-	listener, err := new(net.ListenConfig).Listen(b.t.Context(), "tcp", b.address)
-	check(b.t, err)
+func (b *bank) listen(listener net.Listener) {
 	server := &http.Server{ReadHeaderTimeout: patience, Handler: mcp.NewStreamableHTTPHandler(
 		func(*http.Request) *mcp.Server { return b.server }, &mcp.StreamableHTTPOptions{Stateless: true})}
 	b.http, b.address = server, listener.Addr().String()
@@ -110,5 +107,9 @@ func (b *bank) ran(want ...string) {
 // fail takes the bank off its port until revive is called.
 func (b *bank) fail() (revive func()) {
 	check(b.t, b.http.Close())
-	return b.listen
+	return func() {
+		listener, err := new(net.ListenConfig).Listen(b.t.Context(), "tcp", b.address)
+		check(b.t, err)
+		b.listen(listener)
+	}
 }

@@ -15,15 +15,6 @@ import (
 	"testing"
 )
 
-// freeAddress is for a server that must come back where it was, or cannot pick a port itself.
-func freeAddress(t *testing.T) string {
-	t.Helper()
-	listener, err := new(net.ListenConfig).Listen(t.Context(), "tcp", "127.0.0.1:0")
-	check(t, err)
-	defer listener.Close()
-	return listener.Addr().String()
-}
-
 func launch(t *testing.T, command ...string) *process {
 	t.Helper()
 	return (&installation{t: t, binary: command[0]}).start(command[1:]...)
@@ -52,7 +43,7 @@ func startCluster(t *testing.T) *cluster {
 		as = append(as, "setpriv", "--reuid=nobody", "--regid=nogroup", "--clear-groups")
 	}
 	tool(t, append(as, found[0], "--no-sync", "--auth=trust", "--username=countersign", "--encoding=UTF8", "data")...)
-	c := &cluster{t: t, address: freeAddress(t)}
+	c := &cluster{t: t, address: ownAddress(t)}
 	host, port, _ := net.SplitHostPort(c.address)
 	// What a crashed process wrote is not lost without fsync, as long as the machine lives.
 	c.command = slices.Concat(as, []string{filepath.Join(filepath.Dir(found[0]), "postgres"), "-D", "data", "-F", "-h", host, "-p", port, "-k", ""})
@@ -116,12 +107,12 @@ func openFleet(t *testing.T) *fleet {
 func (o *office) replicate(database *cluster) *fleet {
 	t := o.t
 	t.Helper()
-	f, front := &fleet{office: o, database: database}, freeAddress(t)
+	f, front := &fleet{office: o, database: database}, ownAddress(t)
 	o.url = "http://" + strings.Replace(front, "127.0.0.1", "localhost", 1)
 	key, err := os.ReadFile(filepath.Join(o.data, "countersign.key"))
 	check(t, err)
 	for i := range f.replicas {
-		r := &replica{installFrom(t, shippedBinary), freeAddress(t), o.url}
+		r := &replica{installFrom(t, shippedBinary), ownAddress(t), o.url}
 		r.env = append(r.env, "COUNTERSIGN_DATABASE="+database.url())
 		check(t, os.Mkdir(r.data, 0o700))
 		r.write("data/countersign.key", string(key))

@@ -38,7 +38,7 @@ func (o *office) withProvider() *provider {
 
 func openSignOnOffice(t *testing.T) (*office, *provider) {
 	t.Helper()
-	o := openOffice(t)
+	o := openOffice(t, "--listen", ownAddress(t))
 	p := o.withProvider()
 	o.apply(p.yaml())
 	return o, p
@@ -214,8 +214,7 @@ func TestASignOnWorksOnceInItsOwnBrowser(t *testing.T) {
 
 	// Nothing of a flow is in memory.
 	o.process.kill()
-	o.process = o.start("serve", "--listen", strings.Replace(o.url, "http://localhost", "127.0.0.1", 1))
-	o.process.await(`127\.0\.0\.1:([1-9]\d*)`)
+	o.serve("--listen", strings.Replace(o.url, "http://localhost", "127.0.0.1", 1))
 	equal(t, "where the first tab ends", mine.get(back).location, "/grants")
 	equal(t, "where a foreign page leads instead", mine.get(secondTab).location, "/")
 	stale(mine.get(back))
