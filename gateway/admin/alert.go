@@ -17,9 +17,11 @@ import (
 
 // This file raises the alerts about changes of configuration, and says when the cause of any alert is gone.
 
-// alert queues a notification for admins, if the change is one that they must act on.
-func (c Change) alert(ctx context.Context, tx *store.Tx, after *snapshot.Snapshot) error {
+// alert queues a notification for admins, if the change is one that they must know of. By is who made it.
+func (c Change) alert(ctx context.Context, tx *store.Tx, after *snapshot.Snapshot, by string) error {
 	switch {
+	case c.pause != nil:
+		return c.alertToPause(ctx, tx, after, by)
 	case c.Kind == "catalog" && c.Verb == Changed:
 		server := after.Server(c.Name)
 		return notify.AlertAdmins(ctx, tx, after, notify.Alert{
@@ -63,6 +65,8 @@ func AlertCauseRemains(tenant *snapshot.Snapshot, alert notify.Alert, raised, no
 	case config.Referrals:
 		r := config.Find(tenant.Referrals, alert.Key)
 		return r != nil && !now.After(r.ExpiresAt())
+	case config.Pauses:
+		return config.ByID(tenant.Pauses, alert.Key) != nil
 	case config.NoApprovers:
 		return canCall && lacksApprovers(tenant, requester, alert.Key, now)
 	case config.Anomalies:

@@ -32,12 +32,15 @@ const (
 	Reworded Verb = "reworded" // it differs only in wording, which its pin allows
 	Restored Verb = "restored" // it offers what is pinned again
 	Accepted Verb = "accepted" // an admin admitted what it offers
+
+	Started Verb = "started" // a pause has begun
+	Ended   Verb = "ended"   // a pause is over
 )
 
 // A Change is one thing that was done to the configuration. It holds no secret.
 type Change struct {
 	// Kind is tenant, settings, sign_on, group, user, provider_account, agent, token, client,
-	// server, catalog, policy, guardrail, channel or referral.
+	// server, catalog, policy, guardrail, channel, referral or pause.
 	Kind          string
 	Name          string
 	Verb          Verb
@@ -46,6 +49,7 @@ type Change struct {
 	Note string
 
 	clientID string
+	pause    *config.Pause
 }
 
 // Edits returns the settings that differ.
@@ -102,6 +106,8 @@ func describe(saved snapshot.Change, before, after *snapshot.Snapshot) []Change 
 		change.Verb = Deleted
 	}
 	switch item := cmp.Or(saved.After, saved.Before).(type) {
+	case *config.Pause:
+		return []Change{describePause(saved)}
 	case *config.Settings:
 		change.Name = after.Name
 	case *config.SignOn:
@@ -182,6 +188,9 @@ func (c Change) event(author audit.Event) audit.Event {
 	e.ClientID = c.clientID
 	if c.Kind == "server" || c.Kind == "catalog" {
 		e.Server = c.Name
+	}
+	if c.pause != nil {
+		e.Server = c.pause.Server
 	}
 	if c.Before != nil {
 		e.Before = encode(c.Before.forLog())

@@ -89,6 +89,7 @@ func (s *Service) keepStopped(
 	c.carryTokens()
 	c.carryClients()
 	c.carryProviderAccounts()
+	c.carryPauses()
 	if err := c.carryFactors(ctx, tx); err != nil {
 		return err
 	}

@@ -17,7 +17,7 @@ import (
 )
 
 // This file compares a backup with the data that it replaces, and stops in the backup each person, agent, token,
-// client and way of signing in that the replaced data had stopped.
+// client and way of signing in that the replaced data had stopped. It also carries over the pauses.
 
 // A replacedTenant is a tenant as it is in the data that a restore replaces.
 type replacedTenant struct {
@@ -203,6 +203,24 @@ func (c *stopCarrier) carryProviderAccounts() {
 		kept = append(kept, account)
 	}
 	c.draft.ProviderAccounts = kept
+}
+
+// carryPauses starts the pauses that the replaced data had. A pause in the backup holds too, even if it has been ended
+// since, because only a person may end one.
+func (c *stopCarrier) carryPauses() {
+	for _, later := range c.replaced.Pauses {
+		pause := *later
+		old := c.draft.OwnPause(pause.Server)
+		if old == nil {
+			c.draft.Pauses = append(c.draft.Pauses, &pause)
+			c.note("calls to %s: stay paused", pause.Subject())
+			continue
+		}
+		if !pause.Since.Before(old.Since) {
+			pause.Meta = old.Meta
+			*old = pause
+		}
+	}
 }
 
 // carryFactors deletes the passkeys, authenticator apps and passwords that were removed or replaced.

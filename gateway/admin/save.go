@@ -39,7 +39,7 @@ func (s *Service) reconcile(ctx context.Context, tx *store.Tx, result *Result) e
 // affectsRequests reports whether a change could end a request or a grant. A new agent, for example, cannot.
 func affectsRequests(change snapshot.Change) bool {
 	switch cmp.Or(change.Before, change.After).(type) {
-	case *config.Token, *config.Client, *config.Channel, *config.Referral:
+	case *config.Token, *config.Client, *config.Channel, *config.Referral, *config.Pause:
 		return false
 	case *config.Agent:
 		return change.Before != nil
@@ -73,7 +73,7 @@ func (s *Service) save(ctx context.Context, tx *store.Tx, author audit.Event, dr
 		if err := audit.Append(tx, change.event(author)); err != nil {
 			return nil, fmt.Errorf("recording a change: %w", err)
 		}
-		if err := change.alert(ctx, tx, after); err != nil {
+		if err := change.alert(ctx, tx, after, author.UserName); err != nil {
 			return nil, fmt.Errorf("alerting admins to a change: %w", err)
 		}
 	}

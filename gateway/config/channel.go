@@ -1,5 +1,7 @@
 package config
 
+import "slices"
+
 // A Channel is somewhere that notifications go.
 type Channel struct {
 	Meta
@@ -47,6 +49,11 @@ func (c *Channel) MayKeepClientSecret(old *Channel) bool {
 // Key implements Item.
 func (c *Channel) Key() string { return c.Name }
 
+// Hears reports whether the channel gets the alerts of a topic.
+func (c *Channel) Hears(topic Topic) bool {
+	return slices.Contains(c.Alerts, topic) || topic == Pauses && len(c.Alerts) > 0
+}
+
 // ToApprovers stands for the people who can approve a request or, for an alert, the admins.
 const ToApprovers = "approvers"
 
@@ -70,7 +77,9 @@ const (
 	NoApprovers Topic = "no_approvers"
 	Referrals   Topic = "referrals"
 	Anomalies   Topic = "anomalies"
+	// Pauses is not chosen: a channel that has any topic has this one too.
+	Pauses Topic = "pauses"
 )
 
-// Topics lists the topics.
+// Topics lists the topics that a channel can ask for.
 var Topics = []Topic{ToolChanges, NoApprovers, Referrals, Anomalies}

@@ -31,6 +31,7 @@ type Tenant struct {
 	Guardrails []*Guardrail
 	Channels   []*Channel
 	Referrals  []*Referral
+	Pauses     []*Pause
 
 	// SignOn is nil if the tenant has no provider.
 	SignOn           *SignOn

@@ -3,7 +3,6 @@ package notify
 import (
 	"context"
 	"fmt"
-	"slices"
 	"time"
 
 	"github.com/go-json-experiment/json"
@@ -38,7 +37,7 @@ func ToolKey(serverID, tool string) string { return audit.Printable(serverID + "
 // AlertAdmins queues an alert for each channel that asks for its topic.
 func AlertAdmins(ctx context.Context, tx *store.Tx, tenant *snapshot.Snapshot, a Alert) error {
 	for _, channel := range tenant.Channels {
-		if !slices.Contains(channel.Alerts, a.Topic) {
+		if !channel.Hears(a.Topic) {
 			continue
 		}
 		if err := a.Queue(ctx, tx, tenant.ID, channel.ID); err != nil {

@@ -41,6 +41,7 @@ var kinds = []kind{
 	listKind("guardrail", "grd", func(t *config.Tenant) *[]*config.Guardrail { return &t.Guardrails }),
 	listKind("channel", "chn", func(t *config.Tenant) *[]*config.Channel { return &t.Channels }),
 	listKind("referral", "ref", func(t *config.Tenant) *[]*config.Referral { return &t.Referrals }),
+	listKind("pause", "pau", func(t *config.Tenant) *[]*config.Pause { return &t.Pauses }),
 }
 
 // listKind returns the kind for one of the lists of a tenant. Field returns the address of that list.

@@ -5,7 +5,6 @@ import (
 	"encoding/hex"
 	"errors"
 	"fmt"
-	"slices"
 	"time"
 
 	"github.com/go-json-experiment/json"
@@ -223,7 +222,7 @@ func reopenIncident(ctx context.Context, tx *store.Tx, tenant *snapshot.Snapshot
 	if err != nil {
 		return err
 	}
-	if !remains || !slices.Contains(channel.Alerts, alert.Topic) {
+	if !remains || !channel.Hears(alert.Topic) {
 		return nil
 	}
 	return alert.Queue(ctx, tx, tenant.ID, channel.ID)
