@@ -23,7 +23,7 @@ import (
 //
 //nolint:lll // a struct tag cannot be wrapped
 type applyCommand struct {
-	File    string   `arg:"" help:"The YAML file, or - for standard input."`
+	File    string   `arg:"" help:"The YAML file, a folder of them, or - for standard input."`
 	DryRun  bool     `help:"Show what would change, and change nothing."`
 	Prune   bool     `help:"Also remove what the file does not list."`
 	Refresh bool     `help:"Read every server's tools again, and show how they differ from the pinned ones."`
@@ -109,24 +109,20 @@ func missingFolders(dir string) (missing []string) {
 	return missing
 }
 
-// read parses the command's file, or standard input.
+// read parses the command's file or folder, or standard input.
 func (c *applyCommand) read(ctx context.Context, stdin io.Reader) (*manifest.File, error) {
-	dir, err := filepath.Abs(filepath.Dir(c.File))
+	if c.File != "-" {
+		return manifest.Read(c.File, os.Getenv)
+	}
+	dir, err := os.Getwd()
 	if err != nil {
 		return nil, err
 	}
-	source := manifest.Source{Name: c.File, Dir: dir, Getenv: os.Getenv}
-	var text []byte
-	if c.File == "-" {
-		source.Name = "standard input"
-		text, err = io.ReadAll(interruptible(ctx, stdin))
-	} else {
-		text, err = os.ReadFile(c.File)
-	}
+	text, err := io.ReadAll(interruptible(ctx, stdin))
 	if err != nil {
 		return nil, err
 	}
-	return manifest.Parse(text, source)
+	return manifest.Parse(text, manifest.Source{Name: "standard input", Dir: dir, Getenv: os.Getenv})
 }
 
 // interruptible returns a reader that fails when ctx ends. Ctrl-C alone does not end a read from a terminal.

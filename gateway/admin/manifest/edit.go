@@ -17,19 +17,47 @@ type editor struct {
 	prune bool
 }
 
+// topKeys are the keys that a file may have at its top level.
+var topKeys = []string{
+	"agents", "channels", "clients", "groups", "guardrails", "policies", "servers", "settings", "sign_on", "tenant",
+	"tests", "users",
+}
+
+// holdsAnchors reports whether a top-level key starts with x-, and so is only a place for anchors.
+func holdsAnchors(v value) bool { return strings.HasPrefix(v.key, "x-") }
+
+// sections returns, for each top-level key, its value in each part that has it.
+func (f *File) sections() map[string][]value {
+	sections := map[string][]value{}
+	known := fields{}
+	for _, key := range topKeys {
+		known[key] = func(v value) { sections[key] = append(sections[key], v) }
+	}
+	known["tenant"] = func(v value) { v.word() }
+	for _, p := range f.parts {
+		top := f.top(p)
+		top.dispatch(slices.DeleteFunc(top.pairs(), holdsAnchors), known)
+	}
+	return sections
+}
+
+// only returns a section that is no list, and so cannot be spread over files. Its node is nil if no file has it.
+func only(section []value) value {
+	if len(section) == 0 {
+		return value{}
+	}
+	for _, again := range section[1:] {
+		again.at = nil
+		again.refuse("%s is also %s: only one file of a folder may have it", again.key, section[0].seenFrom(again.place))
+	}
+	return section[0]
+}
+
 // read edits the draft section by section. Users come before agents, which refer to them.
-func (e editor) read(top value) {
-	sections := map[string]value{}
-	section := func(v value) { sections[v.key] = v }
-	// Keys that start with x- are a place for anchors.
-	pairs := slices.DeleteFunc(top.pairs(), func(v value) bool { return strings.HasPrefix(v.key, "x-") })
-	top.dispatch(pairs, fields{
-		"tenant":   func(v value) { v.word() },
-		"settings": section, "groups": section, "users": section, "agents": section, "servers": section, "policies": section,
-		"guardrails": section, "channels": section, "clients": section, "sign_on": section,
-	})
-	e.settings(sections["settings"])
-	e.signOn(sections["sign_on"])
+func (e editor) read(f *File) {
+	sections := f.sections()
+	e.settings(only(sections["settings"]))
+	e.signOn(only(sections["sign_on"]))
 	e.Groups = merge(e, sections["groups"], e.Groups, "name", value.word, readGroup)
 	e.Users = merge(e, sections["users"], e.Users, "email", value.word, e.user)
 	e.Agents = merge(e, sections["agents"], e.Agents, "name", value.name, e.agent)
@@ -54,7 +82,7 @@ func (e entry) fields(known fields) { e.dispatch(e.pairs, known) }
 // read gets the stored item of the same name, or nil.
 func merge[T config.Item](
 	e editor,
-	section value,
+	section []value,
 	stored []T,
 	nameKey string,
 	nameOf func(value) string,
@@ -65,15 +93,15 @@ func merge[T config.Item](
 		byName[strings.ToLower(item.Key())] = item
 	}
 	var items []T
-	lines := map[string]int{}
+	listed := map[string]place{}
 	for _, it := range entries(section, nameKey, nameOf) {
 		folded := strings.ToLower(it.name)
-		if first := lines[folded]; first != 0 {
+		if first, twice := listed[folded]; twice {
 			it.at = it.at.To(it.name, "")
-			it.refuse("it is listed twice: it is also on line %d", first)
+			it.refuse("it is listed twice: it is also %s", first.seenFrom(it.place))
 			continue
 		}
-		lines[folded] = it.line
+		listed[folded] = it.place
 		it.value = it.under(it.name)
 		old, exists := byName[folded]
 		item := read(it, old)
@@ -83,7 +111,7 @@ func merge[T config.Item](
 		items = append(items, item)
 	}
 	for _, item := range stored {
-		if lines[strings.ToLower(item.Key())] == 0 && !e.prune {
+		if listed[strings.ToLower(item.Key())].part == nil && !e.prune {
 			items = append(items, item)
 		}
 	}
@@ -91,13 +119,9 @@ func merge[T config.Item](
 }
 
 // entries returns the entries of a section with their names, which stand under nameKey.
-func entries(section value, nameKey string, nameOf func(value) string) []entry {
-	if section.node == nil {
-		return nil
-	}
+func entries(section []value, nameKey string, nameOf func(value) string) []entry {
 	var found []entry
-	for _, v := range section.list() {
-		v.key = "each entry of " + section.key
+	for _, v := range joined(section) {
 		mistakes := len(v.file.mistakes)
 		pairs := v.pairs()
 		if i := slices.IndexFunc(pairs, func(p value) bool { return p.key == nameKey }); i >= 0 {
@@ -109,6 +133,17 @@ func entries(section value, nameKey string, nameOf func(value) string) []entry {
 		}
 	}
 	return found
+}
+
+// joined returns the entries that a section has in all the files together.
+func joined(section []value) (all []value) {
+	for _, inFile := range section {
+		for _, v := range inFile.list() {
+			v.key = "each entry of " + inFile.key
+			all = append(all, v)
+		}
+	}
+	return all
 }
 
 // alreadyRead is the reader of the key that names an entry, which merge has read.

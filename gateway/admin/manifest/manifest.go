@@ -28,47 +28,135 @@ type Source struct {
 	Getenv func(string) string
 }
 
-// A File is a parsed YAML file.
+// A Text is one YAML file before it is parsed.
+type Text struct {
+	Source
+	YAML []byte
+}
+
+// A File is a parsed YAML file, or several that are read as one.
 type File struct {
 	// Tenant is the name of the tenant that it configures.
 	Tenant string
 
-	source Source
-	root   *yaml.Node
-	// The rest is from the latest edit: the line of each setting, the mistakes, and how many nodes were read.
-	lines    map[string]int // by path
+	name  string // of the file, or of the folder
+	parts []*part
+	// The rest is from the latest edit: the place of each setting, the mistakes, and how many nodes were read.
+	places   map[string]place // by path
 	mistakes []mistake
 	steps    int
+}
+
+// A part is one of the YAML files that make up a File.
+type part struct {
+	source Source
+	root   *yaml.Node
+}
+
+// A place is a line of a part. The zero place is for something that no part lists.
+type place struct {
+	part *part
+	line int
+}
+
+func (p place) String() string { return fmt.Sprintf("%s:%d", p.part.source.Name, p.line) }
+
+// seenFrom words the place for a message about another one: "on line 3", or "in people.yaml:3".
+func (p place) seenFrom(other place) string {
+	if p.part == other.part {
+		return fmt.Sprintf("on line %d", p.line)
+	}
+	return "in " + p.String()
 }
 
 // A mistake is a problem with the form of the file.
 type mistake struct {
 	config.Problem
-	line int
+	place
 }
 
 // Parse reads the YAML of a file. Other mistakes are found when it edits a draft.
 func Parse(text []byte, source Source) (*File, error) {
-	f := &File{Tenant: config.DefaultTenant, source: source, lines: map[string]int{}}
-	if err := f.load(text); err != nil {
-		return nil, err
-	}
-	if f.root == nil {
-		return nil, fmt.Errorf("%s is empty", source.Name)
-	}
-	for _, entry := range f.top().pairs() {
-		if entry.key == "tenant" {
-			f.Tenant = cmp.Or(entry.word(), f.Tenant)
+	return ParseAll(source.Name, []Text{{Source: source, YAML: text}})
+}
+
+// ParseAll reads several files as one, which messages call name. Their lists are joined in the order given.
+func ParseAll(name string, texts []Text) (*File, error) {
+	f := &File{name: name, places: map[string]place{}}
+	var failures []error
+	for _, text := range texts {
+		p := &part{source: text.Source}
+		err := p.load(text.YAML)
+		if err != nil {
+			failures = append(failures, err)
+		} else if p.root != nil {
+			f.parts = append(f.parts, p)
 		}
+	}
+	if len(failures) > 0 {
+		return nil, errors.Join(failures...)
+	}
+	if len(f.parts) == 0 {
+		return nil, fmt.Errorf("%s is empty", name)
+	}
+	if len(texts) > 1 {
+		if err := f.refuseOtherYAML(); err != nil {
+			return nil, err
+		}
+	}
+	if err := f.readTenant(); err != nil {
+		return nil, err
 	}
 	return f, nil
 }
 
-// load sets the file's root to the one document that is not empty, if there is one.
-func (f *File) load(text []byte) error {
+// refuseOtherYAML fails if a part has nothing to do with Countersign. Skipping it would also skip a file whose one
+// section is misspelt.
+func (f *File) refuseOtherYAML() error {
+	var failures []error
+	for _, p := range f.parts {
+		pairs := f.top(p).pairs()
+		isOurs := func(v value) bool { return slices.Contains(topKeys, v.key) || holdsAnchors(v) }
+		if slices.ContainsFunc(pairs, isOurs) || p.root.Kind == yaml.MappingNode && len(pairs) == 0 {
+			continue
+		}
+		found := "it has no section, such as users: or policies:"
+		if len(pairs) > 0 {
+			found = fmt.Sprintf("there is no key %q here%s", pairs[0].key, config.Suggest(pairs[0].key, topKeys))
+		}
+		failures = append(failures, fmt.Errorf(
+			"%s: %s\n  Every YAML file in %s is read. "+
+				"If this one is for another program, move it or start its name with a dot.",
+			place{p, p.root.Line}, found, f.name))
+	}
+	return errors.Join(failures...)
+}
+
+// readTenant sets the tenant. Each part is for the tenant that it would be for alone, so that one which is put in
+// another tenant's folder by mistake changes nothing there.
+func (f *File) readTenant() error {
+	for _, p := range f.parts {
+		tenant := config.DefaultTenant
+		for _, entry := range f.top(p).pairs() {
+			if entry.key == "tenant" {
+				tenant = cmp.Or(entry.word(), tenant)
+			}
+		}
+		f.Tenant = cmp.Or(f.Tenant, tenant)
+		if tenant != f.Tenant {
+			return fmt.Errorf(
+				"%s is for the tenant %q, and %s is for %q: give every file of a folder the same tenant key",
+				f.parts[0].source.Name, f.Tenant, p.source.Name, tenant)
+		}
+	}
+	return nil
+}
+
+// load sets the part's root to the one document that is not empty, if there is one.
+func (p *part) load(text []byte) error {
 	loader, err := yaml.NewLoader(bytes.NewReader(text))
 	if err != nil {
-		return f.syntaxError(err, text)
+		return p.syntaxError(err, text)
 	}
 	for {
 		var document yaml.Node
@@ -77,26 +165,26 @@ func (f *File) load(text []byte) error {
 			return nil
 		}
 		if err != nil {
-			return f.syntaxError(err, text)
+			return p.syntaxError(err, text)
 		}
 		if isNull(document.Content[0]) {
 			continue
 		}
-		if f.root != nil {
-			return fmt.Errorf("%s:%d: a second document starts here: a file holds one", f.source.Name, document.Line)
+		if p.root != nil {
+			return fmt.Errorf("%s:%d: a second document starts here: a file holds one", p.source.Name, document.Line)
 		}
-		f.root = document.Content[0]
+		p.root = document.Content[0]
 	}
 }
 
 // syntaxError words an error of the YAML library, with a hint for the mistakes that people often make.
-func (f *File) syntaxError(err error, text []byte) error {
+func (p *part) syntaxError(err error, text []byte) error {
 	cause, ok := errors.AsType[*yaml.LoadError](err)
 	if !ok {
-		return fmt.Errorf("%s: %w", f.source.Name, err)
+		return fmt.Errorf("%s: %w", p.source.Name, err)
 	}
 	if cause.Mark.Line == 0 {
-		return fmt.Errorf("%s cannot be read as text: %s; save it as UTF-8", f.source.Name, cause.Message)
+		return fmt.Errorf("%s cannot be read as text: %s; save it as UTF-8", p.source.Name, cause.Message)
 	}
 	message := cause.Message
 	if start := cause.ContextMark.Line; start != 0 && start != cause.Mark.Line {
@@ -116,7 +204,7 @@ func (f *File) syntaxError(err error, text []byte) error {
 			message += `; a value that starts with * @ or !, or has ": " or ${…} in it, may need quotes`
 		}
 	}
-	return fmt.Errorf("%s:%d: this is not valid YAML: %s", f.source.Name, cause.Mark.Line, message)
+	return fmt.Errorf("%s:%d: this is not valid YAML: %s", p.source.Name, cause.Mark.Line, message)
 }
 
 // Edit returns the edit that makes a draft agree with the file.
@@ -124,16 +212,16 @@ func (f *File) syntaxError(err error, text []byte) error {
 func (f *File) Edit(prune bool) func(*admin.Draft) {
 	return func(draft *admin.Draft) {
 		f.mistakes, f.steps = nil, 0
-		clear(f.lines)
-		editor{Draft: draft, prune: prune}.read(f.top())
+		clear(f.places)
+		editor{Draft: draft, prune: prune}.read(f)
 		for _, m := range f.mistakes {
 			draft.Refuse(m.At, "%s", m.Message)
 		}
 	}
 }
 
-// top returns the whole document as a value.
-func (f *File) top() value { return value{file: f, node: f.root, line: f.root.Line} }
+// top returns the whole document of a part as a value.
+func (f *File) top(p *part) value { return value{file: f, node: p.root, place: place{p, p.root.Line}} }
 
 // Explain words the problems of a draft that the file edited, each with its line, in the order of the file.
 func (f *File) Explain(problems []config.Problem) []string {
@@ -145,29 +233,42 @@ func (f *File) Explain(problems []config.Problem) []string {
 	}
 	for _, p := range problems {
 		if !misread[pathKey(p.At)] {
-			located = append(located, mistake{Problem: p, line: f.line(p.At)})
+			located = append(located, mistake{Problem: p, place: f.placeOf(p.At)})
 		}
 	}
-	slices.SortStableFunc(located, func(a, b mistake) int { return cmp.Compare(a.line, b.line) })
+	slices.SortStableFunc(located, func(a, b mistake) int { return f.comparePlaces(a.place, b.place) })
 	lines := make([]string, len(located))
 	for i, m := range located {
-		lines[i] = fmt.Sprintf("%s:%d: %s", f.source.Name, m.line, m.Problem)
-		if m.line == 0 {
-			lines[i] = fmt.Sprintf("%s: %s", f.source.Name, m.Problem)
-		}
+		lines[i] = fmt.Sprintf("%s: %s", f.describePlace(m.place), m.Problem)
 	}
 	return slices.Compact(lines)
 }
 
-// line returns where the setting is written, or else the item around it.
-// It is 0 for an item that the file does not list.
-func (f *File) line(at config.Path) int {
+// comparePlaces orders places as they are read. The zero place comes first.
+func (f *File) comparePlaces(a, b place) int {
+	if a.part == b.part {
+		return cmp.Compare(a.line, b.line)
+	}
+	return cmp.Compare(slices.Index(f.parts, a.part), slices.Index(f.parts, b.part))
+}
+
+// describePlace gives a place as "file:line", and the zero place as the name of the whole file or folder.
+func (f *File) describePlace(p place) string {
+	if p.part == nil {
+		return f.name
+	}
+	return p.String()
+}
+
+// placeOf returns where the setting is written, or else the item around it.
+// It is the zero place for an item that the file does not list.
+func (f *File) placeOf(at config.Path) place {
 	for n := len(at); n >= min(2, len(at)); n-- {
-		if line, ok := f.lines[pathKey(at[:n])]; ok {
-			return line
+		if found, ok := f.places[pathKey(at[:n])]; ok {
+			return found
 		}
 	}
-	return 0
+	return place{}
 }
 
 // pathKey turns a path into a key for a map.

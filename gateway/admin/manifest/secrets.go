@@ -28,7 +28,7 @@ func (v value) expand(text string) config.Secret {
 			return found
 		}
 		name := found[2 : len(found)-1]
-		filled := v.file.source.Getenv(name)
+		filled := v.part.source.Getenv(name)
 		if filled == "" {
 			v.refuse("the environment variable %s is not set, or is empty", name)
 		}

@@ -39,7 +39,7 @@ func (e editor) server(it entry, old *config.Server) *config.Server {
 	// A command from the console may have no folder. Its relative paths must not move to where an export is saved.
 	keepsNoFolder := s.Dir == "" && old.Dir == "" && slices.Equal(s.Argv(), old.Argv())
 	if len(s.Command) > 0 && !filepath.IsAbs(s.Dir) && !keepsNoFolder {
-		s.Dir = filepath.Join(it.file.source.Dir, s.Dir)
+		s.Dir = filepath.Join(it.part.source.Dir, s.Dir)
 	}
 	s.URL, s.Headers, s.AllowPrivate = service.URL, service.Headers, service.AllowPrivate
 	s.OAuth = oauth(oauthSection, s, old)

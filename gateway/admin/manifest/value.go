@@ -25,7 +25,7 @@ type value struct {
 	node *yaml.Node
 	at   config.Path
 	key  string
-	line int
+	place
 }
 
 func isNull(node *yaml.Node) bool { return node.Kind == yaml.ScalarNode && node.Tag == "!!null" }
@@ -37,7 +37,7 @@ func (v value) refuse(format string, args ...any) {
 		at = config.Path{"file"}
 	}
 	problem := config.Problem{At: at, Message: fmt.Sprintf(format, args...)}
-	v.file.mistakes = append(v.file.mistakes, mistake{Problem: problem, line: v.line})
+	v.file.mistakes = append(v.file.mistakes, mistake{Problem: problem, place: v.place})
 }
 
 // within returns a node inside this one, with an alias followed.
@@ -56,7 +56,7 @@ func (v value) within(node *yaml.Node) value {
 // under returns the value as the setting one step down the path, and notes its line.
 func (v value) under(step string) value {
 	v.at = v.at.To(step)
-	v.file.lines[pathKey(v.at)] = v.line
+	v.file.places[pathKey(v.at)] = v.place
 	return v
 }
 
