@@ -3,7 +3,6 @@ package gateway
 import (
 	"context"
 	"errors"
-	"regexp"
 	"slices"
 
 	"github.com/countersign-mcp/countersign/gateway/approval"
@@ -88,7 +87,7 @@ func rebuild(asked wire.FromClient, version wire.Version, tool *snapshot.Tool, d
 		case wire.MetaProgressToken:
 			return wire.ValidID(sent.Get(key))
 		case wire.MetaTraceparent:
-			return traceparent.MatchString(sent.Text(key)) && !noTrace.MatchString(sent.Text(key))
+			return wire.IsPlainTraceparent(sent.Text(key))
 		default:
 			return false
 		}
@@ -98,9 +97,3 @@ func rebuild(asked wire.FromClient, version wire.Version, tool *snapshot.Tool, d
 	}
 	return &wire.Message{ID: asked.ID, Method: wire.MethodCallTool, Params: params}
 }
-
-// A W3C traceparent is passed on only if it is well formed, and neither of its ids is all zeros.
-var (
-	traceparent = regexp.MustCompile(`^00-[0-9a-f]{32}-[0-9a-f]{16}-[0-9a-f]{2}$`)
-	noTrace     = regexp.MustCompile(`-0{16,}-`)
-)

@@ -69,7 +69,7 @@ func (x *exchange) getsTask(caller approval.Caller, answer approval.Answer) bool
 func (x *exchange) approvalCaller() approval.Caller {
 	progress := &waitProgress{exchange: x}
 	return approval.Caller{
-		Principal: x.principal, ClientName: x.client.Name, SessionID: x.caller().Session,
+		Principal: x.principal, ClientName: x.client.Name, SessionID: x.caller().Session, TraceID: x.traceID(),
 		Continues: x.message.Params.Text("requestState"), Connect: x.connect(x.message, progress.passOn),
 		RepeatWait: x.repeatWait(), OnProgress: progress.report,
 	}

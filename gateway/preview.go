@@ -38,6 +38,8 @@ type previewRun struct {
 	*exchange
 	caller    upstream.Caller
 	requestID string
+	// heldTraceID is the trace id of the held call.
+	heldTraceID string
 	// heldTool and setting are the tool of the request, and its preview when the request opened.
 	heldTool string
 	setting  config.Preview
@@ -53,10 +55,11 @@ func (x *exchange) startPreview(ctx context.Context, held *call, requestID strin
 			Gateway: x.Gateway, snap: x.snap, principal: x.principal, server: held.tool.Server, client: x.client,
 			usage: x.memory.Open(x.limitKey()),
 		},
-		caller:    x.caller(),
-		requestID: requestID,
-		heldTool:  held.tool.Name,
-		setting:   held.tool.Preview,
+		caller:      x.caller(),
+		requestID:   requestID,
+		heldTraceID: x.traceID(),
+		heldTool:    held.tool.Name,
+		setting:     held.tool.Preview,
 	}
 	// The held call's memory stays counted until the preview has taken what it needs from it.
 	heldUsage := x.usage
@@ -310,5 +313,6 @@ func (p *previewRun) previewEvent(name string, c *call) audit.Event {
 	e.Event = name
 	e.Tool = p.setting.Tool
 	e.ConfirmationID = p.requestID
+	e.TraceID = p.heldTraceID
 	return e
 }

@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/countersign-mcp/countersign/gateway/audit"
+	"github.com/countersign-mcp/countersign/gateway/wire"
 	"github.com/countersign-mcp/countersign/store"
 )
 
@@ -34,7 +35,16 @@ func (x *exchange) event() audit.Event {
 			e.Server = x.server.Name
 		}
 	}
+	e.TraceID = x.traceID()
 	return e
+}
+
+// traceID returns the caller's trace id, or "" if it sent no valid one. A preview has no HTTP request.
+func (x *exchange) traceID() string {
+	if x.request == nil {
+		return ""
+	}
+	return wire.CallerTraceID(x.message.Meta, x.request.Header)
 }
 
 // record makes an event durable. It fails if the configuration has changed since the exchange was judged.

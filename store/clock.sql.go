@@ -37,7 +37,7 @@ func (q *Queries) LimitRetentionOfLaterRequests(ctx context.Context, arg LimitRe
 }
 
 const listPendingRequestsChangedAfter = `-- name: ListPendingRequestsChangedAfter :many
-SELECT tenant_id, id, state, user_id, agent_id, client_id, client_name, session_id, server_id, server_name, tool, risk, call_hash, attempt, input_hash, input_summary, input_size, input_digest, guardrails, verdict, target, admin_fallback, held, grant_id, twin_id, asked_again, reason, created_at, expires_at, decided_at, claimed_at, ended_at, heard_at, waiting_until, waited, chase_at, replica, decided_by, revision, hushed_until FROM requests AS r WHERE r.tenant_id = $1 AND r.ended_at = 0 AND r.state = 'pending' AND (
+SELECT tenant_id, id, state, user_id, agent_id, client_id, client_name, session_id, server_id, server_name, tool, risk, call_hash, attempt, input_hash, input_summary, input_size, input_digest, guardrails, verdict, target, admin_fallback, held, grant_id, twin_id, asked_again, reason, created_at, expires_at, decided_at, claimed_at, ended_at, heard_at, waiting_until, waited, chase_at, replica, decided_by, revision, hushed_until, trace_id FROM requests AS r WHERE r.tenant_id = $1 AND r.ended_at = 0 AND r.state = 'pending' AND (
     r.created_at > $2
     OR EXISTS (
         SELECT 1 FROM decisions AS d WHERE d.tenant_id = r.tenant_id AND d.request_id = r.id AND d.created_at > $2
@@ -95,6 +95,7 @@ func (q *Queries) ListPendingRequestsChangedAfter(ctx context.Context, tenantID 
 			&i.DecidedBy,
 			&i.Revision,
 			&i.CooldownUntil,
+			&i.TraceID,
 		); err != nil {
 			return nil, err
 		}

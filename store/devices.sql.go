@@ -235,7 +235,7 @@ func (q *Queries) LastEndedInMessage(ctx context.Context, tenantID string, messa
 }
 
 const listFirstPushed = `-- name: ListFirstPushed :many
-SELECT DISTINCT n.kind, r.id, r.agent_id, r.server_name, r.tool, r.risk
+SELECT DISTINCT n.kind, r.id, r.agent_id, r.server_name, r.tool, r.risk, r.trace_id
 FROM notices AS n JOIN requests AS r ON r.tenant_id = n.tenant_id AND r.id = n.request_id
 WHERE n.tenant_id = $1 AND n.message_id = $2 AND n.kind <> 'settled' AND NOT EXISTS (
     SELECT 1 FROM notices AS sent WHERE sent.tenant_id = n.tenant_id AND sent.request_id = n.request_id
@@ -250,6 +250,7 @@ type ListFirstPushedRow struct {
 	ServerName string
 	Tool       string
 	Risk       string
+	TraceID    string
 }
 
 // What a push says of requests that no push has said before.
@@ -269,6 +270,7 @@ func (q *Queries) ListFirstPushed(ctx context.Context, tenantID string, messageI
 			&i.ServerName,
 			&i.Tool,
 			&i.Risk,
+			&i.TraceID,
 		); err != nil {
 			return nil, err
 		}

@@ -19,7 +19,7 @@ func (q *Queries) HasDecisions(ctx context.Context, tenantID string) (bool, erro
 }
 
 const listAgentRequests = `-- name: ListAgentRequests :many
-SELECT tenant_id, id, state, user_id, agent_id, client_id, client_name, session_id, server_id, server_name, tool, risk, call_hash, attempt, input_hash, input_summary, input_size, input_digest, guardrails, verdict, target, admin_fallback, held, grant_id, twin_id, asked_again, reason, created_at, expires_at, decided_at, claimed_at, ended_at, heard_at, waiting_until, waited, chase_at, replica, decided_by, revision, hushed_until FROM requests WHERE tenant_id = $1 AND agent_id = $2 AND created_at <= $3 ORDER BY created_at DESC LIMIT 200
+SELECT tenant_id, id, state, user_id, agent_id, client_id, client_name, session_id, server_id, server_name, tool, risk, call_hash, attempt, input_hash, input_summary, input_size, input_digest, guardrails, verdict, target, admin_fallback, held, grant_id, twin_id, asked_again, reason, created_at, expires_at, decided_at, claimed_at, ended_at, heard_at, waiting_until, waited, chase_at, replica, decided_by, revision, hushed_until, trace_id FROM requests WHERE tenant_id = $1 AND agent_id = $2 AND created_at <= $3 ORDER BY created_at DESC LIMIT 200
 `
 
 func (q *Queries) ListAgentRequests(ctx context.Context, tenantID string, agentID string, createdAt int64) ([]Request, error) {
@@ -72,6 +72,7 @@ func (q *Queries) ListAgentRequests(ctx context.Context, tenantID string, agentI
 			&i.DecidedBy,
 			&i.Revision,
 			&i.CooldownUntil,
+			&i.TraceID,
 		); err != nil {
 			return nil, err
 		}
@@ -87,7 +88,7 @@ func (q *Queries) ListAgentRequests(ctx context.Context, tenantID string, agentI
 }
 
 const listRequestsBefore = `-- name: ListRequestsBefore :many
-SELECT tenant_id, id, state, user_id, agent_id, client_id, client_name, session_id, server_id, server_name, tool, risk, call_hash, attempt, input_hash, input_summary, input_size, input_digest, guardrails, verdict, target, admin_fallback, held, grant_id, twin_id, asked_again, reason, created_at, expires_at, decided_at, claimed_at, ended_at, heard_at, waiting_until, waited, chase_at, replica, decided_by, revision, hushed_until FROM requests
+SELECT tenant_id, id, state, user_id, agent_id, client_id, client_name, session_id, server_id, server_name, tool, risk, call_hash, attempt, input_hash, input_summary, input_size, input_digest, guardrails, verdict, target, admin_fallback, held, grant_id, twin_id, asked_again, reason, created_at, expires_at, decided_at, claimed_at, ended_at, heard_at, waiting_until, waited, chase_at, replica, decided_by, revision, hushed_until, trace_id FROM requests
 WHERE tenant_id = $1 AND created_at <= $2 AND (created_at < $2 OR id < $3)
 ORDER BY created_at DESC, id DESC LIMIT 200
 `
@@ -142,6 +143,7 @@ func (q *Queries) ListRequestsBefore(ctx context.Context, tenantID string, creat
 			&i.DecidedBy,
 			&i.Revision,
 			&i.CooldownUntil,
+			&i.TraceID,
 		); err != nil {
 			return nil, err
 		}
@@ -157,7 +159,7 @@ func (q *Queries) ListRequestsBefore(ctx context.Context, tenantID string, creat
 }
 
 const listUserRequestsBefore = `-- name: ListUserRequestsBefore :many
-SELECT tenant_id, id, state, user_id, agent_id, client_id, client_name, session_id, server_id, server_name, tool, risk, call_hash, attempt, input_hash, input_summary, input_size, input_digest, guardrails, verdict, target, admin_fallback, held, grant_id, twin_id, asked_again, reason, created_at, expires_at, decided_at, claimed_at, ended_at, heard_at, waiting_until, waited, chase_at, replica, decided_by, revision, hushed_until FROM requests
+SELECT tenant_id, id, state, user_id, agent_id, client_id, client_name, session_id, server_id, server_name, tool, risk, call_hash, attempt, input_hash, input_summary, input_size, input_digest, guardrails, verdict, target, admin_fallback, held, grant_id, twin_id, asked_again, reason, created_at, expires_at, decided_at, claimed_at, ended_at, heard_at, waiting_until, waited, chase_at, replica, decided_by, revision, hushed_until, trace_id FROM requests
 WHERE tenant_id = $1 AND user_id = $2
     AND created_at <= $3 AND (created_at < $3 OR id < $4)
 ORDER BY created_at DESC, id DESC LIMIT 200
@@ -218,6 +220,7 @@ func (q *Queries) ListUserRequestsBefore(ctx context.Context, tenantID string, u
 			&i.DecidedBy,
 			&i.Revision,
 			&i.CooldownUntil,
+			&i.TraceID,
 		); err != nil {
 			return nil, err
 		}

@@ -341,6 +341,7 @@ type Request struct {
 	DecidedBy     string
 	Revision      int64
 	CooldownUntil int64
+	TraceID       string
 }
 
 type SignOn struct {

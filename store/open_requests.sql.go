@@ -35,7 +35,7 @@ func (q *Queries) ExtendRequest(ctx context.Context, arg ExtendRequestParams) er
 }
 
 const listDecidedOpenRequests = `-- name: ListDecidedOpenRequests :many
-SELECT tenant_id, id, state, user_id, agent_id, client_id, client_name, session_id, server_id, server_name, tool, risk, call_hash, attempt, input_hash, input_summary, input_size, input_digest, guardrails, verdict, target, admin_fallback, held, grant_id, twin_id, asked_again, reason, created_at, expires_at, decided_at, claimed_at, ended_at, heard_at, waiting_until, waited, chase_at, replica, decided_by, revision, hushed_until FROM requests WHERE tenant_id = $1 AND ended_at = 0 AND state <> 'pending'
+SELECT tenant_id, id, state, user_id, agent_id, client_id, client_name, session_id, server_id, server_name, tool, risk, call_hash, attempt, input_hash, input_summary, input_size, input_digest, guardrails, verdict, target, admin_fallback, held, grant_id, twin_id, asked_again, reason, created_at, expires_at, decided_at, claimed_at, ended_at, heard_at, waiting_until, waited, chase_at, replica, decided_by, revision, hushed_until, trace_id FROM requests WHERE tenant_id = $1 AND ended_at = 0 AND state <> 'pending'
 `
 
 func (q *Queries) ListDecidedOpenRequests(ctx context.Context, tenantID string) ([]Request, error) {
@@ -88,6 +88,7 @@ func (q *Queries) ListDecidedOpenRequests(ctx context.Context, tenantID string) 
 			&i.DecidedBy,
 			&i.Revision,
 			&i.CooldownUntil,
+			&i.TraceID,
 		); err != nil {
 			return nil, err
 		}

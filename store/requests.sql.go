@@ -52,7 +52,7 @@ func (q *Queries) GetPayload(ctx context.Context, tenantID string, requestID str
 }
 
 const getRequest = `-- name: GetRequest :one
-SELECT tenant_id, id, state, user_id, agent_id, client_id, client_name, session_id, server_id, server_name, tool, risk, call_hash, attempt, input_hash, input_summary, input_size, input_digest, guardrails, verdict, target, admin_fallback, held, grant_id, twin_id, asked_again, reason, created_at, expires_at, decided_at, claimed_at, ended_at, heard_at, waiting_until, waited, chase_at, replica, decided_by, revision, hushed_until FROM requests WHERE tenant_id = $1 AND id = $2
+SELECT tenant_id, id, state, user_id, agent_id, client_id, client_name, session_id, server_id, server_name, tool, risk, call_hash, attempt, input_hash, input_summary, input_size, input_digest, guardrails, verdict, target, admin_fallback, held, grant_id, twin_id, asked_again, reason, created_at, expires_at, decided_at, claimed_at, ended_at, heard_at, waiting_until, waited, chase_at, replica, decided_by, revision, hushed_until, trace_id FROM requests WHERE tenant_id = $1 AND id = $2
 `
 
 func (q *Queries) GetRequest(ctx context.Context, tenantID string, iD string) (Request, error) {
@@ -99,6 +99,7 @@ func (q *Queries) GetRequest(ctx context.Context, tenantID string, iD string) (R
 		&i.DecidedBy,
 		&i.Revision,
 		&i.CooldownUntil,
+		&i.TraceID,
 	)
 	return i, err
 }
@@ -153,10 +154,10 @@ INSERT INTO requests (
     tenant_id, id, state, user_id, agent_id, client_id, client_name, session_id, server_id, server_name, tool, risk,
     call_hash, attempt, input_hash, input_summary, input_size, input_digest, guardrails, verdict, target,
     admin_fallback, held, grant_id, twin_id, asked_again, reason, created_at, expires_at, decided_at, claimed_at,
-    ended_at, heard_at, waiting_until, waited, chase_at, replica, decided_by, revision, hushed_until
+    ended_at, heard_at, waiting_until, waited, chase_at, replica, decided_by, revision, hushed_until, trace_id
 ) VALUES (
     $1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14, $15, $16, $17, $18, $19, $20, $21, $22,
-    $23, $24, $25, $26, $27, $28, $29, $30, $31, $32, $33, $34, $35, $36, $37, $38, $39, $40
+    $23, $24, $25, $26, $27, $28, $29, $30, $31, $32, $33, $34, $35, $36, $37, $38, $39, $40, $41
 )
 `
 
@@ -201,6 +202,7 @@ type InsertRequestParams struct {
 	DecidedBy     string
 	Revision      int64
 	CooldownUntil int64
+	TraceID       string
 }
 
 // Requests, their encrypted payloads, and the decisions on them. A request is open while ended_at is 0.
@@ -247,6 +249,7 @@ func (q *Queries) InsertRequest(ctx context.Context, arg InsertRequestParams) er
 		arg.DecidedBy,
 		arg.Revision,
 		arg.CooldownUntil,
+		arg.TraceID,
 	)
 	return err
 }
@@ -279,7 +282,7 @@ func (q *Queries) LastReviewedTwinState(ctx context.Context, tenantID string, ca
 }
 
 const latestTwin = `-- name: LatestTwin :one
-SELECT tenant_id, id, state, user_id, agent_id, client_id, client_name, session_id, server_id, server_name, tool, risk, call_hash, attempt, input_hash, input_summary, input_size, input_digest, guardrails, verdict, target, admin_fallback, held, grant_id, twin_id, asked_again, reason, created_at, expires_at, decided_at, claimed_at, ended_at, heard_at, waiting_until, waited, chase_at, replica, decided_by, revision, hushed_until FROM requests WHERE tenant_id = $1 AND call_hash = $2 ORDER BY attempt DESC LIMIT 1
+SELECT tenant_id, id, state, user_id, agent_id, client_id, client_name, session_id, server_id, server_name, tool, risk, call_hash, attempt, input_hash, input_summary, input_size, input_digest, guardrails, verdict, target, admin_fallback, held, grant_id, twin_id, asked_again, reason, created_at, expires_at, decided_at, claimed_at, ended_at, heard_at, waiting_until, waited, chase_at, replica, decided_by, revision, hushed_until, trace_id FROM requests WHERE tenant_id = $1 AND call_hash = $2 ORDER BY attempt DESC LIMIT 1
 `
 
 func (q *Queries) LatestTwin(ctx context.Context, tenantID string, callHash string) (Request, error) {
@@ -326,6 +329,7 @@ func (q *Queries) LatestTwin(ctx context.Context, tenantID string, callHash stri
 		&i.DecidedBy,
 		&i.Revision,
 		&i.CooldownUntil,
+		&i.TraceID,
 	)
 	return i, err
 }
@@ -400,7 +404,7 @@ func (q *Queries) ListDueRequests(ctx context.Context, expiresAt int64) ([]ListD
 }
 
 const listOpenRequests = `-- name: ListOpenRequests :many
-SELECT tenant_id, id, state, user_id, agent_id, client_id, client_name, session_id, server_id, server_name, tool, risk, call_hash, attempt, input_hash, input_summary, input_size, input_digest, guardrails, verdict, target, admin_fallback, held, grant_id, twin_id, asked_again, reason, created_at, expires_at, decided_at, claimed_at, ended_at, heard_at, waiting_until, waited, chase_at, replica, decided_by, revision, hushed_until FROM requests WHERE tenant_id = $1 AND ended_at = 0
+SELECT tenant_id, id, state, user_id, agent_id, client_id, client_name, session_id, server_id, server_name, tool, risk, call_hash, attempt, input_hash, input_summary, input_size, input_digest, guardrails, verdict, target, admin_fallback, held, grant_id, twin_id, asked_again, reason, created_at, expires_at, decided_at, claimed_at, ended_at, heard_at, waiting_until, waited, chase_at, replica, decided_by, revision, hushed_until, trace_id FROM requests WHERE tenant_id = $1 AND ended_at = 0
 `
 
 func (q *Queries) ListOpenRequests(ctx context.Context, tenantID string) ([]Request, error) {
@@ -453,6 +457,7 @@ func (q *Queries) ListOpenRequests(ctx context.Context, tenantID string) ([]Requ
 			&i.DecidedBy,
 			&i.Revision,
 			&i.CooldownUntil,
+			&i.TraceID,
 		); err != nil {
 			return nil, err
 		}
@@ -468,7 +473,7 @@ func (q *Queries) ListOpenRequests(ctx context.Context, tenantID string) ([]Requ
 }
 
 const listOpenSiblings = `-- name: ListOpenSiblings :many
-SELECT tenant_id, id, state, user_id, agent_id, client_id, client_name, session_id, server_id, server_name, tool, risk, call_hash, attempt, input_hash, input_summary, input_size, input_digest, guardrails, verdict, target, admin_fallback, held, grant_id, twin_id, asked_again, reason, created_at, expires_at, decided_at, claimed_at, ended_at, heard_at, waiting_until, waited, chase_at, replica, decided_by, revision, hushed_until FROM requests WHERE tenant_id = $1 AND agent_id = $2 AND server_id = $3 AND tool = $4 AND ended_at = 0
+SELECT tenant_id, id, state, user_id, agent_id, client_id, client_name, session_id, server_id, server_name, tool, risk, call_hash, attempt, input_hash, input_summary, input_size, input_digest, guardrails, verdict, target, admin_fallback, held, grant_id, twin_id, asked_again, reason, created_at, expires_at, decided_at, claimed_at, ended_at, heard_at, waiting_until, waited, chase_at, replica, decided_by, revision, hushed_until, trace_id FROM requests WHERE tenant_id = $1 AND agent_id = $2 AND server_id = $3 AND tool = $4 AND ended_at = 0
 `
 
 // One agent's open requests for one tool.
@@ -527,6 +532,7 @@ func (q *Queries) ListOpenSiblings(ctx context.Context, tenantID string, agentID
 			&i.DecidedBy,
 			&i.Revision,
 			&i.CooldownUntil,
+			&i.TraceID,
 		); err != nil {
 			return nil, err
 		}
@@ -542,7 +548,7 @@ func (q *Queries) ListOpenSiblings(ctx context.Context, tenantID string, agentID
 }
 
 const listOrphanedRequests = `-- name: ListOrphanedRequests :many
-SELECT tenant_id, id, state, user_id, agent_id, client_id, client_name, session_id, server_id, server_name, tool, risk, call_hash, attempt, input_hash, input_summary, input_size, input_digest, guardrails, verdict, target, admin_fallback, held, grant_id, twin_id, asked_again, reason, created_at, expires_at, decided_at, claimed_at, ended_at, heard_at, waiting_until, waited, chase_at, replica, decided_by, revision, hushed_until FROM requests WHERE state = 'running' AND replica <> $1 AND replica NOT IN (SELECT id FROM replicas)
+SELECT tenant_id, id, state, user_id, agent_id, client_id, client_name, session_id, server_id, server_name, tool, risk, call_hash, attempt, input_hash, input_summary, input_size, input_digest, guardrails, verdict, target, admin_fallback, held, grant_id, twin_id, asked_again, reason, created_at, expires_at, decided_at, claimed_at, ended_at, heard_at, waiting_until, waited, chase_at, replica, decided_by, revision, hushed_until, trace_id FROM requests WHERE state = 'running' AND replica <> $1 AND replica NOT IN (SELECT id FROM replicas)
 `
 
 func (q *Queries) ListOrphanedRequests(ctx context.Context, replica string) ([]Request, error) {
@@ -595,6 +601,7 @@ func (q *Queries) ListOrphanedRequests(ctx context.Context, replica string) ([]R
 			&i.DecidedBy,
 			&i.Revision,
 			&i.CooldownUntil,
+			&i.TraceID,
 		); err != nil {
 			return nil, err
 		}
@@ -643,7 +650,7 @@ func (q *Queries) ListRequestsToRemind(ctx context.Context, chaseAt int64) ([]Li
 }
 
 const listRevisedRequests = `-- name: ListRevisedRequests :many
-SELECT tenant_id, id, state, user_id, agent_id, client_id, client_name, session_id, server_id, server_name, tool, risk, call_hash, attempt, input_hash, input_summary, input_size, input_digest, guardrails, verdict, target, admin_fallback, held, grant_id, twin_id, asked_again, reason, created_at, expires_at, decided_at, claimed_at, ended_at, heard_at, waiting_until, waited, chase_at, replica, decided_by, revision, hushed_until FROM requests WHERE tenant_id = $1 AND revision > $2 ORDER BY revision
+SELECT tenant_id, id, state, user_id, agent_id, client_id, client_name, session_id, server_id, server_name, tool, risk, call_hash, attempt, input_hash, input_summary, input_size, input_digest, guardrails, verdict, target, admin_fallback, held, grant_id, twin_id, asked_again, reason, created_at, expires_at, decided_at, claimed_at, ended_at, heard_at, waiting_until, waited, chase_at, replica, decided_by, revision, hushed_until, trace_id FROM requests WHERE tenant_id = $1 AND revision > $2 ORDER BY revision
 `
 
 func (q *Queries) ListRevisedRequests(ctx context.Context, tenantID string, revision int64) ([]Request, error) {
@@ -696,6 +703,7 @@ func (q *Queries) ListRevisedRequests(ctx context.Context, tenantID string, revi
 			&i.DecidedBy,
 			&i.Revision,
 			&i.CooldownUntil,
+			&i.TraceID,
 		); err != nil {
 			return nil, err
 		}
@@ -711,7 +719,7 @@ func (q *Queries) ListRevisedRequests(ctx context.Context, tenantID string, revi
 }
 
 const listUndeliveredTwins = `-- name: ListUndeliveredTwins :many
-SELECT tenant_id, id, state, user_id, agent_id, client_id, client_name, session_id, server_id, server_name, tool, risk, call_hash, attempt, input_hash, input_summary, input_size, input_digest, guardrails, verdict, target, admin_fallback, held, grant_id, twin_id, asked_again, reason, created_at, expires_at, decided_at, claimed_at, ended_at, heard_at, waiting_until, waited, chase_at, replica, decided_by, revision, hushed_until FROM requests WHERE tenant_id = $1 AND call_hash = $2 AND heard_at = 0 ORDER BY attempt
+SELECT tenant_id, id, state, user_id, agent_id, client_id, client_name, session_id, server_id, server_name, tool, risk, call_hash, attempt, input_hash, input_summary, input_size, input_digest, guardrails, verdict, target, admin_fallback, held, grant_id, twin_id, asked_again, reason, created_at, expires_at, decided_at, claimed_at, ended_at, heard_at, waiting_until, waited, chase_at, replica, decided_by, revision, hushed_until, trace_id FROM requests WHERE tenant_id = $1 AND call_hash = $2 AND heard_at = 0 ORDER BY attempt
 `
 
 // The identical calls whose end the agent has not been told.
@@ -765,6 +773,7 @@ func (q *Queries) ListUndeliveredTwins(ctx context.Context, tenantID string, cal
 			&i.DecidedBy,
 			&i.Revision,
 			&i.CooldownUntil,
+			&i.TraceID,
 		); err != nil {
 			return nil, err
 		}

@@ -1,6 +1,7 @@
 package approval
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"time"
@@ -19,6 +20,8 @@ type Caller struct {
 	Principal  access.Principal
 	ClientName string
 	SessionID  string
+	// TraceID is from the caller's traceparent, if it sent one.
+	TraceID string
 	// Continues is the requestState that came with the call, if any. It is the ticket of a round.
 	Continues string
 	// Polls is whether it follows the request as a task, and so waits for no decision.
@@ -171,6 +174,7 @@ func (s *Service) Withdraw(ctx context.Context, caller Caller, requestID string)
 		if err != nil || a.State.Ended() || a.State == Running {
 			return err
 		}
+		a.TraceID = cmp.Or(caller.TraceID, a.TraceID) // for the record of the withdrawal; the row keeps its own
 		if err := c.as(caller.Principal.User).end(ctx, a.Request, Withdrawn, "its agent withdrew it"); err != nil {
 			return err
 		}

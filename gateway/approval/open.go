@@ -205,6 +205,7 @@ func (c change) draft(prepared preparedCall, row *store.InsertRequestParams) (*R
 	row.ClientID = p.ClientID
 	row.ClientName = audit.Clip(prepared.caller.ClientName, 128)
 	row.SessionID = prepared.caller.SessionID
+	row.TraceID = prepared.caller.TraceID
 	row.ServerID = prepared.Tool.Server.ID
 	row.ServerName = prepared.Tool.Server.Name
 	row.Tool = prepared.Tool.Name

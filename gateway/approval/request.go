@@ -59,6 +59,8 @@ type Request struct {
 	Server, Tool string
 	Risk         config.Risk
 	Verdict      policy.Verdict
+	// TraceID is that of the call that opened it. Its records have this one, unless their caller sent another.
+	TraceID string
 
 	InputHash, InputSummary string
 	// InputSize is that of the arguments, in bytes.
@@ -109,7 +111,7 @@ func FromRow(row store.Request) (*Request, error) {
 		DeliveredAt: store.Time(row.DeliveredAt), WaitingUntil: store.Time(row.WaitingUntil),
 		serverID: row.ServerID, sessionID: row.SessionID, callHash: row.CallHash, digest: row.InputDigest, target: row.Target,
 		waited: config.Duration(time.Duration(row.Waited) * time.Millisecond), replica: row.Replica,
-		cooldownUntil: store.Time(row.CooldownUntil),
+		cooldownUntil: store.Time(row.CooldownUntil), TraceID: row.TraceID,
 	}
 	if err := json.Unmarshal([]byte(row.Verdict), &r.Verdict); err != nil {
 		return nil, fmt.Errorf("reading the verdict of %s: %w", row.ID, err)
@@ -168,6 +170,7 @@ func (db records) event(name string, r *Request) audit.Event {
 		AgentID:        r.AgentID,
 		ClientID:       r.ClientID,
 		ClientName:     r.ClientName,
+		TraceID:        r.TraceID,
 		Server:         r.Server,
 		Tool:           r.Tool,
 		RiskLevel:      r.Risk,

@@ -1,6 +1,7 @@
 package approval
 
 import (
+	"cmp"
 	"context"
 	"sync"
 	"time"
@@ -251,6 +252,7 @@ func (w *waiter) event(c change, name string) audit.Event {
 	e.UserID = p.User.ID
 	e.UserName = p.User.DisplayName()
 	e.ClientName = w.caller.ClientName
+	e.TraceID = cmp.Or(w.caller.TraceID, e.TraceID)
 	e.SetClient(p)
 	return e
 }

@@ -77,6 +77,8 @@ type Event struct {
 	TokenID string `json:"tokenId,omitzero"`
 	// ClientName is what the client called itself.
 	ClientName string `json:"clientName,omitzero"`
+	// TraceID is from the caller's traceparent. The caller chose it, so no check depends on it.
+	TraceID string `json:"traceId,omitzero"`
 
 	Server    string      `json:"server,omitzero"`
 	Tool      string      `json:"tool,omitzero"`

@@ -61,6 +61,7 @@ var LogTable = Table{
 	{"after", func(e *Event) string { return string(e.After) }},
 	{"prevHash", func(e *Event) string { return e.PrevHash }},
 	{"hash", func(e *Event) string { return e.Hash }},
+	{"traceId", func(e *Event) string { return e.TraceID }},
 }
 
 // LedgerTable has a row for an Approved event.
@@ -80,6 +81,7 @@ var LedgerTable = Table{
 	logged("inputSummary"), logged("inputHash"), logged("policy"), logged("policyVersion"),
 	logged("seq"), logged("prevHash"), logged("hash"),
 	{"boundsDigest", ofTimeBox(boundsDigest)},
+	logged("traceId"),
 }
 
 // TableOf returns the ledger's table, or else the log's.

@@ -6,6 +6,7 @@ import (
 	"encoding/hex"
 	"errors"
 	"fmt"
+	"hash/crc32"
 	"iter"
 	"math"
 	"slices"
@@ -37,6 +38,7 @@ type Filter struct {
 	Result    string
 	// ConfirmationID is a request's id.
 	ConfirmationID string
+	TraceID        string
 	Cells          []Cell
 	// After and Before are sequence numbers, both exclusive.
 	After, Before int64
@@ -74,12 +76,25 @@ func hour(t time.Time) string { return t.UTC().Format("2006-01-02T15") }
 
 // terms returns the values that an event is indexed by, except for its hour. The slice has capacity for that one.
 func (e *Event) terms() []store.Term {
-	return append(make([]store.Term, 0, 9),
+	return append(make([]store.Term, 0, 10),
 		store.Term{Facet: "request", Value: e.ConfirmationID}, store.Term{Facet: "tool", Value: e.Tool},
 		store.Term{Facet: "agent", Value: e.AgentID}, store.Term{Facet: "user", Value: e.UserID},
 		store.Term{Facet: "server", Value: e.Server}, store.Term{Facet: "event", Value: e.Event},
 		store.Term{Facet: "result", Value: e.Result}, store.Term{Facet: "risk", Value: string(e.RiskLevel)},
+		store.Term{Facet: traceFacet, Value: traceTerm(e.TraceID)},
 	)
+}
+
+// traceFacet is the facet under which an event is indexed by its trace id.
+const traceFacet = "trace"
+
+// traceTerm shortens a trace id for the index, where each trace takes a row of its own. It is part of the stored
+// format. Two ids seldom have the same term, and then a search only reads one more block.
+func traceTerm(traceID string) string {
+	if traceID == "" {
+		return ""
+	}
+	return strconv.FormatUint(uint64(crc32.ChecksumIEEE([]byte(traceID))), 36)
 }
 
 // indexed returns all that an event is found by.
@@ -93,7 +108,7 @@ func hourTerm(t time.Time) store.Term { return store.Term{Facet: hourFacet, Valu
 func (f Filter) terms() []store.Term {
 	like := Event{
 		ConfirmationID: f.ConfirmationID, Tool: f.Tool, AgentID: f.AgentID, UserID: f.UserID,
-		Server: f.Server, Event: f.Event, Result: f.Result, RiskLevel: f.RiskLevel,
+		Server: f.Server, Event: f.Event, Result: f.Result, RiskLevel: f.RiskLevel, TraceID: f.TraceID,
 	}
 	return slices.DeleteFunc(like.terms(), func(t store.Term) bool { return t.Value == "" })
 }
@@ -187,6 +202,9 @@ type search struct {
 func find(ctx context.Context, s search) iter.Seq2[Record, error] {
 	s.terms = s.filter.terms()
 	for _, term := range s.terms {
+		if term.Facet == traceFacet {
+			term.Value = s.filter.TraceID // The record has the whole id.
+		}
 		quoted, _ := jsontext.AppendQuote(nil, term.Value) // invalid UTF-8 is replaced, as it is in a record
 		s.quoted = append(s.quoted, string(quoted[1:]))
 	}
@@ -317,6 +335,9 @@ func (s *search) worthDecoding(record string) bool {
 
 // passes reports whether an event meets every condition of the filter.
 func (s *search) passes(e *Event) bool {
+	if s.filter.TraceID != "" && e.TraceID != s.filter.TraceID {
+		return false
+	}
 	has := e.terms()
 	return s.filter.Keeps(e) && !slices.ContainsFunc(s.terms, func(t store.Term) bool { return !slices.Contains(has, t) })
 }

@@ -125,6 +125,7 @@ func (f *signOnFixture) backUp() string {
 // downgrade gives the data the format that it had before sign-ons had a table.
 func (f *signOnFixture) downgrade() {
 	assert.NoError(f.t, storetest.Tamper(f.t, f.DB.Dir, `
+		ALTER TABLE requests DROP COLUMN trace_id;
 		DROP TABLE post_quotas;
 		DROP TABLE unreached_recipients;
 		DROP TABLE devices;

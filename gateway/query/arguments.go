@@ -99,6 +99,7 @@ func (rd *reading) rawArguments(ctx context.Context, view approval.View, secrets
 	event.Tool = view.Tool
 	event.RiskLevel = view.Risk
 	event.ConfirmationID = view.ID
+	event.TraceID = view.TraceID
 	event.InputHash = view.InputHash
 	if err := rd.db.Write(ctx, func(tx *store.Tx) error { return audit.Append(tx, event) }); err != nil {
 		return nil, fmt.Errorf("recording that secrets are revealed: %w", err)

@@ -74,7 +74,7 @@ ORDER BY created_at DESC, id LIMIT 1;
 
 -- What a push says of requests that no push has said before.
 -- name: ListFirstPushed :many
-SELECT DISTINCT n.kind, r.id, r.agent_id, r.server_name, r.tool, r.risk
+SELECT DISTINCT n.kind, r.id, r.agent_id, r.server_name, r.tool, r.risk, r.trace_id
 FROM notices AS n JOIN requests AS r ON r.tenant_id = n.tenant_id AND r.id = n.request_id
 WHERE n.tenant_id = $1 AND n.message_id = $2 AND n.kind <> 'settled' AND NOT EXISTS (
     SELECT 1 FROM notices AS sent WHERE sent.tenant_id = n.tenant_id AND sent.request_id = n.request_id

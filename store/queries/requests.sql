@@ -6,10 +6,10 @@ INSERT INTO requests (
     tenant_id, id, state, user_id, agent_id, client_id, client_name, session_id, server_id, server_name, tool, risk,
     call_hash, attempt, input_hash, input_summary, input_size, input_digest, guardrails, verdict, target,
     admin_fallback, held, grant_id, twin_id, asked_again, reason, created_at, expires_at, decided_at, claimed_at,
-    ended_at, heard_at, waiting_until, waited, chase_at, replica, decided_by, revision, hushed_until
+    ended_at, heard_at, waiting_until, waited, chase_at, replica, decided_by, revision, hushed_until, trace_id
 ) VALUES (
     $1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14, $15, $16, $17, $18, $19, $20, $21, $22,
-    $23, $24, $25, $26, $27, $28, $29, $30, $31, $32, $33, $34, $35, $36, $37, $38, $39, $40
+    $23, $24, $25, $26, $27, $28, $29, $30, $31, $32, $33, $34, $35, $36, $37, $38, $39, $40, $41
 );
 
 -- name: GetRequest :one

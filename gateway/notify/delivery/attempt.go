@@ -163,6 +163,7 @@ func (m *message) log(ctx context.Context, tx *store.Tx, event audit.Event) erro
 			continue
 		}
 		event.ConfirmationID = r.ID
+		event.TraceID = r.TraceID
 		event.AgentID = r.AgentID
 		event.AgentName = agent.Name
 		event.Server = r.Server

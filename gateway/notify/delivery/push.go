@@ -309,6 +309,7 @@ func (p *devicePush) logSent(ctx context.Context, tx *store.Tx) error {
 			TenantID:       p.tenant.ID,
 			Subject:        "channel " + pushChannelName,
 			ConfirmationID: first.ID,
+			TraceID:        first.TraceID,
 			AgentID:        first.AgentID,
 			Server:         first.ServerName,
 			Tool:           first.Tool,
