@@ -58,6 +58,9 @@ func (x *exchange) callTool(ctx context.Context) (*wire.Message, error) {
 	}
 	switch c.Outcome {
 	case snapshot.Passed:
+		if c.Waived {
+			return x.passWaived(ctx, c)
+		}
 		return x.pass(ctx, c) // record, server, guardrails, record
 	case snapshot.Held:
 		return x.hold(ctx, c) // approval, then the same
@@ -138,6 +141,9 @@ func (x *exchange) pass(ctx context.Context, c *call) (*wire.Message, error) {
 		request = request.WithParams(request.Params.With("arguments", c.arguments))
 	}
 	e := x.callEvent(c)
+	if observed := c.Observed(); observed != "" {
+		e.SetObserved(observed, c.IfEnforced().Verdict, x.principal.User)
+	}
 	// These copies of the arguments need not stay in memory while the server works.
 	c.canonical = nil
 	c.sent = nil
@@ -168,7 +174,9 @@ func (x *exchange) callEvent(c *call) audit.Event {
 		e.RiskLevel = c.tool.Risk
 		e.InputSummary = audit.Summarize(c.canonical, c.tool.Declares)
 		e.Guardrails = c.guardrails
-		e.SetVerdict(c.Verdict)
+		if !c.Waived {
+			e.SetVerdict(c.Verdict)
+		}
 	}
 	return e
 }

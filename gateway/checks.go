@@ -26,6 +26,7 @@ var argumentChecks = [...]func(checker, context.Context, *call) error{
 	checker.checkValueCount,
 	checker.applyGuardrails,
 	checker.checkPolicyAndSchema,
+	checker.observePolicies,
 }
 
 // A checker is what argumentChecks need beside the call itself.
@@ -54,7 +55,7 @@ func (k checker) checkAll(ctx context.Context, c *call) error {
 
 // checkAccess refuses a call to a tool that the principal may not know of. It does not read the arguments.
 func checkAccess(principal access.Principal, c *call) error {
-	c.Judgement = snapshot.Judge(principal, c.tool, nil)
+	c.Judgement = snapshot.JudgeInForce(principal, c.tool, nil, nil)
 	if !c.Listed() {
 		return refuseByJudgement(c)
 	}
@@ -80,7 +81,7 @@ func (k checker) checkUnambiguous(_ context.Context, c *call) error {
 // a schema or an approver. It refuses the call if there are too many. Small arguments count as none.
 func (k checker) checkValueCount(_ context.Context, c *call) error {
 	limit := k.guardCall.MaxValues
-	willBeDecoded := c.Outcome == snapshot.Held || c.tool.ReadsArguments() || len(k.guardrails) > 0
+	willBeDecoded := c.Gated() || c.tool.ReadsArguments() || len(k.guardrails) > 0
 	if !willBeDecoded || limit == 0 || len(c.arguments) <= throttle.Small {
 		return nil
 	}
@@ -130,11 +131,11 @@ func (k checker) checkPolicyAndSchema(_ context.Context, c *call) error {
 	done := k.usage.Decode(c.valueCount)
 	defer done()
 	var invalid error
-	if c.Outcome == snapshot.Held || c.tool.ReadsArguments() {
+	if c.Gated() || c.tool.ReadsArguments() {
 		c.disagreement, invalid = k.schema.Check(c.arguments)
 	}
 	if c.disagreement != nil || c.tool.ReadsArguments() {
-		c.Judgement = snapshot.JudgeGiven(k.guardCall.Principal, c.tool, c.arguments, c.disagreement)
+		c.Judgement = snapshot.JudgeInForce(k.guardCall.Principal, c.tool, c.arguments, c.disagreement)
 	}
 	if c.Outcome != snapshot.Held && c.Outcome != snapshot.Passed {
 		return refuseByJudgement(c)

@@ -140,7 +140,7 @@ func (p *previewRun) withDeadline(ctx context.Context) (context.Context, context
 }
 
 // judge runs the checks of any call under the latest configuration, and returns the call if it passes them. It asks
-// for no grant: a call that would be held is refused.
+// for no grant, and observe mode lets nothing through: a call that would be held is refused.
 func (p *previewRun) judge(ctx context.Context, arguments wire.Raw) (*call, error) {
 	if err := p.refreshConfiguration(ctx); err != nil {
 		return nil, err
@@ -165,7 +165,10 @@ func (p *previewRun) judge(ctx context.Context, arguments wire.Raw) (*call, erro
 	if err := k.checkAll(ctx, c); err != nil {
 		return nil, err
 	}
-	if c.Outcome != snapshot.Passed {
+	if c.Observed() == config.WouldRefuse {
+		return nil, refuseCall(c, c.IfEnforced().Refusal.Reason, nil)
+	}
+	if c.Gated() || c.IfEnforced().Outcome != snapshot.Passed {
 		return nil, refuseCall(c, "that call would itself need approval", nil)
 	}
 	return c, nil

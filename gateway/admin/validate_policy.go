@@ -15,6 +15,9 @@ import (
 func (d *Draft) checkPolicy(at config.Path, p *config.Policy) {
 	d.checkName(at.To("name"), p.Name)
 	d.checkServerName(at, p.Server)
+	if p.Mode != "" {
+		checkOneOf(d, at.To("mode"), "mode", p.Mode, config.Modes)
+	}
 	if p.MinRisk != "" {
 		checkOneOf(d, at.To("min_risk"), "risk level", p.MinRisk, config.Risks)
 	}

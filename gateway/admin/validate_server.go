@@ -50,6 +50,9 @@ func (d *Draft) checkServer(at config.Path, server *config.Server) {
 	default:
 		d.Refuse(at.To("url"), "it needs a url or a command")
 	}
+	if server.Mode != "" {
+		checkOneOf(d, at.To("mode"), "mode", server.Mode, config.Modes)
+	}
 	if server.Pin != "" {
 		checkOneOf(d, at.To("pin"), "kind of pin", server.Pin, config.Pins)
 	}

@@ -179,7 +179,8 @@ func (db records) rejudge(ctx context.Context, r *Request) (policy.Verdict, stri
 			return none, argumentsErased, err
 		}
 	}
-	judged := snapshot.JudgeGiven(requester, tool, arguments, r.Verdict.Disagreement)
+	// On an observed server the verdict is still the one that asks for approval, so requests and grants stay.
+	judged := snapshot.JudgeInForce(requester, tool, arguments, r.Verdict.Disagreement)
 	switch {
 	case judged.Outcome == snapshot.Hidden:
 		return none, "the agent may no longer use this tool", nil

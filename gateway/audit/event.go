@@ -97,6 +97,13 @@ type Event struct {
 	// Guardrails names those that changed or stopped the arguments or the result.
 	Guardrails string `json:"guardrails,omitzero"`
 
+	// Observed is what enforcing would have done to a call that passed in observe mode. The other three say by which
+	// policy, what it would have asked, and of whom.
+	Observed             config.Observation  `json:"observed,omitzero"`
+	ObservedPolicy       string              `json:"observedPolicy,omitzero"`
+	ObservedConfirmation config.Confirmation `json:"observedConfirmation,omitzero"`
+	ObservedApprovers    []config.Approver   `json:"observedApprovers,omitzero"`
+
 	// Result is one word. A call's is a request's state: pending, running, succeeded, failed, unknown; or refused.
 	Result     string `json:"result,omitzero"`
 	Reason     string `json:"reason,omitzero"`

@@ -62,6 +62,10 @@ var LogTable = Table{
 	{"prevHash", func(e *Event) string { return e.PrevHash }},
 	{"hash", func(e *Event) string { return e.Hash }},
 	{"traceId", func(e *Event) string { return e.TraceID }},
+	{"observed", func(e *Event) string { return string(e.Observed) }},
+	{"observedPolicy", func(e *Event) string { return e.ObservedPolicy }},
+	{"observedConfirmation", func(e *Event) string { return string(e.ObservedConfirmation) }},
+	{"observedApprovers", observedApprovers},
 }
 
 // LedgerTable has a row for an Approved event.

@@ -40,6 +40,8 @@ type Filter struct {
 	ConfirmationID string
 	TraceID        string
 	Cells          []Cell
+	// Observed selects calls that passed in observe mode, by what enforcing would have done.
+	Observed config.Observation
 	// After and Before are sequence numbers, both exclusive.
 	After, Before int64
 }
@@ -81,6 +83,7 @@ func (e *Event) terms() []store.Term {
 		store.Term{Facet: "agent", Value: e.AgentID}, store.Term{Facet: "user", Value: e.UserID},
 		store.Term{Facet: "server", Value: e.Server}, store.Term{Facet: "event", Value: e.Event},
 		store.Term{Facet: "result", Value: e.Result}, store.Term{Facet: "risk", Value: string(e.RiskLevel)},
+		store.Term{Facet: "observed", Value: string(e.Observed)},
 		store.Term{Facet: traceFacet, Value: traceTerm(e.TraceID)},
 	)
 }

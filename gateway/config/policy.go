@@ -11,6 +11,8 @@ import (
 type Policy struct {
 	Meta
 	Name string `json:"name" key:"name"`
+	// Mode is Observe for a policy that stops no call and overrides nothing. It is empty for Enforce.
+	Mode Mode `json:"mode,omitempty" key:"mode"`
 
 	// Server is a server's name; empty selects any.
 	Server string `json:"server,omitempty" key:"server"`

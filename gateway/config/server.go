@@ -29,6 +29,8 @@ type Server struct {
 	TrustAnnotations bool       `json:"trustAnnotations,omitzero"`
 	Approvers        []Approver `json:"approvers,omitempty"`
 	Timeout          Duration   `json:"timeout,omitzero"`
+	// Mode is Observe if calls that need approval pass without it. It is empty for Enforce.
+	Mode Mode `json:"mode,omitempty"`
 	// Pin says which changes to a tool withhold it. It is empty for PinDefinition.
 	Pin Pin `json:"pin,omitempty"`
 	// Notify names the channels that are told of its requests, unless a policy names others.

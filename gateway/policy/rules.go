@@ -13,7 +13,8 @@ import (
 
 // This file finds the policies that select a tool, and combines them into the verdict on a call.
 
-// Rules are the policies that select one tool, ready to judge its calls.
+// Rules are the policies that select one tool, ready to judge its calls. Observed policies have no part in any
+// verdict of theirs: see IfEnforced.
 type Rules struct {
 	server      *config.Server
 	risk        config.Risk
@@ -22,6 +23,8 @@ type Rules struct {
 	usual       Verdict
 	// disagreement is set in the rules for one call: see Given.
 	disagreement *inputschema.Disagreement
+	// ifEnforced has the observed policies as well. It is nil if none selects the tool.
+	ifEnforced *Rules
 }
 
 // A match is a policy, and how specifically it selects a tool.
@@ -56,6 +59,31 @@ func (m match) mayLoosen() bool { return m.servers == byName && m.tools == byNam
 
 // For gathers the policies that select a tool.
 func For(server *config.Server, tool string, class config.Class, policies []*config.Policy) *Rules {
+	isObserved := func(p *config.Policy) bool {
+		return p.Mode == config.Observe && Selects(p, server.Name, tool, class)
+	}
+	all := gather(server, tool, class, policies)
+	if !slices.ContainsFunc(policies, isObserved) {
+		return all
+	}
+	r := gather(server, tool, class, slices.DeleteFunc(slices.Clone(policies), isObserved))
+	r.ifEnforced = all
+	return r
+}
+
+// HasObserved reports whether an observed policy selects the tool.
+func (r *Rules) HasObserved() bool { return r.ifEnforced != nil }
+
+// IfEnforced returns the rules as they would be if the observed policies were enforced.
+func (r *Rules) IfEnforced() *Rules {
+	if r.ifEnforced == nil {
+		return r
+	}
+	return r.ifEnforced.Given(r.disagreement)
+}
+
+// gather makes rules of the policies that select a tool, whatever their mode.
+func gather(server *config.Server, tool string, class config.Class, policies []*config.Policy) *Rules {
 	r := &Rules{server: server, risk: class.Risk}
 	for _, p := range policies {
 		m, ok := selects(p, server.Name, tool, class)

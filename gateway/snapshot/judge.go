@@ -29,8 +29,12 @@ type Judgement struct {
 	Outcome Outcome
 	// Refusal is set unless the call is Held or Passed. A Hidden tool's is for the log and for admins only.
 	Refusal *access.Refusal
-	// Verdict is set if the call is Held, Passed, or Refused by a policy.
+	// Verdict is set if the call is Held, Passed, or Refused by a policy. It is that of the enforced policies.
 	Verdict policy.Verdict
+	// Waived is whether the call is Passed only because its server is observed. Its Verdict then asks for approval.
+	Waived bool
+	// ifEnforced is the judgement with the observed policies, if any selects the tool.
+	ifEnforced *Judgement
 }
 
 // Listed reports whether the caller may know of the tool.
@@ -38,6 +42,7 @@ func (j Judgement) Listed() bool { return j.Outcome > Withheld }
 
 // Judge decides for listings, calls and dispatch alike. The tool may be nil. The arguments are
 // a JSON object, or nil for a listing, which gets the verdict for when no condition holds.
+// The judgement's IfEnforced says what would become of the call without observe mode.
 func Judge(p access.Principal, tool *Tool, arguments []byte) Judgement {
 	return JudgeGiven(p, tool, arguments, nil)
 }
@@ -45,6 +50,15 @@ func Judge(p access.Principal, tool *Tool, arguments []byte) Judgement {
 // JudgeGiven is Judge for a call that has been compared with its tool's schema. The disagreement is nil if there is
 // none. The arguments may be nil if the tool's judgement does not read them.
 func JudgeGiven(p access.Principal, tool *Tool, arguments []byte, disagreement *inputschema.Disagreement) Judgement {
+	j := JudgeInForce(p, tool, arguments, disagreement)
+	if tool != nil && tool.Rules().HasObserved() {
+		j.SetIfEnforced(JudgeInForce(p, tool.IfEnforced(), arguments, disagreement))
+	}
+	return j
+}
+
+// JudgeInForce is JudgeGiven without a look at the observed policies, whose conditions it does not evaluate.
+func JudgeInForce(p access.Principal, tool *Tool, arguments []byte, disagreement *inputschema.Disagreement) Judgement {
 	if tool == nil {
 		return Judgement{Refusal: &access.Refusal{Reason: "there is no such tool"}}
 	}
@@ -76,6 +90,8 @@ func JudgeGiven(p access.Principal, tool *Tool, arguments []byte, disagreement *
 	switch {
 	case verdict.Refuses():
 		return Judgement{Outcome: Refused, Refusal: refusalByPolicy(verdict), Verdict: verdict}
+	case verdict.Holds() && tool.Waives:
+		return Judgement{Outcome: Passed, Verdict: verdict, Waived: true}
 	case verdict.Holds():
 		return Judgement{Outcome: Held, Verdict: verdict}
 	default:

@@ -46,6 +46,9 @@ type Tool struct {
 	Withheld bool
 	// Reworded is whether the server now describes it in other words, which its server's pin allows.
 	Reworded bool
+	// Waives is whether its calls pass without the approval that they need, because its server is observed.
+	// It is never set on a critical tool.
+	Waives bool
 	// Repaired returns the definition in a form that clients can read.
 	Repaired func() wire.Object
 	// Rules returns the policies that select it.
@@ -112,6 +115,7 @@ func (s *Server) indexTools(tenant *config.Tenant) toolIndex {
 
 func newTool(server *Server, definition config.Definition, tenant *config.Tenant) *Tool {
 	t := &Tool{Definition: definition, Class: server.Classify(definition), Server: server}
+	t.Waives = server.Mode == config.Observe && t.Risk.Rank() < config.Critical.Rank()
 	t.Repaired = sync.OnceValue(func() wire.Object {
 		repaired, _ := repair.Tool(definition.JSON)
 		return repaired

@@ -131,6 +131,7 @@ func (c comparison) toolLoosenings(was, is *snapshot.Tool) []string {
 		reasons = append(reasons,
 			c.reason("its risk falls from %s to %s", "its risk rises from %[2]s to %[1]s", was.Risk, is.Risk))
 	}
+	reasons = append(reasons, c.modeLoosenings(was, is)...)
 	reasons = append(reasons, c.rulesLoosenings(was, is)...)
 	if !c.isUndo {
 		reasons = append(reasons, c.possibleLoosenings(was, is)...)

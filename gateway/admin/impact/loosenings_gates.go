@@ -36,6 +36,9 @@ func (g gateFingerprinter) differences(diff GateDiff) []string {
 		return append(found, readingDifferences(oldServer, server)...)
 	}
 	before, after := oldServer.Tool(diff.Tool), server.Tool(diff.Tool)
+	if after.Waives && (isClosed(before) || !before.Waives) {
+		found.add("observed")
+	}
 	if isClosed(before) {
 		return append(found, g.wholeGate(after))
 	}

@@ -14,6 +14,7 @@ func readPolicy(it entry, _ *config.Policy) *config.Policy {
 	readers := fields{
 		"name":   alreadyRead,
 		"server": word(&p.Server),
+		"mode":   func(v value) { p.Mode = config.Mode(v.word()).Stored() },
 		"tools":  selectedTools(&p.Tools),
 		"notify": each(&p.Notify, value.name),
 		"destructive": func(v value) {

@@ -28,6 +28,7 @@ func (e editor) server(it entry, old *config.Server) *config.Server {
 		"shared":            into(&s.Shared, value.boolean),
 		"allow_roots":       into(&s.AllowRoots, value.boolean),
 		"trust_annotations": into(&s.TrustAnnotations, value.boolean),
+		"mode":              func(v value) { s.Mode = config.Mode(v.word()).Stored() },
 		"pin":               func(v value) { s.Pin = config.Pin(v.word()).Stored() },
 		"approvers":         each(&s.Approvers, value.word),
 		"timeout":           into(&s.Timeout, value.period),
