@@ -34,7 +34,7 @@ func (x *exchange) forward(
 	e.Event = x.method.events.started
 	e.Result = "running"
 	e.Authority = audit.NoneNeeded
-	started, err := x.inflight.Start(ctx, e, x.checkJudgement)
+	started, err := x.inflight.Start(ctx, e, x.checkJudgement, x.captureArguments(ctx, request))
 	if err != nil {
 		return nil, err
 	}
@@ -56,7 +56,7 @@ func (x *exchange) forward(
 		response, e.Guardrails = guards.check(ctx, response)
 	}
 	// The call has run, so its caller gets the result even if this record fails.
-	if err := x.inflight.Finish(ctx, started, e); err != nil {
+	if err := x.inflight.Finish(ctx, started, e, x.captureResult(ctx, response)); err != nil {
 		x.opts.Log.Error("cannot write to the audit log",
 			"event", e.Event, "call", started.ID, "result", e.Result, "error", err)
 	}

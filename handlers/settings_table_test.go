@@ -201,6 +201,7 @@ func settingsTable(webURL, providerURL string, command []config.Secret, env map[
 		{"Server.Pin", "web", config.PinSchema, "pin", "", loosens},
 		{"Server.Approvers", "web", approvers{sales}, "approvers", "", loosensAndRevokes},
 		{"Server.Timeout", "web", minutes(1), "timeout", "", harmless},
+		{"Server.Capture", "web", minutes(90), "capture", "", loosens},
 		{"Server.Notify", "web", list{"hook"}, "notify", "", harmless},
 		{"Server.Resources", "web", lists{"file:///*": {"hr:read"}}, "resources", "", loosens},
 		{"Server.Prompts", "web", lists{"review_*": {"hr:read"}}, "prompts", "", loosens},

@@ -19,14 +19,27 @@ const (
 	// reserveStep is the space that one commit of decisions needs. The reserve is released one step at a time,
 	// because whatever filled the disk may still be writing, and would take all of it.
 	reserveStep = 256 << 10
+	// spareMargin is the free space below which no optional data is stored.
+	spareMargin = 512 << 20
 )
 
 // LowOnDisk reports whether the disk is so nearly full that no more calls should be taken.
 func (s *Store) LowOnDisk() bool { return s.lowOnDisk.Load() }
 
-// watchDisk keeps LowOnDisk up to date until ctx ends, and logs each change.
+// HasSpareDisk reports whether there is room for data that calls can do without. It turns false well before LowOnDisk
+// turns true, so that such data is never what stops calls.
+func (s *Store) HasSpareDisk() bool { return !s.noSpareDisk.Load() }
+
+// lacksSpareRoom is false if the free space is unknown.
+func lacksSpareRoom(dir string) bool {
+	free, total, err := diskSpace(dir)
+	return err == nil && free < min(spareMargin, total/4)
+}
+
+// watchDisk keeps LowOnDisk and HasSpareDisk up to date until ctx ends, and logs each change of the first.
 func (s *Store) watchDisk(ctx context.Context, log *slog.Logger) {
 	Every(ctx, 200*time.Millisecond, func() {
+		s.noSpareDisk.Store(lacksSpareRoom(s.Dir))
 		low, err := checkDisk(s.Dir)
 		wasLow := s.lowOnDisk.Swap(low)
 		switch {

@@ -44,6 +44,25 @@ type CallWatermark struct {
 	Seq      int64
 }
 
+type Capture struct {
+	TenantID  string
+	CallID    string
+	Part      string
+	AgentID   string
+	CreatedAt int64
+	EraseAt   int64
+	Size      int64
+	Omission  string
+	Sealed    []byte
+}
+
+type CaptureUsage struct {
+	TenantID string
+	AgentID  string
+	Part     string
+	Bytes    int64
+}
+
 type ChannelState struct {
 	TenantID    string
 	ChannelID   string

@@ -99,6 +99,7 @@ func setBackStatements(step SetBack) []statement {
 		moveLater("anomalies", "created_at", trusted),
 		moveLater("passkeys", "created_at", trusted),
 		moveLater("authenticator_apps", "created_at", trusted),
+		run(`UPDATE captures SET erase_at = erase_at - created_at + $1, created_at = $1 WHERE created_at > $1`, trusted),
 		// A code that was made with the same wrong clock would otherwise block all codes until that time really comes.
 		run(`UPDATE authenticator_apps SET spent_step = $1 WHERE spent_step > $2`, to/totpStep+1, trusted/totpStep+1),
 		run(`DELETE FROM insight_marks WHERE hour_at > $1`, trusted),

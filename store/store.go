@@ -42,6 +42,8 @@ type Store struct {
 	writer    *writer
 	signals   signals
 	lowOnDisk atomic.Bool
+	// noSpareDisk is set well before lowOnDisk.
+	noSpareDisk atomic.Bool
 }
 
 // A database is two pools of connections, and what differs between SQLite and PostgreSQL.

@@ -5,6 +5,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/countersign-mcp/countersign/gateway/capture"
 	"github.com/countersign-mcp/countersign/store"
 )
 
@@ -19,6 +20,7 @@ func (s *server) periodicJobs() []worker {
 	return []worker{
 		every(time.Second, s.logFailure("follow the clock", s.followClock)),
 		every(time.Second, s.logFailure("sweep requests", s.approvals.Sweep)),
+		every(time.Second, s.logFailure("sweep captured values", s.sweepCaptures)),
 		every(time.Second, s.logFailure("update the insights", s.insights.CatchUp)),
 		// These two overlap, so that a slow channel delays no other.
 		everyOverlapping(time.Second, s.logFailure("deliver notifications", s.dispatcher.Deliver)),
@@ -45,6 +47,10 @@ func (s *server) followClock(ctx context.Context) error {
 	}
 	s.clockAhead = ahead
 	return err
+}
+
+func (s *server) sweepCaptures(ctx context.Context) error {
+	return capture.NewKeeper(s.db, s.limits).Sweep(ctx, s.cache)
 }
 
 // flushAndSign is the last step of a shutdown. It records what was only counted in memory, and then signs the log.

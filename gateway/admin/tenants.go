@@ -9,6 +9,7 @@ import (
 	"github.com/countersign-mcp/countersign/gateway/access"
 	"github.com/countersign-mcp/countersign/gateway/approval"
 	"github.com/countersign-mcp/countersign/gateway/audit"
+	"github.com/countersign-mcp/countersign/gateway/capture"
 	"github.com/countersign-mcp/countersign/gateway/config"
 	"github.com/countersign-mcp/countersign/gateway/fault"
 	"github.com/countersign-mcp/countersign/gateway/snapshot"
@@ -99,6 +100,9 @@ func (s *Service) DeleteTenant(ctx context.Context, actor access.Actor, tenantID
 		}
 		if err := tx.EraseTenantPayloads(ctx, tenantID); err != nil {
 			return fmt.Errorf("erasing the tenant's payloads: %w", err)
+		}
+		if err := capture.EraseTenant(ctx, tx, tenantID); err != nil {
+			return err
 		}
 		deletion := Change{Kind: "tenant", Name: name, Verb: Deleted, Before: Entry{}.with("name", name)}
 		return audit.Append(tx, deletion.event(author))

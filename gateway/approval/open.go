@@ -173,6 +173,9 @@ func (s *Service) create(
 	if err := c.storePayload(ctx, r, argumentsPayload, prepared.payload, until); err != nil {
 		return nil, err
 	}
+	if err := s.captureArguments(ctx, c, r, prepared.Call, until); err != nil {
+		return nil, err
+	}
 	if grant != nil {
 		return r, c.cover(ctx, r, grant)
 	}

@@ -33,6 +33,8 @@ type Server struct {
 	Mode Mode `json:"mode,omitempty"`
 	// Pin says which changes to a tool withhold it. It is empty for PinDefinition.
 	Pin Pin `json:"pin,omitempty"`
+	// Capture is how long the arguments and results of its calls are kept. They are not kept if it is zero.
+	Capture Duration `json:"capture,omitzero"`
 	// Notify names the channels that are told of its requests, unless a policy names others.
 	Notify []string `json:"notify,omitempty"`
 	// Tools is the admin's classification, by tool name or glob.

@@ -126,6 +126,8 @@ func (f *signOnFixture) backUp() string {
 func (f *signOnFixture) downgrade() {
 	assert.NoError(f.t, storetest.Tamper(f.t, f.DB.Dir, `
 		ALTER TABLE requests DROP COLUMN trace_id;
+		DROP TABLE capture_usage;
+		DROP TABLE captures;
 		DROP TABLE post_quotas;
 		DROP TABLE unreached_recipients;
 		DROP TABLE devices;

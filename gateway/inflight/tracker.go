@@ -81,9 +81,14 @@ func (t *Tracker) newCallID() string {
 	return t.idPrefix + store.NewID("call")[len(t.idPrefix):]
 }
 
-// Start makes the record of a call's start durable, if check passes in the same transaction.
-// After an error the call must not be sent.
-func (t *Tracker) Start(ctx context.Context, started audit.Event, check func(*store.Tx) error) (Call, error) {
+// An Addition stores more about a call, in the transaction of one of its records.
+type Addition func(tx *store.Tx, callID string) error
+
+// Start makes the record of a call's start durable, with any additions, if check passes in the same transaction.
+// An addition may be nil. After an error the call must not be sent.
+func (t *Tracker) Start(
+	ctx context.Context, started audit.Event, check func(*store.Tx) error, additions ...Addition,
+) (Call, error) {
 	call, err := t.join(ctx, started.TenantID)
 	if err != nil {
 		return Call{}, err
@@ -99,6 +104,9 @@ func (t *Tracker) Start(ctx context.Context, started audit.Event, check func(*st
 			if err := t.storeWatermark(ctx, tx, call.tenant); err != nil {
 				return err
 			}
+		}
+		if err := addAll(tx, call.ID, additions); err != nil {
+			return err
 		}
 		mayBeCommitted = true
 		return appendRecord(tx)
@@ -116,10 +124,29 @@ func (t *Tracker) Start(ctx context.Context, started audit.Event, check func(*st
 	return Call{}, err
 }
 
-// Finish records the outcome of a call. If that fails, a later Sweep records it.
-func (t *Tracker) Finish(ctx context.Context, call Call, outcome audit.Event) error {
+func addAll(tx *store.Tx, callID string, additions []Addition) error {
+	for _, add := range additions {
+		if add == nil {
+			continue
+		}
+		if err := add(tx, callID); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// Finish records the outcome of a call, with any additions. If that fails, a later Sweep records the outcome alone.
+func (t *Tracker) Finish(ctx context.Context, call Call, outcome audit.Event, additions ...Addition) error {
 	outcome.CallID = call.ID
-	if err := t.db.WriteOutcome(ctx, audit.Prepare(outcome)); err != nil {
+	appendRecord := audit.Prepare(outcome)
+	err := t.db.WriteOutcome(ctx, func(tx *store.Tx) error {
+		if err := addAll(tx, call.ID, additions); err != nil {
+			return err
+		}
+		return appendRecord(tx)
+	})
+	if err != nil {
 		t.retryLater(call, outcome)
 		return err
 	}

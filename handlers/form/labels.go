@@ -17,6 +17,7 @@ var fieldLabels = map[string]string{
 	"allow_roots":         "Pass on clients' roots",
 	"backups":             "Backup approvers",
 	"bind":                "Arguments that hold an id",
+	"capture":             "Keep arguments and results for",
 	"cwd":                 "Folder to run in",
 	"decide_within":       "A request waits for",
 	"detect":              "Look for",

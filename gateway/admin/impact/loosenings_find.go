@@ -27,6 +27,7 @@ func FindLoosenings(before, after *snapshot.Snapshot, author *config.User) *Loos
 	l.addAgents(before, after)
 	l.addTokens(before, after, author)
 	l.addInstructions(before, after)
+	l.addCapture(before, after)
 	l.addGates(before, after)
 	return l
 }

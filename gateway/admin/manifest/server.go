@@ -32,6 +32,7 @@ func (e editor) server(it entry, old *config.Server) *config.Server {
 		"pin":               func(v value) { s.Pin = config.Pin(v.word()).Stored() },
 		"approvers":         each(&s.Approvers, value.word),
 		"timeout":           into(&s.Timeout, value.period),
+		"capture":           into(&s.Capture, value.period),
 		"tools":             into(&s.Tools, value.toolRules),
 		"resources":         lists(&s.Resources, strings.TrimSpace, value.scope),
 		"prompts":           lists(&s.Prompts, strings.TrimSpace, value.scope),
