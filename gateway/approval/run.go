@@ -193,6 +193,9 @@ func (w *waiter) finish(caller context.Context, response Response, sendErr error
 				return err
 			}
 		}
+		if err := w.captureResult(ctx, c, r, outcome, reply); err != nil {
+			return err
+		}
 		if caller.Err() == nil {
 			a.firstDelivery, err = c.markDelivered(ctx, r)
 			if err != nil {
