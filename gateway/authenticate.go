@@ -72,7 +72,7 @@ func (x *exchange) refresh(ctx context.Context) (changed bool, err error) {
 		return true, x.unauthenticated(snapshot.ErrUnknownToken.Message)
 	}
 	principal.OnlyServer = x.principal.OnlyServer
-	principal.Expires = x.principal.Expires
+	principal.LimitExpiry(x.principal.Expires)
 	return true, x.setPrincipal(snap, principal)
 }
 

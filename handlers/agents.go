@@ -137,6 +137,7 @@ func (h *Handlers) revokeToken(c echo.Context, tenant *snapshot.Snapshot, agent 
 	if token == nil || token.AgentID != agent.ID {
 		return fault.New(fault.NotFound, "The agent has no such token. It may have been revoked already.")
 	}
-	page := func(f views.Form) templ.Component { return views.RevokeToken(f, agent, query.TokenOf(token)) }
+	shown := query.TokenOf(token, h.Query.Now())
+	page := func(f views.Form) templ.Component { return views.RevokeToken(f, agent, shown) }
 	return h.serveForm(c, form.RevokeToken(agent.ID, token.ID), page, views.Removed.At(views.AgentPath(agent.ID)))
 }

@@ -3,8 +3,10 @@ package main
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 
+	"github.com/countersign-mcp/countersign/gateway/config"
 	"github.com/countersign-mcp/countersign/gateway/identity"
 	"github.com/countersign-mcp/countersign/gateway/snapshot"
 )
@@ -38,13 +40,25 @@ func (c *inviteCommand) Run(ctx context.Context, g *globals) error {
 
 // tokenCommand prints a new bearer token for an agent.
 type tokenCommand struct {
-	Agent string `arg:"" help:"The name of an agent in the configuration."`
+	Agent   string           `arg:"" help:"The name of an agent in the configuration."`
+	Expires *config.Duration `placeholder:"DURATION" help:"How long it works, such as 90d (default: until it is revoked)."`
 	tenantFlag
+}
+
+func (c *tokenCommand) Validate() error {
+	if c.Expires != nil && *c.Expires == 0 {
+		return errors.New("--expires must be longer than 0s: leave it out for a token that does not expire")
+	}
+	return nil
 }
 
 func (c *tokenCommand) Run(ctx context.Context, g *globals) error {
 	return c.withTenant(ctx, g, func(in *installation, tenant *snapshot.Snapshot) error {
-		token, err := in.admin.CreateToken(ctx, operator(tenant.ID), c.Agent)
+		var lifetime config.Duration
+		if c.Expires != nil {
+			lifetime = *c.Expires
+		}
+		token, err := in.admin.CreateExpiringToken(ctx, operator(tenant.ID), c.Agent, lifetime)
 		if err != nil {
 			return err
 		}

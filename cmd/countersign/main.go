@@ -40,10 +40,13 @@ type commands struct {
 	Apply  applyCommand  `cmd:"" help:"Create or update what a YAML file describes, all or nothing."`
 	Export exportCommand `cmd:"" help:"Print the configuration as YAML that apply takes, without secrets."`
 	User   struct {
-		Invite inviteCommand `cmd:"" help:"Print a one-time link to enrol, or to recover an account."`
+		Invite  inviteCommand      `cmd:"" help:"Print a one-time link to enrol, or to recover an account."`
+		Disable userDisableCommand `cmd:"" help:"End all access of a person and their agents."`
 	} `cmd:"" help:"People."`
 	Token struct {
-		Create tokenCommand `cmd:"" help:"Print a new bearer token for an agent."`
+		Create tokenCommand       `cmd:"" help:"Print a new bearer token for an agent."`
+		List   tokenListCommand   `cmd:"" help:"List an agent's tokens, without their values."`
+		Revoke tokenRevokeCommand `cmd:"" help:"End a token, by its id or by its value."`
 	} `cmd:"" help:"Agents' tokens."`
 	Audit struct {
 		Export     auditExportCommand     `cmd:"" help:"Print the audit log or the consent ledger."`

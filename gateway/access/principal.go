@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/countersign-mcp/countersign/gateway/config"
+	"github.com/countersign-mcp/countersign/gateway/fault"
 )
 
 // This file says which tools an agent can reach, by its role and its scopes.
@@ -21,7 +22,7 @@ type Principal struct {
 	TokenID, ClientID string
 	// OnlyServer is set if the credential was issued for one server's endpoint.
 	OnlyServer string
-	// Expires is when the credential ends, if it is an access token.
+	// Expires is when the credential ends. It is zero for a bearer token that does not expire.
 	Expires time.Time
 	// UserScopes are those given to the user and to their groups.
 	UserScopes []string
@@ -35,6 +36,22 @@ func (p Principal) Role() config.Role {
 		return p.Agent.Role
 	}
 	return p.User.Role
+}
+
+// CheckExpiry fails if the credential has expired.
+func (p Principal) CheckExpiry(now time.Time) error {
+	if p.Expires.IsZero() || now.Before(p.Expires) {
+		return nil
+	}
+	return fault.New(fault.Unauthenticated, "the agent's token expired at %s: create a new one on the agent's page, "+
+		"or with countersign token create", p.Expires.UTC().Format(time.RFC3339))
+}
+
+// LimitExpiry makes the credential end no later than the deadline. A zero deadline sets no limit.
+func (p *Principal) LimitExpiry(deadline time.Time) {
+	if p.Expires.IsZero() || !deadline.IsZero() && deadline.Before(p.Expires) {
+		p.Expires = deadline
+	}
 }
 
 // ceilings has the highest risk that each role can reach.

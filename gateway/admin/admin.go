@@ -62,6 +62,10 @@ type Proposal struct {
 	readings map[string]reading
 	// urgent waives the step-up, and the forecast of the impact.
 	urgent bool
+	// reportsImpact asks for the forecast although the change is urgent.
+	reportsImpact bool
+	// beforeEdit may be nil. It runs in the same transaction as Edit, and its error ends the proposal.
+	beforeEdit func(*store.Tx, *Draft) error
 }
 
 // permit fails unless the actor may propose this kind of change at all. Draft.authorize then looks at what it does.
@@ -149,6 +153,11 @@ func (s *Service) attempt(
 		if err != nil {
 			return err
 		}
+		if p.beforeEdit != nil {
+			if err := p.beforeEdit(tx, draft); err != nil {
+				return err
+			}
+		}
 		unread, err = p.applyTo(draft, noAdminYet)
 		if err != nil {
 			return err
@@ -211,7 +220,7 @@ func (p *Proposal) applyTo(draft *Draft, noAdminYet bool) (unread []*config.Serv
 // finish completes a change whose draft is saved. It returns an error, which undoes the change, if the author must
 // first confirm the impact or a second admin must agree.
 func (s *Service) finish(ctx context.Context, tx *store.Tx, p *Proposal, draft *Draft, result *Result) error {
-	if !p.urgent {
+	if !p.urgent || p.reportsImpact {
 		forecast, err := s.forecast(ctx, tx.Queries, result, tx.Now)
 		if err != nil {
 			return err

@@ -73,6 +73,11 @@ func moveTimesBack(t *config.Tenant, step store.SetBack) {
 			account.AdmittedAt = account.AdmittedAt.Add(-step.By())
 		}
 	}
+	for _, token := range t.Tokens {
+		if !token.ExpiresAt.IsZero() {
+			token.ExpiresAt = token.ExpiresAt.Add(-step.By())
+		}
+	}
 	for _, referral := range t.Referrals {
 		referral.CreatedAt = referral.CreatedAt.Add(-step.By())
 	}

@@ -111,6 +111,9 @@ func EntryOf(tenant *snapshot.Snapshot, item config.Item) Entry {
 			with("disabled", unless(false, it.Disabled))
 	case *config.Token:
 		e = e.with("id", it.ID).with("agent", tenant.Agent(it.AgentID).Name)
+		if !it.ExpiresAt.IsZero() {
+			e = e.with("expires", it.ExpiresAt)
+		}
 		if a := it.OAuth; a != nil {
 			e = e.with("client", a.ClientID).
 				with("client_name", a.ClientName).

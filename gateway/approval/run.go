@@ -100,14 +100,14 @@ func (w *waiter) run(ctx context.Context, db records) (Answer, bool, error) {
 	return w.finish(ctx, reply, err), true, nil
 }
 
-// checkCredential fails if the caller's credential has been revoked, or its agent or user disabled, since the call
-// came in.
-func (db records) checkCredential(p access.Principal) error {
-	now, ok := db.snap.Principal(p.TokenID)
-	if !ok || now.Agent.Disabled || now.User.Disabled {
+// checkCredential fails if the caller's credential has been revoked or has expired, or its agent or user has been
+// disabled, since the call came in.
+func (c change) checkCredential(p access.Principal) error {
+	current, ok := c.snap.Principal(p.TokenID)
+	if !ok || current.Agent.Disabled || current.User.Disabled {
 		return fault.New(fault.Unauthenticated, "the bearer token has been revoked, or its agent disabled")
 	}
-	return nil
+	return current.CheckExpiry(c.now)
 }
 
 // claim marks the request as running, and puts its arguments into the dispatch. It is the only step that lets a call

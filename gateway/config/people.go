@@ -93,6 +93,8 @@ type Token struct {
 	// Hint is the token's last characters, to tell it from the agent's others.
 	Hint      string    `json:"hint"`
 	CreatedAt time.Time `json:"createdAt"`
+	// ExpiresAt is zero if the token works until it is revoked. It moves when the clock is set back.
+	ExpiresAt time.Time `json:"expiresAt,omitzero"`
 	// OAuth is set in place of Hash and Hint.
 	OAuth *Authorization `json:"oauth,omitzero"`
 }
@@ -107,6 +109,17 @@ func (t *Token) ClientID() string {
 	}
 	return t.ID
 }
+
+// SetLifetime makes the token expire so long after it was created. With zero it never expires.
+func (t *Token) SetLifetime(lifetime Duration) {
+	t.ExpiresAt = time.Time{}
+	if lifetime != 0 {
+		t.ExpiresAt = t.CreatedAt.Add(time.Duration(lifetime))
+	}
+}
+
+// Expired reports whether the token's lifetime is over.
+func (t *Token) Expired(now time.Time) bool { return !t.ExpiresAt.IsZero() && !now.Before(t.ExpiresAt) }
 
 // NewToken returns a token, and the bearer value that is shown once.
 func NewToken(agentID string, now time.Time) (*Token, string) {

@@ -185,7 +185,9 @@ func (s *Service) Review(ctx context.Context, actor access.Actor, page int) (*Re
 
 	tokenCounts := map[string]int{}
 	for _, token := range snap.Tokens {
-		tokenCounts[token.AgentID]++
+		if !token.Expired(s.db.Now()) {
+			tokenCounts[token.AgentID]++
+		}
 	}
 	enrolled, err := s.db.Read.ListEnrolledUsers(ctx, snap.ID)
 	if err != nil {

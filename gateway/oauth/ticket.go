@@ -79,7 +79,7 @@ func (k kind) open(keys *store.Keys, text string) (t ticket, ok bool) {
 func (t ticket) expired(now time.Time) bool { return now.Unix() >= t.Expires }
 
 // Authenticate resolves an access token or an agent's own token, for a request to a server's endpoint.
-// For a known one it reads only memory. An access token that has expired, or is for another endpoint,
+// For a known one it reads only memory. A token that has expired, or is for another endpoint,
 // is refused together with its principal, so that the refusal is recorded under their name.
 func Authenticate(
 	ctx context.Context,
@@ -89,10 +89,17 @@ func Authenticate(
 ) (*snapshot.Snapshot, access.Principal, error) {
 	t, ok := accessToken.open(db.Keys, bearer)
 	if !ok {
-		return cache.Authenticate(ctx, bearer)
+		snap, principal, err := cache.Authenticate(ctx, bearer)
+		if err == nil {
+			err = principal.CheckExpiry(db.Now())
+		}
+		return snap, principal, err
 	}
 	snap, principal, err := cache.Holder(ctx, t.TenantID, t.TokenID)
-	principal.Expires = db.FromSteady(time.Unix(t.Expires, 0))
+	if err == nil {
+		err = principal.CheckExpiry(db.Now()) // A service agent's access token ends with the token that obtained it.
+	}
+	principal.LimitExpiry(db.FromSteady(time.Unix(t.Expires, 0)))
 	switch {
 	case err != nil:
 	case t.expired(db.SteadyNow()):
@@ -103,6 +110,21 @@ func Authenticate(
 		principal.OnlyServer = server
 	}
 	return snap, principal, err
+}
+
+// Identify returns the stored token that a bearer token, an access token, a refresh token or a code belongs to, even
+// if that has expired. It is for revoking a value that has leaked, and must not be used to let anybody in.
+func Identify(
+	ctx context.Context, db *store.Store, cache *snapshot.Cache, value string,
+) (tenantID, tokenID string, err error) {
+	for _, k := range []kind{accessToken, refreshToken, authorizationCode} {
+		if t, ok := k.open(db.Keys, value); ok {
+			_, principal, err := cache.Holder(ctx, t.TenantID, t.TokenID)
+			return principal.TenantID, principal.TokenID, err
+		}
+	}
+	_, principal, err := cache.Authenticate(ctx, value)
+	return principal.TenantID, principal.TokenID, err
 }
 
 // MetadataURL is where the protected-resource metadata is for the endpoint that a request was sent to.

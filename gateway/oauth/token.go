@@ -170,7 +170,17 @@ func (s *Service) grantClientCredentials(ctx context.Context, params url.Values,
 		return nil, refuse(unauthorizedClient,
 			"this agent acts for a person: only one with a service role can use client credentials")
 	}
-	return s.issue(ticket{TenantID: tenant.ID, TokenID: principal.TokenID}, principal.Agent, audience), nil
+	now := s.db.Now()
+	if err := principal.CheckExpiry(now); err != nil {
+		return nil, refuse(invalidClient, "%v", err)
+	}
+	answer := s.issue(ticket{TenantID: tenant.ID, TokenID: principal.TokenID}, principal.Agent, audience)
+	if !principal.Expires.IsZero() {
+		// A client may take 0 to mean that the access token does not expire.
+		secondsLeft := max(1, int64(principal.Expires.Sub(now)/time.Second))
+		answer.ExpiresIn = min(answer.ExpiresIn, secondsLeft)
+	}
+	return answer, nil
 }
 
 // revoke ends the authorization of an access or refresh token, at its client's request. An unknown token is not an

@@ -57,6 +57,9 @@ type Token struct {
 	// OAuth is set in place of Hint if the token is a person's consent to an OAuth client.
 	OAuth     *config.Authorization
 	CreatedAt time.Time
+	// ExpiresAt is zero if it works until it is revoked.
+	ExpiresAt time.Time
+	Expired   bool
 	// LastUse is zero if no use was found in the log.
 	LastUse time.Time
 	// IdleSince is set if the search for a use stopped early: the token has not been used since then.
@@ -65,8 +68,11 @@ type Token struct {
 }
 
 // TokenOf describes a stored token, without looking up when it was used.
-func TokenOf(token *config.Token) Token {
-	return Token{ID: token.ID, AgentID: token.AgentID, Hint: token.Hint, OAuth: token.OAuth, CreatedAt: token.CreatedAt}
+func TokenOf(token *config.Token, now time.Time) Token {
+	return Token{
+		ID: token.ID, AgentID: token.AgentID, Hint: token.Hint, OAuth: token.OAuth,
+		CreatedAt: token.CreatedAt, ExpiresAt: token.ExpiresAt, Expired: token.Expired(now),
+	}
 }
 
 // Agents returns the agents that the actor manages, sorted by name.
@@ -114,7 +120,7 @@ func (s *Service) Agent(ctx context.Context, actor access.Actor, id string) (Age
 
 	var agent Agent
 	for _, token := range admin.TokensOf(&tenant.Tenant, id) {
-		agent.Tokens = append(agent.Tokens, TokenOf(token))
+		agent.Tokens = append(agent.Tokens, TokenOf(token, s.db.Now()))
 	}
 	agent.AgentRow, err = s.agentRow(ctx, tenant, stored, agent.Tokens)
 	if err != nil {

@@ -57,6 +57,7 @@ func build(tenant *config.Tenant, version int64, secret []byte) *Snapshot {
 		if p, ok := s.Requester(token.AgentID); ok {
 			p.TokenID = token.ID
 			p.ClientID = token.ClientID()
+			p.Expires = token.ExpiresAt
 			s.principals[token.ID] = p
 			if token.OAuth == nil {
 				s.tokens[token.Hash] = token

@@ -27,6 +27,7 @@ func NewAgent(token *config.Token) Form {
 		in.Agents = append(in.Agents, agent)
 		in.Tokens = append(in.Tokens, token)
 		editAgent(in, agent)
+		token.SetLifetime(in.Period("expires"))
 	}}
 }
 
@@ -111,7 +112,11 @@ func RemoveAgent(id string) Form {
 
 // NewToken returns the form that gives an agent another token.
 func NewToken(token *config.Token) Form {
-	return agentForm(token.AgentID, nil, func(in *Input, _ *config.Agent) { in.Tokens = append(in.Tokens, token) })
+	return agentForm(token.AgentID, nil, func(in *Input, agent *config.Agent) {
+		in.At = config.Path{"agents", agent.Name}
+		token.SetLifetime(in.Period("expires"))
+		in.Tokens = append(in.Tokens, token)
+	})
 }
 
 // RevokeToken returns the form that revokes one of an agent's tokens.
