@@ -7,6 +7,7 @@ import (
 
 	"github.com/go-json-experiment/json/jsontext"
 
+	"github.com/countersign-mcp/countersign/gateway/approval"
 	"github.com/countersign-mcp/countersign/gateway/audit"
 	"github.com/countersign-mcp/countersign/gateway/guard"
 	"github.com/countersign-mcp/countersign/gateway/inputschema"
@@ -46,6 +47,9 @@ func (x *exchange) callTool(ctx context.Context) (*wire.Message, error) {
 		return nil, err
 	}
 	if err := checkAccess(x.principal, c); err != nil {
+		return nil, err
+	}
+	if err := x.refuseNewCallIfPaused(ctx, c); err != nil {
 		return nil, err
 	}
 	slot, err := x.takeSlot()
@@ -129,6 +133,9 @@ func (x *exchange) readCall() (*call, error) {
 // pass forwards a call that needs no approval. If the server does not answer, the agent gets a result that says
 // whether the call may have run.
 func (x *exchange) pass(ctx context.Context, c *call) (*wire.Message, error) {
+	if pause := x.serverPause(); pause != nil { // It repeats a call that was once held.
+		return nil, x.refuseForPause(c, approval.PausedError{Pause: pause})
+	}
 	params, err := x.guardParams(ctx, c)
 	if err != nil {
 		return nil, err

@@ -34,3 +34,11 @@ func (g *Gateway) FillMemory(agent string) (release func()) {
 		}
 	}
 }
+
+// BeforeEachTimer runs do whenever the gateway starts a timer.
+func (g *Gateway) BeforeEachTimer(do func()) {
+	g.after = func(d time.Duration) <-chan time.Time {
+		do()
+		return time.After(d)
+	}
+}

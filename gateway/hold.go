@@ -112,6 +112,9 @@ func (x *exchange) refuseHeld(c *call, err error) error {
 	if errors.Is(err, throttle.ErrNoMemory) {
 		return x.refuseForMemory()
 	}
+	if paused, ok := errors.AsType[approval.PausedError](err); ok {
+		return x.refuseForPause(c, paused)
+	}
 	if stopped, ok := errors.AsType[stoppedInputError](err); ok {
 		return refuseByGuardrail(c, stopped.Stop)
 	}

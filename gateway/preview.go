@@ -174,7 +174,8 @@ func (p *previewRun) judge(ctx context.Context, arguments wire.Raw) (*call, erro
 	return c, nil
 }
 
-// refreshConfiguration moves to the latest configuration. It refuses the preview if that no longer asks for it.
+// refreshConfiguration moves to the latest configuration. It refuses the preview if that no longer asks for it, or
+// has paused the server.
 func (p *previewRun) refreshConfiguration(ctx context.Context) error {
 	snap, err := p.opts.Cache.Current(ctx, p.snap.ID)
 	if err != nil {
@@ -191,6 +192,9 @@ func (p *previewRun) refreshConfiguration(ctx context.Context) error {
 	p.snap = snap
 	p.principal = principal
 	p.server = held.Server
+	if pause := p.serverPause(); pause != nil {
+		return p.refuse(approval.PausedError{Pause: pause}.Error())
+	}
 	return nil
 }
 

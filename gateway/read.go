@@ -47,6 +47,9 @@ const notShared = "the caller may use nothing on this server"
 
 // relay forwards a request other than a tool call.
 func (x *exchange) relay(ctx context.Context, guards responseGuards) (*wire.Message, error) {
+	if err := x.refuseRelayIfPaused(); err != nil {
+		return nil, err
+	}
 	slot, err := x.takeSlot()
 	if err != nil {
 		return nil, err

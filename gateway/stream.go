@@ -28,6 +28,8 @@ type stream struct {
 	watched map[list]string
 	// tag is the params of the gateway's own notifications.
 	tag wire.Object
+	// awaitsUnpause is whether it has not connected to its server because of a pause.
+	awaitsUnpause bool
 }
 
 // A list is something that a change of configuration can change for a caller.
@@ -43,7 +45,19 @@ func (s *stream) fingerprint(l list) string {
 	if l == "tools" {
 		return config.Fingerprint([]byte(s.view().Tools()))
 	}
-	return s.view().Reach(string(l))
+	reach := s.view().Reach(string(l))
+	if reach != "" && s.serverPause() != nil {
+		return "paused" // The list is empty meanwhile.
+	}
+	return reach
+}
+
+// mayConnect reports whether the stream may connect to its server now. A stream that is connected when a pause begins
+// stays so, in order to keep its subscriptions.
+func (s *stream) mayConnect() bool {
+	shared := s.upstreamState().shared
+	s.awaitsUnpause = shared && s.serverPause() != nil
+	return shared && !s.awaitsUnpause
 }
 
 // watch starts to watch the wanted lists for changes.
@@ -84,9 +98,9 @@ func (x *exchange) serveSessionStream(ctx context.Context) (*wire.Message, error
 	for failures := 0; ; failures++ {
 		server := x.server
 		caller := x.caller()
-		shared := s.upstreamState().shared
+		mayConnect := s.mayConnect()
 		err := s.relayFrom(ctx, func(ctx context.Context, sink upstream.Sink) error {
-			if !shared {
+			if !mayConnect {
 				<-ctx.Done()
 				return nil
 			}
@@ -137,7 +151,7 @@ func (x *exchange) listen(ctx context.Context) (*wire.Message, error) {
 	s.watch(func(l list) bool { return filter.True(l.filter()) })
 	server := x.server
 	caller := x.caller()
-	state := s.upstreamState()
+	mayConnect := s.mayConnect()
 	if x.view().MayRead() {
 		filter = x.view().Subscribable(filter)
 	} else {
@@ -147,7 +161,7 @@ func (x *exchange) listen(ctx context.Context) (*wire.Message, error) {
 
 	var response *wire.Message
 	err = s.relayFrom(ctx, func(ctx context.Context, sink upstream.Sink) error {
-		if !state.shared {
+		if !mayConnect {
 			sink(&wire.Message{Method: wire.NotifyAcknowledged, Params: s.tag})
 			<-ctx.Done()
 			return nil
@@ -217,9 +231,7 @@ func (s *stream) relayFrom(ctx context.Context, source func(context.Context, ups
 		case <-s.expiry():
 			return errStreamOver
 		case m := <-received:
-			if m.Method == wire.NotifyAcknowledged || !s.expired() && !s.principal.Pause.Begun(s.opts.DB.Now()) {
-				s.passToClient(ctx, s.server, s.acknowledge(m))
-			}
+			s.passOn(ctx, m)
 		case <-quiet:
 			s.reply.KeepAlive()
 		case <-changed:
@@ -236,6 +248,20 @@ func (s *stream) relayFrom(ctx context.Context, source func(context.Context, ups
 		}
 	}
 	return errStreamOver
+}
+
+// passOn gives the client a message from the server, unless the client may get none now.
+func (s *stream) passOn(ctx context.Context, m *wire.Message) {
+	switch {
+	case m.Method == wire.NotifyAcknowledged:
+		s.passToClient(ctx, s.server, s.acknowledge(m))
+	case s.serverPause() != nil:
+		if m.IsRequest() {
+			s.decline(ctx, m, "an admin of the gateway has paused this server")
+		}
+	case !s.expired() && !s.principal.Pause.Begun(s.opts.DB.Now()):
+		s.passToClient(ctx, s.server, m)
+	}
 }
 
 // expired reports whether the access token has expired. It asks the clock, because a timer stops while the machine
@@ -284,7 +310,7 @@ func (s *stream) applyConfigChange(ctx context.Context, before upstreamState) er
 			s.reply.Send(&wire.Message{Method: "notifications/" + string(l) + "/list_changed", Params: s.tag})
 		}
 	}
-	if s.upstreamState() != before {
+	if s.upstreamState() != before || s.awaitsUnpause && s.serverPause() == nil {
 		return errUpstreamChanged
 	}
 	return nil
@@ -297,8 +323,8 @@ func (s *stream) upstreamState() upstreamState {
 	return upstreamState{
 		serverID:  s.server.ID,
 		target:    s.server.Target(),
-		prompts:   s.fingerprint("prompts"),
-		resources: s.fingerprint("resources"),
+		prompts:   s.view().Reach("prompts"),
+		resources: s.view().Reach("resources"),
 		shared:    s.view().Shared(),
 	}
 }

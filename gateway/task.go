@@ -42,11 +42,17 @@ func (x *exchange) getTask(ctx context.Context) (*wire.Message, error) {
 	if err != nil {
 		return nil, err
 	}
+	if paused := x.pausedTask(answer, answer.Paused(x.snap)); paused != nil {
+		return paused, nil
+	}
 	round := toolresult.RoundOf(answer)
 	_, unanswered := round.Responses(nil)
 	nextRoundReady := round.Ticket != "" && unanswered == nil
 	if answer.State == approval.Approved || nextRoundReady {
 		ran, err := x.runTask(ctx, answer, round.Ticket, nil)
+		if paused := x.pausedTask(answer, err); paused != nil {
+			return paused, nil
+		}
 		if fault.CodeOf(err) == fault.Unavailable {
 			return x.result(toolresult.Stalled(answer, x.resultReader(), err)), nil
 		}
@@ -116,6 +122,9 @@ func (x *exchange) findTask(
 func (x *exchange) refuseTask(err error) error {
 	if errors.Is(err, throttle.ErrNoMemory) {
 		return x.refuseForMemory()
+	}
+	if paused, ok := errors.AsType[approval.PausedError](err); ok {
+		return x.refuseForPause(nil, paused)
 	}
 	refused := &refusal{event: x.method.events.refused, status: http.StatusOK}
 	if stopped, ok := errors.AsType[stoppedInputError](err); ok {

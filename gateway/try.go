@@ -9,10 +9,12 @@ import (
 	"time"
 
 	"github.com/countersign-mcp/countersign/gateway/access"
+	"github.com/countersign-mcp/countersign/gateway/approval"
 	"github.com/countersign-mcp/countersign/gateway/config"
 	"github.com/countersign-mcp/countersign/gateway/guard"
 	"github.com/countersign-mcp/countersign/gateway/policy"
 	"github.com/countersign-mcp/countersign/gateway/snapshot"
+	"github.com/countersign-mcp/countersign/gateway/toolresult"
 	"github.com/countersign-mcp/countersign/gateway/wire"
 )
 
@@ -94,6 +96,10 @@ func Try(ctx context.Context, tried TrialCall) (*Trial, error) {
 		trial.Levels = append(trial.Levels, Level{Name: "Sign-on", Finding: access.ErrPaused.Error(), Stops: true})
 	}
 	trial.Levels = append(trial.Levels, accessLevels(principal, c, tried.SeveralTenants)...)
+	pause := approval.PausedError{Pause: tried.Snapshot.PauseFor(tool.Server.Name)}
+	if pause.Pause != nil {
+		trial.Levels = append(trial.Levels, Level{Name: "Pause", Finding: toolresult.PauseText(pause), Stops: true})
+	}
 	trial.Levels = append(trial.Levels, riskLevel(tool), guardrailLevel(c, refusals))
 	if i := slices.IndexFunc(refusals, func(r *refusal) bool { return r.invalid != nil }); i >= 0 {
 		trial.Levels = append(trial.Levels, Level{Name: "Arguments", Finding: refusals[i].reasonForAdmin(), Stops: true})
@@ -108,6 +114,8 @@ func Try(ctx context.Context, tried TrialCall) (*Trial, error) {
 		trial.refuse(access.ErrPaused.Error())
 	case !c.Listed():
 		trial.Reason = refusals[0].reasonForAdmin()
+	case pause.Pause != nil:
+		trial.refuse(pause.Error())
 	case len(refusals) > 0:
 		trial.refuse(refusals[0].reasonForAdmin())
 	case trial.Requirement.Impossible:

@@ -9,9 +9,11 @@ import (
 
 	"github.com/go-json-experiment/json"
 
+	"github.com/countersign-mcp/countersign/gateway/access"
 	"github.com/countersign-mcp/countersign/gateway/audit"
 	"github.com/countersign-mcp/countersign/gateway/config"
 	"github.com/countersign-mcp/countersign/gateway/fault"
+	"github.com/countersign-mcp/countersign/gateway/snapshot"
 	"github.com/countersign-mcp/countersign/store"
 )
 
@@ -40,16 +42,19 @@ type preparedCall struct {
 
 func prepare(caller Caller, call Call) preparedCall {
 	prepared := preparedCall{Call: call, caller: caller, inputHash: call.Snapshot.Hash(call.Arguments)}
-	p, sent := caller.Principal, prepared.inputHash
+	sent := prepared.inputHash
 	if call.Sent != nil {
 		sent = call.Snapshot.Hash(call.Sent)
 	}
-	prepared.callHash = call.Snapshot.Hash(
-		[]byte(strings.Join([]string{p.User.ID, p.Agent.ID, call.Tool.Server.ID, sent, call.Tool.Name}, " ")),
-	)
+	prepared.callHash = callHash(call.Snapshot, caller.Principal, call.Tool, sent)
 	prepared.summary = audit.Summarize(call.Arguments, call.Tool.Declares)
 	prepared.payload, prepared.digest = salted(call.Arguments)
 	return prepared
+}
+
+// callHash identifies a whole call. SentHash is the hash of its arguments before guardrails.
+func callHash(tenant *snapshot.Snapshot, p access.Principal, tool *snapshot.Tool, sentHash string) string {
+	return tenant.Hash([]byte(strings.Join([]string{p.User.ID, p.Agent.ID, tool.Server.ID, sentHash, tool.Name}, " ")))
 }
 
 // join returns the request that an identical call opened, if this call is to share its outcome.
@@ -133,6 +138,9 @@ func (s *Service) open(ctx context.Context, c change, prepared preparedCall) (r 
 func (s *Service) create(
 	ctx context.Context, c change, prepared preparedCall, row store.InsertRequestParams,
 ) (r *Request, err error) {
+	if pause := c.snap.PauseFor(prepared.Tool.Server.Name); pause != nil {
+		return nil, PausedError{Pause: pause}
+	}
 	if prepared.Obstacle != nil {
 		return nil, prepared.Obstacle
 	}

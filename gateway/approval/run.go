@@ -120,6 +120,9 @@ func (w *waiter) claim(ctx context.Context, c change, dispatch *Dispatch, timeou
 	if c.snap.Pause(c.snap.User(r.UserID)).Begun(c.now) {
 		return access.ErrPaused
 	}
+	if err := r.Paused(c.snap); err != nil {
+		return err
+	}
 	dispatch.Arguments, err = c.arguments(ctx, r)
 	if err != nil {
 		return err

@@ -47,8 +47,8 @@ func (w *waiter) opensUnderGrant() bool { return !w.joined && !w.request.Held }
 // startWaiting works out how long this caller waits, and stores that in the transaction that found the request.
 func (w *waiter) startWaiting(ctx context.Context, c change, timeout time.Duration) error {
 	switch {
-	case w.caller.Polls:
-		// A caller that polls does not wait.
+	case w.caller.Polls, w.request.Paused(c.snap) != nil:
+		// A caller that polls does not wait, and nor does one that is about to hear of a pause.
 	case w.joined:
 		w.remaining = w.caller.RepeatWait
 	default:
@@ -131,6 +131,9 @@ func (w *waiter) waitAndAnswer(ctx context.Context) (answer Answer, err error) {
 	for {
 		db, err := w.reread(ctx, tenantID, id)
 		if err != nil {
+			return Answer{}, err
+		}
+		if err := w.request.Paused(db.snap); err != nil {
 			return Answer{}, err
 		}
 		runnable, err := w.runnable(ctx, db)
