@@ -31,7 +31,7 @@ func TestFaultAFullDiskLetsCommandsRevokeAndDisable(t *testing.T) {
 	o.run("token", "revoke", leaked)
 	o.process.stop()
 	disk.fillToTheLastByte()
-	o.run("user", "disable", support)
+	o.run("user", "disable", requester)
 
 	assert.NoError(t, disk.filler.Truncate(0))
 	o.serve()

@@ -15,7 +15,7 @@ import (
 func TestDisablingALeaverEndsAllThatTheyHave(t *testing.T) {
 	t.Parallel()
 	o := openOffice(t)
-	leaver, approver := o.enrol(support), o.enrol(controller)
+	leaver, approver := o.enrol(requester), o.enrol(controller)
 	token := o.token("support-bot")
 	bot := o.connect(client{token: token})
 	editor := o.registeredApp("Editor")
@@ -23,14 +23,14 @@ func TestDisablingALeaverEndsAllThatTheyHave(t *testing.T) {
 	pending := o.agent("night-bot").call("refund", small).is("pending")
 	approver.approve(bot.call("refund", small).is("pending"), "15m").accepted()
 	bot.call("refund", small).is("approved")
-	link := o.invite(support)
+	link := o.invite(requester)
 
 	assert.Contains(t, o.run("user", "disable", " Support@Example.com"), "Disabled support@example.com.",
 		"ended 1 browser session", "ended 1 unused link", "ended 2 tokens", "ended 1 OAuth authorization",
 		"ended 1 open request", "ended 1 grant", "night-bot, patient-bot, support-bot")
 	assert.Contains(t, o.eventsOf(pending), "revoked")
 	o.apply(o.yaml())
-	assert.Contains(t, o.run("user", "disable", support), "was disabled already")
+	assert.Contains(t, o.run("user", "disable", requester), "was disabled already")
 
 	// Enabling them again brings nothing back.
 	o.apply(o.yaml("name: Support,", "name: Support, disabled: false,"))
@@ -48,7 +48,7 @@ func TestALeakedOAuthTokenEndsItsAuthorization(t *testing.T) {
 	t.Parallel()
 	o := openOffice(t)
 	editor := o.registeredApp("Editor")
-	authorized := editor.connect(o.enrol(support), "support-bot")
+	authorized := editor.connect(o.enrol(requester), "support-bot")
 	assert.Contains(t, o.run("token", "list", "support-bot"), `OAuth client "Editor"`)
 	assert.Contains(t, o.run("token", "revoke", authorized.Refresh), "Revoked the authorization")
 	o.balance(authorized.Access).is(http.StatusUnauthorized)
