@@ -37,6 +37,7 @@ var (
 // notSettings are the fields and kinds that no admin sets, each with the reason.
 var notSettings = map[string]string{
 	"Token":                "it is made and revoked, never edited",
+	"APIToken":             "it is made and revoked, never edited",
 	"Referral":             "it is made by a change that waits for a second admin",
 	"ProviderAccount":      "it is made by signing on",
 	"User.Since":           "enrolment and recovery set it",

@@ -49,13 +49,15 @@ func Can(user *config.User, p Permission) bool {
 // StepUpLasts is how long a step-up counts for administration.
 const StepUpLasts = 5 * time.Minute
 
-// An Actor is the person behind an action: somebody signed in, or whoever runs a command.
-// No Actor is ever made from an agent's credential.
+// An Actor is the person behind an action: somebody signed in, whoever runs a command, or the admin for whom
+// an API token acts. No Actor is ever made from an agent's credential.
 type Actor struct {
 	TenantID string
 	User     *config.User
 	// SteppedUpAt is when they last showed a passkey or code.
 	SteppedUpAt time.Time
+	// Token is set if a script acts for them.
+	Token *APIToken
 
 	command bool
 }
@@ -76,7 +78,9 @@ func (a Actor) IsCommand() bool { return a.command }
 func (a Actor) IsOperator() bool { return a.Can(Operate) }
 
 // Can reports whether the actor holds a permission.
-func (a Actor) Can(p Permission) bool { return Can(a.User, p) }
+func (a Actor) Can(p Permission) bool {
+	return Can(a.User, p) && (!a.IsToken() || slices.Contains(tokenPermissions, p))
+}
 
 // Need fails unless the actor holds a permission.
 func (a Actor) Need(p Permission) error {
@@ -86,8 +90,11 @@ func (a Actor) Need(p Permission) error {
 	return nil
 }
 
-// NeedFresh fails unless the actor holds a permission and has stepped up lately.
+// NeedFresh fails unless the actor holds a permission and has stepped up lately. An API token never has.
 func (a Actor) NeedFresh(p Permission, now time.Time) error {
+	if a.IsToken() {
+		return ErrNeedsPerson
+	}
 	if err := a.Need(p); err != nil {
 		return err
 	}

@@ -70,6 +70,9 @@ type Proposal struct {
 
 // permit fails unless the actor may propose this kind of change at all. Draft.authorize then looks at what it does.
 func (p *Proposal) permit(actor access.Actor, now time.Time) error {
+	if actor.IsToken() {
+		return p.permitToken(actor)
+	}
 	need := access.Administer
 	if p.Own && p.NewTenant == "" && !p.Refresh && len(p.Accept) == 0 {
 		need = access.OwnAgents
@@ -91,6 +94,9 @@ type Result struct {
 	Impact impact.Impact
 	// OfferingOAuth names the new servers that listed their tools without a sign-in, but whose calls may need one.
 	OfferingOAuth []string
+	// WaitsFor has the reasons why the change needs an admin's agreement. It is set in a ReferredError, and after the
+	// dry run of an API token.
+	WaitsFor []string
 
 	before *snapshot.Snapshot
 	saved  []snapshot.Change
@@ -179,15 +185,20 @@ func (s *Service) attempt(
 			return err
 		}
 		result.OfferingOAuth = draft.offeringOAuth
+		if p.DryRun && actor.IsToken() {
+			result.WaitsFor = draft.loosenings(p, result).Reasons
+		}
 		if p.DryRun {
 			return errUndo
 		}
 		return s.finish(ctx, tx, p, draft, result)
 	})
 	if referred, ok := errors.AsType[ReferredError](err); ok {
-		if err := s.storeReferral(ctx, actor, referred.Referral); err != nil {
+		referred.Referral, err = s.storeReferral(ctx, actor, referred.Referral)
+		if err != nil {
 			return nil, nil, err
 		}
+		return nil, nil, referred
 	}
 	if err != nil && !errors.Is(err, errUndo) {
 		return nil, nil, err
@@ -208,7 +219,13 @@ func (p *Proposal) applyTo(draft *Draft, noAdminYet bool) (unread []*config.Serv
 	if err := draft.authorize(); err != nil {
 		return nil, err
 	}
-	if draft.agreed == nil { // a referral has the catalogues that its author saw
+	if !p.mayContactServers(draft) {
+		if problems := draft.validateUntried(); len(problems) > 0 {
+			return nil, problems
+		}
+		return nil, nil
+	}
+	if draft.agreed == nil || draft.author().IsToken() { // a person's referral has the catalogues that they saw
 		unread = p.attachReadings(draft)
 	}
 	if problems := draft.validate(unread); len(problems) > 0 {
@@ -238,5 +255,5 @@ func (s *Service) finish(ctx context.Context, tx *store.Tx, p *Proposal, draft *
 	if err != nil {
 		return err
 	}
-	return draft.referIfNeeded(result, extras)
+	return draft.referIfNeeded(p, result, extras)
 }

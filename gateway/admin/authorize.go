@@ -22,6 +22,11 @@ const (
 // authorize fails unless the draft's author may make its changes. Only an operator may change
 // what reaches beyond the tenant: the machine, its network, and other operators.
 func (d *Draft) authorize() error {
+	if d.Actor.IsToken() {
+		if err := d.authorizeToken(); err != nil {
+			return err
+		}
+	}
 	if d.author().IsOperator() {
 		return nil
 	}

@@ -39,7 +39,7 @@ const (
 
 // A Change is one thing that was done to the configuration. It holds no secret.
 type Change struct {
-	// Kind is tenant, settings, sign_on, group, user, provider_account, agent, token, client,
+	// Kind is tenant, settings, sign_on, group, user, provider_account, agent, token, api_token, client,
 	// server, catalog, policy, guardrail, channel, referral or pause.
 	Kind          string
 	Name          string
@@ -143,6 +143,9 @@ func describe(saved snapshot.Change, before, after *snapshot.Snapshot) []Change 
 // describeCatalog returns what became of a server's catalogue, if anything did. Old is nil for a new server.
 func describeCatalog(old, server *config.Server) (change Change, changed bool) {
 	change = Change{Kind: "catalog", Name: server.Name, After: catalogEntry(server.Catalog.Latest())}
+	if old == nil && server.Catalog.Offered != nil {
+		old = &config.Server{} // Its first tools await an admin, as changed ones do.
+	}
 	if old == nil {
 		change.Verb = Pinned
 		change.Note = strings.Join(server.Catalog.Pinned.ToolNames(), ", ")

@@ -78,6 +78,9 @@ func moveTimesBack(t *config.Tenant, step store.SetBack) {
 			token.ExpiresAt = token.ExpiresAt.Add(-step.By())
 		}
 	}
+	for _, token := range t.APITokens {
+		token.ExpiresAt = token.ExpiresAt.Add(-step.By())
+	}
 	for _, referral := range t.Referrals {
 		referral.CreatedAt = referral.CreatedAt.Add(-step.By())
 	}

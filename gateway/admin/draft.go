@@ -45,6 +45,11 @@ func (s *Service) newDraft(ctx context.Context, tx *store.Tx, actor access.Actor
 	if !actor.IsCommand() && stored.Version > 0 {
 		actor.User = stored.User(actor.User.ID)
 	}
+	if actor.IsToken() {
+		if err := stored.CheckAPIToken(actor.Token.ID, tx.Now); err != nil {
+			return nil, err
+		}
+	}
 	if err := p.permit(actor, tx.Now); err != nil {
 		return nil, err
 	}

@@ -121,6 +121,8 @@ func EntryOf(tenant *snapshot.Snapshot, item config.Item) Entry {
 				with("audience", a.Audience)
 		}
 		return e
+	case *config.APIToken:
+		return apiTokenEntry(tenant, it)
 	case *config.Client:
 		return e.with("id", it.ClientID).with("name", it.Name).with("redirect_uris", it.RedirectURIs).
 			with("blocked", unless(false, it.Blocked)).with("allow_private", unless(false, it.AllowPrivate))

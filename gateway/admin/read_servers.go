@@ -84,7 +84,7 @@ func (p *Proposal) attachReadings(d *Draft) (unread []*config.Server) {
 		case found.issuer != "": // its tools are read once it is connected
 			completeOAuth(&server.OAuth, found.issuer)
 		case old == nil:
-			server.Catalog = config.Catalog{Pinned: found.listing}
+			server.Catalog = d.firstCatalog(found.listing)
 			if found.offersOAuth {
 				d.offeringOAuth = append(d.offeringOAuth, server.Name)
 			}

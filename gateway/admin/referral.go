@@ -16,23 +16,41 @@ import (
 )
 
 // This file has the second-admin rule. A change that loosens something is not made, but stored as a referral until
-// another admin agrees to it.
+// another admin agrees to it. What an API token asks for is stored in the same way, with or without that rule.
 
 // ReferredError is what Apply returns for a change that it has kept for a second admin, and not made.
-type ReferredError struct{ *config.Referral }
+type ReferredError struct {
+	*config.Referral
+	// Result is what the change would do.
+	Result *Result
+}
 
 func (ReferredError) Error() string { return "the change awaits a second admin" }
 
 const maxReferrals = 50
 
-// referIfNeeded returns a ReferredError if a change loosens something and no second admin has agreed to that. A
-// command needs no agreement: whoever runs it holds the data folder, and must be able to help a tenant that has lost
-// an admin.
-func (d *Draft) referIfNeeded(result *Result, extras []extra) error {
-	if !d.Stored.Settings.SecondAdmin || d.Actor.IsCommand() {
+// needsAgreement reports whether a change must wait if it loosens something. A command's need not: whoever runs it
+// holds the data folder, and must be able to help a tenant that has lost an admin. A token that stops something at once
+// is treated as its admin would be.
+func (d *Draft) needsAgreement(p *Proposal) bool {
+	return d.Stored.Settings.SecondAdmin && !d.Actor.IsCommand() || d.author().IsToken() && !p.urgent
+}
+
+// loosenings returns what about a saved draft needs an agreement, apart from its extras.
+func (d *Draft) loosenings(p *Proposal, result *Result) *impact.Loosenings {
+	found := impact.FindLoosenings(d.Stored, result.Snapshot, d.author().User)
+	if d.author().IsToken() && !p.urgent {
+		found.AddWidenings(d.Stored, result.Snapshot)
+	}
+	return found
+}
+
+// referIfNeeded returns a ReferredError if a change loosens something that needs an agreement, and has none.
+func (d *Draft) referIfNeeded(p *Proposal, result *Result, extras []extra) error {
+	if !d.needsAgreement(p) {
 		return nil
 	}
-	found := impact.FindLoosenings(d.Stored, result.Snapshot, d.author().User)
+	found := d.loosenings(p, result)
 	for _, e := range extras {
 		found.Add(e.reason, e.subject, e.values...)
 	}
@@ -52,6 +70,10 @@ func (d *Draft) referIfNeeded(result *Result, extras []extra) error {
 		Meta: config.Meta{ID: store.NewID("ref")}, AuthorID: d.Actor.User.ID, CreatedAt: d.now,
 		Reasons: found.Reasons, Loosenings: found.Stored(), Extras: d.extras,
 	}
+	if d.Actor.IsToken() {
+		r.TokenID = d.Actor.Token.ID
+		r.Fingerprint = fingerprintOfChanges(result.Changes, found.Reasons)
+	}
 	for _, change := range result.Changes {
 		r.Shown = append(r.Shown, config.Shown{Title: change.title(), Edits: change.Edits()})
 	}
@@ -65,26 +87,41 @@ func (d *Draft) referIfNeeded(result *Result, extras []extra) error {
 		}
 		r.Patches = append(r.Patches, patch)
 	}
-	return ReferredError{r}
+	result.WaitsFor = found.Reasons
+	return ReferredError{Referral: r, Result: result}
 }
 
 // storeReferral saves a referral, in a transaction of its own since that of the change was undone. It also removes the
-// expired ones.
-func (s *Service) storeReferral(ctx context.Context, actor access.Actor, r *config.Referral) error {
-	return s.db.Write(ctx, func(tx *store.Tx) error {
+// expired ones. If a token has asked for the same change before, it saves nothing and returns that earlier referral.
+func (s *Service) storeReferral(
+	ctx context.Context, actor access.Actor, r *config.Referral,
+) (stored *config.Referral, err error) {
+	err = s.db.Write(ctx, func(tx *store.Tx) error {
 		draft, err := s.cache.Draft(ctx, tx, actor.TenantID)
 		if err != nil {
 			return err
 		}
+		if r.TokenID != "" && config.ByID(draft.APITokens, r.TokenID) == nil {
+			return snapshot.ErrUnknownAPIToken
+		}
+		stored = sameReferral(draft, r, tx.Now)
+		if stored != nil {
+			return nil
+		}
 		expired := func(old *config.Referral) bool { return tx.Now.After(old.ExpiresAt()) }
 		draft.Referrals = slices.DeleteFunc(draft.Referrals, expired)
+		if err := makeRoomFor(draft, r); err != nil {
+			return err
+		}
 		if len(draft.Referrals) >= maxReferrals {
 			return fault.New(fault.Throttled,
 				"%d changes await a second admin already: have some of them decided first", maxReferrals)
 		}
 		draft.Referrals = append(draft.Referrals, r)
+		stored = r
 		return s.commit(ctx, tx, audit.ByActor("", actor), draft)
 	})
+	return stored, err
 }
 
 // AgreementObstacle returns why a person cannot agree to a referral, or nil.
@@ -105,6 +142,8 @@ func AgreementObstacle(tenant *snapshot.Snapshot, r *config.Referral, user *conf
 	}
 	isOtherAdmin := func(u *config.User) bool { return isAdmin(u) && u.ID != user.ID }
 	switch {
+	case tenant.AnyAdminMayAgree(r):
+		return nil
 	case user.ID == r.AuthorID && !slices.ContainsFunc(tenant.Users, isOtherAdmin):
 		return fault.New(fault.Conflict, "You asked for this, and there is no other admin to agree. "+
 			"Whoever runs the server can add or enable one with countersign apply.")
@@ -151,6 +190,12 @@ func (d *Draft) Agree(id string) {
 			user.Since = d.now
 		}
 	}
+	// A server that a token has asked for is still to be read, as one that has never been saved.
+	for _, server := range d.Servers {
+		if config.ByID(d.Stored.Servers, server.ID) == nil {
+			server.Version = 0
+		}
+	}
 }
 
 // Discard removes a referral, and returns it.
@@ -168,7 +213,11 @@ func (d *Draft) author() access.Actor {
 	if d.agreed == nil {
 		return d.Actor
 	}
-	return access.Actor{TenantID: d.ID, User: d.Stored.User(d.agreed.AuthorID)}
+	user := d.Stored.User(d.agreed.AuthorID)
+	if d.agreed.TokenID != "" {
+		return access.ByAPIToken(d.ID, user, config.ByID(d.Stored.APITokens, d.agreed.TokenID))
+	}
+	return access.Actor{TenantID: d.ID, User: user}
 }
 
 // recordAgreement logs that a second admin has agreed, and who asked. The events of the change itself follow, under
@@ -180,5 +229,8 @@ func (d *Draft) recordAgreement(tx *store.Tx) error {
 	e := audit.ByActor("referral.agreed", d.Actor)
 	e.Subject = "referral " + d.agreed.ID
 	e.Reason = "asked for by " + d.author().User.Email
+	if d.author().IsToken() {
+		e.Reason += ", with the API token " + d.author().Token.Name
+	}
 	return audit.Append(tx, e)
 }

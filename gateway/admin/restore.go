@@ -87,6 +87,7 @@ func (s *Service) keepStopped(
 	c.carryPeople()
 	c.carryAgents()
 	c.carryTokens()
+	c.carryAPITokens()
 	c.carryClients()
 	c.carryProviderAccounts()
 	c.carryPauses()

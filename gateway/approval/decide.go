@@ -32,6 +32,9 @@ func (s *Service) Challenge(ctx context.Context, actor access.Actor, choice Choi
 // Approve records a person's consent to each request of a choice, or to none.
 // A request is approved when that meets the last of its demands.
 func (s *Service) Approve(ctx context.Context, actor access.Actor, choice Choice, proof identity.Proof) error {
+	if actor.IsToken() {
+		return access.ErrNeedsPerson
+	}
 	p, err := s.propose(ctx, actor.TenantID, actor.User.ID, choice)
 	if err != nil {
 		return err
@@ -77,6 +80,7 @@ func (c change) decide(
 	do func(change, View) error,
 ) error {
 	user := c.snap.User(actor.User.ID)
+	c.token = actor.Token
 	for _, id := range requestIDs {
 		r, err := c.loadAndSettle(ctx, id)
 		if err != nil {
@@ -208,6 +212,8 @@ func (s *Service) deny(
 			switch {
 			case !r.CanBeReviewedBy(c.by):
 				return batchError(fault.New(fault.Forbidden, "You are not one of this request's approvers."), r, requestIDs)
+			case r.State == Pending && !r.Due(c.now) && !slices.Contains(from, Pending):
+				return fault.New(fault.Conflict, "This request is still pending, so it has no approval to revoke.")
 			case !slices.Contains(from, r.State):
 				return batchError(notPendingError(r, c.now), r, requestIDs)
 			default:

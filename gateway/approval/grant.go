@@ -58,7 +58,7 @@ func (s *Service) Grants(ctx context.Context, actor access.Actor) ([]Grant, erro
 		if err != nil {
 			return nil, err
 		}
-		if len(grant.Limits.Bounds) > 0 && grant.Origin.CanBeReviewedBy(actor.User) {
+		if len(grant.Limits.Bounds) > 0 && grant.Origin.showsArgumentsTo(actor) == nil {
 			grant.Bounds, err = db.chosenBounds(ctx, grant.Origin)
 			if err != nil {
 				return nil, err

@@ -62,8 +62,15 @@ func (s *Service) TakeBackGrant(ctx context.Context, actor access.Actor, grantID
 		case grant.RevokedAt != 0 || grant.Expired || grant.ExpiresAt <= store.Millis(c.now):
 			return fault.New(fault.Conflict, "This grant has already ended.")
 		}
+		c.token = actor.Token
 		return c.as(user).takeBackGrant(ctx, grant, origin, reason)
 	})
+}
+
+// TakeBackApproval revokes the approval of a request that has not run, and any grant that came of it.
+// Unlike Deny, it leaves a pending request alone.
+func (s *Service) TakeBackApproval(ctx context.Context, actor access.Actor, requestID, reason string) error {
+	return s.deny(ctx, actor, []string{requestID}, reason, Approved)
 }
 
 // parseReason tidies the reason that a person typed for a denial or a revocation.

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/countersign-mcp/countersign/gateway/access"
 	"github.com/countersign-mcp/countersign/gateway/audit"
 	"github.com/countersign-mcp/countersign/gateway/config"
 	"github.com/countersign-mcp/countersign/gateway/notify"
@@ -20,6 +21,8 @@ type change struct {
 	now time.Time
 	// by is who causes the change; nil if time or configuration does.
 	by *config.User
+	// token is the API token with which they do, or nil.
+	token *access.APIToken
 }
 
 // write runs do in a transaction on one tenant's requests.
@@ -49,6 +52,7 @@ func (c change) record(e audit.Event) error {
 	if c.by != nil {
 		e.UserID = c.by.ID
 		e.UserName = c.by.DisplayName()
+		e.SetAPIToken(c.token)
 	}
 	return audit.Append(c.tx, e)
 }

@@ -206,6 +206,9 @@ func (s *Service) Arguments(ctx context.Context, actor access.Actor, r *Request)
 
 // showsArgumentsTo fails unless the actor may read the request's arguments.
 func (r *Request) showsArgumentsTo(actor access.Actor) error {
+	if actor.IsToken() {
+		return access.ErrNeedsPerson
+	}
 	if r.TenantID != actor.TenantID || !r.CanBeReviewedBy(actor.User) {
 		return fault.New(fault.Forbidden, "Only a request's approvers, its agent's user and admins may see its arguments.")
 	}

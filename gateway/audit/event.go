@@ -73,8 +73,10 @@ type Event struct {
 	AgentID   string `json:"agentId,omitzero"`
 	AgentName string `json:"agentName,omitzero"`
 	ClientID  string `json:"clientId,omitzero"`
-	// TokenID is the authorization under which an OAuth client called. Any other client's id is its token's.
-	TokenID string `json:"tokenId,omitzero"`
+	// TokenID is the authorization under which an OAuth client called, or the API token with which a script acted.
+	// Any other client's id is its token's. APIToken is the name of that API token.
+	TokenID  string `json:"tokenId,omitzero"`
+	APIToken string `json:"apiToken,omitzero"`
 	// ClientName is what the client called itself.
 	ClientName string `json:"clientName,omitzero"`
 	// TraceID is from the caller's traceparent. The caller chose it, so no check depends on it.
@@ -175,7 +177,17 @@ func (e *Event) SetClient(p access.Principal) {
 
 // ByActor starts an event for something that a person or a command did.
 func ByActor(name string, a access.Actor) Event {
-	return Event{Event: name, TenantID: a.TenantID, UserID: a.User.ID, UserName: a.User.DisplayName()}
+	e := Event{Event: name, TenantID: a.TenantID, UserID: a.User.ID, UserName: a.User.DisplayName()}
+	e.SetAPIToken(a.Token)
+	return e
+}
+
+// SetAPIToken notes the token with which a script acted. It does nothing for nil.
+func (e *Event) SetAPIToken(token *access.APIToken) {
+	if token != nil {
+		e.TokenID = token.ID
+		e.APIToken = token.Name
+	}
 }
 
 // SetVerdict notes the policy that decided.

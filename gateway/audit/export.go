@@ -66,6 +66,7 @@ var LogTable = Table{
 	{"observedPolicy", func(e *Event) string { return e.ObservedPolicy }},
 	{"observedConfirmation", func(e *Event) string { return string(e.ObservedConfirmation) }},
 	{"observedApprovers", observedApprovers},
+	{"apiToken", func(e *Event) string { return e.APIToken }},
 }
 
 // LedgerTable has a row for an Approved event.

@@ -31,6 +31,7 @@ var itemNouns = map[string]string{
 	"groups":     "group",
 	"users":      "user",
 	"agents":     "agent",
+	"api_tokens": "API token",
 	"clients":    "client",
 	"servers":    "server",
 	"policies":   "policy",

@@ -1,6 +1,7 @@
 package config
 
 import (
+	"slices"
 	"time"
 
 	"github.com/go-json-experiment/json/jsontext"
@@ -13,6 +14,10 @@ type Referral struct {
 	Meta
 	AuthorID  string    `json:"authorId"`
 	CreatedAt time.Time `json:"createdAt"`
+	// TokenID is the API token that asked for it in the author's name, if one did. Fingerprint then identifies the
+	// change, so that asking for it again makes no second referral.
+	TokenID     string `json:"tokenId,omitempty"`
+	Fingerprint string `json:"fingerprint,omitempty"`
 	// Reasons say what it loosens, for people to read.
 	Reasons []string `json:"reasons"`
 	// Loosenings say the same in values. An agreement covers these and no more.
@@ -67,6 +72,19 @@ const ReferralLasts = 7 * 24 * time.Hour
 
 // ExpiresAt is when the referral can no longer be agreed to.
 func (r *Referral) ExpiresAt() time.Time { return r.CreatedAt.Add(ReferralLasts) }
+
+// AnyAdminMayAgree reports whether a referral only lacks an admin's step-up, which even its author may give.
+// That is so for one from an API token, unless the second-admin rule is on.
+func (t *Tenant) AnyAdminMayAgree(r *Referral) bool {
+	return r.TokenID != "" && !t.Settings.SecondAdmin
+}
+
+// DropReferralsOfRevokedTokens removes what API tokens that are gone have asked for, since they may have leaked.
+func (t *Tenant) DropReferralsOfRevokedTokens() {
+	t.Referrals = slices.DeleteFunc(t.Referrals, func(r *Referral) bool {
+		return r.TokenID != "" && ByID(t.APITokens, r.TokenID) == nil
+	})
+}
 
 // Shown is what a change does to one item.
 type Shown struct {

@@ -25,6 +25,7 @@ type Tenant struct {
 	Users      []*User
 	Agents     []*Agent
 	Tokens     []*Token
+	APITokens  []*APIToken
 	Clients    []*Client
 	Servers    []*Server
 	Policies   []*Policy

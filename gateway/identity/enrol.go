@@ -240,6 +240,9 @@ func (s *Service) saveEnrolled(
 		if err := endAuthorizations(tx, tenant, who); err != nil {
 			return err
 		}
+		if err := endAPITokens(tx, tenant, who); err != nil {
+			return err
+		}
 	}
 	_, _, err = s.cache.Save(ctx, tx, tenant)
 	return err

@@ -58,6 +58,8 @@ type Service struct {
 	floods                  throttle.Floods[floodKind]
 	// providers holds the *provider last discovered for each tenant's id.
 	providers sync.Map
+	// apiTokenUses holds, for each API token's id, the period in which its use was last recorded.
+	apiTokenUses sync.Map
 }
 
 // New returns a Service whose links and passkeys belong to publicURL.

@@ -74,7 +74,7 @@ func (s *Service) countRefusal(e audit.Event, now time.Time) bool {
 		return false // Before set-up there is no log.
 	}
 	kind := floodKind{event: e.Event, tenantID: e.TenantID, subject: e.Subject, reason: e.Reason}
-	if e.Event == SignInFailed {
+	if e.Event == SignInFailed || e.Event == APITokenRefused && e.UserID == "" {
 		// Anybody can name any account, so accounts share one count.
 		return s.floods.AdmitAnonymous(kind, now)
 	}

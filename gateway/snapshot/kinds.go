@@ -35,6 +35,7 @@ var kinds = []kind{
 		func(t *config.Tenant) *[]*config.ProviderAccount { return &t.ProviderAccounts }),
 	listKind("agent", "agt", func(t *config.Tenant) *[]*config.Agent { return &t.Agents }),
 	listKind("token", "tok", func(t *config.Tenant) *[]*config.Token { return &t.Tokens }),
+	listKind("api_token", "api", func(t *config.Tenant) *[]*config.APIToken { return &t.APITokens }),
 	listKind("client", "clt", func(t *config.Tenant) *[]*config.Client { return &t.Clients }),
 	listKind("server", "srv", func(t *config.Tenant) *[]*config.Server { return &t.Servers }),
 	listKind("policy", "pol", func(t *config.Tenant) *[]*config.Policy { return &t.Policies }),

@@ -24,7 +24,8 @@ type Source struct {
 	Name string
 	// Dir is the absolute folder that its commands run in, unless they say otherwise.
 	Dir string
-	// Getenv gives the value of a ${VARIABLE}.
+	// Getenv gives the value of a ${VARIABLE}. It is nil for a file that is sent to the API, which must not read the
+	// gateway's environment. Such a file can only repeat a reference as it is stored, which keeps the stored value.
 	Getenv func(string) string
 }
 

@@ -28,6 +28,11 @@ func (v value) expand(text string) config.Secret {
 			return found
 		}
 		name := found[2 : len(found)-1]
+		if v.part.source.Getenv == nil {
+			v.refuse("%s has ${%s}, and the API does not expand variables: write the value itself. "+
+				"A stored value is kept only if both its text and the URL that it goes to stay as they are", v.key, name)
+			return found
+		}
 		filled := v.part.source.Getenv(name)
 		if filled == "" {
 			v.refuse("the environment variable %s is not set, or is empty", name)
@@ -41,6 +46,8 @@ func (v value) expand(text string) config.Secret {
 // secret reads a setting that may be given as an export shows it, which keeps the stored one.
 func (v value) secret(text, shown string, stored config.Secret) config.Secret {
 	switch {
+	case v.repeatsTemplate(text, stored):
+		return stored
 	case !strings.Contains(text, admin.Placeholder):
 		return v.expand(text)
 	case text == shown && stored != config.Secret{}:
@@ -53,6 +60,20 @@ func (v value) secret(text, shown string, stored config.Secret) config.Secret {
 		)
 		return config.Secret{Value: text}
 	}
+}
+
+// repeatsTemplate reports whether a file that has no environment gives a stored secret by the text it came from.
+func (v value) repeatsTemplate(text string, stored config.Secret) bool {
+	return v.part.source.Getenv == nil && stored.Template != "" && text == stored.Template
+}
+
+// mayKeepSecrets reports whether the stored secrets of a service may stay without being given again. They never follow
+// it to another host. For an API token they follow it to no other URL, since one host may serve many owners.
+func (e editor) mayKeepSecrets(s, old config.Service) bool {
+	if e.Actor.IsToken() {
+		return s.URL.Value == old.URL.Value
+	}
+	return s.SameOrigin(old)
 }
 
 // trimmed drops the line end that a value read from a file into a variable often has.
@@ -69,7 +90,8 @@ func (v value) secrets(
 	secrets := map[string]config.Secret{}
 	for _, item := range v.pairs() {
 		item = item.under(item.key)
-		if old, ok := stored[item.key]; ok && item.verbatim() == admin.Placeholder {
+		old, isStored := stored[item.key]
+		if isStored && (item.verbatim() == admin.Placeholder || item.repeatsTemplate(item.verbatim(), old)) {
 			secrets[item.key] = old
 		} else {
 			secrets[item.key] = tidy(item.secret(item.verbatim(), "", config.Secret{}))
@@ -90,6 +112,9 @@ func (v value) command(stored []config.Secret) []config.Secret {
 	}
 	command := admin.KeptWords(stored, words)
 	for i, word := range words {
+		if i < len(stored) && v.repeatsTemplate(word, stored[i]) {
+			command[i] = stored[i]
+		}
 		command[i] = items[i].secret(word, word, command[i])
 	}
 	return command

@@ -44,6 +44,9 @@ func (e editor) server(it entry, old *config.Server) *config.Server {
 		s.Dir = filepath.Join(it.part.source.Dir, s.Dir)
 	}
 	s.URL, s.Headers, s.AllowPrivate = service.URL, service.Headers, service.AllowPrivate
+	if e.Actor.IsToken() && !e.mayKeepSecrets(service, old.Service()) {
+		old = &config.Server{}
+	}
 	s.OAuth = oauth(oauthSection, s, old)
 	return s
 }
@@ -59,8 +62,8 @@ func (e editor) service(it entry, old config.Service, shownURL string, own field
 	}
 	maps.Copy(known, own)
 	it.fields(known)
-	if !s.SameOrigin(old) {
-		old.Headers = nil // a stored credential does not follow the URL to another host
+	if !e.mayKeepSecrets(s, old) {
+		old.Headers = nil
 	}
 	if headers != nil {
 		s.Headers = headers.secrets(old.Headers, trimmed)

@@ -30,8 +30,8 @@ var tokenShapes = func() (byFirstByte [256][]tokenShape) {
 			byFirstByte[prefix[0]] = append(byFirstByte[prefix[0]], shape)
 		}
 	}
-	// Countersign's own: an agent's token, OAuth codes, access and refresh tokens, and a webhook's signing secret.
-	add("cs_", tokenShape{body: alphanumeric, minBody: 20})
+	// Countersign's own: agents' and API tokens, OAuth codes, access and refresh tokens, and a webhook's secret.
+	add("cs_ csk_", tokenShape{body: alphanumeric, minBody: 20})
 	add("csc_ csa_ csr_", tokenShape{body: urlSafe, minBody: 20, valid: notWords})
 	add("whsec_", tokenShape{body: base64Bytes, minBody: 20})
 
