@@ -35,9 +35,14 @@ func (p *updatePacer) pauseAfter(took time.Duration, streams int64) time.Duratio
 }
 
 // streamEvents tells a page how many requests wait: at once, and whenever anything may have changed.
-// The page then reads itself again, so the stream carries nothing else.
+// The page then reads itself again, so the stream carries nothing else, except an event when the pauses have changed.
 func (h *Handlers) streamEvents(c echo.Context) error {
-	return h.stream(c, func(ctx context.Context) (string, error) {
+	pauses := c.QueryParam("pauses")
+	return h.stream(c, func(ctx context.Context) (line string, err error) {
+		pauses, err = h.announcePauses(ctx, c, pauses)
+		if err != nil {
+			return "", err
+		}
 		waiting, err := h.Query.Waiting(ctx, actorOf(c))
 		return strconv.Itoa(waiting), err
 	})

@@ -91,6 +91,13 @@ func (h *Handlers) routes() []route {
 		{get, "/servers/:name/tools", access.Administer, h.admitTools},
 		{post, "/servers/:name/tools", access.Administer, h.admitTools},
 
+		// Pauses.
+		{get, "/pause", access.Administer, h.withTenant(h.pause)},
+		{post, "/pause", access.Administer, h.withTenant(h.pause)},
+		{get, "/unpause", access.Administer, h.withTenant(h.unpause)},
+		{post, "/unpause", access.Administer, h.withTenant(h.unpause)},
+		{get, "/events/pauses", access.SignedIn, h.showPauseNotice},
+
 		// Connections. Who may make one depends on the server, so the actions check that.
 		{get, "/connections", access.SignedIn, h.showConnections},
 		{get, connection.CallbackPath, access.SignedIn, h.finishConnecting},

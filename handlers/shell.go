@@ -42,6 +42,10 @@ func (h *Handlers) addShell(c echo.Context) error {
 		Now:     h.Query.Now(),
 		Done:    views.Done(c.QueryParam("done")),
 	}
+	shell.Pauses, err = h.Query.Pauses(ctx, actor)
+	if err != nil {
+		return err
+	}
 	if err := h.addMainLinks(ctx, actor, &shell); err != nil {
 		return err
 	}

@@ -97,7 +97,9 @@
   // one event and connects again later.
   function connect() {
     disconnect();
-    stream = new EventSource("/events");
+    const { state, known = state } = document.getElementById("pauses").dataset;
+    stream = new EventSource(known ? `/events?pauses=${known}` : "/events");
+    stream.addEventListener("pauses", () => document.dispatchEvent(new Event("pauses")));
     stream.onmessage = ({ data }) => {
       offline.hidden = true;
       showCount(Number(data));

@@ -13,6 +13,8 @@ import (
 	"strconv"
 	"strings"
 	"time"
+
+	"github.com/countersign-mcp/countersign/gateway/query"
 )
 
 // Shell is what the frame around every signed-in page shows.
@@ -27,6 +29,8 @@ type Shell struct {
 	Links     []Link
 	// Administration is empty for anybody but an admin.
 	Administration []Link
+	// Pauses are those that this person may know of.
+	Pauses []query.Pause
 	// Done names the change that the previous page made, for a notice at the top.
 	Done Done
 	// OffersRecoveryCodes is set on the page where an enrolment ends.

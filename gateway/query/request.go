@@ -20,6 +20,8 @@ type Request struct {
 	Row
 	// ClientName is what the client called itself.
 	ClientName string
+	// Paused is whether a pause keeps it from going on.
+	Paused bool
 	// StatusOnly is set for a person who may know no more than the fields above.
 	StatusOnly bool
 
@@ -83,6 +85,7 @@ func (s *Service) Request(ctx context.Context, actor access.Actor, requestID str
 		Involved:   view.CanBeReviewedBy(actor.User),
 		StatusOnly: rd.statusOnly(view.Request),
 	}
+	result.Paused = !result.State.Ended() && view.Paused(rd.snap) != nil
 	if result.StatusOnly {
 		return result, nil
 	}

@@ -29,6 +29,8 @@ type ServerRow struct {
 	Command    []string
 	Health     upstream.Health
 	ToolCounts ToolCounts
+	// Paused is true if the server or its tenant is paused.
+	Paused bool
 	// Changed is true if the server offers definitions that an admin has not accepted yet.
 	Changed bool
 	// Connect says whose OAuth account is used. It is empty if the server does not use OAuth.
@@ -115,6 +117,7 @@ func (s *Service) serverRow(
 		Command:     admin.ShownCommand(server.Command),
 		Health:      s.pool.Health(server.Server),
 		ToolCounts:  impact.CountTools(server),
+		Paused:      tenant.PauseFor(server.Name) != nil,
 		Changed:     server.Changed(),
 		Connect:     server.OAuth.Connect,
 		Unconnected: unconnected,
