@@ -43,6 +43,9 @@ type Proposal struct {
 	Refresh bool
 	// Accept lists the fingerprints of changed catalogues to accept.
 	Accept []string
+	// ObjectToPin may be nil. It is given each server for which the change pins tools, and returns a reason to refuse
+	// the change, or "".
+	ObjectToPin func(*config.Server) string
 	// Stop, when closed, ends the wait for servers to answer, so that nothing is saved. It may be nil.
 	Stop <-chan struct{}
 	// DryRun works out the Result, and keeps nothing.
@@ -172,6 +175,9 @@ func (s *Service) attempt(
 			return errUndo
 		}
 		if err := acceptOffers(draft.Tenant, p.Accept); err != nil {
+			return err
+		}
+		if err := p.checkNewPins(draft); err != nil {
 			return err
 		}
 		if err := draft.ensureTwoAdmins(ctx, tx); err != nil {

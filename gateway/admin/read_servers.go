@@ -98,6 +98,36 @@ func (p *Proposal) attachReadings(d *Draft) (unread []*config.Server) {
 // readServers asks the servers for their catalogues, several at a time, and keeps the answers in the proposal. If any
 // server fails, the error is a Problems.
 func (s *Service) readServers(ctx context.Context, actor access.Actor, p *Proposal, servers []*config.Server) error {
+	readings, failures := s.readEach(ctx, actor, servers)
+	if errors.Is(context.Cause(ctx), errTestStopped) {
+		return errTestStopped
+	}
+	if err := ctx.Err(); err != nil {
+		return err
+	}
+
+	var problems Problems
+	if p.readings == nil {
+		p.readings = map[string]reading{}
+	}
+	for i, server := range servers {
+		if failures[i] == nil {
+			p.readings[readingKey(server)] = readings[i]
+			continue
+		}
+		problems = append(problems, UnreadableProblem(server, failures[i]))
+	}
+	if unconfirmed, ok := errors.AsType[*provider.UnconfirmedError](errors.Join(failures...)); ok {
+		return UnconfirmedError{Problems: problems, Provider: unconfirmed}
+	}
+	if len(problems) > 0 {
+		return problems
+	}
+	return nil
+}
+
+// readEach asks the servers for their catalogues, several at a time. It returns a reading and an error for each.
+func (s *Service) readEach(ctx context.Context, actor access.Actor, servers []*config.Server) ([]reading, []error) {
 	readings := make([]reading, len(servers))
 	failures := make([]error, len(servers))
 	var readers sync.WaitGroup
@@ -115,36 +145,16 @@ func (s *Service) readServers(ctx context.Context, actor access.Actor, p *Propos
 		})
 	}
 	readers.Wait()
-	if errors.Is(context.Cause(ctx), errTestStopped) {
-		return errTestStopped
-	}
-	if err := ctx.Err(); err != nil {
-		return err
-	}
+	return readings, failures
+}
 
-	var problems Problems
-	if p.readings == nil {
-		p.readings = map[string]reading{}
+// UnreadableProblem says why a server's tools cannot be read, at the setting that says how it is reached.
+func UnreadableProblem(server *config.Server, cause error) config.Problem {
+	at := config.Path{"servers", server.Name, "url"}
+	if len(server.Command) > 0 {
+		at[2] = "command"
 	}
-	for i, server := range servers {
-		if failures[i] == nil {
-			p.readings[readingKey(server)] = readings[i]
-			continue
-		}
-		at := config.Path{"servers", server.Name, "url"}
-		if len(server.Command) > 0 {
-			at[2] = "command"
-		}
-		message := "its tools cannot be read: " + failures[i].Error()
-		problems = append(problems, config.Problem{At: at, Message: message})
-	}
-	if unconfirmed, ok := errors.AsType[*provider.UnconfirmedError](errors.Join(failures...)); ok {
-		return UnconfirmedError{Problems: problems, Provider: unconfirmed}
-	}
-	if len(problems) > 0 {
-		return problems
-	}
-	return nil
+	return config.Problem{At: at, Message: "its tools cannot be read: " + cause.Error()}
 }
 
 // recordServersTried logs the servers that the console is about to run or connect to, since that happens whether or

@@ -7,6 +7,7 @@ import (
 
 	"github.com/countersign-mcp/countersign/gateway"
 	"github.com/countersign-mcp/countersign/gateway/access"
+	"github.com/countersign-mcp/countersign/gateway/admin/check"
 	"github.com/countersign-mcp/countersign/gateway/config"
 	"github.com/countersign-mcp/countersign/gateway/fault"
 	"github.com/countersign-mcp/countersign/gateway/policy"
@@ -34,6 +35,8 @@ type Trial struct {
 	Demands []Demand
 	// Requirement is who must approve, with all demands taken together.
 	Requirement policy.Requirement
+	// TestLine is the call as an entry of a file's tests.
+	TestLine string
 }
 
 // A TrialOutcome is a snapshot.Outcome by name.
@@ -102,6 +105,10 @@ func (s *Service) Try(ctx context.Context, actor access.Actor, agentName, toolNa
 		Verdict:     found.Verdict,
 		Parts:       found.Parts,
 		Requirement: found.Requirement,
+	}
+	trial.TestLine, err = check.TestLine(ctx, call)
+	if err != nil {
+		return nil, err
 	}
 	if found.Verdict.Holds() {
 		for _, demand := range found.Verdict.Demands {

@@ -19,8 +19,8 @@ type editor struct {
 
 // topKeys are the keys that a file may have at its top level.
 var topKeys = []string{
-	"agents", "channels", "clients", "groups", "guardrails", "policies", "servers", "settings", "sign_on", "tenant",
-	"tests", "users",
+	"agents", "assume", "channels", "clients", "groups", "guardrails", "policies", "servers", "settings", "sign_on",
+	"tenant", "tests", "users",
 }
 
 // holdsAnchors reports whether a top-level key starts with x-, and so is only a place for anchors.
@@ -56,6 +56,10 @@ func only(section []value) value {
 // read edits the draft section by section. Users come before agents, which refer to them.
 func (e editor) read(f *File) {
 	sections := f.sections()
+	f.testSections = sections["tests"]
+	if f.offline {
+		addAssumed(sections)
+	}
 	e.settings(only(sections["settings"]))
 	e.signOn(only(sections["sign_on"]))
 	e.Groups = merge(e, sections["groups"], e.Groups, "name", value.word, readGroup)
@@ -66,6 +70,9 @@ func (e editor) read(f *File) {
 	e.Policies = merge(e, sections["policies"], e.Policies, "name", value.name, readPolicy)
 	e.Guardrails = merge(e, sections["guardrails"], e.Guardrails, "name", value.name, e.guardrail)
 	e.Channels = merge(e, sections["channels"], e.Channels, "name", value.name, e.channel)
+	if f.offline {
+		giveMailSchemes(e.Channels)
+	}
 }
 
 // An entry is one item of a section.

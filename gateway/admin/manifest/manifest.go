@@ -39,9 +39,16 @@ type Text struct {
 type File struct {
 	// Tenant is the name of the tenant that it configures.
 	Tenant string
+	// Folder is the folder that Read was given, or else the one that has the file. IsFolder says which.
+	// It is empty unless the File is from Read.
+	Folder   string
+	IsFolder bool
 
-	name  string // of the file, or of the folder
-	parts []*part
+	name    string // of the file, or of the folder
+	parts   []*part
+	offline bool // see Offline
+	// testSections are the section "tests" of each part, as the latest edit found them.
+	testSections []value
 	// The rest is from the latest edit: the place of each setting, the mistakes, and how many nodes were read.
 	places   map[string]place // by path
 	mistakes []mistake

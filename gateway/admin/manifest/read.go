@@ -40,7 +40,15 @@ func Read(path string, getenv func(string) string) (*File, error) {
 			return nil, err
 		}
 	}
-	return ParseAll(path, texts)
+	file, err := ParseAll(path, texts)
+	if err != nil {
+		return nil, err
+	}
+	file.Folder, file.IsFolder = path, info.IsDir()
+	if !file.IsFolder {
+		file.Folder = filepath.Dir(path)
+	}
+	return file, nil
 }
 
 // yamlFiles lists the YAML files in and under a folder, by name. Above holds that folder and those that led to it.

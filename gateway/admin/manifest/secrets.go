@@ -28,6 +28,10 @@ func (v value) expand(text string) config.Secret {
 			return found
 		}
 		name := found[2 : len(found)-1]
+		if v.file.offline {
+			secret.Template = text
+			return found
+		}
 		if v.part.source.Getenv == nil {
 			v.refuse("%s has ${%s}, and the API does not expand variables: write the value itself. "+
 				"A stored value is kept only if both its text and the URL that it goes to stay as they are", v.key, name)
@@ -40,6 +44,9 @@ func (v value) expand(text string) config.Secret {
 		secret.Template = text
 		return filled
 	})
+	if v.file.offline && secret.Template != "" {
+		return standIn(v.key, text)
+	}
 	return secret
 }
 
@@ -52,6 +59,8 @@ func (v value) secret(text, shown string, stored config.Secret) config.Secret {
 		return v.expand(text)
 	case text == shown && stored != config.Secret{}:
 		return stored
+	case v.file.offline:
+		return standIn(v.key, text)
 	default:
 		v.refuse(
 			"%s has %s in it, but no stored value fits: write the whole value, with ${NAME} for a secret",

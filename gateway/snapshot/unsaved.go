@@ -1,0 +1,42 @@
+package snapshot
+
+import (
+	"fmt"
+
+	"github.com/go-json-experiment/json"
+
+	"github.com/countersign-mcp/countersign/gateway/config"
+	"github.com/countersign-mcp/countersign/store"
+)
+
+// This file makes snapshots and drafts without a store, to judge a configuration that no installation has.
+
+// Unsaved returns the snapshot that saving a valid draft would give. Like Save, it sorts the draft's lists and gives
+// new items their ids. It has no key, so its Hash is of no use.
+func Unsaved(draft *config.Tenant) *Snapshot {
+	for _, k := range kinds {
+		for _, item := range k.list(draft) {
+			if item.Stored().ID == "" {
+				item.Stored().ID = store.NewID(k.idPrefix)
+			}
+		}
+	}
+	return build(draft, 0, nil)
+}
+
+// Copy returns a draft that shares nothing with the snapshot.
+func (s *Snapshot) Copy() (*config.Tenant, error) {
+	draft := &config.Tenant{ID: s.ID, Name: s.Name, Deleted: s.Deleted}
+	for _, k := range kinds {
+		for _, item := range k.list(&s.Tenant) {
+			body, err := encode(item)
+			if err != nil {
+				return nil, err
+			}
+			if err := json.Unmarshal(body, k.add(draft)); err != nil {
+				return nil, fmt.Errorf("copying the %s %q: %w", k.name, item.Key(), err)
+			}
+		}
+	}
+	return draft, nil
+}
