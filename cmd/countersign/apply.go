@@ -23,12 +23,24 @@ import (
 //
 //nolint:lll // a struct tag cannot be wrapped
 type applyCommand struct {
-	File    string   `arg:"" help:"The YAML file, a folder of them, or - for standard input."`
-	DryRun  bool     `help:"Show what would change, and change nothing."`
-	Prune   bool     `help:"Also remove what the file does not list."`
-	Refresh bool     `help:"Read every server's tools again, and show how they differ from the pinned ones."`
-	Accept  []string `placeholder:"FINGERPRINT" help:"Admit a server's changed tools, by the fingerprint shown with their diff."`
-	Tenant  string   `placeholder:"NAME" help:"Refuse a file that is for another tenant."`
+	File        string   `arg:"" help:"The YAML file, a folder of them, or - for standard input."`
+	DryRun      bool     `help:"Show what would change, and change nothing."`
+	Prune       bool     `help:"Also remove what a file created and this one does not list."`
+	Refresh     bool     `help:"Read every server's tools again, and show how they differ from the pinned ones."`
+	Accept      []string `placeholder:"FINGERPRINT" help:"Admit a server's changed tools, by the fingerprint shown with their diff."`
+	Tenant      string   `placeholder:"NAME" help:"Refuse a file that is for another tenant."`
+	JSON        bool     `name:"json" help:"Print the report as JSON, and nothing else."`
+	FailOnDrift bool     `help:"With --dry-run, exit with 3 if anything would change."`
+}
+
+// errDrift ends a dry run that was asked to fail if the installation differs from the file.
+var errDrift = errors.New("the installation differs from the file")
+
+func (c *applyCommand) Validate() error {
+	if c.FailOnDrift && !c.DryRun {
+		return errors.New("--fail-on-drift needs --dry-run")
+	}
+	return nil
 }
 
 func (c *applyCommand) Run(ctx context.Context, g *globals) error {
@@ -40,18 +52,48 @@ func (c *applyCommand) Run(ctx context.Context, g *globals) error {
 		return fmt.Errorf("the file is for the tenant %q, not %q: its tenant key decides", file.Tenant, meant)
 	}
 	proposal := &admin.Proposal{Edit: file.Edit(c.Prune), DryRun: c.DryRun, Refresh: c.Refresh, Accept: c.Accept}
+	var report *admin.Report
 	applyAndPrint := func(in *installation) error {
 		result, err := in.apply(ctx, file, proposal, g.stderr)
 		if err != nil {
 			return err
 		}
-		unconnected, err := in.describeUnconnected(ctx, result.Snapshot)
-		if err != nil {
-			return err
-		}
-		_, err = io.WriteString(g.stdout, visible(describeResult(file, proposal, result, in.db.Now())+unconnected))
+		report = admin.NewReport(proposal, result, file.Explain, in.db.Now())
+		return c.print(ctx, g.stdout, in, result, report)
+	}
+	if err := c.onInstallation(ctx, g, file, proposal, applyAndPrint); err != nil {
 		return err
 	}
+	if c.FailOnDrift && report.Drift {
+		return errDrift
+	}
+	return nil
+}
+
+// print writes the report as JSON, or as text with hints for a person.
+func (c *applyCommand) print(
+	ctx context.Context, out io.Writer, in *installation, result *admin.Result, report *admin.Report,
+) error {
+	if c.JSON {
+		return printJSON(out, report)
+	}
+	unconnected, err := in.describeUnconnected(ctx, result.Snapshot)
+	if err != nil {
+		return err
+	}
+	text := describeApplied(report, describeSuggestedPreviews(result), c.Refresh)
+	_, err = io.WriteString(out, visible(text+unconnected))
+	return err
+}
+
+// onInstallation runs applyAndPrint on the installation. If there is none yet, a dry run gets a scratch one.
+func (c *applyCommand) onInstallation(
+	ctx context.Context,
+	g *globals,
+	file *manifest.File,
+	proposal *admin.Proposal,
+	applyAndPrint func(*installation) error,
+) error {
 	at, err := g.location()
 	if err != nil {
 		return err

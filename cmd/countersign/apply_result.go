@@ -5,90 +5,85 @@ import (
 	"context"
 	"fmt"
 	"strings"
-	"time"
 
 	"github.com/countersign-mcp/countersign/gateway/admin"
 	"github.com/countersign-mcp/countersign/gateway/admin/impact"
-	"github.com/countersign-mcp/countersign/gateway/admin/manifest"
 	"github.com/countersign-mcp/countersign/gateway/config"
 	"github.com/countersign-mcp/countersign/gateway/connection"
-	"github.com/countersign-mcp/countersign/gateway/policy"
 	"github.com/countersign-mcp/countersign/gateway/snapshot"
 )
 
 // This file words the output of apply.
 
-// describeResult says what apply did, and what the configuration now means.
-func describeResult(file *manifest.File, proposal *admin.Proposal, result *admin.Result, now time.Time) string {
+// describeApplied says what apply did, and what the configuration now means. Previews are the lines that suggest some.
+// Refreshed is whether every server's tools were read again.
+func describeApplied(report *admin.Report, previews []string, refreshed bool) string {
 	var changes, tallies, warnings, paragraphs []string
-	if proposal.NewTenant != "" && proposal.NewTenant != config.DefaultTenant {
-		changes = append(changes, "created  tenant "+proposal.NewTenant)
-	}
-	for _, change := range result.Changes {
+	for _, change := range report.Changes {
 		changes = append(changes, describeChange(change))
 	}
-	for _, tally := range impact.CountToolsByServer(result.Snapshot) {
+	for _, tally := range report.Tools {
 		tallies = append(tallies, describeTally(tally))
 	}
-	for _, line := range file.Explain(impact.Review(result.Snapshot, now)) {
-		warnings = append(warnings, "warning: "+line)
+	for _, warning := range report.Warnings {
+		warnings = append(warnings, "warning: "+warning)
 	}
-	warnings = append(warnings, describeToolLosses(result)...)
-	for _, name := range result.OfferingOAuth {
-		warnings = append(warnings, "warning: "+name+
-			" also offers a sign-in. If its calls need one, as those of Google's servers do, give it the key oauth")
+	sections := [][]string{
+		changes, describeSpared(report), tallies, previews, report.Approvers, warnings, describeRevoked(report),
 	}
-	combined := describeCombinedApprovers(result.Snapshot)
-	revoked := describeRevoked(result.Impact, proposal.DryRun)
-	previews := describeSuggestedPreviews(result)
-	for _, lines := range [][]string{changes, tallies, previews, combined, warnings, revoked} {
+	for _, lines := range sections {
 		if len(lines) > 0 {
 			paragraphs = append(paragraphs, strings.Join(lines, "\n"))
 		}
 	}
-	for _, offer := range admin.Offers(&result.Snapshot.Tenant) {
-		paragraphs = append(paragraphs, describeOffer(offer, proposal.DryRun && proposal.Refresh))
+	for _, offer := range report.Offers {
+		paragraphs = append(paragraphs, describeOffer(offer, report.DryRun && refreshed))
 	}
 
 	summary := fmt.Sprintf("Made %s.", counted(len(changes), "change"))
-	if len(changes) == 0 {
+	if !report.Drift {
 		summary = "Nothing to change."
-	} else if proposal.DryRun {
+	} else if report.DryRun {
 		summary = fmt.Sprintf("Would make %s. This was a dry run: nothing was changed.", counted(len(changes), "change"))
 	}
 	return strings.Join(append(paragraphs, summary), "\n\n") + "\n"
 }
 
-// describeCombinedApprovers says who must approve wherever a policy's approvers are not the only ones asked.
-func describeCombinedApprovers(tenant *snapshot.Snapshot) []string {
-	var lines []string
-	riskDefault := policy.Demand{} // A demand without a policy is the default for the tool's risk.
-	for _, p := range tenant.Policies {
-		for _, requirement := range tenant.Requirements(p) {
-			if !requirement.Stacked() {
-				continue
-			}
-			tools := impact.ToolNames(requirement.Tools)
-			line := fmt.Sprintf("policy %q, for %s: %s", p.Name, tools, requirement.Sentence())
-			if requirement.Includes(riskDefault) && !p.ReplacesDefault {
-				line += " To ask only the policy's own approvers, give it a server and replaces_default: true."
-			}
-			lines = append(lines, line)
+// describeSpared lists what pruning has kept, with a line for each kind and reason, and what the file takes over.
+func describeSpared(report *admin.Report) (lines []string) {
+	type group struct{ kind, why string }
+	var groups []group
+	names := map[group][]string{}
+	for _, spared := range report.Spared {
+		g := group{spared.Kind, spared.Why}
+		if names[g] == nil {
+			groups = append(groups, g)
 		}
+		names[g] = append(names[g], spared.Name)
+	}
+	for _, g := range groups {
+		lines = append(lines, fmt.Sprintf("spared   %s %s: %s", g.kind, impact.FirstTen(names[g]), g.why))
+	}
+	var taken []string
+	for _, item := range report.TakenOver {
+		taken = append(taken, item.Kind+" "+item.Name)
+	}
+	if taken != nil {
+		lines = append(lines, "The file takes over what it lists and was made in the console, "+
+			"so a later --prune can remove it: "+impact.FirstTen(taken)+".")
 	}
 	return lines
 }
 
 // describeRevoked says what the change revokes, if anything.
-func describeRevoked(effects impact.Impact, dryRun bool) []string {
-	revoked := effects.RevokedWords()
+func describeRevoked(report *admin.Report) []string {
 	switch {
-	case revoked == "":
+	case report.Revokes.Words == "":
 		return nil
-	case dryRun:
-		return []string{"This would revoke " + revoked + "."}
+	case report.DryRun:
+		return []string{"This would revoke " + report.Revokes.Words + "."}
 	default:
-		return []string{"This revokes " + revoked + "."}
+		return []string{"This revokes " + report.Revokes.Words + "."}
 	}
 }
 
@@ -113,18 +108,18 @@ func (in *installation) describeUnconnected(ctx context.Context, tenant *snapsho
 }
 
 // describeChange names one change, and for an update lists each setting's old and new value.
-func describeChange(change admin.Change) string {
+func describeChange(change admin.ReportedChange) string {
 	var text strings.Builder
-	fmt.Fprintf(&text, "%-8s %s %s", change.Verb, change.Kind, change.Name)
+	fmt.Fprintf(&text, "%-8s %s %s", change.Action, change.Kind, change.Name)
 	if change.Note != "" {
 		text.WriteString(": " + change.Note)
 	}
-	if change.Verb != admin.Updated {
+	if change.Action != admin.Updated {
 		return text.String()
 	}
-	for _, edit := range change.Edits() {
+	for _, edit := range change.Settings {
 		before, after := cmp.Or(string(edit.Before), "default"), cmp.Or(string(edit.After), "default")
-		if before == after {
+		if edit.SecretChanged {
 			fmt.Fprintf(&text, "\n           %s: a secret changed", edit.Key)
 		} else {
 			fmt.Fprintf(&text, "\n           %s: %s → %s", edit.Key, before, after)

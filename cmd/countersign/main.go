@@ -26,6 +26,7 @@ import (
 const (
 	exitFailed = 1
 	exitUsage  = 2
+	exitDrift  = 3
 )
 
 // resolver looks names up behind a proxy. It is nil, for the system's, except in tests.
@@ -123,6 +124,9 @@ func run(ctx context.Context, args []string, stdin io.Reader, stdout, stderr io.
 			err = errors.New("interrupted")
 		}
 		fmt.Fprintf(stderr, "countersign: %s\n", printable(err))
+		if errors.Is(err, errDrift) {
+			return exitDrift
+		}
 		return exitFailed
 	}
 	return 0

@@ -7,6 +7,7 @@ import (
 	"slices"
 
 	"github.com/countersign-mcp/countersign/gateway/access"
+	"github.com/countersign-mcp/countersign/gateway/admin/impact"
 	"github.com/countersign-mcp/countersign/gateway/config"
 	"github.com/countersign-mcp/countersign/gateway/connection"
 	"github.com/countersign-mcp/countersign/gateway/fault"
@@ -137,7 +138,7 @@ func (r *DisabledUser) addResult(result *Result) {
 	}
 	r.Ended.Requests = result.Impact.Revoked.Requests
 	r.Ended.Grants = result.Impact.Revoked.Grants
-	for _, gate := range result.Impact.Unapprovable {
+	for _, gate := range impact.Gather(result.Impact.Unapprovable) {
 		r.Unapprovable = append(r.Unapprovable, gate.String())
 	}
 }

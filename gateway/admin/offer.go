@@ -14,13 +14,13 @@ import (
 
 // An Offer is a server's catalogue that differs from the pinned one, and awaits an admin.
 type Offer struct {
-	Server string
-	Pin    config.Pin
+	Server string     `json:"server"`
+	Pin    config.Pin `json:"-"`
 	// Fingerprint accepts this offer and no other, in Proposal.Accept.
-	Fingerprint string
-	Differences []Difference
+	Fingerprint string       `json:"fingerprint"`
+	Differences []Difference `json:"differences"`
 	// Lost are the tools that would go and that the configuration depends on by name. OfferOf does not fill it in.
-	Lost []LostTool
+	Lost []LostTool `json:"-"`
 }
 
 // HasRewording reports whether any tool differs only in its wording.
@@ -31,13 +31,13 @@ func (o Offer) HasRewording() bool {
 // A Difference is one part of a catalogue that is not as it was pinned. Its text is the server's own.
 type Difference struct {
 	// Part is "instructions", "capabilities", or "tool" and a name.
-	Part string
+	Part string `json:"part"`
 	// How is "new", "changed", "removed" or "left out".
-	How string
+	How string `json:"how"`
 	// Diff is the hunks of a unified diff.
-	Diff string
+	Diff string `json:"diff"`
 	// OnlyWording is set for a tool in which only descriptions and titles have changed.
-	OnlyWording bool
+	OnlyWording bool `json:"onlyWording"`
 }
 
 // Offers returns the catalogues that await an admin.

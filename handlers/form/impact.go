@@ -25,7 +25,7 @@ func ImpactSentences(effects impact.Impact) []string {
 	if revoked := effects.RevokedWords(); revoked != "" {
 		sentences = append(sentences, "This revokes "+revoked+".")
 	}
-	for _, gate := range effects.Unapprovable {
+	for _, gate := range impact.Gather(effects.Unapprovable) {
 		sentences = append(sentences, messageForForm(gate.Message))
 	}
 	return sentences

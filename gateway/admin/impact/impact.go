@@ -22,7 +22,7 @@ import (
 type Impact struct {
 	Revoked approval.Revocations
 	// Unapprovable are the gates that nobody could approve after the change, but somebody could before it.
-	Unapprovable []config.Problem
+	Unapprovable []Warning
 }
 
 // Fingerprint identifies the impact, and is empty if there is none. It leaves out how many requests and grants are

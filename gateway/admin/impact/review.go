@@ -10,14 +10,29 @@ import (
 	"github.com/countersign-mcp/countersign/gateway/snapshot"
 )
 
-// This file runs the review of a configuration, and has its checks of agents and groups.
+// This file runs the review of a configuration, and has its checks of agents.
 
 // Review returns warnings about settings that are valid, and yet unlikely to be what an admin meant.
+// It is for pages that show each item's own warnings, so it gathers like warnings only within one item.
 func Review(tenant *snapshot.Snapshot, now time.Time) []config.Problem {
+	warnings := findWarnings(tenant, now)
+	for i, w := range warnings {
+		warnings[i].Kind = w.At.Subject() + w.Kind
+	}
+	return Gather(warnings)
+}
+
+// ReviewWhole is Review for one list about the whole configuration. It also gathers like warnings of different items.
+func ReviewWhole(tenant *snapshot.Snapshot, now time.Time) []config.Problem {
+	return Gather(findWarnings(tenant, now))
+}
+
+func findWarnings(tenant *snapshot.Snapshot, now time.Time) []Warning {
 	r := newReview(tenant, now)
 	latestTools := func(catalog config.Catalog) []string { return catalog.Latest().ToolNames() }
 	for _, unmatched := range UnmatchedPatterns(&tenant.Tenant, nil, latestTools) {
-		r.warnings = append(r.warnings, unmatched.Problem())
+		label := fmt.Sprintf("%q in %s", unmatched.Pattern, unmatched.At.Subject())
+		r.warnings = append(r.warnings, Warning{Problem: unmatched.Problem(), Kind: "unmatched pattern", Label: label})
 	}
 	r.checkDemands()
 	for _, p := range tenant.Policies {
@@ -41,7 +56,7 @@ type review struct {
 	tools []*snapshot.Tool
 	// requesters are the enabled agents of enabled people.
 	requesters []access.Principal
-	warnings   []config.Problem
+	warnings   []Warning
 }
 
 func newReview(tenant *snapshot.Snapshot, now time.Time) *review {
@@ -57,8 +72,15 @@ func newReview(tenant *snapshot.Snapshot, now time.Time) *review {
 	return r
 }
 
+// warn adds a warning. Those with the same format are alike, and are told apart by their items.
 func (r *review) warn(at config.Path, format string, args ...any) {
-	r.warnings = append(r.warnings, config.Problem{At: at, Message: fmt.Sprintf(format, args...)})
+	r.warnOf(at.Subject(), at, format, args...)
+}
+
+// warnOf is warn for a warning that one item may have several times, and that so needs a label of its own.
+func (r *review) warnOf(label string, at config.Path, format string, args ...any) {
+	problem := config.Problem{At: at, Message: fmt.Sprintf(format, args...)}
+	r.warnings = append(r.warnings, Warning{Problem: problem, Kind: format, Label: label})
 }
 
 // reachedBy returns a test of whether a tool is listed for the requester.
@@ -82,29 +104,4 @@ func (r *review) checkReach(requester access.Principal) {
 		why = fmt.Sprintf("for %s, %s", example.Name, snapshot.Judge(requester, example, nil).Refusal.Reason)
 	}
 	r.warn(config.Path{"agents", requester.Agent.Name, "scopes"}, "it reaches no tool: %s", why)
-}
-
-// checkUnusedGroups warns of a group that nothing uses and that is spelled nearly like one that is used.
-func (r *review) checkUnusedGroups() {
-	var approvers []config.Approver
-	for _, server := range r.Servers {
-		approvers = append(approvers, server.Approvers...)
-	}
-	for _, p := range r.Policies {
-		approvers = slices.Concat(approvers, p.Approvers, p.Backups)
-	}
-	used := config.Names(r.Groups)
-	for _, approver := range approvers {
-		if group, ok := approver.Group(); ok && !slices.Contains(used, group) {
-			used = append(used, group)
-		}
-	}
-	for _, user := range r.Users {
-		for _, group := range user.Groups {
-			if meant := config.Nearest(group, used); meant != "" && meant != group {
-				r.warn(config.Path{"users", user.Email, "groups", group},
-					"the group %q has no scopes and approves nothing; did you mean %q?", group, meant)
-			}
-		}
-	}
 }

@@ -31,16 +31,17 @@ func (r *review) checkArguments(p *config.Policy) {
 	for _, argument := range policy.Arguments(p.When) {
 		declares := func(tool *snapshot.Tool) bool { return tool.Declares(argument.Name) }
 		lacking := slices.DeleteFunc(slices.Clone(selected), declares)
+		label := "args." + argument.Name + " in " + at.Subject()
 		const missing = "the condition reads args.%s, which is no argument of %s"
 		switch {
 		case len(lacking) == 0:
 		case !argument.Optional && len(lacking) < len(selected):
-			r.warn(at, missing+", so %s: select only the tools that have it",
+			r.warnOf(label, at, missing+", so %s: select only the tools that have it",
 				argument.Name, ToolNames(lacking), effect)
 		case !argument.Optional:
-			r.warn(at, missing+", so %s", argument.Name, ToolNames(lacking), effect)
+			r.warnOf(label, at, missing+", so %s", argument.Name, ToolNames(lacking), effect)
 		case len(lacking) == len(selected):
-			r.warn(at, missing, argument.Name, ToolNames(lacking))
+			r.warnOf(label, at, missing, argument.Name, ToolNames(lacking))
 		}
 	}
 }

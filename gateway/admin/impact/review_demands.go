@@ -27,6 +27,14 @@ func (use *demandUse) path() config.Path {
 	return config.Path{"policies", use.Policy}
 }
 
+// label names the demand among like warnings.
+func (use *demandUse) label() string {
+	if use.Policy == "" {
+		return use.path().Subject()
+	}
+	return use.path().Subject() + " on " + use.server
+}
+
 // demandUses returns every demand that could apply to a call.
 func (r *review) demandUses() []*demandUse {
 	var uses []*demandUse
@@ -51,10 +59,11 @@ func (r *review) checkDemands() {
 			const format = "it is raised to %s for %s on %s, because of their risk level; " +
 				"only a policy that names its server and the exact tools, and does not replace the default, " +
 				"can ask for less, and a critical tool always needs somebody"
-			r.warn(use.path().To("confirmation"), format, use.Confirmation, ToolNames(use.tools), use.server)
+			r.warnOf(use.label(), use.path().To("confirmation"), format,
+				use.Confirmation, ToolNames(use.tools), use.server)
 		}
 		if blocked, ok := r.findBlocked(use); ok {
-			r.warnings = append(r.warnings, blocked.problem())
+			r.warnings = append(r.warnings, blocked.warning())
 		}
 	}
 }
@@ -94,8 +103,8 @@ func (r *review) findBlocked(use *demandUse) (blockedDemand, bool) {
 	return blocked, blocked.agents != nil
 }
 
-// problem says whose calls would be refused, and whom the demand needs.
-func (b blockedDemand) problem() config.Problem {
+// warning says whose calls would be refused, and whom the demand needs.
+func (b blockedDemand) warning() Warning {
 	whose := "calls"
 	if b.agents != nil {
 		whose = "calls by " + firstFew(b.agents)
@@ -112,7 +121,8 @@ func (b blockedDemand) problem() config.Problem {
 	}
 	const format = "nobody could approve %s to %s on %s, so they will be refused: it takes %s"
 	message := fmt.Sprintf(format, whose, ToolNames(b.tools), b.server, needs)
-	return config.Problem{At: b.path().To("approvers"), Message: message}
+	problem := config.Problem{At: b.path().To("approvers"), Message: message}
+	return Warning{Problem: problem, Kind: format + needs, Label: b.label()}
 }
 
 func (r *review) blockedDemands() []blockedDemand {
@@ -142,17 +152,17 @@ func (b blockedDemand) includes(other blockedDemand) bool {
 }
 
 // newlyUnapprovable returns the demands that nobody could meet after a change, and that were not blocked before it.
-func newlyUnapprovable(before, after *snapshot.Snapshot, now time.Time) []config.Problem {
+func newlyUnapprovable(before, after *snapshot.Snapshot, now time.Time) []Warning {
 	blockedAfter := newReview(after, now).blockedDemands()
 	if len(blockedAfter) == 0 {
 		return nil
 	}
 	blockedBefore := newReview(before, now).blockedDemands()
-	var problems []config.Problem
+	var warnings []Warning
 	for _, blocked := range blockedAfter {
 		if !slices.ContainsFunc(blockedBefore, func(earlier blockedDemand) bool { return earlier.includes(blocked) }) {
-			problems = append(problems, blocked.problem())
+			warnings = append(warnings, blocked.warning())
 		}
 	}
-	return problems
+	return warnings
 }

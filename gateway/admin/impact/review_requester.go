@@ -1,6 +1,7 @@
 package impact
 
 import (
+	"fmt"
 	"slices"
 	"strings"
 
@@ -16,7 +17,8 @@ func (r *review) checkRequesterNames(p *config.Policy) {
 	for _, compared := range policy.RequesterNames(p.When) {
 		choices := r.valuesOf(compared.Fact)
 		if !slices.Contains(choices, compared.Name) {
-			r.warn(config.Path{"policies", p.Name, "when"},
+			at := config.Path{"policies", p.Name, "when"}
+			r.warnOf(fmt.Sprintf("%q in %s", compared.Name, at.Subject()), at,
 				"the condition looks for %q in requester.%s, which fits nobody%s",
 				compared.Name, compared.Fact, config.Suggest(compared.Name, choices))
 		}

@@ -6,9 +6,13 @@ import (
 
 // ToolCounts counts a server's pinned tools by what becomes of their calls.
 type ToolCounts struct {
-	Server string
+	Server string `json:"server"`
 	// Held calls always wait for a person, unless an exception holds; Conditional ones only when a condition does.
-	Held, Conditional, Passed, NotAllowed, Withheld int
+	Held        int `json:"held"`
+	Conditional int `json:"conditional"`
+	Passed      int `json:"passed"`
+	NotAllowed  int `json:"notAllowed"`
+	Withheld    int `json:"withheld"`
 }
 
 // CountToolsByServer counts each server's tools.
