@@ -208,6 +208,11 @@ func (c *stopCarrier) carryProviderAccounts() {
 // carryPauses starts the pauses that the replaced data had. A pause in the backup holds too, even if it has been ended
 // since, because only a person may end one.
 func (c *stopCarrier) carryPauses() {
+	for _, old := range c.draft.Pauses {
+		if c.replaced.OwnPause(old.Server) == nil {
+			c.note("calls to %s: are paused, as they were at the backup", old.Subject())
+		}
+	}
 	for _, later := range c.replaced.Pauses {
 		pause := *later
 		old := c.draft.OwnPause(pause.Server)
