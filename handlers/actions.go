@@ -36,7 +36,8 @@ func (h *Handlers) serveAction(c echo.Context, initial url.Values, draw formPage
 
 // rejectAction is rejectForm for an error that may be a plain fault, and not yet a *form.Rejection.
 func (h *Handlers) rejectAction(c echo.Context, err error, draw formPage) error {
-	if _, isRejection := errors.AsType[*form.Rejection](err); !isRejection {
+	_, isRejection := errors.AsType[*form.Rejection](err)
+	if !isRejection && !errors.Is(err, errPickerSearch) {
 		err = form.Reject(c.Request().PostForm, err)
 	}
 	return h.rejectForm(c, err, draw)

@@ -25,11 +25,26 @@ import (
 func (h *Handlers) endpoint() string { return h.PublicURL.JoinPath("mcp").String() }
 
 func (h *Handlers) showAgents(c echo.Context) error {
-	agents, err := h.Query.Agents(c.Request().Context(), actorOf(c))
+	ctx := c.Request().Context()
+	agents, err := h.Query.Agents(ctx, actorOf(c), query.AgentQuery{
+		Query:  views.ListQuery(ctx),
+		State:  query.AgentState(c.QueryParam("state")),
+		User:   c.QueryParam("user"),
+		Group:  c.QueryParam("group"),
+		Server: c.QueryParam("server"),
+	})
 	if err != nil {
 		return err
 	}
-	return render(c, http.StatusOK, views.Agents(agents))
+	var filters views.AgentFilters
+	if actorOf(c).Can(access.Administer) { // Nobody else may know of all groups and servers.
+		tenant, err := h.Admin.Configuration(ctx, actorOf(c))
+		if err != nil {
+			return err
+		}
+		filters = views.AgentFilters{Groups: admin.GroupNames(&tenant.Tenant), Servers: config.Names(tenant.Servers)}
+	}
+	return render(c, http.StatusOK, views.Agents(agents, filters))
 }
 
 func (h *Handlers) showAgent(c echo.Context) error {
@@ -37,8 +52,12 @@ func (h *Handlers) showAgent(c echo.Context) error {
 	if err != nil {
 		return err
 	}
+	tools, err := h.Query.AgentTools(c.Request().Context(), actorOf(c), agent.ID, views.ListQuery(c.Request().Context()))
+	if err != nil {
+		return err
+	}
 	revocable := impact.Impact{Revoked: agent.Revocable}.RevokedWords()
-	return render(c, http.StatusOK, views.Agent(agent, revocable, h.endpoint(), actorOf(c).Can(access.Administer)))
+	return render(c, http.StatusOK, views.Agent(agent, tools, revocable, h.endpoint(), actorOf(c).Can(access.Administer)))
 }
 
 func (h *Handlers) addAgent(c echo.Context) error {

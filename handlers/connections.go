@@ -89,6 +89,9 @@ func (h *Handlers) endConnection(c echo.Context) error {
 	if err := h.Connections.End(c.Request().Context(), actorOf(c), c.Param("name"), ownerID); err != nil {
 		return err
 	}
+	if ownerID != "" && ownerID != actorOf(c).User.ID { // An admin goes back to the other people's connections.
+		return seeOther(c, views.Removed.At(connection.Path(c.Param("name"))))
+	}
 	return seeOther(c, views.Removed.At("/connections"))
 }
 

@@ -3,6 +3,7 @@ package handlers
 import (
 	"errors"
 	"net/http"
+	"net/url"
 
 	"github.com/a-h/templ"
 	"github.com/labstack/echo/v4"
@@ -14,6 +15,7 @@ import (
 	"github.com/countersign-mcp/countersign/gateway/snapshot"
 	"github.com/countersign-mcp/countersign/handlers/form"
 	"github.com/countersign-mcp/countersign/views"
+	"github.com/countersign-mcp/countersign/views/page"
 )
 
 // This file has the steps that all forms which change the configuration share: opening a form, taking a step-up
@@ -39,6 +41,9 @@ func (h *Handlers) serveForm(c echo.Context, f form.Form, draw formPage, nextURL
 	if c.Request().Method != http.MethodPost {
 		return h.openForm(c, f, draw)
 	}
+	if f.Fixed && page.SearchesAnyPicker(c.Request().PostForm) {
+		return h.showForm(c, f, c.Request().PostForm, draw)
+	}
 	if _, err := h.submit(c, f); err != nil {
 		return h.rejectForm(c, err, draw)
 	}
@@ -60,10 +65,15 @@ func (h *Handlers) openForm(c echo.Context, f form.Form, draw formPage) error {
 	if err != nil {
 		return err
 	}
+	return h.showForm(c, f, values, draw)
+}
+
+// showForm shows a form that has not been sent to be saved, with its impact if it is Fixed.
+func (h *Handlers) showForm(c echo.Context, f form.Form, values url.Values, draw formPage) error {
 	shown := views.Form{Values: values}
 	if f.Fixed {
 		// If the dry run fails, the form has no impact to show. It says why it failed once it is sent.
-		result, err := f.DryRun(ctx, h.Admin, actorOf(c), h.Query.Now(), values)
+		result, err := f.DryRun(c.Request().Context(), h.Admin, actorOf(c), h.Query.Now(), values)
 		if err == nil {
 			values.Set(form.ImpactSeen, result.Impact.Fingerprint())
 			shown.Impact = form.ImpactSentences(result.Impact)
@@ -82,9 +92,15 @@ func (h *Handlers) submit(c echo.Context, f form.Form) (*admin.Result, error) {
 	return f.Submit(c.Request().Context(), h.Admin, actorOf(c), c.Request().PostForm)
 }
 
+// errPickerSearch stops a form that was sent only to search one of its pickers. rejectForm draws such a form again.
+var errPickerSearch = fault.New(fault.Invalid, "This form was sent to search its choices, so nothing was saved.")
+
 // stepUpInForm checks the passkey or code that views.Submit asked for. If the session has had a step-up since then,
-// it leaves the proof unused.
+// it leaves the proof unused. Every save begins here, so this is also where the search of a picker is stopped.
 func (h *Handlers) stepUpInForm(c echo.Context) error {
+	if page.SearchesAnyPicker(c.Request().PostForm) {
+		return errPickerSearch
+	}
 	noProof := proofOf(c).Method() == config.Manual
 	if noProof || h.hasRecentStepUp(c) {
 		return nil
@@ -104,6 +120,9 @@ func (h *Handlers) hasRecentStepUp(c echo.Context) bool {
 // rejectForm shows a form again with its faults if the error is a *form.Rejection.
 // It returns any other error, and nil, as it is.
 func (h *Handlers) rejectForm(c echo.Context, err error, draw formPage) error {
+	if errors.Is(err, errPickerSearch) {
+		return h.renderForm(c, http.StatusOK, views.Form{Values: c.Request().PostForm}, draw)
+	}
 	rejection, ok := errors.AsType[*form.Rejection](err)
 	if !ok {
 		return err

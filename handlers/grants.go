@@ -25,6 +25,7 @@ func (h *Handlers) renderGrants(c echo.Context, status int, form views.Form) err
 func (h *Handlers) revokeGrant(c echo.Context) error {
 	err := h.Approvals.TakeBackGrant(c.Request().Context(), actorOf(c), c.Param("id"), c.FormValue("reason"))
 	if form, ok := rejectedDecision(c, err); ok {
+		c.SetRequest(c.Request().WithContext(views.WithListAsLeft(c.Request().Context(), "/grants")))
 		return h.renderGrants(c, statusOf(err), form)
 	}
 	if err != nil {

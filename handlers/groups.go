@@ -11,6 +11,7 @@ import (
 	"github.com/countersign-mcp/countersign/gateway/access"
 	"github.com/countersign-mcp/countersign/gateway/admin"
 	"github.com/countersign-mcp/countersign/gateway/config"
+	"github.com/countersign-mcp/countersign/gateway/search"
 	"github.com/countersign-mcp/countersign/gateway/snapshot"
 	"github.com/countersign-mcp/countersign/handlers/form"
 	"github.com/countersign-mcp/countersign/views"
@@ -19,15 +20,15 @@ import (
 // This file has the admins' handlers for groups of people. A URL names its group in the query parameter "name".
 
 func (h *Handlers) showGroups(c echo.Context, tenant *snapshot.Snapshot) error {
-	var rows []views.GroupRow
-	for _, name := range admin.GroupNames(&tenant.Tenant) {
-		row := views.GroupRow{Name: name, Members: len(admin.MembersOf(&tenant.Tenant, name))}
-		if group := config.Find(tenant.Groups, name); group != nil {
-			row.Scopes = group.Scopes
-		}
-		rows = append(rows, row)
+	scopes := map[string][]string{}
+	for _, group := range tenant.Groups {
+		scopes[group.Name] = group.Scopes
 	}
-	return render(c, http.StatusOK, views.Groups(rows))
+	texts := func(name string) []string { return append([]string{name}, scopes[name]...) }
+	found := search.Find(admin.GroupNames(&tenant.Tenant), views.ListQuery(c.Request().Context()), texts)
+	return render(c, http.StatusOK, views.Groups(search.Describe(found, func(name string) views.GroupRow {
+		return views.GroupRow{Name: name, Scopes: scopes[name], Members: len(admin.MembersOf(&tenant.Tenant, name))}
+	})))
 }
 
 func (h *Handlers) addGroup(c echo.Context, tenant *snapshot.Snapshot) error {

@@ -2,12 +2,14 @@ package handlers
 
 import (
 	"net/http"
+	"slices"
 
 	"github.com/a-h/templ"
 	"github.com/labstack/echo/v4"
 
 	"github.com/countersign-mcp/countersign/gateway/admin/impact"
 	"github.com/countersign-mcp/countersign/gateway/config"
+	"github.com/countersign-mcp/countersign/gateway/search"
 	"github.com/countersign-mcp/countersign/gateway/snapshot"
 	"github.com/countersign-mcp/countersign/handlers/form"
 	"github.com/countersign-mcp/countersign/views"
@@ -18,10 +20,13 @@ import (
 
 func (h *Handlers) showGuardrails(c echo.Context, tenant *snapshot.Snapshot) error {
 	warnings := impact.Review(tenant, h.Query.Now())
-	guardrails := make([]page.Guardrail, len(tenant.Guardrails))
-	for i, guardrail := range tenant.Guardrails {
-		guardrails[i] = form.DescribeGuardrail(tenant, guardrail, warnings)
+	texts := func(g *config.Guardrail) []string {
+		return slices.Concat([]string{g.Name, g.Server, string(g.Action)}, g.Tools, g.Fields)
 	}
+	found := search.Find(tenant.Guardrails, views.ListQuery(c.Request().Context()), texts)
+	guardrails := search.Describe(found, func(guardrail *config.Guardrail) page.Guardrail {
+		return form.DescribeGuardrail(tenant, guardrail, warnings)
+	})
 	return render(c, http.StatusOK, views.Guardrails(guardrails))
 }
 

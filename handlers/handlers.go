@@ -22,6 +22,7 @@ import (
 	"github.com/countersign-mcp/countersign/gateway/notify/delivery"
 	"github.com/countersign-mcp/countersign/gateway/oauth"
 	"github.com/countersign-mcp/countersign/gateway/query"
+	"github.com/countersign-mcp/countersign/views"
 	"github.com/countersign-mcp/countersign/web"
 )
 
@@ -77,5 +78,7 @@ func render(c echo.Context, status int, page templ.Component) error {
 	return c.HTMLBlob(status, withFormNonce(c, html.Bytes()))
 }
 
-// seeOther ends a form's post on a page that is safe to reload.
-func seeOther(c echo.Context, path string) error { return c.Redirect(http.StatusSeeOther, path) }
+// seeOther ends a form's post on a page that is safe to reload. If that is a list, it is as the person left it.
+func seeOther(c echo.Context, path string) error {
+	return c.Redirect(http.StatusSeeOther, views.AsLeft(c.Request().Context(), path))
+}

@@ -39,11 +39,17 @@ func (h *Handlers) withPerson(
 }
 
 func (h *Handlers) showPeople(c echo.Context, tenant *snapshot.Snapshot) error {
-	enrolments, err := h.Identity.EnrolmentStatuses(c.Request().Context(), actorOf(c), tenant.Users...)
+	ctx := c.Request().Context()
+	people, err := h.Identity.People(ctx, actorOf(c), identity.PeopleQuery{
+		Query: views.ListQuery(ctx),
+		Role:  c.QueryParam("role"),
+		Group: c.QueryParam("group"),
+		State: c.QueryParam("state"),
+	})
 	if err != nil {
 		return err
 	}
-	return render(c, http.StatusOK, views.People(tenant.Users, enrolments))
+	return render(c, http.StatusOK, views.People(people, admin.GroupNames(&tenant.Tenant)))
 }
 
 func (h *Handlers) addPerson(c echo.Context, tenant *snapshot.Snapshot) error {

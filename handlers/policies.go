@@ -21,7 +21,8 @@ import (
 // a preview of what it does.
 
 func (h *Handlers) showPolicies(c echo.Context, tenant *snapshot.Snapshot) error {
-	return render(c, http.StatusOK, views.Policies(form.DescribePolicies(tenant, h.Query.Now())))
+	query := views.ListQuery(c.Request().Context())
+	return render(c, http.StatusOK, views.Policies(form.FindPolicies(tenant, query, h.Query.Now())))
 }
 
 // editPolicy shows and saves the form for a policy. On the route that has no id, it creates a policy.
@@ -119,12 +120,16 @@ func (h *Handlers) withPreview(
 ) formPage {
 	return func(shown views.Form) templ.Component {
 		return templ.ComponentFunc(func(ctx context.Context, w io.Writer) error {
+			searching := page.SearchesAnyPicker(shown.Values)
+			if searching && isFromScript(c.Request()) { // The script takes only the picker from the page.
+				return draw(shown, page.PolicyPreview{}).Render(ctx, w)
+			}
 			preview, err := h.previewPolicy(c, f, shown.Values)
 			if err != nil {
 				return err
 			}
 			// An attempt to save that comes back without faults was stopped by saveReviewed.
-			triedToSave := c.Request().Method == http.MethodPost && !shown.Values.Has("do")
+			triedToSave := c.Request().Method == http.MethodPost && !shown.Values.Has("do") && !searching
 			preview.Unseen = triedToSave && shown.Faults == nil
 			return draw(shown, preview).Render(ctx, w)
 		})

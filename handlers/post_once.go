@@ -58,8 +58,7 @@ func (h *Handlers) postOnce(next echo.HandlerFunc) echo.HandlerFunc {
 		r.PostForm.Del(nonceField)
 		r.Form.Del(nonceField)
 		// The console's scripts post a form's fields only to get a challenge or a preview, which changes nothing.
-		fromScript := r.Header.Get("Sec-Fetch-Dest") == "empty"
-		if nonce == "" || fromScript {
+		if nonce == "" || isFromScript(r) {
 			return next(c)
 		}
 
@@ -81,6 +80,9 @@ func (h *Handlers) postOnce(next echo.HandlerFunc) echo.HandlerFunc {
 		return nil
 	}
 }
+
+// isFromScript reports whether a script made the request, and not a link or a form.
+func isFromScript(r *http.Request) bool { return r.Header.Get("Sec-Fetch-Dest") == "empty" }
 
 // submissionOf describes a post, so that a repeat can be recognised: the same browser, nonce, URL and fields.
 func (h *Handlers) submissionOf(c echo.Context, nonce string) identity.Submission {

@@ -13,7 +13,8 @@ import (
 // This file has the pages that list servers, show one, and accept the changes to its definitions.
 
 func (h *Handlers) showServers(c echo.Context) error {
-	servers, err := h.Query.Servers(c.Request().Context(), actorOf(c))
+	ctx := c.Request().Context()
+	servers, err := h.Query.Servers(ctx, actorOf(c), views.ListQuery(ctx))
 	if err != nil {
 		return err
 	}
@@ -26,7 +27,8 @@ func (h *Handlers) showServer(c echo.Context) error {
 
 // renderServer draws a server's page. The page has a small form that asks for a pattern of tools to class.
 func (h *Handlers) renderServer(c echo.Context, status int, patternForm views.Form) error {
-	server, err := h.Query.Server(c.Request().Context(), actorOf(c), c.Param("name"))
+	ctx := c.Request().Context()
+	server, err := h.Query.Server(ctx, actorOf(c), c.Param("name"), views.ListQuery(ctx))
 	if err != nil {
 		return err
 	}

@@ -70,6 +70,7 @@ func (h *Handlers) addShell(c echo.Context) error {
 		}
 	}
 	c.SetRequest(r.WithContext(views.WithShell(ctx, shell)))
+	h.addLists(c)
 	return nil
 }
 

@@ -9,9 +9,11 @@ import (
 	"github.com/countersign-mcp/countersign/gateway/config"
 	"github.com/countersign-mcp/countersign/gateway/fault"
 	"github.com/countersign-mcp/countersign/gateway/policy/rows"
+	"github.com/countersign-mcp/countersign/gateway/search"
 	"github.com/countersign-mcp/countersign/gateway/snapshot"
 	"github.com/countersign-mcp/countersign/gateway/wire"
 	"github.com/countersign-mcp/countersign/views"
+	"github.com/countersign-mcp/countersign/views/page"
 )
 
 // This file serves the page "Try a call".
@@ -25,7 +27,8 @@ func (h *Handlers) tryCall(c echo.Context, tenant *snapshot.Snapshot) error {
 	}
 	shown := views.Form{Values: values}
 	choices := tryChoices(tenant, values.Get("tool"))
-	if c.Request().Method != post && (!values.Has("agent") || !values.Has("tool")) {
+	noCall := c.Request().Method != post && (!values.Has("agent") || !values.Has("tool"))
+	if noCall || page.SearchesAnyPicker(values) {
 		return render(c, http.StatusOK, views.TryCall(shown, choices, nil))
 	}
 	ctx := c.Request().Context()
@@ -45,8 +48,12 @@ func (h *Handlers) tryCall(c echo.Context, tenant *snapshot.Snapshot) error {
 func tryChoices(tenant *snapshot.Snapshot, chosenTool string) views.TryChoices {
 	var choices views.TryChoices
 	for _, agent := range tenant.Agents {
-		label := agent.Name + " for " + tenant.User(agent.UserID).DisplayName()
-		choices.Agents = append(choices.Agents, views.Option{Value: agent.Name, Label: label})
+		user := tenant.User(agent.UserID)
+		choices.Agents = append(choices.Agents, page.Box{
+			Value:    agent.Name,
+			Label:    agent.Name + " for " + user.DisplayName(),
+			Keywords: search.AgentTexts(agent, user),
+		})
 	}
 	for _, tool := range tenant.Selected(&config.Policy{}) { // An empty policy selects every tool.
 		label := tool.Server.Name + ": " + tool.Name

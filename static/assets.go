@@ -21,6 +21,7 @@ const StyleSheet = "all.css"
 var styleSheets = []string{
 	"third_party/tabler.min.css", "theme.css", "layout.css", "lists.css", "request.css", "decision.css",
 	"preview.css", "notify.css", "bounds.css", "reading.css", "admin.css", "policies.css", "people.css", "insights.css",
+	"search.css",
 	"pause.css",
 }
 

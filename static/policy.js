@@ -20,12 +20,17 @@
       return; // Aborted by more typing, or offline. Saving shows the preview again if it is out of date.
     }
     if (!fresh) return;
-    const folds = region.querySelectorAll("details");
-    fresh.querySelectorAll("details").forEach((fold, i) => (fold.open = folds[i].open));
+    const folds = region.querySelectorAll(".fold");
+    fresh.querySelectorAll(".fold").forEach((fold, i) => (fold.open = folds[i].open));
+    // A morph leaves a picker alone, so that its search stays and no box moves. Only other choices replace it.
+    for (const picker of region.querySelectorAll("[data-picker]")) {
+      const successor = fresh.querySelector(`#${picker.id}`);
+      if (successor.dataset.picker !== picker.dataset.picker) picker.replaceWith(successor.cloneNode(true));
+    }
     await htmx.swap({ sourceElement: region, target: region, text: fresh.innerHTML, swap: "innerMorph" });
     if (signal.aborted) return; // what was chosen meanwhile is newer than this answer
     // A control that has been touched no longer follows its attributes, and a morph may reuse it for another choice.
-    for (const box of region.querySelectorAll("[type=checkbox]")) box.checked = box.defaultChecked;
+    for (const box of region.querySelectorAll("[type=checkbox]:not([data-picker] *)")) box.checked = box.defaultChecked;
     for (const select of region.querySelectorAll("select")) {
       select.selectedIndex = Math.max(0, [...select.options].findIndex((option) => option.defaultSelected));
     }
@@ -42,7 +47,7 @@
     timer = setTimeout(update, delay);
   }
 
-  region.addEventListener("input", ({ target }) => schedule(target.matches("select, [type=checkbox]") ? 0 : 350));
+  region.addEventListener("input", ({ target }) => schedule(target.matches("select, [type=checkbox], [type=radio]") ? 0 : 350));
   region.addEventListener("click", ({ target }) => {
     const row = target.closest("[data-clear-row]")?.parentElement;
     if (!row) return;

@@ -323,7 +323,7 @@ func agentUser(f Form, choices AgentChoices, hint string) templ.Component {
 		}
 		ctx = templ.InitializeContext(ctx)
 		ctx = templ.ClearChildren(ctx)
-		templ_7745c5c3_Err = Select(f, Field{Name: "user", Label: "Acts for", Default: choices.OwnEmail, Hint: hint}, personOptions(choices.Users)).Render(ctx, templ_7745c5c3_Buffer)
+		templ_7745c5c3_Err = PickOne(f, Field{Name: "user", Label: "Acts for", Default: choices.OwnEmail, Hint: hint}, personBoxes(choices.Users)).Render(ctx, templ_7745c5c3_Buffer)
 		if templ_7745c5c3_Err != nil {
 			return templ_7745c5c3_Err
 		}

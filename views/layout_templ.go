@@ -16,7 +16,7 @@ import "github.com/countersign-mcp/countersign/static"
 // scripts are those that every page loads from package static, in this order.
 var scripts = []string{
 	"third_party/htmx.min.js", "times.js", "live.js", "inbox.js", "rows.js",
-	"keys.js", "select.js", "passkey.js", "copy.js", "decision.js", "notify.js", "pause.js",
+	"keys.js", "select.js", "passkey.js", "copy.js", "decision.js", "notify.js", "search.js", "picker.js", "pause.js",
 }
 
 // document is an HTML document with its head. Its children must be the body element.

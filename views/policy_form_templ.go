@@ -293,7 +293,7 @@ func policyTools(f Form, policy page.PolicyForm, action string) templ.Component 
 		if templ_7745c5c3_Err != nil {
 			return templ_7745c5c3_Err
 		}
-		templ_7745c5c3_Err = Select(f, Field{Name: "server", Label: "Server"}, servers).Render(ctx, templ_7745c5c3_Buffer)
+		templ_7745c5c3_Err = PickOne(f, Field{Name: "server", Label: "Server"}, boxesOfOptions(servers)).Render(ctx, templ_7745c5c3_Buffer)
 		if templ_7745c5c3_Err != nil {
 			return templ_7745c5c3_Err
 		}
@@ -845,6 +845,7 @@ func escalationFields(f Form, approvers []page.Box) templ.Component {
 		ctx = templ.InitializeContext(ctx)
 		ctx = templ.ClearChildren(ctx)
 		backups := withTickedBoxes(approvers, f.Values["backups"], "unknown")
+		inUse := len(f.Values["backups"]) > 0 || hasValue(f, "remind_after", "escalate_after")
 		templ_7745c5c3_Var25 := templruntime.GeneratedTemplate(func(templ_7745c5c3_Input templruntime.GeneratedComponentInput) (templ_7745c5c3_Err error) {
 			templ_7745c5c3_W, ctx := templ_7745c5c3_Input.Writer, templ_7745c5c3_Input.Context
 			templ_7745c5c3_Buffer, templ_7745c5c3_IsBuffer := templruntime.GetBuffer(templ_7745c5c3_W)
@@ -887,7 +888,7 @@ func escalationFields(f Form, approvers []page.Box) templ.Component {
 			}
 			return nil
 		})
-		templ_7745c5c3_Err = Fold("If nobody answers", len(f.Values["backups"]) > 0 || hasValue(f, "remind_after", "escalate_after")).Render(templ.WithChildren(ctx, templ_7745c5c3_Var25), templ_7745c5c3_Buffer)
+		templ_7745c5c3_Err = Fold("If nobody answers", inUse || f.searches("backups")).Render(templ.WithChildren(ctx, templ_7745c5c3_Var25), templ_7745c5c3_Buffer)
 		if templ_7745c5c3_Err != nil {
 			return templ_7745c5c3_Err
 		}

@@ -23,7 +23,7 @@ import (
 
 // TryChoices is what the form of "Try a call" offers.
 type TryChoices struct {
-	Agents []Option
+	Agents []page.Box
 	Tools  []Option
 	// ArgumentNames are those that the chosen tool declares.
 	ArgumentNames []string
@@ -146,11 +146,11 @@ func TryCall(f Form, choices TryChoices, trial *query.Trial) templ.Component {
 				if templ_7745c5c3_Err != nil {
 					return templ_7745c5c3_Err
 				}
-				templ_7745c5c3_Err = Select(f, Field{Name: "agent", Label: "Agent"}, choices.Agents).Render(ctx, templ_7745c5c3_Buffer)
+				templ_7745c5c3_Err = PickOne(f, Field{Name: "agent", Label: "Agent"}, choices.Agents).Render(ctx, templ_7745c5c3_Buffer)
 				if templ_7745c5c3_Err != nil {
 					return templ_7745c5c3_Err
 				}
-				templ_7745c5c3_Err = Select(f, Field{Name: "tool", Label: "Tool"}, choices.toolOptions()).Render(ctx, templ_7745c5c3_Buffer)
+				templ_7745c5c3_Err = PickOne(f, Field{Name: "tool", Label: "Tool"}, boxesOfOptions(choices.toolOptions())).Render(ctx, templ_7745c5c3_Buffer)
 				if templ_7745c5c3_Err != nil {
 					return templ_7745c5c3_Err
 				}

@@ -486,7 +486,7 @@ func lostTool(f Form, offer query.Offer, lost query.LostTool) templ.Component {
 		if templ_7745c5c3_Err != nil {
 			return templ_7745c5c3_Err
 		}
-		templ_7745c5c3_Err = Select(f, successorField(lost), successorOptions(offer, lost)).Render(ctx, templ_7745c5c3_Buffer)
+		templ_7745c5c3_Err = PickOne(f, successorField(lost), boxesOfOptions(successorOptions(offer, lost))).Render(ctx, templ_7745c5c3_Buffer)
 		if templ_7745c5c3_Err != nil {
 			return templ_7745c5c3_Err
 		}

@@ -306,12 +306,12 @@ func previewFields(f Form, shown page.Presentation, action string) templ.Compone
 			if templ_7745c5c3_Err != nil {
 				return templ_7745c5c3_Err
 			}
-			templ_7745c5c3_Err = Select(f, Field{
+			templ_7745c5c3_Err = PickOne(f, Field{
 				Name:  "preview",
 				Label: "Preview",
 				Hint: "A low-risk tool that is called as the agent whenever a call is held. Whoever may read the request's " +
 					"arguments sees its answer.",
-			}, previewOptions(shown.LowRisk, chosen)).Render(ctx, templ_7745c5c3_Buffer)
+			}, boxesOfOptions(previewOptions(shown.LowRisk, chosen))).Render(ctx, templ_7745c5c3_Buffer)
 			if templ_7745c5c3_Err != nil {
 				return templ_7745c5c3_Err
 			}

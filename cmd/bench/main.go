@@ -27,6 +27,7 @@ type bench struct {
 	waiting, pending, samples    int
 	records                      int64
 	keep                         string
+	people, servers              int
 }
 
 // A measure is one thing that -measures can ask for.
@@ -45,12 +46,14 @@ var measures = []measure{
 	{"log", (*bench).buildLog},
 	{"pages", (*bench).pages},
 	{"export", (*bench).export},
+	{"company", (*bench).company},
 }
 
 func main() {
 	var b bench
 	names := flag.String("measures", "calls",
-		"all, or some of these with commas between: calls, policies, large, memory, prompt, changes, log, pages, export")
+		"all, or some of these with commas between: "+
+			"calls, policies, large, memory, prompt, changes, log, pages, export, company")
 	stubPort := flag.Int("stub", 0,
 		"only serve the stub, on this `port` of 127.0.0.1, for another gateway to stand in front of")
 	flag.IntVar(&b.rounds, "rounds", 7, "rounds of each comparison")
@@ -64,6 +67,8 @@ func main() {
 	flag.IntVar(&b.samples, "samples", 200, "requests to time, for prompt")
 	flag.Int64Var(&b.records, "records", 5_000_000, "records in the log, for log, pages and export")
 	flag.StringVar(&b.keep, "keep", "", "a `folder` to keep that log in, and to reuse it from")
+	flag.IntVar(&b.people, "people", 2000, "people, each with an agent, for company")
+	flag.IntVar(&b.servers, "servers", 100, "servers, for company")
 	flag.Usage = func() {
 		fmt.Fprintln(os.Stderr, "usage: bench [flags] COUNTERSIGN_BINARY")
 		flag.PrintDefaults()
@@ -73,7 +78,8 @@ func main() {
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt)
 	var err error
 	role := os.Getenv(roleVariable)
-	allPositive := min(b.rounds, b.connections, b.waiting, b.pending, b.samples) > 0 && b.length > 0 && b.records > 0
+	allPositive := min(b.rounds, b.connections, b.waiting, b.pending, b.samples, b.people, b.servers) > 0 &&
+		b.length > 0 && b.records > 0
 	switch {
 	case role != "":
 		err = servePeer(ctx, role, flag.Arg(0), 0)

@@ -95,7 +95,7 @@ func (p Principal) needs(scope string) *Refusal {
 		return refuse("only admins may hold the scope %s", scope)
 	case !Holds(p.Agent.Scopes, scope):
 		return refuse("the agent %s lacks the scope %s", p.Agent.Name, scope)
-	case !Holds(p.scopeLimit(), scope):
+	case !Holds(p.ScopeLimit(), scope):
 		return refuse("the agent's user lacks the scope %s", scope)
 	default:
 		return nil
@@ -104,9 +104,9 @@ func (p Principal) needs(scope string) *Refusal {
 
 var everything = []string{"*"}
 
-// scopeLimit returns the scopes that the agent's own must be within. Those are its user's, except that an admin holds
+// ScopeLimit returns the scopes that the agent's own must be within. Those are its user's, except that an admin holds
 // all scopes, and a service agent is not limited by its user.
-func (p Principal) scopeLimit() []string {
+func (p Principal) ScopeLimit() []string {
 	if p.Agent.Role != "" || p.User.Role == config.Admin {
 		return everything
 	}

@@ -48,7 +48,7 @@ func (p Principal) holdsAny(kind string) bool {
 		return true
 	}
 	for _, own := range p.Agent.Scopes {
-		for _, limit := range p.scopeLimit() {
+		for _, limit := range p.ScopeLimit() {
 			if config.Overlap(kind+":*", own, limit) {
 				return true
 			}
@@ -65,9 +65,9 @@ func (p Principal) holdsID(kind, id string) bool {
 	}
 	if kind == tenantType { // no wildcard of the agent's reaches into another tenant
 		namedExactly := !config.IsGlob(id) && slices.Contains(p.Agent.Scopes, needed)
-		return id == p.TenantName || namedExactly && covers(p.scopeLimit())
+		return id == p.TenantName || namedExactly && covers(p.ScopeLimit())
 	}
-	return covers(p.Agent.Scopes) && covers(p.scopeLimit())
+	return covers(p.Agent.Scopes) && covers(p.ScopeLimit())
 }
 
 // idsAt returns the ids that a value has at a path, through any lists. Where there is no plain id

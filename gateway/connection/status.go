@@ -1,6 +1,7 @@
 package connection
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -34,8 +35,8 @@ func mayKnowOf(tenant *snapshot.Snapshot, user *config.User, server *config.Serv
 type Status struct {
 	Server string
 	Shared bool
-	// OwnerID and Owner are empty for a shared one.
-	OwnerID, Owner string
+	// OwnerID, Owner and OwnerEmail are empty for a shared one.
+	OwnerID, Owner, OwnerEmail string
 	// State is empty if it was never made.
 	State State
 	// Reason says why its state is Lapsed.
@@ -66,6 +67,7 @@ func statusOf(tenant *snapshot.Snapshot, server *config.Server, row store.Connec
 		Shared:           server.OAuth.Connect == config.ForAll,
 		OwnerID:          row.OwnerID,
 		Owner:            name(row.OwnerID),
+		OwnerEmail:       cmp.Or(tenant.User(row.OwnerID), &config.User{}).Email,
 		State:            State(row.State),
 		Reason:           row.Reason,
 		Account:          row.AccountName,

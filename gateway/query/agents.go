@@ -2,21 +2,18 @@ package query
 
 import (
 	"context"
-	"runtime"
-	"slices"
 	"time"
-
-	"golang.org/x/sync/errgroup"
 
 	"github.com/countersign-mcp/countersign/gateway/access"
 	"github.com/countersign-mcp/countersign/gateway/admin"
 	"github.com/countersign-mcp/countersign/gateway/approval"
 	"github.com/countersign-mcp/countersign/gateway/config"
 	"github.com/countersign-mcp/countersign/gateway/policy"
+	"github.com/countersign-mcp/countersign/gateway/search"
 	"github.com/countersign-mcp/countersign/gateway/snapshot"
 )
 
-// This file reads agents: the list of those that a person manages, and the details of one.
+// This file reads the details of one agent.
 
 // An AgentRow is one agent in the list of agents.
 type AgentRow struct {
@@ -34,8 +31,6 @@ type AgentRow struct {
 type Agent struct {
 	AgentRow
 	Tokens []Token
-	// Visible are the tools that the agent can list.
-	Visible []Tool
 	// Hidden are the tools that it cannot list. They are only returned to admins.
 	Hidden []HiddenTool
 	// Revocable is what disabling the agent would revoke.
@@ -75,35 +70,6 @@ func TokenOf(token *config.Token, now time.Time) Token {
 	}
 }
 
-// Agents returns the agents that the actor manages, sorted by name.
-func (s *Service) Agents(ctx context.Context, actor access.Actor) ([]AgentRow, error) {
-	if err := actor.Need(access.OwnAgents); err != nil {
-		return nil, err
-	}
-	tenant, err := s.cache.Current(ctx, actor.TenantID)
-	if err != nil {
-		return nil, err
-	}
-	agents := slices.DeleteFunc(slices.Clone(tenant.Agents), func(agent *config.Agent) bool {
-		return !admin.Manages(actor, agent)
-	})
-
-	// Finding an agent's last use may have to decode a block of the log, so agents are read in parallel.
-	rows := make([]AgentRow, len(agents))
-	var readers errgroup.Group
-	readers.SetLimit(runtime.GOMAXPROCS(0))
-	for i, agent := range agents {
-		readers.Go(func() error {
-			visible, _ := judgeTools(tenant, agent)
-			row, err := s.agentRow(ctx, tenant, agent, nil)
-			row.ToolCount = len(visible)
-			rows[i] = row
-			return err
-		})
-	}
-	return rows, readers.Wait()
-}
-
 // Agent returns the details of an agent that the actor manages.
 func (s *Service) Agent(ctx context.Context, actor access.Actor, id string) (Agent, error) {
 	if err := actor.Need(access.OwnAgents); err != nil {
@@ -126,17 +92,36 @@ func (s *Service) Agent(ctx context.Context, actor access.Actor, id string) (Age
 	if err != nil {
 		return Agent{}, err
 	}
-	visible, hidden := judgeTools(tenant, stored)
-	agent.ToolCount = len(visible)
-	agent.Visible = describeAgentTools(tenant, stored, visible, s.db.Now())
 	if actor.Can(access.Administer) {
-		agent.Hidden = hidden
+		_, agent.Hidden = judgeTools(tenant, stored)
 	}
 	agent.Revocable, err = s.revocable(ctx, actor, id)
 	return agent, err
 }
 
-// agentRow returns an agent's row without its ToolCount. It also fills in when each of the given tokens was used.
+// AgentTools returns a page of the tools that an agent can list. The actor must manage the agent.
+func (s *Service) AgentTools(
+	ctx context.Context, actor access.Actor, id string, query search.Query,
+) (search.Page[Tool], error) {
+	rd, err := s.open(ctx, actor, access.OwnAgents)
+	if err != nil {
+		return search.Page[Tool]{}, err
+	}
+	agent := rd.snap.Agent(id)
+	if !admin.Manages(actor, agent) {
+		return search.Page[Tool]{}, admin.ErrNoAgent
+	}
+	visible, _ := judgeTools(rd.snap, agent)
+	found := search.Find(visible, query, toolTexts)
+	return search.Page[Tool]{Rows: describeAgentTools(rd.snap, agent, found.Rows, rd.now), Position: found.Position}, nil
+}
+
+// toolTexts are those by which a search finds a tool.
+func toolTexts(tool *snapshot.Tool) []string {
+	return []string{tool.Name, tool.Server.Name, string(tool.Risk)}
+}
+
+// agentRow returns an agent's row. It also fills in when each of the given tokens was used.
 func (s *Service) agentRow(
 	ctx context.Context,
 	tenant *snapshot.Snapshot,
@@ -145,7 +130,13 @@ func (s *Service) agentRow(
 ) (AgentRow, error) {
 	requester, _ := tenant.Requester(agent.ID)
 	lastUse, err := s.readUsage(ctx, tenant.ID, agent.ID, tokens)
-	return AgentRow{Agent: agent, User: requester.User, LastUse: lastUse, Paused: requester.Pause.Begun(s.db.Now())}, err
+	return AgentRow{
+		Agent:     agent,
+		User:      requester.User,
+		ToolCount: tenant.CountListed(requester, ""),
+		LastUse:   lastUse,
+		Paused:    requester.Pause.Begun(s.db.Now()),
+	}, err
 }
 
 // judgeTools divides the tenant's tools into those that an agent can list and those that it cannot.

@@ -17,8 +17,8 @@ const (
 	searchReadCost = 8 << 10
 )
 
-// A search is the state of one page's search.
-type search struct {
+// A requestSearch is the state of one page's search.
+type requestSearch struct {
 	// words are in lower case. A request matches if it has all of them.
 	words []string
 	// bytesRead is how much of searchBudget is used.
@@ -27,7 +27,7 @@ type search struct {
 
 // newSearch splits what a person typed into words. Quotes and commas around a word are dropped, so that a piece of
 // JSON or of a row can be pasted.
-func newSearch(typed string) *search {
+func newSearch(typed string) *requestSearch {
 	separated := strings.ReplaceAll(strings.ToLower(typed), `":`, ": ")
 	var words []string
 	for word := range strings.FieldsSeq(separated) {
@@ -35,7 +35,7 @@ func newSearch(typed string) *search {
 			words = append(words, trimmed)
 		}
 	}
-	return &search{words: words}
+	return &requestSearch{words: words}
 }
 
 // A match is the answer of a search about one request.
@@ -49,7 +49,7 @@ const (
 )
 
 // match looks for the words in what the row shows, and then in the whole arguments if the person may see them.
-func (rd *reading) match(ctx context.Context, s *search, row Row, request *approval.Request) (match, error) {
+func (rd *reading) match(ctx context.Context, s *requestSearch, row Row, request *approval.Request) (match, error) {
 	missing := row.lacks(s.words)
 	if len(missing) == 0 {
 		return matches, nil

@@ -11,6 +11,7 @@ import (
 	"github.com/countersign-mcp/countersign/gateway/admin/impact"
 	"github.com/countersign-mcp/countersign/gateway/config"
 	"github.com/countersign-mcp/countersign/gateway/connection"
+	"github.com/countersign-mcp/countersign/gateway/search"
 	"github.com/countersign-mcp/countersign/gateway/snapshot"
 	"github.com/countersign-mcp/countersign/gateway/upstream"
 	"github.com/countersign-mcp/countersign/gateway/upstream/sandbox"
@@ -46,7 +47,7 @@ type Server struct {
 	ServerRow
 	// Approvers are the server's own approvers, worded for a sentence.
 	Approvers []string
-	Tools     []Tool
+	Tools     search.Page[Tool]
 	// Patterns are the keys of the server's tool rules that are not the name of one of Tools.
 	Patterns []string
 	// Agents are the agents that can list at least one of the tools.
@@ -87,20 +88,36 @@ func (s *Service) ChangedServers(ctx context.Context, actor access.Actor) (int, 
 	return count, nil
 }
 
-// Servers returns the tenant's servers, sorted by name.
-func (s *Service) Servers(ctx context.Context, actor access.Actor) ([]ServerRow, error) {
+// Servers returns a page of the tenant's servers, sorted by name. Those with changes to review come first.
+func (s *Service) Servers(ctx context.Context, actor access.Actor, query search.Query) (search.Page[ServerRow], error) {
 	tenant, err := s.cache.ForAdmin(ctx, actor)
 	if err != nil {
-		return nil, err
+		return search.Page[ServerRow]{}, err
 	}
-	rows := make([]ServerRow, len(tenant.Servers))
-	for i, server := range tenant.Servers {
-		rows[i], err = s.serverRow(ctx, tenant, tenant.Server(server.Name))
-		if err != nil {
-			return nil, err
+	var changed, others []*config.Server
+	for _, server := range tenant.Servers {
+		if tenant.Server(server.Name).Changed() {
+			changed = append(changed, server)
+		} else {
+			others = append(others, server)
 		}
 	}
-	return rows, nil
+	found := search.Find(append(changed, others...), query, func(server *config.Server) []string {
+		// The secrets in an address must not be searched, or a search could guess them.
+		texts := []string{server.Name, string(server.Mode), string(s.pool.Health(server).State)}
+		if len(server.Command) == 0 {
+			return append(texts, admin.ShownURL(server.URL))
+		}
+		return append(texts, admin.ShownCommand(server.Command)...)
+	})
+	page := search.Page[ServerRow]{Rows: make([]ServerRow, len(found.Rows)), Position: found.Position}
+	for i, server := range found.Rows {
+		page.Rows[i], err = s.serverRow(ctx, tenant, tenant.Server(server.Name))
+		if err != nil {
+			return search.Page[ServerRow]{}, err
+		}
+	}
+	return page, nil
 }
 
 func (s *Service) serverRow(
@@ -129,8 +146,8 @@ func (s *Service) serverRow(
 	return row, nil
 }
 
-// Server returns the details of one server.
-func (s *Service) Server(ctx context.Context, actor access.Actor, name string) (Server, error) {
+// Server returns the details of one server, with a page of its tools.
+func (s *Service) Server(ctx context.Context, actor access.Actor, name string, tools search.Query) (Server, error) {
 	tenant, server, err := s.cache.ServerForAdmin(ctx, actor, name)
 	if err != nil {
 		return Server{}, err
@@ -154,8 +171,10 @@ func (s *Service) Server(ctx context.Context, actor access.Actor, name string) (
 			const text = "it is not listed on /mcp, since another tool has the same name there"
 			details.Notes = append(details.Notes, config.Note{Tool: tool.Name, Text: text})
 		}
-		details.Tools = append(details.Tools, ToolOf(tool, tenant.UsualRequirement(tool)))
 	}
+	details.Tools = search.Describe(search.Find(server.Pinned(), tools, toolTexts), func(tool *snapshot.Tool) Tool {
+		return ToolOf(tool, tenant.UsualRequirement(tool))
+	})
 	for _, pattern := range slices.Sorted(maps.Keys(server.Tools)) {
 		if server.Tool(pattern) == nil {
 			details.Patterns = append(details.Patterns, pattern)
@@ -181,12 +200,7 @@ func agentsWithAccess(tenant *snapshot.Snapshot, server *snapshot.Server) []Agen
 		if !ok {
 			continue
 		}
-		listed := 0
-		for _, tool := range server.Pinned() {
-			if snapshot.Judge(requester, tool, nil).Listed() {
-				listed++
-			}
-		}
+		listed := tenant.CountListed(requester, server.Name)
 		if listed > 0 {
 			agents = append(agents, AgentAccess{Agent: agent.Name, User: personName(requester.User), Tools: listed})
 		}

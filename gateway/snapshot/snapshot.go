@@ -27,6 +27,7 @@ type Snapshot struct {
 	principals  map[string]access.Principal // by the id of the token
 	tokens      map[string]*config.Token    // by hash
 	hashedNames func() map[string]*Tool
+	listings    func() *listingIndex
 
 	providerAccounts map[string]*config.ProviderAccount // by user id
 	signedOnAt       map[string]time.Time               // by the id of the provider account
@@ -40,6 +41,7 @@ func build(tenant *config.Tenant, version int64, secret []byte) *Snapshot {
 		principals: map[string]access.Principal{}, tokens: map[string]*config.Token{},
 	}
 	s.hashedNames = sync.OnceValue(s.indexHashedNames)
+	s.listings = sync.OnceValue(s.indexListings)
 	for _, user := range tenant.Users {
 		s.users[user.ID] = user
 	}

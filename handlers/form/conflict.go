@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/countersign-mcp/countersign/gateway/admin/impact"
 	"github.com/countersign-mcp/countersign/gateway/fault"
 	"github.com/countersign-mcp/countersign/gateway/snapshot"
 )
@@ -49,6 +50,11 @@ func mergeForReview(current, posted url.Values) *Rejection {
 			// Both made the same edit.
 		case mine == original:
 			merged[name] = current[name]
+		case max(len(opened[name]), len(current[name]), len(posted[name])) > 1:
+			// Only checkboxes send several values, and each box is an edit of its own.
+			var note string
+			merged[name], note = mergeTicks(opened[name], current[name], posted[name])
+			clashes = append(clashes, fault.New(fault.Conflict, "%s", note).On(name))
 		case theirs == "":
 			clash := fault.New(fault.Conflict, "They cleared this. Saving replaces that with yours.")
 			clashes = append(clashes, clash.On(name))
@@ -61,6 +67,33 @@ func mergeForReview(current, posted url.Values) *Rejection {
 		"The form now has their changes and yours. Check it, and send it again."
 	summary := fault.New(fault.Conflict, format, strings.Join(changed, ", "))
 	return &Rejection{Code: fault.Conflict, Values: merged, Faults: append([]*fault.Error{summary}, clashes...)}
+}
+
+// mergeTicks returns my ticked boxes, with the other person's changes to the original ones. The note names those.
+func mergeTicks(original, theirs, mine []string) (merged []string, note string) {
+	added, removed := notIn(theirs, original), notIn(original, theirs)
+	var sentences []string
+	if len(added) > 0 {
+		sentences = append(sentences, "They ticked "+impact.FirstTen(added)+".")
+	}
+	if len(removed) > 0 {
+		sentences = append(sentences, "They unticked "+impact.FirstTen(removed)+".")
+	}
+	return distinct[string](append(notIn(mine, removed), added...)), strings.Join(sentences, " ")
+}
+
+// notIn returns the values that are not among the others.
+func notIn(values, others []string) []string {
+	isOther := setOf(others)
+	return slices.DeleteFunc(slices.Clone(values), func(value string) bool { return isOther[value] })
+}
+
+func setOf(values []string) map[string]bool {
+	set := make(map[string]bool, len(values))
+	for _, value := range values {
+		set[value] = true
+	}
+	return set
 }
 
 // fieldsOfEither returns the sorted names of the fields that are in a, in b or in both.

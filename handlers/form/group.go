@@ -77,8 +77,9 @@ func editGroup(in *Input, name string) {
 
 // setMembers makes exactly the people with these addresses the members of a group.
 func setMembers(in *Input, group string, emails []string) {
+	isMember := setOf(emails)
 	for _, user := range in.Users {
-		if !slices.Contains(emails, user.Email) {
+		if !isMember[user.Email] {
 			user.Groups = slices.DeleteFunc(user.Groups, func(g string) bool { return g == group })
 		} else if !user.In(group) {
 			user.Groups = append(user.Groups, group)

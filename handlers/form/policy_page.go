@@ -2,27 +2,33 @@ package form
 
 import (
 	"net/url"
+	"slices"
 	"time"
 
 	"github.com/countersign-mcp/countersign/gateway/admin/impact"
 	"github.com/countersign-mcp/countersign/gateway/config"
 	"github.com/countersign-mcp/countersign/gateway/display"
 	"github.com/countersign-mcp/countersign/gateway/query"
+	"github.com/countersign-mcp/countersign/gateway/search"
 	"github.com/countersign-mcp/countersign/gateway/snapshot"
 	"github.com/countersign-mcp/countersign/views/page"
 )
 
 // This file copies out of a snapshot the plain values that the pages about policies draw.
 
-// DescribePolicies describes all of a tenant's policies, each with the warnings that concern it.
-func DescribePolicies(tenant *snapshot.Snapshot, now time.Time) []page.Policy {
-	warnings := impact.Review(tenant, now)
-	policies := make([]page.Policy, len(tenant.Policies))
-	for i, policy := range tenant.Policies {
-		policies[i] = DescribePolicy(tenant, policy)
-		policies[i].Warnings = warningsAbout(warnings, "policies", policy.Name)
+// FindPolicies describes a page of a tenant's policies, each with the warnings that concern it.
+func FindPolicies(tenant *snapshot.Snapshot, asked search.Query, now time.Time) search.Page[page.Policy] {
+	texts := func(policy *config.Policy) []string {
+		approvers := slices.Concat(policy.Approvers, policy.Backups)
+		own := []string{policy.Name, policy.Server, policy.When, string(policy.Mode)}
+		return slices.Concat(own, policy.Tools, TickedValues(approvers), query.ApproverNames(tenant, approvers))
 	}
-	return policies
+	warnings := impact.Review(tenant, now)
+	return search.Describe(search.Find(tenant.Policies, asked, texts), func(policy *config.Policy) page.Policy {
+		described := DescribePolicy(tenant, policy)
+		described.Warnings = warningsAbout(warnings, "policies", policy.Name)
+		return described
+	})
 }
 
 // DescribePolicy describes one of a tenant's policies, without warnings.

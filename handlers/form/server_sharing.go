@@ -6,6 +6,7 @@ import (
 
 	"github.com/countersign-mcp/countersign/gateway/admin"
 	"github.com/countersign-mcp/countersign/gateway/config"
+	"github.com/countersign-mcp/countersign/gateway/search"
 	"github.com/countersign-mcp/countersign/gateway/snapshot"
 	"github.com/countersign-mcp/countersign/views/page"
 )
@@ -17,10 +18,27 @@ func allScopesOf(serverName string) string { return serverName + ":*" }
 
 // A scopeHolder is a group, a person or an agent that a server can be shared with.
 type scopeHolder struct {
-	// field, value and label are those of the holder's checkbox. The field is "groups", "people" or "agents".
-	field, value, label string
+	// field and value are those of the holder's checkbox. The field is "groups", "people" or "agents".
+	field, value string
+	// item is the group, the user or the agent.
+	item config.Item
 	// scopes points at the holder's scopes in the tenant, so that an edit can change them.
 	scopes *[]string
+}
+
+// box returns the holder's checkbox, with the notes.
+func (h scopeHolder) box(tenant *snapshot.Snapshot, notes []string) page.Box {
+	box := page.Box{Value: h.value, Label: h.value}
+	switch item := h.item.(type) {
+	case *config.User:
+		return page.PersonBox(item, notes...)
+	case *config.Agent:
+		user := tenant.User(item.UserID)
+		notes = append([]string{"for " + user.DisplayName()}, notes...)
+		box.Keywords = search.AgentTexts(item, user)
+	}
+	box.Note = strings.Join(notes, " · ")
+	return box
 }
 
 // scopeHolders lists the groups, the people and the agents. It leaves out admins, because they hold every scope.
@@ -31,15 +49,15 @@ func scopeHolders(tenant *config.Tenant) []scopeHolder {
 		if group == nil {
 			group = &config.Group{} // a group that only its members name has no entry, and so no scopes
 		}
-		holders = append(holders, scopeHolder{"groups", name, name, &group.Scopes})
+		holders = append(holders, scopeHolder{"groups", name, group, &group.Scopes})
 	}
 	for _, user := range tenant.Users {
 		if user.Role != config.Admin {
-			holders = append(holders, scopeHolder{"people", user.Email, user.DisplayName(), &user.Scopes})
+			holders = append(holders, scopeHolder{"people", user.Email, user, &user.Scopes})
 		}
 	}
 	for _, agent := range tenant.Agents {
-		holders = append(holders, scopeHolder{"agents", agent.Name, agent.Name, &agent.Scopes})
+		holders = append(holders, scopeHolder{"agents", agent.Name, agent, &agent.Scopes})
 	}
 	return holders
 }
@@ -48,10 +66,11 @@ func scopeHolders(tenant *config.Tenant) []scopeHolder {
 func SharingChoices(tenant *snapshot.Snapshot, serverName string) page.SharingChoices {
 	boxes := map[string][]page.Box{}
 	for _, holder := range scopeHolders(&tenant.Tenant) {
-		box := page.Box{Value: holder.value, Label: holder.label}
+		var notes []string
 		if others := otherScopesFor(serverName, *holder.scopes); len(others) > 0 {
-			box.Note = "already holds " + strings.Join(others, ", ")
+			notes = append(notes, "already holds "+strings.Join(others, ", "))
 		}
+		box := holder.box(tenant, notes)
 		boxes[holder.field] = append(boxes[holder.field], box)
 	}
 	return page.SharingChoices{
@@ -83,8 +102,9 @@ func (in *Input) shareWithTicked(server *config.Server) {
 		}
 	}
 	scope := allScopesOf(server.Name)
+	ticked := in.tickedHolders()
 	for _, holder := range scopeHolders(in.Tenant) {
-		if in.isTicked(holder) && !slices.Contains(*holder.scopes, scope) {
+		if ticked[holder.field][holder.value] && !slices.Contains(*holder.scopes, scope) {
 			*holder.scopes = append(*holder.scopes, scope)
 		}
 	}
@@ -92,14 +112,18 @@ func (in *Input) shareWithTicked(server *config.Server) {
 
 // stopSharingWithUnticked takes the scope that shareWithTicked gives from everybody who is not ticked.
 func (in *Input) stopSharingWithUnticked(server *config.Server) {
+	ticked := in.tickedHolders()
 	for _, holder := range scopeHolders(in.Tenant) {
 		index := slices.Index(*holder.scopes, allScopesOf(server.Name))
-		if index >= 0 && !in.isTicked(holder) {
+		if index >= 0 && !ticked[holder.field][holder.value] {
 			*holder.scopes = slices.Delete(*holder.scopes, index, index+1)
 		}
 	}
 }
 
-func (in *Input) isTicked(holder scopeHolder) bool {
-	return slices.Contains(in.Posted[holder.field], holder.value)
+// tickedHolders returns the values of the ticked boxes, by their field.
+func (in *Input) tickedHolders() map[string]map[string]bool {
+	return map[string]map[string]bool{
+		"groups": setOf(in.Posted["groups"]), "people": setOf(in.Posted["people"]), "agents": setOf(in.Posted["agents"]),
+	}
 }
