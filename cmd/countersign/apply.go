@@ -51,7 +51,14 @@ func (c *applyCommand) Run(ctx context.Context, g *globals) error {
 	if meant := strings.TrimSpace(c.Tenant); meant != "" && !strings.EqualFold(meant, file.Tenant) {
 		return fmt.Errorf("the file is for the tenant %q, not %q: its tenant key decides", file.Tenant, meant)
 	}
-	proposal := &admin.Proposal{Edit: file.Edit(c.Prune), DryRun: c.DryRun, Refresh: c.Refresh, Accept: c.Accept}
+	locked, err := lockBeside(file)
+	if err != nil {
+		return err
+	}
+	proposal := &admin.Proposal{
+		Edit: file.Edit(c.Prune), DryRun: c.DryRun, Refresh: c.Refresh, Accept: c.Accept,
+		ObjectToPin: objectionOf(locked, file),
+	}
 	var report *admin.Report
 	applyAndPrint := func(in *installation) error {
 		result, err := in.apply(ctx, file, proposal, g.stderr)
@@ -59,6 +66,7 @@ func (c *applyCommand) Run(ctx context.Context, g *globals) error {
 			return err
 		}
 		report = admin.NewReport(proposal, result, file.Explain, in.db.Now())
+		report.Warnings = append(report.Warnings, file.Explain(lockWarnings(locked, file, result.Snapshot))...)
 		return c.print(ctx, g.stdout, in, result, report)
 	}
 	if err := c.onInstallation(ctx, g, file, proposal, applyAndPrint); err != nil {

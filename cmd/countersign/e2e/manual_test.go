@@ -187,6 +187,9 @@ func (r *reader) prepare(command string) string {
 	switch {
 	case strings.Contains(command, "--tenant acme"):
 		r.run("apply", r.write("acme.yaml", "tenant: acme\nusers: [{email: acme@example.com, role: admin}]"))
+	case strings.Contains(command, "--against old/"):
+		assert.NoError(r.t, os.Mkdir(filepath.Join(r.home, "old"), 0o700))
+		r.write("old/countersign.yaml", string(assert.Must(os.ReadFile(filepath.Join(r.home, "countersign.yaml")))))
 	case strings.Contains(command, ".ts.net"):
 		// A public URL is never dialled and can have no path, so it gets no stand-in.
 		return strings.Replace(command, r.bank.address+"/", "", 1)

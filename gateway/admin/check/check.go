@@ -66,7 +66,7 @@ func (s *Subject) Check(ctx context.Context, now time.Time) (*Report, error) {
 
 	draft.Users = append(draft.Users, signOnStandIns(draft)...)
 	report.Tenant = snapshot.Unsaved(draft)
-	run := testRun{tenant: report.Tenant, now: now}
+	run := testRun{file: s.File, tenant: report.Tenant, now: now}
 	for _, test := range tests {
 		if err := run.add(ctx, test); err != nil {
 			return nil, fmt.Errorf("%s: %w", s.File.Locate(test.At), err)
@@ -76,7 +76,7 @@ func (s *Subject) Check(ctx context.Context, now time.Time) (*Report, error) {
 		return nil, mistakes
 	}
 	report.Results = run.results
-	report.Warnings = slices.Concat(report.Warnings, impact.Review(report.Tenant, now), run.warnings)
+	report.Warnings = slices.Concat(report.Warnings, impact.ReviewWhole(report.Tenant, now), impact.Gather(run.warnings))
 	return report, nil
 }
 

@@ -7,6 +7,7 @@ import (
 
 	"github.com/countersign-mcp/countersign/gateway"
 	"github.com/countersign-mcp/countersign/gateway/admin"
+	"github.com/countersign-mcp/countersign/gateway/admin/impact"
 	"github.com/countersign-mcp/countersign/gateway/admin/manifest"
 	"github.com/countersign-mcp/countersign/gateway/config"
 	"github.com/countersign-mcp/countersign/gateway/snapshot"
@@ -79,11 +80,13 @@ func outcomeOf(trial *gateway.Trial) string {
 
 // A testRun collects what the tests of one file find.
 type testRun struct {
+	file   *manifest.File
 	tenant *snapshot.Snapshot
 	now    time.Time
 
-	results            []Result
-	mistakes, warnings []config.Problem
+	results  []Result
+	mistakes []config.Problem
+	warnings []impact.Warning
 }
 
 // add runs one test. An agent or a tool that does not exist is a mistake. The gateway would refuse such a call, but
@@ -146,11 +149,13 @@ func (r *testRun) warnOfUndeclared(test manifest.Test, tool *snapshot.Tool) {
 		}
 		declared := declaredArguments(tool)
 		if len(declared) > 0 {
-			r.warnings = append(r.warnings, config.Problem{
+			problem := config.Problem{
 				At: test.At.To("arguments"),
 				Message: fmt.Sprintf("the test gives %s the argument %q, which it does not declare%s",
 					tool.Name, argument.Name, config.Suggest(argument.Name, declared)),
-			})
+			}
+			r.warnings = append(r.warnings,
+				impact.Warning{Problem: problem, Kind: problem.Message, Label: r.file.Locate(test.At)})
 		}
 	}
 }

@@ -55,7 +55,7 @@ func (v value) json(depth int) jsontext.Value {
 		return wire.Bool(v.boolean())
 	case (v.node.Tag == "!!int" || v.node.Tag == "!!float") && jsontext.Value(v.node.Value).IsValid():
 		return jsontext.Value(v.node.Value)
-	case (v.node.Tag == "!!int" || v.node.Tag == "!!float") && v.at[0] == "tests":
+	case (v.node.Tag == "!!int" || v.node.Tag == "!!float") && v.isInTestCall():
 		// As text it would leave a condition in doubt, and the test could pass for that reason.
 		v.refuse("%s is not a number in JSON: write one that is, or put it in quotes to send it as text", v.node.Value)
 		return jsontext.Value("null")

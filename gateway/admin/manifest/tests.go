@@ -73,6 +73,9 @@ func readTest(v value) Test {
 	return test
 }
 
+// isInTestCall reports whether a value is a test's arguments, or is in them. They are read exactly as written.
+func (v value) isInTestCall() bool { return len(v.at) > 2 && v.at[0] == "tests" }
+
 func (v value) expectation() string {
 	choices := append(slices.Clone(config.Confirmations), Refused)
 	word := v.word()

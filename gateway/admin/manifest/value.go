@@ -92,6 +92,9 @@ func (v value) mergedPairs(depth int) []value {
 			continue
 		}
 		item.key, item.line = strings.TrimSpace(name.node.Value), name.line
+		if v.isInTestCall() {
+			item.key = name.node.Value
+		}
 		first := lines[item.key]
 		switch {
 		case first != 0:
