@@ -101,6 +101,7 @@ guardrails:
   - {name: ask, server: web, stage: after, action: ask, url: "https://check.example.com/"}
 channels:
   - {name: hook, type: webhook, url: "https://hooks.example.com/a"}
+  - {name: siem, type: feed, url: "https://siem.example.com/a"}
   - {name: mail, type: mail, url: "smtp://mail.example.com", from: gate@example.com}
   - {name: login, type: mail, url: "smtp://mail.example.com", from: gate@example.com, username: a, password: "${OLD}"}
   - name: m365
@@ -256,6 +257,7 @@ func settingsTable(webURL, providerURL string, command []config.Secret, env map[
 		{"Channel.AllowPrivate", "hook", true, "allow_private", "", harmless},
 		{"Channel.Secret", "hook", newSecret, "secret", "", harmless},
 		{"Channel.Alerts", "hook", []config.Topic{config.Anomalies}, "alerts", "", harmless},
+		{"Channel.SkipHistory", "siem", true, "history", "", loosens},
 		{"Channel.Username", "login", "b", "username", "", harmless},
 		{"Channel.From", "mail", "other@example.com", "from", "", harmless},
 		{"Channel.To", "mail", list{sales}, "to", "", harmless},

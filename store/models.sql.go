@@ -155,6 +155,15 @@ type EventTerm struct {
 	Block    int64
 }
 
+type Feed struct {
+	TenantID     string
+	ChannelID    string
+	DeliveredSeq int64
+	BatchSeq     int64
+	BatchBytes   int64
+	AlertAt      int64
+}
+
 type Grant struct {
 	TenantID  string
 	ID        string

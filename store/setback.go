@@ -90,6 +90,7 @@ func setBackStatements(step SetBack) []statement {
 		moveLater("channel_states", "paused_until", to),
 		moveLater("post_quotas", "free_at", to),
 		moveLater("incidents", "busy_until", to),
+		moveLater("feeds", "alert_at", to),
 		moveLater("notices", "due_at", to),
 		moveLater("notices", "tried_at", to),
 

@@ -9,6 +9,7 @@ import (
 	"database/sql"
 	"errors"
 	"fmt"
+	"os"
 	"sync/atomic"
 	"time"
 
@@ -42,6 +43,8 @@ type Store struct {
 	writer    *writer
 	signals   signals
 	lowOnDisk atomic.Bool
+	// openedFile is the SQLite file that was opened. It is nil for PostgreSQL.
+	openedFile os.FileInfo
 	// noSpareDisk is set well before lowOnDisk.
 	noSpareDisk atomic.Bool
 }
@@ -66,6 +69,7 @@ func Open(ctx context.Context, at Location, systemClock func() time.Time) (s *St
 	}
 	if at.Postgres == "" {
 		s.database, err = openFolder(ctx, s.Dir)
+		s.openedFile = statDatabase(s.Dir)
 	} else {
 		if err := refuseNewInstallation(ctx, at); err != nil {
 			return nil, err

@@ -30,6 +30,7 @@ type auditExportCommand struct {
 	Format proof.Format `default:"csv" enum:"csv,jsonl" help:"csv, or jsonl, which is signed and which audit verify can check."`
 	Ledger bool         `help:"Only the consent ledger: one entry for each approval."`
 	After  recordNumber `placeholder:"SEQ" help:"Resume after this record."`
+	Follow bool         `help:"Keep running, and print each new record as it comes."`
 	tenantFlag
 }
 
@@ -46,6 +47,9 @@ func (c *auditExportCommand) Run(ctx context.Context, g *globals) error {
 		}
 		if c.Ledger {
 			export.Filter.Event = audit.Approved
+		}
+		if c.Follow {
+			return follow(ctx, in.signer, g.stdout, export)
 		}
 		return in.signer.Export(ctx, g.stdout, export)
 	})

@@ -22,9 +22,10 @@ func (s *server) periodicJobs() []worker {
 		every(time.Second, s.logFailure("sweep requests", s.approvals.Sweep)),
 		every(time.Second, s.logFailure("sweep captured values", s.sweepCaptures)),
 		every(time.Second, s.logFailure("update the insights", s.insights.CatchUp)),
-		// These two overlap, so that a slow channel delays no other.
+		// These three overlap, so that a slow channel delays no other.
 		everyOverlapping(time.Second, s.logFailure("deliver notifications", s.dispatcher.Deliver)),
 		everyOverlapping(time.Second, s.logFailure("review open incidents", s.dispatcher.Review)),
+		everyOverlapping(time.Second, s.logFailure("send the log to feeds", s.feeder.Feed)),
 		every(2*time.Second, s.gateway.Sweep),
 		every(min(s.limits.Idle/2, 15*time.Second), s.pool.Reap),
 		every(time.Minute, s.logFailure("sweep accounts", s.identity.Sweep)),

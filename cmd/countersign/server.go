@@ -52,6 +52,7 @@ type server struct {
 	connections *connection.Service
 	insights    *insight.Service
 	dispatcher  *delivery.Dispatcher
+	feeder      *delivery.Feeder
 	oauth       *oauth.Service
 	gateway     *gateway.Gateway
 	http        *http.Server
@@ -102,6 +103,7 @@ func (s *server) wire(ctx context.Context) (err error) {
 	})
 	s.insights = insight.New(s.db, s.cache, s.log)
 	s.dispatcher = delivery.New(s.db, s.cache, s.approvals, s.publicURL, s.log)
+	s.feeder = delivery.NewFeeder(s.dispatcher, s.signer)
 	s.oauth = oauth.New(s.db, s.cache, s.admin, s.publicURL, s.log)
 	queries := query.New(s.db, s.cache, s.approvals, s.pool, s.signer)
 	watcher := catalog.Watcher{Pool: s.pool, Servers: s.allServers, Observe: s.admin.ObserveCatalog, Logger: s.log}

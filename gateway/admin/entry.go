@@ -174,7 +174,8 @@ func (e Entry) withService(s config.Service, shownURL string) Entry {
 
 func channelEntry(c *config.Channel) Entry {
 	e := Entry{}.with("name", c.Name).with("type", c.Type).withService(c.Service, ShownChannelURL(c)).
-		with("tls", unless(true, !c.Plaintext)).with("username", c.Username)
+		with("tls", unless(true, !c.Plaintext)).with("username", c.Username).
+		with("history", unless(true, !c.SkipHistory))
 	if c.Secret != (config.Secret{}) {
 		e = e.with(sender.Describe(c.Type).SecretKey, ShownValue(c.Secret), c.Secret)
 	}

@@ -68,6 +68,11 @@ func (s *Service) save(ctx context.Context, tx *store.Tx, author audit.Event, dr
 		if err := reconcileItem(ctx, tx, item.Before, after); err != nil {
 			return nil, fmt.Errorf("ending what depended on a changed %s: %w", item.Kind, err)
 		}
+		oldChannel, _ := item.Before.(*config.Channel)
+		channel, _ := item.After.(*config.Channel)
+		if err := notify.ReconcileFeed(ctx, tx, after.ID, oldChannel, channel); err != nil {
+			return nil, fmt.Errorf("placing a feed's cursor: %w", err)
+		}
 	}
 	for _, change := range result.Changes {
 		if err := audit.Append(tx, change.event(author)); err != nil {

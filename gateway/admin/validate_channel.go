@@ -23,6 +23,8 @@ func (d *Draft) checkChannel(at config.Path, c *config.Channel) {
 		sender.KeyFrom:     c.From != "" && !about.Has(sender.KeyFrom),
 		sender.KeyTo:       len(c.To) > 0 && !about.Has(sender.KeyTo),
 		sender.KeyTLS:      c.Plaintext && !about.Has(sender.KeyTLS),
+		sender.KeyHistory:  c.SkipHistory && !about.Has(sender.KeyHistory),
+		"alerts":           len(c.Alerts) > 0 && c.IsFeed(),
 
 		sender.KeyTokenURL:     c.OAuth.TokenURL != "" && !about.Has(sender.KeyTokenURL),
 		sender.KeyClientID:     c.OAuth.ClientID != "" && !about.Has(sender.KeyClientID),
@@ -41,7 +43,11 @@ func (d *Draft) checkChannel(at config.Path, c *config.Channel) {
 // checkNotify checks that the channels which a server or a policy names exist.
 func (d *Draft) checkNotify(at config.Path, names []string) {
 	for _, name := range names {
-		if Find(d.Channels, name) == nil {
+		channel := Find(d.Channels, name)
+		if channel.IsFeed() {
+			d.Refuse(at.To("notify", name), "the channel %q is a feed, which carries the log and no notifications", name)
+		}
+		if channel == nil {
 			suggestion := config.Suggest(name, config.Names(d.Channels))
 			d.Refuse(at.To("notify", name), "there is no channel %q%s", name, suggestion)
 		}

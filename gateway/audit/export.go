@@ -168,26 +168,35 @@ func (t Table) Columns() []string {
 // WriteCSV streams records as a table with a header row.
 func (t Table) WriteCSV(w io.Writer, records iter.Seq2[Record, error]) error {
 	out := bufio.NewWriter(w)
-	row := t.Columns()
-	writeRow := func() error {
-		_, err := out.WriteString(strings.Join(row, ",") + "\n")
-		return err
-	}
-	if err := writeRow(); err != nil {
+	if err := t.WriteHeader(out); err != nil {
 		return err
 	}
 	for record, err := range records {
 		if err != nil {
 			return err
 		}
-		for i, c := range t {
-			row[i] = quoted(escapeFormulas(Printable(c.cell(&record.Event))))
-		}
-		if err := writeRow(); err != nil {
+		if err := t.WriteRow(out, &record.Event); err != nil {
 			return err
 		}
 	}
 	return out.Flush()
+}
+
+// WriteHeader writes the row with the columns' names.
+func (t Table) WriteHeader(w io.StringWriter) error { return writeCells(w, t.Columns()) }
+
+// WriteRow writes the row of one event.
+func (t Table) WriteRow(w io.StringWriter, e *Event) error {
+	cells := make([]string, len(t))
+	for i, c := range t {
+		cells[i] = quoted(escapeFormulas(Printable(c.cell(e))))
+	}
+	return writeCells(w, cells)
+}
+
+func writeCells(w io.StringWriter, cells []string) error {
+	_, err := w.WriteString(strings.Join(cells, ",") + "\n")
+	return err
 }
 
 // quoted puts a cell in quotes if it holds a separator. By default LibreOffice splits at semicolons and tabs too,

@@ -24,7 +24,15 @@ type Channel struct {
 	Plaintext bool `json:"plaintext,omitzero"`
 	// OAuth takes the place of a password.
 	OAuth ChannelOAuth `json:"oauth,omitzero"`
+	// SkipHistory means that a feed leaves out the records from before it was added.
+	SkipHistory bool `json:"skipHistory,omitzero"`
 }
+
+// Feed is the type of channel that carries the whole log, and no notifications.
+const Feed ChannelType = "feed"
+
+// IsFeed reports whether the channel is a feed. It is false for nil.
+func (c *Channel) IsFeed() bool { return c != nil && c.Type == Feed }
 
 // ChannelOAuth is the client as which a channel gets access tokens, by the client credentials grant.
 type ChannelOAuth struct {
@@ -51,7 +59,8 @@ func (c *Channel) Key() string { return c.Name }
 
 // Hears reports whether the channel gets the alerts of a topic.
 func (c *Channel) Hears(topic Topic) bool {
-	return slices.Contains(c.Alerts, topic) || topic == Pauses && len(c.Alerts) > 0
+	isImplied := topic == Pauses || topic == StuckFeeds
+	return slices.Contains(c.Alerts, topic) || isImplied && len(c.Alerts) > 0
 }
 
 // ToApprovers stands for the people who can approve a request or, for an alert, the admins.
@@ -77,8 +86,9 @@ const (
 	NoApprovers Topic = "no_approvers"
 	Referrals   Topic = "referrals"
 	Anomalies   Topic = "anomalies"
-	// Pauses is not chosen: a channel that has any topic has this one too.
-	Pauses Topic = "pauses"
+	// These two are not chosen: a channel that has any topic has them too.
+	Pauses     Topic = "pauses"
+	StuckFeeds Topic = "stuck_feeds"
 )
 
 // Topics lists the topics that a channel can ask for.

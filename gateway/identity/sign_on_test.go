@@ -128,6 +128,7 @@ func (f *signOnFixture) downgrade() {
 		ALTER TABLE requests DROP COLUMN trace_id;
 		DROP TABLE capture_usage;
 		DROP TABLE captures;
+		DROP TABLE feeds;
 		DROP TABLE post_quotas;
 		DROP TABLE unreached_recipients;
 		DROP TABLE devices;

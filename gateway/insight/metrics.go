@@ -186,7 +186,7 @@ func (c collector) collect(ctx context.Context, snap *snapshot.Snapshot, out sin
 		out <- prometheus.MustNewConstMetric(anomaliesDesc, prometheus.CounterValue, float64(count), snap.Name, string(kind))
 	}
 	out.gauge(behindDesc, float64(behind), snap.Name)
-	return nil
+	return c.collectFeeds(ctx, snap, out)
 }
 
 // configured is Service.rows without the series of tools and policies that no longer exist.

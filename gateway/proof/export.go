@@ -58,7 +58,7 @@ func (s *Signer) writeLines(ctx context.Context, w io.Writer, e Export) error {
 	end, err := s.Sign(ctx, e.TenantID)
 	switch {
 	case isBroken(err):
-		s.log.WarnContext(ctx, "the log does not verify, so its export is not signed", "error", err)
+		s.log.WarnContext(ctx, notSignedWarning, "error", err)
 	case err != nil:
 		return err
 	default:
@@ -69,23 +69,37 @@ func (s *Signer) writeLines(ctx context.Context, w io.Writer, e Export) error {
 		if err != nil {
 			return err
 		}
-		c := end
-		if e.Ledger {
-			c, err = s.checkpointFor(ctx, record)
-			if err != nil && !isBroken(err) {
-				return err
-			}
-		}
-		signed := ""
-		if c.Seq == record.Seq {
-			signed = `,"checkpoint":` + string(wire.String(c.Note))
-		}
-		members := strings.TrimSuffix(record.JSON, "}")
-		if _, err := fmt.Fprintf(out, "%s,\"hash\":%q%s}\n", members, record.Hash, signed); err != nil {
+		if err := s.writeLine(ctx, out, record, e.Ledger, end); err != nil {
 			return err
 		}
 	}
 	return out.Flush()
+}
+
+const notSignedWarning = "the log does not verify, so its export is not signed"
+
+// writeLine writes one record. It gets the checkpoint end if it is that one's record, or in the ledger its own.
+func (s *Signer) writeLine(ctx context.Context, w io.Writer, r audit.Record, ledger bool, end Checkpoint) (err error) {
+	c := end
+	if ledger {
+		c, err = s.checkpointFor(ctx, r)
+		if err != nil && !isBroken(err) {
+			return err
+		}
+	}
+	if c.Seq != r.Seq {
+		c.Note = ""
+	}
+	_, err = fmt.Fprintln(w, exportLine(r.JSON, r.Hash, c.Note))
+	return err
+}
+
+// exportLine returns a record exactly as it was hashed, with its hash and its checkpoint, if any, as further members.
+func exportLine(record, hash, checkpoint string) string {
+	if checkpoint != "" {
+		checkpoint = `,"checkpoint":` + string(wire.String(checkpoint))
+	}
+	return strings.TrimSuffix(record, "}") + `,"hash":"` + hash + `"` + checkpoint + "}"
 }
 
 func isBroken(err error) bool {

@@ -68,6 +68,16 @@ func (s *Signer) SignAll(ctx context.Context) error {
 // It checks the records since the last checkpoint, and also signs each consent among them.
 // If the log does not continue the last checkpoint, the error is an *audit.BrokenError.
 func (s *Signer) Sign(ctx context.Context, tenantID string) (Checkpoint, error) {
+	return s.sign(ctx, tenantID, true)
+}
+
+// signInMemory is Sign for a caller that asks several times a second. It stores only the checkpoints of consents,
+// because a row for each call would add much to the size of the log.
+func (s *Signer) signInMemory(ctx context.Context, tenantID string) (Checkpoint, error) {
+	return s.sign(ctx, tenantID, false)
+}
+
+func (s *Signer) sign(ctx context.Context, tenantID string, storeEnd bool) (Checkpoint, error) {
 	lock, _ := s.signing.LoadOrStore(tenantID, &sync.Mutex{})
 	lock.(*sync.Mutex).Lock()
 	defer lock.(*sync.Mutex).Unlock()
@@ -91,18 +101,43 @@ func (s *Signer) Sign(ctx context.Context, tenantID string) (Checkpoint, error) 
 	if err != nil {
 		return Checkpoint{}, err
 	}
-	if end != latest.Head {
-		if err := s.save(ctx, tenantID, append(unsaved, end)); err != nil {
-			return Checkpoint{}, err
-		}
-		// Another process may have signed the same head first, so return what was stored.
-		latest, err = s.stored(ctx, tenantID, end.Seq)
-		if err != nil {
-			return Checkpoint{}, err
-		}
+	if storeEnd {
+		latest, err = s.storeEnd(ctx, tenantID, unsaved, end)
+	} else if end != latest.Head {
+		latest, err = s.signHead(tenantID, end)
+		err = errors.Join(err, s.save(ctx, tenantID, unsaved))
+	}
+	if err != nil {
+		return Checkpoint{}, err
 	}
 	s.newest.Store(tenantID, latest)
 	return latest, nil
+}
+
+// storeEnd stores the checkpoints of some consents and of the log's end, unless that one is stored already.
+func (s *Signer) storeEnd(
+	ctx context.Context, tenantID string, consents []audit.Head, end audit.Head,
+) (Checkpoint, error) {
+	stored, err := s.stored(ctx, tenantID, end.Seq)
+	if err != nil || stored.Head == end && len(consents) == 0 {
+		return stored, err
+	}
+	if err := s.save(ctx, tenantID, append(consents, end)); err != nil {
+		return Checkpoint{}, err
+	}
+	// Another process may have signed the same head first, so return what was stored.
+	return s.stored(ctx, tenantID, end.Seq)
+}
+
+// signHead returns a new checkpoint of a head that has been verified.
+func (s *Signer) signHead(tenantID string, head audit.Head) (Checkpoint, error) {
+	c := Checkpoint{TenantID: tenantID, Head: head, SignedAt: s.db.Now(), Key: s.key}
+	signed, err := note.Sign(&note.Note{Text: c.text()}, s.signer)
+	if err != nil {
+		return Checkpoint{}, fmt.Errorf("signing a checkpoint: %w", err)
+	}
+	c.Note = string(signed)
+	return c, nil
 }
 
 // isConsent looks only at a record's text, to save decoding it. It may also be true for a record that quotes a
@@ -111,14 +146,16 @@ func isConsent(record string) bool { return strings.Contains(record, `,"event":"
 
 // save signs a checkpoint for each head, and stores them in one transaction.
 func (s *Signer) save(ctx context.Context, tenantID string, heads []audit.Head) error {
+	if len(heads) == 0 {
+		return nil
+	}
 	notes := make([]string, len(heads))
 	for i, head := range heads {
-		c := Checkpoint{TenantID: tenantID, Head: head, SignedAt: s.db.Now(), Key: s.key}
-		signed, err := note.Sign(&note.Note{Text: c.text()}, s.signer)
+		c, err := s.signHead(tenantID, head)
 		if err != nil {
-			return fmt.Errorf("signing a checkpoint: %w", err)
+			return err
 		}
-		notes[i] = string(signed)
+		notes[i] = c.Note
 	}
 	return s.db.Write(ctx, func(tx *store.Tx) error {
 		for i, head := range heads {

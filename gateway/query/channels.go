@@ -34,6 +34,8 @@ type Channel struct {
 	Queued, Refused int64
 	// PublicKey verifies its messages, if it signs them with a key pair.
 	PublicKey string
+	// Feed is nil unless the channel is a feed.
+	Feed *notify.FeedProgress
 }
 
 // An UnreachedRecipient is an address whose messages have been refused since some time. Cause is the latest reason.
@@ -95,6 +97,13 @@ func (s *Service) readChannel(ctx context.Context, tenant *snapshot.Snapshot, c 
 		Queued:      queued,
 		Refused:     refused,
 		PublicKey:   sender.PublicKey(s.db.Keys, c),
+	}
+	if c.IsFeed() {
+		progress, err := notify.ProgressOfFeed(ctx, s.db, tenant.ID, c.ID)
+		if err != nil {
+			return Channel{}, err
+		}
+		channel.Feed = &progress
 	}
 	for _, row := range unreached {
 		recipient := UnreachedRecipient{Address: row.Recipient, Cause: row.Cause, Since: store.Time(row.Since)}

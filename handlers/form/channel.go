@@ -145,6 +145,8 @@ func channelValues(tenant *snapshot.Snapshot, c *config.Channel) url.Values {
 			values.Set(setting.Key, strings.Join(c.To, ", "))
 		case sender.KeyTLS:
 			values[setting.Key] = MaybeValue(new(!c.Plaintext))
+		case sender.KeyHistory:
+			values[setting.Key] = MaybeValue(new(!c.SkipHistory))
 		}
 	}
 	for _, list := range notifyLists(&tenant.Tenant) {
@@ -175,6 +177,8 @@ func (in *Input) readChannel(c *config.Channel) {
 			c.To = in.Words(setting.Key)
 		case sender.KeyTLS:
 			c.Plaintext = in.Word(setting.Key) == "false"
+		case sender.KeyHistory:
+			c.SkipHistory = in.Word(setting.Key) == "false"
 		}
 	}
 	if about.Has(sender.KeyTokenURL) {

@@ -29,6 +29,9 @@ func ApproverBoxes(tenant *snapshot.Snapshot) []page.Box {
 func approvalChoices(tenant *snapshot.Snapshot) page.ApprovalChoices {
 	choices := page.ApprovalChoices{Approvers: ApproverBoxes(tenant)}
 	for _, channel := range tenant.Channels {
+		if channel.IsFeed() {
+			continue
+		}
 		choices.Channels = append(choices.Channels, page.ChannelChoice{Name: channel.Name, Type: channel.Type})
 	}
 	return choices

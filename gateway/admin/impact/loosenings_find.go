@@ -28,6 +28,7 @@ func FindLoosenings(before, after *snapshot.Snapshot, author *config.User) *Loos
 	l.addTokens(before, after, author)
 	l.addInstructions(before, after)
 	l.addCapture(before, after)
+	l.addFeeds(before, after)
 	l.addGates(before, after)
 	return l
 }

@@ -29,6 +29,7 @@ func (e editor) channel(it entry, old *config.Channel) *config.Channel {
 		"from":     into(&c.From, value.text),
 		"to":       each(&c.To, value.word),
 		"tls":      func(v value) { c.Plaintext = !v.boolean() },
+		"history":  func(v value) { c.SkipHistory = !v.boolean() },
 
 		sender.KeyTokenURL:     func(v value) { c.OAuth.TokenURL = trimmed(v.expand(v.text())).Value },
 		sender.KeyClientID:     func(v value) { c.OAuth.ClientID = trimmed(v.expand(v.text())).Value },

@@ -97,10 +97,14 @@ func (d *Dispatcher) Review(ctx context.Context) error {
 
 // checkAlertCause decodes a stored alert, and reports whether its cause is still there.
 func checkAlertCause(
-	tenant *snapshot.Snapshot, stored string, raisedAt int64, now time.Time,
+	ctx context.Context, q *store.Queries, tenant *snapshot.Snapshot, stored string, raisedAt int64, now time.Time,
 ) (alert notify.Alert, remains bool, err error) {
 	if err := json.Unmarshal([]byte(stored), &alert); err != nil {
 		return alert, false, fmt.Errorf("reading a stored alert: %w", err)
+	}
+	if alert.Topic == config.StuckFeeds {
+		remains, err = isFeedFailing(ctx, q, tenant.ID, alert.Key)
+		return alert, remains, err
 	}
 	return alert, admin.AlertCauseRemains(tenant, alert, store.Time(raisedAt), now), nil
 }
@@ -112,7 +116,7 @@ func (d *Dispatcher) resolveIfCauseEnded(
 	if incident.Alert == "" {
 		return nil
 	}
-	_, remains, err := checkAlertCause(tenant, incident.Alert, incident.TriggeredAt, d.db.Now())
+	_, remains, err := checkAlertCause(ctx, d.db.Read, tenant, incident.Alert, incident.TriggeredAt, d.db.Now())
 	if err != nil || remains {
 		return err
 	}
@@ -218,7 +222,7 @@ func reopenIncident(ctx context.Context, tx *store.Tx, tenant *snapshot.Snapshot
 	if err := endAlertCooldown(ctx, tx, tenant.ID, channel.ID, incident.Thread); err != nil {
 		return err
 	}
-	alert, remains, err := checkAlertCause(tenant, incident.Alert, incident.TriggeredAt, tx.Now)
+	alert, remains, err := checkAlertCause(ctx, tx.Queries, tenant, incident.Alert, incident.TriggeredAt, tx.Now)
 	if err != nil {
 		return err
 	}

@@ -49,6 +49,8 @@ type message struct {
 	storedAlert string
 	// parts are the messages of a digest.
 	parts []*message
+	// records are the lines of a feed's batch.
+	records []string
 
 	title string
 	lines []string
@@ -218,6 +220,10 @@ func (d *Dispatcher) forSender(m *message) *sender.Message {
 		return out
 	}
 	out.TenantName = m.tenant.Name
+	if m.channel.IsFeed() {
+		out.Records = m.records
+		return out
+	}
 	out.To = m.recipient
 	out.Title = m.title
 	out.Lines = m.lines

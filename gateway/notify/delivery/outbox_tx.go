@@ -181,7 +181,7 @@ func (tx outboxTx) dropEndedAlert(ctx context.Context, n store.Notice) (bool, er
 	if !sender.Describe(tx.channel.Type).KeepsIncidents {
 		return false, nil
 	}
-	_, remains, err := checkAlertCause(tx.tenant, n.Alert, n.CreatedAt, tx.Now)
+	_, remains, err := checkAlertCause(ctx, tx.Queries, tx.tenant, n.Alert, n.CreatedAt, tx.Now)
 	if err != nil || remains {
 		return false, err
 	}

@@ -39,6 +39,8 @@ type Message struct {
 	Requests *Requests
 	// Parts are the messages that this one carries in place of Lines. Only a type that has a Quota gets any.
 	Parts []Part
+	// Records are a batch of the log, each as a line of an export in JSON Lines. Only a feed gets any.
+	Records []string
 
 	// TenantName and Host say where the message comes from. Host is that of the gateway's public URL.
 	TenantName, Host string
@@ -86,6 +88,8 @@ type Failure struct {
 	OnlyThisMessage bool
 	// Gone means that a push service no longer knows the browser.
 	Gone bool
+	// TooLarge means that the service refused the message for its size.
+	TooLarge bool
 	// RetryAfter is the least time that the service wants before the next attempt.
 	RetryAfter time.Duration
 }

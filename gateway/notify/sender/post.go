@@ -84,6 +84,7 @@ func (p post) failure(response *http.Response, reply []byte) *Failure {
 	failure := &Failure{
 		Cause:      fmt.Sprintf("it answered %d %s", status, http.StatusText(status)),
 		RetryAfter: network.RetryAfter(response.Header),
+		TooLarge:   status == http.StatusRequestEntityTooLarge,
 	}
 	if p.quotableReply != nil && p.quotableReply.Match(reply) {
 		failure.Cause += ": " + string(reply)

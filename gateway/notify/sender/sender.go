@@ -23,7 +23,7 @@ type Sender interface {
 }
 
 // senders has every type of channel, in the order in which the console offers them.
-var senders = []Sender{mailSender{}, slackSender{}, teamsSender{}, pagerDutySender{}, webhookSender{}}
+var senders = []Sender{mailSender{}, slackSender{}, teamsSender{}, pagerDutySender{}, webhookSender{}, feedSender{}}
 
 // A Description has the facts about a type of channel.
 type Description struct {
@@ -68,6 +68,8 @@ const (
 	// KeyTo lists recipients. A type that has it is sent one message for each recipient.
 	KeyTo  = "to"
 	KeyTLS = "tls"
+	// KeyHistory says whether a feed also sends the records from before it was added.
+	KeyHistory = "history"
 
 	KeyTokenURL     = "token_url"
 	KeyClientID     = "client_id"

@@ -14,6 +14,7 @@ import (
 func TestEverySettingHasAPlaceToBeStored(t *testing.T) {
 	fields := []string{sender.KeyURL, sender.KeyHeaders, sender.KeyUsername, sender.KeyFrom, sender.KeyTo, sender.KeyTLS}
 	fields = append(fields, sender.OAuthKeys...)
+	fields = append(fields, sender.KeyHistory)
 	for _, channelType := range sender.Types() {
 		about := sender.Describe(channelType)
 		assert.Equal(t, about.Name != "" && about.Summary != "", true, string(channelType)+" has a name and a summary")

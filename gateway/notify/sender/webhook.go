@@ -54,7 +54,12 @@ func (webhookSender) Validate(channel *config.Channel) []Problem {
 }
 
 func (webhookSender) Send(ctx context.Context, m *Message) *Failure {
-	body := encode(webhookEvent(m))
+	return postWebhook(ctx, m, webhookEvent(m))
+}
+
+// postWebhook signs an event, and posts it to the message's channel.
+func postWebhook(ctx context.Context, m *Message, event object) *Failure {
+	body := encode(event)
 	timestamp := strconv.FormatInt(m.SentAt.Unix(), 10)
 	signed := append([]byte(m.ID+"."+timestamp+"."), body...)
 	return post{
@@ -107,9 +112,10 @@ func webhookPrivateKey(keys *store.Keys, channel *config.Channel) ed25519.Privat
 	return ed25519.NewKeyFromSeed(keys.Derive("webhook " + channel.ID))
 }
 
-// PublicKey returns the key that verifies the messages of a webhook without a secret, or "" for any other channel.
+// PublicKey returns the key that verifies the messages of a webhook or a feed without a secret, or else "".
 func PublicKey(keys *store.Keys, channel *config.Channel) string {
-	if channel.Type != Webhook || channel.Secret.Value != "" {
+	isSigned := channel.Type == Webhook || channel.IsFeed()
+	if !isSigned || channel.Secret.Value != "" {
 		return ""
 	}
 	public := webhookPrivateKey(keys, channel).Public().(ed25519.PublicKey)
