@@ -58,6 +58,8 @@ type commands struct {
 		Key        auditKeyCommand        `cmd:"" help:"Print the public key that checks checkpoints, receipts and exports."`
 		Receipt    auditReceiptCommand    `cmd:"" help:"Print the receipt for a consent."`
 	} `cmd:"" help:"The audit log."`
+	Pause   pauseCommand   `cmd:"" help:"Stop new calls to all servers, or to one."`
+	Unpause unpauseCommand `cmd:"" help:"End a pause."`
 	Backup  backupCommand  `cmd:"" help:"Write a consistent copy of the database and its key, also while serving."`
 	Restore restoreCommand `cmd:"" help:"Put a backup in place. It ends every open request, grant and browser session."`
 	Move    moveCommand    `cmd:"" help:"Move the data folder's SQLite database into the empty one that --database names."`
