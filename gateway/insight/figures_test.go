@@ -183,6 +183,18 @@ func (f *fixture) scrape(lines ...string) string {
 	return response.Body.String()
 }
 
+func TestMetricsShowPauses(t *testing.T) {
+	f := newFixture(t)
+	f.Edit(func(t *config.Tenant) { t.Pauses = []*config.Pause{{Server: "files"}} })
+	f.scrape(
+		`countersign_paused{server="files",tenant="default"} 1`,
+		`countersign_paused{server="payments",tenant="default"} 0`,
+		`countersign_tenant_paused{tenant="default"} 0`,
+	)
+	f.Edit(func(t *config.Tenant) { t.Pauses = []*config.Pause{{}} })
+	f.scrape(`countersign_paused{server="payments",tenant="default"} 1`, `countersign_tenant_paused{tenant="default"} 1`)
+}
+
 func TestMetricsHaveTheSameFigures(t *testing.T) {
 	f := newFixture(t)
 	f.playHistory()

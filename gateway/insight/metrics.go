@@ -97,6 +97,10 @@ var (
 		gateLabels,
 		"percentile",
 	)
+
+	pausedDesc       = describe("paused", "Whether a pause stops the server's calls.", nil, "tenant", "server")
+	tenantPausedDesc = describe("tenant_paused", "Whether the whole tenant is paused.", nil, "tenant")
+
 	latencyDesc   = describe("call_seconds", "Time that a server took to answer a tool call.", toolLabels)
 	anomaliesDesc = describe("anomalies_total", "Anomalies raised.", nil, "tenant", "kind")
 	behindDesc    = describe(
@@ -186,7 +190,18 @@ func (c collector) collect(ctx context.Context, snap *snapshot.Snapshot, out sin
 		out <- prometheus.MustNewConstMetric(anomaliesDesc, prometheus.CounterValue, float64(count), snap.Name, string(kind))
 	}
 	out.gauge(behindDesc, float64(behind), snap.Name)
+	out.gauge(tenantPausedDesc, oneIfPaused(snap.OwnPause("")), snap.Name)
+	for _, server := range snap.Servers {
+		out.gauge(pausedDesc, oneIfPaused(snap.PauseFor(server.Name)), snap.Name, server.Name)
+	}
 	return c.collectFeeds(ctx, snap, out)
+}
+
+func oneIfPaused(pause *config.Pause) float64 {
+	if pause == nil {
+		return 0
+	}
+	return 1
 }
 
 // configured is Service.rows without the series of tools and policies that no longer exist.
