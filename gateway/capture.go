@@ -49,7 +49,10 @@ func (x *exchange) captureResult(ctx context.Context, response *wire.Message) in
 // keep makes the value only in the transaction, so that calls which wait for their commit hold no copy of it.
 func (x *exchange) keep(ctx context.Context, part capture.Part, value func() []byte) inflight.Addition {
 	return func(tx *store.Tx, callID string) error {
-		call := capture.Call{TenantID: x.snap.ID, AgentID: x.principal.Agent.ID, ID: callID, KeepFor: x.server.Capture}
+		call := capture.Call{
+			TenantID: x.snap.ID, AgentID: x.principal.Agent.ID, ID: callID, KeepFor: x.server.Capture,
+			UserID: capture.UserOf(x.principal.Agent, x.principal.User.ID),
+		}
 		return capture.NewKeeper(x.opts.DB, x.opts.Limits).Keep(ctx, tx, call, part, value())
 	}
 }

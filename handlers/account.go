@@ -24,7 +24,12 @@ func (h *Handlers) renderAccount(c echo.Context, status int, form views.Form) er
 	if err != nil {
 		return err
 	}
+	captured, err := h.Query.Captured(c.Request().Context(), actorOf(c))
+	if err != nil {
+		return err
+	}
 	return render(c, status, views.Account(views.AccountPage{
+		Captured: captured,
 		Devices:  devices,
 		Decides:  actorOf(c).Can(access.Decide),
 		Account:  account,

@@ -7,6 +7,7 @@ import (
 
 	"github.com/labstack/echo/v4"
 
+	"github.com/countersign-mcp/countersign/gateway/approval"
 	"github.com/countersign-mcp/countersign/gateway/fault"
 	"github.com/countersign-mcp/countersign/gateway/query"
 	"github.com/countersign-mcp/countersign/views"
@@ -45,6 +46,12 @@ func (h *Handlers) requestStatus(c echo.Context) (views.RequestPage, error) {
 	reach := h.passkeyReach(c)
 	reach.Path = requestPath(c)
 	page := views.RequestPage{Request: request, Factors: factors, Reach: reach}
+	if request.State == approval.Failed {
+		page.ServerError, err = h.Query.ServerError(ctx, actorOf(c), request.ID)
+		if err != nil {
+			return views.RequestPage{}, err
+		}
+	}
 	if request.Involved {
 		page.StatedReason, err = h.Query.StatedReason(ctx, actorOf(c), request.ID)
 	}

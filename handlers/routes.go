@@ -64,6 +64,13 @@ func (h *Handlers) routes() []route {
 		{get, "/ledger.jsonl", access.ReadAudit, h.exportLog},
 		{get, "/receipts/:seq/receipt.json", access.SignedIn, h.downloadReceipt}, // an approver may have their own
 
+		// Transcripts. Who may see one and read its values depends on the agent, so the reads check that.
+		{get, "/transcripts/:agent", access.SignedIn, h.showTranscript},
+		{get, "/transcripts/:agent/calls/:call", access.SignedIn, h.showCall},
+		{post, "/transcripts/:agent/calls/:call/reveal", access.OwnAgents, h.revealCall},
+		{get, "/transcripts/:agent/calls/:call/raw", access.OwnAgents, h.showRawValue},
+		{post, "/transcripts/:agent/calls/:call/raw", access.OwnAgents, h.revealRawValue},
+
 		// Insights.
 		{get, "/insights", access.ReadAudit, h.showInsights},
 		{get, "/insights/review", access.ReadAudit, h.showGateReview},

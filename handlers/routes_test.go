@@ -52,6 +52,8 @@ var areas = map[string][]access.Permission{
 	"setup":             {handlers.Public},
 	"invite":            {handlers.Public},
 
+	"transcripts": {access.SignedIn, access.OwnAgents},
+
 	"audit.jsonl":    {access.ReadAudit},
 	"ledger.jsonl":   {access.ReadAudit},
 	"receipts":       {access.SignedIn},
@@ -86,10 +88,12 @@ var parameters = map[string]func(*walk) string{
 	"browsers/:id": func(w *walk) string {
 		return assert.Must(w.Identity.Account(w.t.Context(), w.sessionOf(second))).Browsers[0].ID
 	},
-	"setup/:token":      func(*walk) string { return "unknown" },
-	"sign-on/:tenant":   func(*walk) string { return "unknown" },
-	"signed-on/:tenant": func(*walk) string { return "unknown" },
-	"invite/:token":     func(*walk) string { return "unknown" },
+	"transcripts/:agent": func(w *walk) string { return w.agent("support-bot").ID },
+	"calls/:call":        func(w *walk) string { return w.Bot.Call("payments", "payout", `{"to":"home-secret"}`).ID },
+	"setup/:token":       func(*walk) string { return "unknown" },
+	"sign-on/:tenant":    func(*walk) string { return "unknown" },
+	"signed-on/:tenant":  func(*walk) string { return "unknown" },
+	"invite/:token":      func(*walk) string { return "unknown" },
 }
 
 // peopleWith lists who has each permission. It does not use package access, so that a mistake there fails a test.

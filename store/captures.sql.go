@@ -37,7 +37,7 @@ func (q *Queries) AddCaptureUsage(ctx context.Context, arg AddCaptureUsageParams
 }
 
 const describeCaptures = `-- name: DescribeCaptures :many
-SELECT part, size, omission, erase_at FROM captures WHERE tenant_id = $1 AND call_id = $2
+SELECT part, size, omission, erase_at, user_id FROM captures WHERE tenant_id = $1 AND call_id = $2
 `
 
 type DescribeCapturesRow struct {
@@ -45,6 +45,7 @@ type DescribeCapturesRow struct {
 	Size     int64
 	Omission string
 	EraseAt  int64
+	UserID   string
 }
 
 func (q *Queries) DescribeCaptures(ctx context.Context, tenantID string, callID string) ([]DescribeCapturesRow, error) {
@@ -61,6 +62,7 @@ func (q *Queries) DescribeCaptures(ctx context.Context, tenantID string, callID 
 			&i.Size,
 			&i.Omission,
 			&i.EraseAt,
+			&i.UserID,
 		); err != nil {
 			return nil, err
 		}
@@ -126,8 +128,8 @@ func (q *Queries) GetCaptureUsage(ctx context.Context, tenantID string, agentID 
 
 const insertCapture = `-- name: InsertCapture :exec
 
-INSERT INTO captures (tenant_id, call_id, part, agent_id, created_at, erase_at, size, omission, sealed)
-VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9)
+INSERT INTO captures (tenant_id, call_id, part, agent_id, created_at, erase_at, size, omission, sealed, user_id)
+VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10)
 `
 
 type InsertCaptureParams struct {
@@ -140,6 +142,7 @@ type InsertCaptureParams struct {
 	Size      int64
 	Omission  string
 	Sealed    []byte
+	UserID    string
 }
 
 // Captured arguments and results, and how much of them each agent has stored.
@@ -154,6 +157,7 @@ func (q *Queries) InsertCapture(ctx context.Context, arg InsertCaptureParams) er
 		arg.Size,
 		arg.Omission,
 		arg.Sealed,
+		arg.UserID,
 	)
 	return err
 }

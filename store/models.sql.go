@@ -54,6 +54,7 @@ type Capture struct {
 	Size      int64
 	Omission  string
 	Sealed    []byte
+	UserID    string
 }
 
 type CaptureUsage struct {

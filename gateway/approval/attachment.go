@@ -19,9 +19,10 @@ const (
 	previewPayload       = "preview"        // a Preview
 	previewAnswerPayload = "preview answer" // a PreviewAnswer
 	boundsPayload        = "bounds"         // a ChosenBounds
+	errorPayload         = "error"          // a ServerError
 )
 
-var attachmentKinds = []string{reasonPayload, previewPayload, previewAnswerPayload, boundsPayload}
+var attachmentKinds = []string{reasonPayload, previewPayload, previewAnswerPayload, boundsPayload, errorPayload}
 
 // attach stores a value beside the arguments of an open request, and tells the pages that show the request.
 func (c change) attach(ctx context.Context, r *Request, kind string, value any) error {

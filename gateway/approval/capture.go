@@ -2,6 +2,7 @@ package approval
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -36,8 +37,23 @@ func (s *Service) captureResult(ctx context.Context, c change, r *Request, outco
 func (s *Service) keep(
 	ctx context.Context, c change, r *Request, keepFor config.Duration, part capture.Part, value []byte,
 ) error {
-	call := capture.Call{TenantID: r.TenantID, AgentID: r.AgentID, ID: r.ID, KeepFor: keepFor}
+	call := capture.Call{
+		TenantID: r.TenantID, AgentID: r.AgentID, ID: r.ID, KeepFor: keepFor,
+		UserID: capture.UserOf(c.snap.Agent(r.AgentID), r.UserID),
+	}
 	return capture.NewKeeper(s.db, s.limits).Keep(ctx, c.tx, call, part, value)
+}
+
+// KeepsArguments reports whether a request's arguments have not been erased. It does not read them.
+func (s *Service) KeepsArguments(ctx context.Context, r *Request) (bool, error) {
+	_, err := s.db.Read.GetPayloadEraseTime(ctx, r.TenantID, r.ID, argumentsPayload)
+	if errors.Is(err, store.ErrNotFound) {
+		return false, nil
+	}
+	if err != nil {
+		return false, fmt.Errorf("looking for the arguments of %s: %w", r.ID, err)
+	}
+	return true, nil
 }
 
 // EachKeptArguments visits the arguments that are still kept of recorded calls: captured, or stored with a request.

@@ -223,6 +223,11 @@ func (c change) storeOutcome(ctx context.Context, r *Request, outcome State, rep
 			return err
 		}
 	}
+	if outcome == Failed {
+		if err := c.keepServerError(ctx, r, reply); err != nil {
+			return err
+		}
+	}
 	if next != nil {
 		if err := c.storeRound(ctx, r, next); err != nil {
 			return err

@@ -52,9 +52,20 @@ func NewKeeper(db *store.Store, limits config.Limits) Keeper {
 // A Call says whose values are kept, and for how long.
 type Call struct {
 	TenantID, AgentID string
+	// UserID is who may read them beside the admins. See UserOf.
+	UserID string
 	// ID is the callId in the log, or the id of the call's request.
 	ID      string
 	KeepFor config.Duration
+}
+
+// UserOf returns the UserID for a call that an agent makes for a user. It is empty for a service agent, whose results
+// can hold what its owner's scopes do not reach, and for an agent that has been removed.
+func UserOf(agent *config.Agent, userID string) string {
+	if agent == nil || agent.Role != "" {
+		return ""
+	}
+	return userID
 }
 
 // Keep stores one value of a call, or else why it is not stored. Each part of a call may be given only once.
@@ -68,7 +79,7 @@ func (k Keeper) Keep(ctx context.Context, tx *store.Tx, call Call, part Part, va
 		return fmt.Errorf("counting the captured %s toward the quota: %w", part, err)
 	}
 	row := store.InsertCaptureParams{
-		TenantID: call.TenantID, CallID: call.ID, Part: string(part), AgentID: call.AgentID,
+		TenantID: call.TenantID, CallID: call.ID, Part: string(part), AgentID: call.AgentID, UserID: call.UserID,
 		CreatedAt: store.Millis(tx.Now), EraseAt: store.Millis(tx.Now.Add(time.Duration(call.KeepFor) + tx.ClockLag())),
 		Size: size, Omission: string(omission), Sealed: []byte{},
 	}

@@ -17,6 +17,8 @@ type Description struct {
 	// Omission is empty if the value is kept.
 	Omission Omission
 	EraseAt  time.Time
+	// UserID is who may read it beside the admins.
+	UserID string
 }
 
 // Describe returns the parts that were captured of a call, and whose time is not over.
@@ -28,7 +30,7 @@ func Describe(ctx context.Context, db *store.Store, tenantID, callID string) (ma
 	parts := map[Part]Description{}
 	for _, row := range rows {
 		parts[Part(row.Part)] = Description{
-			Size: row.Size, Omission: Omission(row.Omission), EraseAt: store.Time(row.EraseAt),
+			Size: row.Size, Omission: Omission(row.Omission), EraseAt: store.Time(row.EraseAt), UserID: row.UserID,
 		}
 	}
 	return parts, nil

@@ -25,6 +25,8 @@ type Context struct {
 	Similar map[approval.State]int
 	// RevokedGrant is set while the request is pending, if a person had revoked a grant that might have covered it.
 	RevokedGrant *approval.RevokedGrant
+	// InTranscript is whether this person may see the request in its agent's transcript.
+	InTranscript bool
 }
 
 // A Call is one of a requester's other calls.
@@ -35,7 +37,7 @@ type Call struct {
 	At     time.Time
 	// RequestID is set if it has a request that this person may know of.
 	RequestID string
-	// Summary is nil unless it has a request whose arguments this person may see. Other calls keep no arguments.
+	// Summary is nil unless it has a request whose arguments this person may see. Captured ones are left out.
 	Summary *display.Summary
 }
 
@@ -52,7 +54,7 @@ func (s *Service) Context(ctx context.Context, actor access.Actor, requestID str
 	if err != nil || rd.statusOnly(view.Request) {
 		return Context{}, err
 	}
-	var result Context
+	result := Context{InTranscript: actor.Can(access.ReadAudit) || access.ReadsValuesOf(actor.User, view.UserID)}
 	result.Similar, err = rd.countSimilar(ctx, view.Request)
 	if err != nil {
 		return Context{}, fmt.Errorf("reading the agent's earlier requests: %w", err)

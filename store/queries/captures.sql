@@ -1,14 +1,14 @@
 -- Captured arguments and results, and how much of them each agent has stored.
 
 -- name: InsertCapture :exec
-INSERT INTO captures (tenant_id, call_id, part, agent_id, created_at, erase_at, size, omission, sealed)
-VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9);
+INSERT INTO captures (tenant_id, call_id, part, agent_id, created_at, erase_at, size, omission, sealed, user_id)
+VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10);
 
 -- name: GetCapture :one
 SELECT sealed FROM captures WHERE tenant_id = $1 AND call_id = $2 AND part = $3 AND omission = '';
 
 -- name: DescribeCaptures :many
-SELECT part, size, omission, erase_at FROM captures WHERE tenant_id = $1 AND call_id = $2;
+SELECT part, size, omission, erase_at, user_id FROM captures WHERE tenant_id = $1 AND call_id = $2;
 
 -- Changes no row if the total would pass the ceiling.
 -- name: AddCaptureUsage :execrows

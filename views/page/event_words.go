@@ -28,6 +28,9 @@ var eventLabels = map[string]string{
 	audit.Withdrawn:      "Request withdrawn",
 	query.Exported:       "Records exported",
 	query.Revealed:       "Secrets revealed",
+
+	query.TranscriptRead:     "Transcript values read",
+	query.TranscriptRevealed: "Transcript secrets revealed",
 }
 
 var methodPhrases = map[config.Method]string{

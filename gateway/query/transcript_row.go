@@ -1,0 +1,180 @@
+package query
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"time"
+
+	"github.com/countersign-mcp/countersign/gateway/access"
+	"github.com/countersign-mcp/countersign/gateway/approval"
+	"github.com/countersign-mcp/countersign/gateway/audit"
+	"github.com/countersign-mcp/countersign/gateway/capture"
+	"github.com/countersign-mcp/countersign/gateway/config"
+	"github.com/countersign-mcp/countersign/gateway/display"
+	"github.com/countersign-mcp/countersign/gateway/guard"
+	"github.com/countersign-mcp/countersign/gateway/snapshot"
+)
+
+// This file describes one call of a transcript, without reading its values.
+
+// Refused is the outcome of a call that the gateway refused.
+const Refused = "refused"
+
+// A TranscriptRow is one call, with its repeats, its decision and its run.
+type TranscriptRow struct {
+	// Seq is the number of one of its records in the log.
+	Seq int64
+	At  time.Time
+	// User is the name of the person for whom the agent acted then.
+	User         string
+	Server, Tool string
+	// Subject takes the place of Tool for a resource or a prompt: the method, and the URI or name.
+	Subject string
+	// Count is set on a row that stands for a flood of like refusals.
+	Count int64
+
+	// RequestID is empty for a call that was passed or refused.
+	RequestID string
+	// Decisions are those on the request. If ByGrant is set, they are the approvals that made the grant.
+	Decisions []Decision
+	ByGrant   bool
+	// Observed is what enforcing would have done, if the call passed only because of observe mode.
+	Observed config.Observation
+
+	// Outcome is a request's state, Refused or approval.NotSent. It is empty if the search for it stopped early.
+	Outcome string
+	Reason  string
+	// Duration is how long the server took. It is nil if the call was not sent, or that is not known.
+	Duration *time.Duration
+	// Guardrails names those that changed or stopped the arguments or the result.
+	Guardrails string
+
+	// Readable is whether the agent acted for this person, or they are an admin. If not, the rest is empty.
+	Readable          bool
+	Arguments, Result KeptValue
+	// Error is the start of the server's error for a request that failed. It is set only together with the summaries.
+	Error *display.Summary
+
+	// id is what its values are stored under. Request is nil if it has none.
+	id, userID string
+	request    *approval.Request
+}
+
+// A KeptValue says what has become of a call's arguments or result.
+type KeptValue struct {
+	// Kept is whether this person can read it.
+	Kept bool
+	Size int64
+	// Omission and AdminsOnly say why a value that was to be captured is not Kept.
+	Omission   capture.Omission
+	AdminsOnly bool
+	// EraseAt is zero for arguments that are stored with their request.
+	EraseAt time.Time
+	// Summary is set only if it was asked for, and the value is not too large to read for a list.
+	Summary *display.Summary
+
+	withRequest bool
+}
+
+// HasValues reports whether there is anything for this person to read.
+func (r *TranscriptRow) HasValues() bool { return r.Arguments.Kept || r.Result.Kept }
+
+// transcriptRow describes the call that began with a record. The outcome is the last record of a call without a
+// request, or nil.
+func (rd *reading) transcriptRow(ctx context.Context, first audit.Record, outcome *audit.Event) (TranscriptRow, error) {
+	row := TranscriptRow{
+		Seq: first.Seq, At: first.CreatedAt, User: first.UserName,
+		Server: first.Server, Tool: first.Tool, Subject: first.Subject, Count: first.Count,
+		RequestID: first.ConfirmationID, Observed: first.Observed,
+		Outcome: first.Result, Guardrails: first.Guardrails,
+		Readable: access.ReadsValuesOf(rd.actor.User, first.UserID),
+		id:       cmp.Or(first.ConfirmationID, first.CallID), userID: first.UserID,
+	}
+	switch {
+	case row.RequestID != "":
+		if err := rd.describeRequest(ctx, &row); err != nil {
+			return TranscriptRow{}, err
+		}
+	case outcome != nil:
+		row.Outcome = outcome.Result
+		row.Reason = outcome.Reason
+		row.Guardrails = guard.JoinNames(row.Guardrails, outcome.Guardrails)
+		if outcome.Result != approval.NotSent && outcome.Result != string(approval.Unknown) {
+			row.Duration = new(time.Duration(outcome.DurationMS) * time.Millisecond)
+		}
+	case rd.explainsRefusal(&first.Event):
+		row.Reason = first.Reason
+	}
+	if !row.Readable || row.id == "" {
+		return row, nil
+	}
+	err := rd.describeValues(ctx, &row)
+	return row, err
+}
+
+// explainsRefusal reports whether this person may know why a call was refused. The reason can tell of a tool that is
+// hidden from the agent, and its user may know no more of those than the agent does.
+func (rd *reading) explainsRefusal(e *audit.Event) bool {
+	if rd.actor.Can(access.ReadAudit) {
+		return true
+	}
+	requester, exists := rd.snap.Requester(e.AgentID)
+	return exists && snapshot.Judge(requester, rd.snap.Server(e.Server).Tool(e.Tool), nil).Listed()
+}
+
+// describeRequest fills in a call's decision and outcome from its request.
+func (rd *reading) describeRequest(ctx context.Context, row *TranscriptRow) error {
+	request, err := rd.request(ctx, row.RequestID)
+	if err != nil {
+		return err
+	}
+	row.request = request
+	row.Outcome = string(rd.state(request))
+	row.Reason = request.Reason
+	if request.State == approval.Succeeded || request.State == approval.Failed {
+		row.Duration = new(max(0, request.EndedAt.Sub(request.ClaimedAt)))
+	}
+	decisions, err := rd.approvals.DecisionsBehind(ctx, rd.snap, request)
+	if err != nil {
+		return fmt.Errorf("reading who decided %s: %w", request.ID, err)
+	}
+	row.ByGrant = request.GrantID != ""
+	for _, decision := range decisions {
+		row.Decisions = append(row.Decisions, Decision{decision, personName(decision.User)})
+	}
+	return nil
+}
+
+// describeValues fills in which of a call's values are kept.
+func (rd *reading) describeValues(ctx context.Context, row *TranscriptRow) error {
+	captured, err := capture.Describe(ctx, rd.db, rd.snap.ID, row.id)
+	if err != nil {
+		return err
+	}
+	row.Arguments = rd.keptValue(captured, capture.Arguments)
+	row.Result = rd.keptValue(captured, capture.Result)
+	if row.request == nil {
+		return nil
+	}
+	withRequest, err := rd.approvals.KeepsArguments(ctx, row.request)
+	if withRequest {
+		row.Arguments = KeptValue{Kept: true, Size: row.request.InputSize, withRequest: true}
+	}
+	return err
+}
+
+func (rd *reading) keptValue(captured map[capture.Part]capture.Description, part capture.Part) KeptValue {
+	description, exists := captured[part]
+	switch {
+	case !exists:
+		return KeptValue{}
+	case !access.ReadsValuesOf(rd.actor.User, description.UserID):
+		return KeptValue{AdminsOnly: true}
+	default:
+		return KeptValue{
+			Kept: description.Omission == "", Size: description.Size,
+			Omission: description.Omission, EraseAt: description.EraseAt,
+		}
+	}
+}
