@@ -72,7 +72,7 @@ func TestCheckJudgesTestsAsCalls(t *testing.T) {
 	c.write("tests.yaml", `x-refund: &refund {agent: bot, server: bank, tool: refund}
 tests:
   - {agent: bot, server: bank, tool: balance, expect: no_confirmation_required}
-  - {<<: *refund, arguments: {amount: 1000}, expect: step_up_auth_required}
+  - {<<: *refund, arguments: {amount: 1000}, expect: confirmation_required}
   - {<<: *refund, arguments: {"amount":1001}, expect: Four_Eyes_Required}
   - {<<: *refund, arguments: {amount: 90001}, expect: not_allowed_for_ai}
   - {<<: *refund, arguments: {amount: 90001}, expect: refused}
@@ -91,7 +91,7 @@ tests:
 `)
 	assert.Contains(t, sh.exitsWith(exitFailed, "check", c.dir),
 		"tests.yaml:2: FAILED: small: bot calls refund on bank\n"+
-			"  expected: four_eyes_required\n  got:      step_up_auth_required\n",
+			"  expected: four_eyes_required\n  got:      confirmation_required\n",
 		`the policy "large" (when args.amount > 1000) does not apply`,
 		"tests.yaml:3: FAILED", "bank:write",
 		`tests.yaml:4: the test gives refund the argument "amout", which it does not declare; did you mean "amount"?`,
