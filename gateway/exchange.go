@@ -97,8 +97,8 @@ func (x *exchange) serveMethod(ctx context.Context) (*wire.Message, error) {
 		if err == nil {
 			return response, nil
 		}
-		if errors.Is(err, access.ErrPaused) {
-			err = x.refusePaused()
+		if errors.Is(err, access.ErrLapsed) {
+			err = x.refuseLapsed()
 		}
 		_, refused := errors.AsType[*refusal](err)
 		if !refused && !errors.Is(err, snapshot.ErrStale) {
@@ -119,7 +119,7 @@ func (x *exchange) attemptMethod(ctx context.Context) (*wire.Message, error) {
 	if x.server == nil && x.endpoint != "" {
 		return nil, x.unknownServer()
 	}
-	if err := x.checkPause(x.opts.DB.Now()); err != nil {
+	if err := x.checkLapse(x.opts.DB.Now()); err != nil {
 		return nil, err
 	}
 	return x.method.serve(x, ctx)

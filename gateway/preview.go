@@ -238,13 +238,14 @@ func (p *previewRun) send(ctx context.Context, c *call) (previewOutcome, error) 
 	return ended, nil
 }
 
-// checkStillWanted fails if the configuration has changed, a pause has begun, or the request is no longer pending.
+// checkStillWanted fails if the configuration has changed, the sign-on has lapsed, or the request is no longer
+// pending.
 func (p *previewRun) checkStillWanted(ctx context.Context, tx *store.Tx) error {
 	if err := p.snap.Check(tx); err != nil {
 		return err
 	}
 	if p.principal.Pause.Begun(tx.Now) {
-		return p.refuse(access.ErrPaused.Error())
+		return p.refuse(access.ErrLapsed.Error())
 	}
 	return p.opts.Approvals.CheckPending(ctx, tx, p.snap.ID, p.requestID)
 }

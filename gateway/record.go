@@ -58,12 +58,12 @@ func (x *exchange) record(ctx context.Context, e audit.Event) error {
 	})
 }
 
-// checkJudgement fails if the configuration has changed, or a pause has begun, since the exchange was judged.
+// checkJudgement fails if the configuration has changed, or the sign-on has lapsed, since the exchange was judged.
 func (x *exchange) checkJudgement(tx *store.Tx) error {
 	if err := x.snap.Check(tx); err != nil {
 		return err
 	}
-	return x.checkPause(tx.Now)
+	return x.checkLapse(tx.Now)
 }
 
 // recordLocalAction records an action that reaches no server. The rate limit does not cover those, so a flood of

@@ -13,24 +13,24 @@ import (
 // This file stops the calls of a paused agent. An agent is paused when single sign-on has not confirmed its user
 // lately.
 
-// checkPause returns access.ErrPaused if a paused agent asks a server to do something. The agent can still connect
+// checkLapse returns access.ErrLapsed if a paused agent asks a server to do something. The agent can still connect
 // and list tools, because a client that cannot would never show the reason to its model.
-func (x *exchange) checkPause(now time.Time) error {
+func (x *exchange) checkLapse(now time.Time) error {
 	makesServerAct := x.method.events != nil // Only such methods have events in the log.
 	if makesServerAct && x.principal.Pause.Begun(now) {
-		return access.ErrPaused
+		return access.ErrLapsed
 	}
 	return nil
 }
 
-// refusePaused tells the agent where its user must sign in.
-func (x *exchange) refusePaused() error {
+// refuseLapsed tells the agent where its user must sign in.
+func (x *exchange) refuseLapsed() error {
 	link := x.opts.PublicURL.JoinPath(config.SignOnPath(x.snap.Name)).String()
-	refused := &refusal{event: x.method.events.refused, cause: access.ErrPaused.Error(), status: http.StatusOK}
+	refused := &refusal{event: x.method.events.refused, cause: access.ErrLapsed.Error(), status: http.StatusOK}
 	if x.message.Method == wire.MethodCallTool {
-		refused.result = toolresult.Paused(x.principal.User.Email, link)
+		refused.result = toolresult.Lapsed(x.principal.User.Email, link)
 	} else {
-		refused.rpc = wire.Errorf(wire.CodeInvalidRequest, "%v: %s", access.ErrPaused, link)
+		refused.rpc = wire.Errorf(wire.CodeInvalidRequest, "%v: %s", access.ErrLapsed, link)
 	}
 	return refused
 }

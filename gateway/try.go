@@ -93,7 +93,7 @@ func Try(ctx context.Context, tried TrialCall) (*Trial, error) {
 
 	paused := principal.Pause.Begun(tried.Now)
 	if paused {
-		trial.Levels = append(trial.Levels, Level{Name: "Sign-on", Finding: access.ErrPaused.Error(), Stops: true})
+		trial.Levels = append(trial.Levels, Level{Name: "Sign-on", Finding: access.ErrLapsed.Error(), Stops: true})
 	}
 	trial.Levels = append(trial.Levels, accessLevels(principal, c, tried.SeveralTenants)...)
 	pause := approval.PausedError{Pause: tried.Snapshot.PauseFor(tool.Server.Name)}
@@ -111,7 +111,7 @@ func Try(ctx context.Context, tried TrialCall) (*Trial, error) {
 	// A real call meets a pause before the checks, and the lack of approvers after them.
 	switch {
 	case paused:
-		trial.refuse(access.ErrPaused.Error())
+		trial.refuse(access.ErrLapsed.Error())
 	case !c.Listed():
 		trial.Reason = refusals[0].reasonForAdmin()
 	case pause.Pause != nil:

@@ -12,5 +12,5 @@ type Pause struct{ From time.Time }
 // Begun reports whether the pause holds at this time.
 func (p Pause) Begun(now time.Time) bool { return !p.From.IsZero() && !now.Before(p.From) }
 
-// ErrPaused is why a paused agent's call is not sent.
-var ErrPaused = errors.New("the agent is paused until its user signs in through single sign-on")
+// ErrLapsed is why a call is not sent after a lapse. People and agents know that state as "paused".
+var ErrLapsed = errors.New("the agent is paused until its user signs in through single sign-on")

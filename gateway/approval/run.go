@@ -118,7 +118,7 @@ func (w *waiter) claim(ctx context.Context, c change, dispatch *Dispatch, timeou
 	}
 	r := w.request
 	if c.snap.Pause(c.snap.User(r.UserID)).Begun(c.now) {
-		return access.ErrPaused
+		return access.ErrLapsed
 	}
 	if err := r.Paused(c.snap); err != nil {
 		return err

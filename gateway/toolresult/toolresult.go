@@ -61,8 +61,8 @@ func Busy(limit string) wire.Object {
 		"If none is, tell your user that the server may have stalled.", limit)
 }
 
-// Paused is for an agent whose user the provider has not confirmed lately.
-func Paused(email, link string) wire.Object {
+// Lapsed is for an agent whose user the provider has not confirmed lately.
+func Lapsed(email, link string) wire.Object {
 	return failure("NOT RUN. This agent is paused, because single sign-on has not confirmed its user lately.\n"+
 		"Ask %s to sign in at %s and then call again.", email, link)
 }
