@@ -201,6 +201,11 @@ func (s *Service) create(
 	return r, c.notifyOpened(ctx, r)
 }
 
+// OpensRequest reports whether an event is the one that create records, and so the first of its request.
+func OpensRequest(e *audit.Event) bool {
+	return e.Event == audit.ToolHeld && e.Reason != Repeat || e.Event == audit.Covered && e.WaitedMS == nil
+}
+
 // draft fills in the row of a new, pending request.
 func (c change) draft(prepared preparedCall, row *store.InsertRequestParams) (*Request, error) {
 	verdict, err := json.Marshal(prepared.Verdict)

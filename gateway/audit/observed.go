@@ -22,9 +22,13 @@ func (e *Event) SetObserved(observed config.Observation, v policy.Verdict, reque
 	}
 	e.ObservedPolicy = v.Demands[0].Policy
 	e.ObservedConfirmation = v.Confirmation()
-	if !v.Holds() {
-		return
+	if v.Holds() {
+		e.ObservedApprovers = Approvers(v, requester)
 	}
+}
+
+// Approvers returns, in order, the addresses and groups that a verdict asks for an approval, or Admins.
+func Approvers(v policy.Verdict, requester *config.User) []config.Approver {
 	var approvers []config.Approver
 	for _, demand := range v.Demands {
 		if len(demand.Approvers) == 0 {
@@ -38,7 +42,7 @@ func (e *Event) SetObserved(observed config.Observation, v policy.Verdict, reque
 		}
 	}
 	slices.Sort(approvers)
-	e.ObservedApprovers = slices.Compact(approvers)
+	return slices.Compact(approvers)
 }
 
 // observedApprovers is the text of the column of that name. The list is JSON, since a name may hold any separator.

@@ -57,7 +57,7 @@ func (a Anomaly) Headline() string { return a.Agent + " " + headlines[a.Kind] }
 func (b *batch) detectAnomalies(ctx context.Context, e *audit.Event) error {
 	refused := e.Event == audit.ToolRefused && e.ConfirmationID == ""
 	passed := e.Event == audit.ToolStarted && e.ConfirmationID == ""
-	startsCall := refused || passed || opensRequest(e)
+	startsCall := refused || passed || approval.OpensRequest(e)
 	if e.AgentID == "" || !startsCall {
 		return nil
 	}

@@ -167,7 +167,7 @@ var (
 func (b *batch) countsOf(ctx context.Context, e *audit.Event) ([]Count, error) {
 	ending, endsWait := waitEndings[e.Event]
 	switch {
-	case opensRequest(e):
+	case approval.OpensRequest(e):
 		return b.countsOfOpening(ctx, e)
 	case endsWait && e.WaitedMS != nil:
 		if ending == Approved && *e.WaitedMS <= InstantYes.Milliseconds() {
@@ -185,11 +185,6 @@ func (b *batch) countsOf(ctx context.Context, e *audit.Event) ([]Count, error) {
 	default:
 		return nil, nil
 	}
-}
-
-// opensRequest reports whether the event is the first of a request.
-func opensRequest(e *audit.Event) bool {
-	return e.Event == audit.ToolHeld && e.Reason != approval.Repeat || e.Event == audit.Covered && e.WaitedMS == nil
 }
 
 // countsOfOpening says what the first event of a request counts as.

@@ -4,6 +4,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/countersign-mcp/countersign/gateway/access"
 	"github.com/countersign-mcp/countersign/gateway/config"
 )
 
@@ -120,6 +121,13 @@ func (r *Rules) Under(p *config.Policy, declares func(argument string) bool) Ver
 // applies reports whether the policy applies. If its condition cannot be evaluated, a restriction applies and an
 // exception does not.
 func (m match) applies(t truth) bool { return t == holding || t == doubted && !m.Exception }
+
+// NeedsArguments reports whether the verdict on a requester's calls can depend on their arguments. It cannot if every
+// condition has a result even though no argument can be read.
+func (r *Rules) NeedsArguments(requester access.Principal) bool {
+	_, doubts := r.evaluate(requester, nil)
+	return len(doubts) > 0
+}
 
 // Conditions returns the conditions that the rules have.
 func (r *Rules) Conditions() []string {

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"reflect"
 	"slices"
+	"strings"
 
 	"github.com/countersign-mcp/countersign/gateway/access"
 	"github.com/countersign-mcp/countersign/gateway/inputschema"
@@ -112,10 +113,16 @@ func (s *Snapshot) ReadsArgumentsAs(earlier *Snapshot, agentID, server, toolName
 		tool.Rules().Same(was.Rules())
 }
 
+// policyRefusalStart is how the reason of each refusal by a policy starts. Recorded reasons are read by it too.
+const policyRefusalStart = "the policy "
+
+// IsRefusalByPolicy reports whether a recorded reason is one that a policy gave.
+func IsRefusalByPolicy(reason string) bool { return strings.HasPrefix(reason, policyRefusalStart) }
+
 // refusalByPolicy names the policy that refuses a call, and says so if its condition could not be evaluated.
 func refusalByPolicy(v policy.Verdict) *access.Refusal {
 	name := v.Demands[0].Policy
-	reason := fmt.Sprintf("the policy %q does not allow this call", name)
+	reason := policyRefusalStart + fmt.Sprintf("%q does not allow this call", name)
 	if i := slices.IndexFunc(v.Doubts, func(d policy.Doubt) bool { return d.Policy == name }); i >= 0 {
 		reason += ", as " + v.Doubts[i].Cause
 	}

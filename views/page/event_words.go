@@ -7,6 +7,7 @@ import (
 	"github.com/countersign-mcp/countersign/gateway/config"
 	"github.com/countersign-mcp/countersign/gateway/notify"
 	"github.com/countersign-mcp/countersign/gateway/query"
+	"github.com/countersign-mcp/countersign/gateway/replay"
 )
 
 // This file words the events of the log, for the log's pages and for the timeline of a request.
@@ -27,6 +28,7 @@ var eventLabels = map[string]string{
 	audit.Revoked:        "Request revoked",
 	audit.Withdrawn:      "Request withdrawn",
 	query.Exported:       "Records exported",
+	replay.ArgumentsRead: "Arguments read for a replay",
 	query.Revealed:       "Secrets revealed",
 
 	query.TranscriptRead:     "Transcript values read",
