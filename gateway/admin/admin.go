@@ -103,6 +103,7 @@ type Result struct {
 
 	before *snapshot.Snapshot
 	saved  []snapshot.Change
+	pruned pruneNotes
 }
 
 // errUndo rolls back the transaction of a dry run, or of an attempt that must read servers first.
@@ -169,7 +170,7 @@ func (s *Service) attempt(
 		}
 		unread, err = p.applyTo(draft, noAdminYet)
 		if err != nil {
-			return err
+			return draft.explainSpared(err)
 		}
 		if len(unread) > 0 {
 			return errUndo
@@ -191,6 +192,7 @@ func (s *Service) attempt(
 			return err
 		}
 		result.OfferingOAuth = draft.offeringOAuth
+		result.pruned = draft.pruned
 		if p.DryRun && actor.IsToken() {
 			result.WaitsFor = draft.loosenings(p, result).Reasons
 		}
@@ -221,6 +223,9 @@ func (s *Service) attempt(
 // It returns the servers whose catalogues must be read before the draft can be saved.
 func (p *Proposal) applyTo(draft *Draft, noAdminYet bool) (unread []*config.Server, err error) {
 	p.Edit(draft)
+	if draft.failure != nil {
+		return nil, draft.failure
+	}
 	draft.applyConsequences(noAdminYet)
 	if err := draft.authorize(); err != nil {
 		return nil, err

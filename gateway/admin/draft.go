@@ -30,6 +30,13 @@ type Draft struct {
 	problems     Problems
 	// offeringOAuth becomes Result.OfferingOAuth.
 	offeringOAuth []string
+
+	// listed has the items for which the file that is editing the draft has an entry.
+	listed     map[config.Item]bool
+	pruned     pruneNotes
+	findOrigin originFinder
+	// failure is an error during the edit that is no problem with the draft, such as that of reading the log.
+	failure error
 }
 
 // newDraft checks again that the actor may make the proposal, and returns a copy of their tenant to edit.
@@ -57,7 +64,8 @@ func (s *Service) newDraft(ctx context.Context, tx *store.Tx, actor access.Actor
 	if err != nil {
 		return nil, err
 	}
-	return &Draft{Tenant: tenant, Actor: actor, Stored: stored, now: tx.Now}, nil
+	finder := newOriginFinder(ctx, s.db, actor.TenantID)
+	return &Draft{Tenant: tenant, Actor: actor, Stored: stored, now: tx.Now, findOrigin: finder}, nil
 }
 
 // Refuse notes a problem. A draft that has one is not saved.

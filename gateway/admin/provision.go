@@ -61,7 +61,7 @@ func (s *Service) ProvisionUser(
 		giveMappedRole(d.SignOn, role, user, account)
 	}
 	user.Groups = d.SignOn.GroupsFor(claims.Values, user.Groups)
-	author := audit.Event{TenantID: d.ID, UserID: "sign-on", UserName: d.SignOn.DisplayName()}
+	author := audit.Event{TenantID: d.ID, UserID: signOnAuthor, UserName: d.SignOn.DisplayName()}
 	return user.ID, s.commit(ctx, tx, author, d.Tenant)
 }
 
@@ -188,6 +188,7 @@ func (d *Draft) findOrAddClaimedUser(claims identity.Claims, role config.Role) (
 		return nil, errNoAccount(d.SignOn, claims)
 	}
 	user := &config.User{Meta: config.Meta{ID: d.NewID("usr")}, Email: claims.Address.Email, Role: role}
+	user.Origin.Source = config.FromSignOn
 	d.checkUser(nil, user)
 	if len(d.problems) > 0 {
 		return nil, errNoAddress("its claim email is not a plain address. Ask an admin to correct it there.")

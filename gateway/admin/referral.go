@@ -69,6 +69,7 @@ func (d *Draft) referIfNeeded(p *Proposal, result *Result, extras []extra) error
 	r := &config.Referral{
 		Meta: config.Meta{ID: store.NewID("ref")}, AuthorID: d.Actor.User.ID, CreatedAt: d.now,
 		Reasons: found.Reasons, Loosenings: found.Stored(), Extras: d.extras,
+		Origins: changedOrigins(&d.Stored.Tenant, &result.Snapshot.Tenant),
 	}
 	if d.Actor.IsToken() {
 		r.TokenID = d.Actor.Token.ID
@@ -182,6 +183,7 @@ func (d *Draft) Agree(id string) {
 		d.Refuse(config.Path{""}, "%v", cannotApply(err))
 		return
 	}
+	d.setOrigins(r.Origins)
 	d.agreed = r
 	d.extras = r.Extras
 	// A new account dates from the agreement, so that it cannot decide what was asked for before it existed.

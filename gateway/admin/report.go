@@ -3,6 +3,7 @@ package admin
 import (
 	"bytes"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/go-json-experiment/json/jsontext"
@@ -83,6 +84,8 @@ func NewReport(p *Proposal, result *Result, explain func([]config.Problem) []str
 		Tenant:    tenant.Name,
 		DryRun:    p.DryRun,
 		Changes:   reportChanges(p, result),
+		Spared:    result.pruned.spared,
+		TakenOver: result.pruned.takenOver,
 		Tools:     impact.CountToolsByServer(tenant),
 		Approvers: describeCombinedApprovers(tenant),
 		Offers:    Offers(&tenant.Tenant),
@@ -93,7 +96,9 @@ func NewReport(p *Proposal, result *Result, explain func([]config.Problem) []str
 		},
 	}
 	report.Drift = len(report.Changes) > 0
-	report.Warnings = explain(append(impact.ReviewWhole(tenant, now), impact.Gather(enabledAgain(result))...))
+	// Warnings about who has access come first.
+	report.Warnings = explain(impact.Gather(slices.Concat(result.pruned.warnings, enabledAgain(result))))
+	report.Warnings = append(report.Warnings, explain(impact.ReviewWhole(tenant, now))...)
 	for _, problem := range impact.Gather(toolWarnings(result)) {
 		report.Warnings = append(report.Warnings, problem.Message)
 	}

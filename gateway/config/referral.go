@@ -26,6 +26,8 @@ type Referral struct {
 	// Shown is the change as the second admin and the log see it, without secrets.
 	Shown   []Shown `json:"shown"`
 	Patches []Patch `json:"patches"`
+	// Origins are those that the change sets, by the id of the item.
+	Origins map[string]Origin `json:"origins,omitempty"`
 	Extras
 }
 

@@ -39,11 +39,13 @@ type Tenant struct {
 	ProviderAccounts []*ProviderAccount
 }
 
-// Meta is what every configured thing has. Both fields are set when it is first saved.
+// Meta is what every configured thing has. Its fields are set when it is first saved.
 type Meta struct {
 	ID string `json:"id"`
 	// Version counts its changes, from 1.
 	Version int64 `json:"version"`
+	// Origin is stored beside the item's JSON, so that nothing which compares items sees it.
+	Origin Origin `json:"-"`
 }
 
 // Stored returns the thing's Meta.

@@ -29,6 +29,7 @@ func (c *Cache) CreateTenant(ctx context.Context, tx *store.Tx, name string) (st
 		return "", fmt.Errorf("creating the tenant: %w", err)
 	}
 	settings := &config.Settings{Meta: config.Meta{ID: store.NewID("set"), Version: 1}}
+	keepOrigin(settings, nil)
 	return id, c.put(ctx, tx, id, "settings", settings)
 }
 
@@ -53,20 +54,22 @@ func (c *Cache) Save(ctx context.Context, tx *store.Tx, draft *config.Tenant) (*
 			user.Since = tx.Now
 		}
 	}
-	var changes []Change
+	var changes, originChanges []Change
 	for _, k := range kinds {
-		changed, err := k.compare(stored, draft)
+		changed, originOnly, err := k.compare(stored, draft)
 		if err != nil {
 			return nil, nil, err
 		}
 		changes = append(changes, changed...)
+		originChanges = append(originChanges, originOnly...)
 	}
-	for _, change := range changes {
+	writes := slices.Concat(changes, originChanges)
+	for _, change := range writes {
 		if err := c.write(ctx, tx, draft.ID, change); err != nil {
 			return nil, nil, err
 		}
 	}
-	if len(changes) > 0 {
+	if len(writes) > 0 {
 		if _, err := tx.AdvanceConfigVersion(ctx, draft.ID); err != nil {
 			return nil, nil, fmt.Errorf("advancing the configuration's version: %w", err)
 		}
@@ -76,8 +79,9 @@ func (c *Cache) Save(ctx context.Context, tx *store.Tx, draft *config.Tenant) (*
 }
 
 // compare returns the changes to the items of one kind, and sets the id and version of each item in the draft.
-// Deletions come first, so that a name can pass from one item to another.
-func (k kind) compare(stored, draft *config.Tenant) ([]Change, error) {
+// Deletions come first, so that a name can pass from one item to another. The items that differ only in their origin
+// are returned apart, and keep their version.
+func (k kind) compare(stored, draft *config.Tenant) (changes, originOnly []Change, err error) {
 	before := map[string]config.Item{}
 	for _, item := range k.list(stored) {
 		before[item.Stored().ID] = item
@@ -90,18 +94,22 @@ func (k kind) compare(stored, draft *config.Tenant) ([]Change, error) {
 		if meta.ID == "" {
 			meta.ID = store.NewID(k.idPrefix)
 		}
+		keepOrigin(item, old)
 		meta.Version = 0
 		if old != nil {
 			meta.Version = old.Stored().Version
 			was, err := encode(old)
 			if err != nil {
-				return nil, err
+				return nil, nil, err
 			}
 			is, err := encode(item)
 			if err != nil {
-				return nil, err
+				return nil, nil, err
 			}
 			if bytes.Equal(was, is) {
+				if meta.Origin != old.Stored().Origin {
+					originOnly = append(originOnly, Change{Kind: k.name, Before: old, After: item})
+				}
 				continue
 			}
 		}
@@ -113,7 +121,7 @@ func (k kind) compare(stored, draft *config.Tenant) ([]Change, error) {
 			deleted = append(deleted, Change{Kind: k.name, Before: item})
 		}
 	}
-	return append(deleted, written...), nil
+	return append(deleted, written...), originOnly, nil
 }
 
 // write stores one change. It refuses an email address that a user of another tenant has.
@@ -134,6 +142,10 @@ func (c *Cache) write(ctx context.Context, tx *store.Tx, tenantID string, change
 // put encrypts an item and stores it.
 func (c *Cache) put(ctx context.Context, tx *store.Tx, tenantID, kind string, item config.Item) error {
 	body, err := encode(item)
+	if err != nil {
+		return err
+	}
+	body, err = withOrigin(body, item.Stored().Origin)
 	if err != nil {
 		return err
 	}
@@ -168,7 +180,7 @@ func (c *Cache) read(ctx context.Context, db *store.Queries, row store.Tenant) (
 		if err != nil {
 			return nil, err
 		}
-		if err := json.Unmarshal(body, kinds[i].add(tenant)); err != nil {
+		if err := decodeRow(body, kinds[i].add(tenant)); err != nil {
 			return nil, fmt.Errorf("reading the %s %q: %w", item.Kind, item.Name, err)
 		}
 	}

@@ -33,9 +33,11 @@ func (s *Snapshot) Copy() (*config.Tenant, error) {
 			if err != nil {
 				return nil, err
 			}
-			if err := json.Unmarshal(body, k.add(draft)); err != nil {
+			copied := k.add(draft)
+			if err := json.Unmarshal(body, copied); err != nil {
 				return nil, fmt.Errorf("copying the %s %q: %w", k.name, item.Key(), err)
 			}
+			copied.Stored().Origin = item.Stored().Origin
 		}
 	}
 	return draft, nil

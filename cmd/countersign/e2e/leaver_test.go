@@ -19,7 +19,7 @@ func TestDisablingALeaverEndsAllThatTheyHave(t *testing.T) {
 	token := o.token("support-bot")
 	bot := o.connect(client{token: token})
 	editor := o.registeredApp("Editor")
-	authorized := editor.connect(leaver, "night-bot")
+	authorized := editor.connect(leaver, "editor")
 	pending := o.agent("night-bot").call("refund", small).is("pending")
 	approver.approve(bot.call("refund", small).is("pending"), "15m").accepted()
 	bot.call("refund", small).is("approved")
@@ -27,7 +27,7 @@ func TestDisablingALeaverEndsAllThatTheyHave(t *testing.T) {
 
 	assert.Contains(t, o.run("user", "disable", " Support@Example.com"), "Disabled support@example.com.",
 		"ended 1 browser session", "ended 1 unused link", "ended 2 tokens", "ended 1 OAuth authorization",
-		"ended 1 open request", "ended 1 grant", "night-bot, patient-bot, support-bot")
+		"ended 1 open request", "ended 1 grant", "editor, night-bot, patient-bot, support-bot")
 	assert.Contains(t, o.eventsOf(pending), "revoked")
 	o.apply(o.yaml())
 	assert.Contains(t, o.run("user", "disable", requester), "was disabled already")
@@ -48,8 +48,8 @@ func TestALeakedOAuthTokenEndsItsAuthorization(t *testing.T) {
 	t.Parallel()
 	o := openOffice(t)
 	editor := o.registeredApp("Editor")
-	authorized := editor.connect(o.enrol(requester), "support-bot")
-	assert.Contains(t, o.run("token", "list", "support-bot"), `OAuth client "Editor"`)
+	authorized := editor.connect(o.enrol(requester), "editor")
+	assert.Contains(t, o.run("token", "list", "editor"), `OAuth client "Editor"`)
 	assert.Contains(t, o.run("token", "revoke", authorized.Refresh), "Revoked the authorization")
 	o.balance(authorized.Access).is(http.StatusUnauthorized)
 }
@@ -90,7 +90,7 @@ func TestATokenThatExpiresWhileItsCallWaitsRunsNothing(t *testing.T) {
 	request := bot.call("refund", small).is("pending")
 	waiting := bot.begin(1, "refund", small)
 	eventually(t, "the call to wait", func() bool {
-		return strings.Contains(approver.get("/requests/"+request).is(http.StatusOK), "waiting now")
+		return strings.Contains(approver.get("/requests/"+request).is(http.StatusOK), "Agent is waiting")
 	})
 	o.advance(11 * time.Minute)
 	approver.approve(request, "once").accepted()

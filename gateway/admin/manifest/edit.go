@@ -12,10 +12,7 @@ import (
 
 // An editor writes a file's entries into a draft. An entry is the whole of its item: a key that
 // it leaves out goes back to its default. Only what a file cannot say is kept from the stored item.
-type editor struct {
-	*admin.Draft
-	prune bool
-}
+type editor struct{ *admin.Draft }
 
 // topKeys are the keys that a file may have at its top level.
 var topKeys = []string{
@@ -115,10 +112,11 @@ func merge[T config.Item](
 		if exists {
 			*item.Stored() = *old.Stored()
 		}
+		e.MarkListed(item)
 		items = append(items, item)
 	}
 	for _, item := range stored {
-		if listed[strings.ToLower(item.Key())].part == nil && !e.prune {
+		if listed[strings.ToLower(item.Key())].part == nil {
 			items = append(items, item)
 		}
 	}
@@ -156,14 +154,13 @@ func joined(section []value) (all []value) {
 // alreadyRead is the reader of the key that names an entry, which merge has read.
 func alreadyRead(value) {}
 
-// settings reads the section "settings". Without it they stay as they are, unless the file is pruning.
+// settings reads the section "settings". Without it they stay as they are.
 func (e editor) settings(section value) {
-	if section.node != nil || e.prune {
-		e.Settings = config.Settings{Meta: e.Settings.Meta, Retention: map[config.Risk]config.Duration{}}
-	}
 	if section.node == nil {
 		return
 	}
+	e.Settings = config.Settings{Meta: e.Settings.Meta, Retention: map[config.Risk]config.Duration{}}
+	e.MarkListed(&e.Settings)
 	section.fields(fields{
 		"second_admin":        into(&e.Settings.SecondAdmin, value.boolean),
 		"listed_clients_only": into(&e.Settings.ListedClientsOnly, value.boolean),

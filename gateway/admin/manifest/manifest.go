@@ -216,12 +216,13 @@ func (p *part) syntaxError(err error, text []byte) error {
 }
 
 // Edit returns the edit that makes a draft agree with the file.
-// With prune, it also removes what the file does not list.
+// With prune, it also removes what a file created and this one does not list.
 func (f *File) Edit(prune bool) func(*admin.Draft) {
 	return func(draft *admin.Draft) {
 		f.mistakes, f.steps = nil, 0
 		clear(f.places)
-		editor{Draft: draft, prune: prune}.read(f)
+		editor{Draft: draft}.read(f)
+		draft.FinishFile(prune)
 		for _, m := range f.mistakes {
 			draft.Refuse(m.At, "%s", m.Message)
 		}

@@ -8,14 +8,14 @@ import (
 	"github.com/countersign-mcp/countersign/gateway/config"
 )
 
-// signOn reads the section "sign_on". An empty section removes the provider, and so does a missing one when pruning.
+// signOn reads the section "sign_on". An empty section removes the provider.
 func (e editor) signOn(section value) {
 	old := cmp.Or(e.SignOn, &config.SignOn{})
-	if section.node == nil && !e.prune {
+	if section.node == nil {
 		return
 	}
 	e.SignOn = nil
-	if section.node == nil || isNull(section.node) {
+	if isNull(section.node) {
 		return
 	}
 	s := &config.SignOn{Meta: old.Meta}
@@ -47,4 +47,5 @@ func (e editor) signOn(section value) {
 		s.AllowPrivate = *allowPrivate
 	}
 	e.SignOn = s
+	e.MarkListed(s)
 }
