@@ -72,10 +72,13 @@ func TestLockHoldsNoSecretThatAServerRepeats(t *testing.T) {
 	c := newCheckout(t, `servers:
   - name: bank
     url: `+bank.url+`?key=in-the-query
-    headers: {Authorization: Bearer first-secret, X-Api-Key: "${LOCK_TEST_KEY}", X-Stage: production}`)
+    headers: {Authorization: Bearer first-secret, X-Api-Key: "${LOCK_TEST_KEY}", X-Stage: production,
+      X-Password: postgres, X-Auth-Mode: read_only}`)
+	bank.offer("read_only_query", "Asks postgres.")
 	printed := sh.run("lock", c.dir)
 	omits(t, printed+c.read("countersign.lock"), "k3y", "signs-0123", "first-secret", "in-the-query", bank.url)
 	assert.Contains(t, c.read("countersign.lock"), "Pays in production with <hidden>, <hidden> and <hidden>.")
+	assert.Contains(t, c.read("countersign.lock"), `"read_only_query"`, "Asks postgres.")
 	omits(t, sh.run("apply", c.dir), "lock")
 }
 
@@ -130,6 +133,9 @@ func TestLockAndCheckOfAServerBehindOAuth(t *testing.T) {
 	c := newCheckout(t, guarded)
 	assert.Contains(t, sh.run("lock", c.dir), "skipped  bank: 0 tools", "--pinned")
 	assert.Contains(t, sh.run("check", c.dir), "warning: ", "its tools are not checked")
+	assert.Contains(t, sh.run("check", c.edited(t).dir, "--against", c.dir), "Nothing is looser")
+	weaker := c.edited(t, "admin_approval_required", "confirmation_required")
+	assert.Contains(t, sh.exitsWith(exitFailed, "check", weaker.dir, "--against", c.dir), "bank: its gates may change")
 	c.write("tests.yaml", tests)
 	assert.Contains(t, sh.fails(exitFailed, "check", c.dir), "tests.yaml:1: the lock has no tools of bank")
 

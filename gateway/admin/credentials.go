@@ -3,6 +3,7 @@ package admin
 import (
 	"cmp"
 	"net/url"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -11,8 +12,9 @@ import (
 
 // This file finds the credentials in a server's settings, so that they can be kept out of what the server says.
 
-// shortestCredential keeps ordinary short words, such as "Bearer", from being taken for credentials.
-const shortestCredential = 8
+// tooCommon matches a value that a server may well write without meaning a credential: a short one, or one plain word
+// such as the "postgres" of a development database. Hiding that would damage the text, and show what the value is.
+var tooCommon = regexp.MustCompile(`^(?s:.{0,7}|[A-Za-z][a-z]{0,14})$`)
 
 // Credentials returns the values in a server's settings that are named as secrets or look like one, longest first.
 // Unlike an export, it leaves out the other values of headers and variables, such as "production", since a tool's
@@ -30,7 +32,7 @@ func Credentials(server *config.Server) []string {
 		found = append(found, hiddenParts(word, shownWord(word, secretFlag.MatchString(previous)))...)
 		previous = word
 	}
-	found = slices.DeleteFunc(found, func(value string) bool { return len(value) < shortestCredential })
+	found = slices.DeleteFunc(found, tooCommon.MatchString)
 	slices.SortFunc(found, func(a, b string) int { return cmp.Or(cmp.Compare(len(b), len(a)), cmp.Compare(a, b)) })
 	return slices.Compact(found)
 }

@@ -97,5 +97,45 @@ func loosenings(before *snapshot.Snapshot, after *config.Tenant) []string {
 		return snapshot.Unsaved(&tenant)
 	}
 	// The author matters only to tokens, which no file has.
-	return impact.FindLoosenings(with(before.Tenant), with(*after), &config.User{}).Reasons
+	reasons := impact.FindLoosenings(with(before.Tenant), with(*after), &config.User{}).Reasons
+	return append(reasons, uncheckedChanges(before, after)...)
+}
+
+// uncheckedChanges names the servers whose tools are not in the lock, and whose gates may change. The installation may
+// have connected such a server, and without its tools no change to it can be shown to be at least as strict.
+func uncheckedChanges(before *snapshot.Snapshot, after *config.Tenant) (reasons []string) {
+	rightsChange := func(user *config.User) bool {
+		old := before.User(user.ID)
+		return old != nil && impact.RightsOf(old) != impact.RightsOf(user)
+	}
+	for _, server := range after.Servers {
+		old := config.ByID(before.Servers, server.ID)
+		if old == nil || !server.AwaitsTools() {
+			continue
+		}
+		settingsChange := settingsOf(&before.Tenant, old) != settingsOf(after, server)
+		if settingsChange || slices.ContainsFunc(after.Users, rightsChange) {
+			reasons = append(reasons, server.Name+": its gates may change, and the lock has no tools "+
+				"to compare them by; run countersign lock with --pinned")
+		}
+	}
+	return reasons
+}
+
+// settingsOf fingerprints a server's settings, with the policies and guardrails that may select its tools.
+func settingsOf(tenant *config.Tenant, server *config.Server) string {
+	withoutTools := *server
+	withoutTools.Catalog = config.Catalog{}
+	settings := []any{withoutTools}
+	for _, p := range tenant.Policies {
+		if p.Server == "" || p.Server == server.Name {
+			settings = append(settings, p)
+		}
+	}
+	for _, g := range tenant.Guardrails {
+		if g.Server == "" || g.Server == server.Name {
+			settings = append(settings, g)
+		}
+	}
+	return config.Fingerprint(settings...)
 }

@@ -21,6 +21,9 @@ import (
 // hidden stands where a server repeated one of its credentials.
 const hidden = "<hidden>"
 
+// longestTerm is the length above which a value is taken for a credential even if a tool has it in its name.
+const longestTerm = 15
+
 // An Entry is what one server offers. Two readings that mean the same give the same bytes, so it leaves out the
 // server's version and the order of its tools.
 type Entry struct {
@@ -44,7 +47,11 @@ func addressOf(server *config.Server) string {
 func newEntry(server *config.Server, listing config.Listing) (*Entry, error) {
 	var pairs []string
 	for _, credential := range admin.Credentials(server) {
-		pairs = append(pairs, credential, hidden)
+		// A setting such as --auth-mode read_only is named like a secret. A tool's name shows that it is a plain term.
+		isInName := func(tool config.Definition) bool { return strings.Contains(tool.Name, credential) }
+		if len(credential) > longestTerm || !slices.ContainsFunc(listing.Tools, isInName) {
+			pairs = append(pairs, credential, hidden)
+		}
 	}
 	hide := strings.NewReplacer(pairs...)
 
