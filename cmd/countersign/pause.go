@@ -82,17 +82,11 @@ func subjectOf(result admin.PauseResult) string {
 
 // printPauses prints a summary, and then the pauses that hold.
 func printPauses(g *globals, summary string, pauses []*config.Pause) error {
-	lines := append([]string{summary}, describePauses(pauses)...)
-	_, err := fmt.Fprintln(g.stdout, strings.Join(lines, "\n"))
-	return err
-}
-
-// describePauses has a line for each pause.
-func describePauses(pauses []*config.Pause) []string {
-	var lines []string
+	lines := []string{summary}
 	for _, p := range pauses {
 		since := p.Since.UTC().Format(time.RFC3339)
 		lines = append(lines, fmt.Sprintf("paused: %s, since %s, by %s: %s", p.Subject(), since, p.By, p.Reason))
 	}
-	return lines
+	_, err := fmt.Fprintln(g.stdout, strings.Join(lines, "\n"))
+	return err
 }
