@@ -3,6 +3,7 @@ package admin
 import (
 	"context"
 	"fmt"
+	"time"
 
 	"github.com/countersign-mcp/countersign/gateway/config"
 	"github.com/countersign-mcp/countersign/gateway/notify"
@@ -11,7 +12,7 @@ import (
 	"github.com/countersign-mcp/countersign/store"
 )
 
-// This file tells the log and the admins' channels that a pause has started or ended.
+// This file tells the log, the admins' channels and whoever applies a file of pauses.
 
 // describePause returns the change whose event is pause.started, pause.updated or pause.ended.
 func describePause(saved snapshot.Change) Change {
@@ -25,6 +26,16 @@ func describePause(saved snapshot.Change) Change {
 		verb = Started
 	}
 	return Change{Kind: "pause", Name: "of " + pause.Subject(), Verb: verb, Note: pause.Reason, pause: pause}
+}
+
+// pauseWarnings has a sentence for each pause that holds, for the report on applying a file.
+func pauseWarnings(tenant *snapshot.Snapshot) []string {
+	var warnings []string
+	for _, p := range tenant.Pauses {
+		const format = "calls to %s stay paused, since %s, by %s: %s"
+		warnings = append(warnings, fmt.Sprintf(format, p.Subject(), p.Since.UTC().Format(time.RFC3339), p.By, p.Reason))
+	}
+	return warnings
 }
 
 // alertToPause queues the alerts for the start or the end of a pause. By is who made the change.

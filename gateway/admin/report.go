@@ -98,6 +98,7 @@ func NewReport(p *Proposal, result *Result, explain func([]config.Problem) []str
 	report.Drift = len(report.Changes) > 0
 	// Warnings about who has access come first.
 	report.Warnings = explain(impact.Gather(slices.Concat(result.pruned.warnings, enabledAgain(result))))
+	report.Warnings = append(report.Warnings, pauseWarnings(tenant)...)
 	report.Warnings = append(report.Warnings, explain(impact.ReviewWhole(tenant, now))...)
 	for _, problem := range impact.Gather(toolWarnings(result)) {
 		report.Warnings = append(report.Warnings, problem.Message)
