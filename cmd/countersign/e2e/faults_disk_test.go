@@ -111,7 +111,12 @@ func TestFaultAFullDiskRefusesCallsAndLetsPeopleSayNo(t *testing.T) {
 	approver.deny(requests[2], "after a restart").accepted()
 	awaitRefusal()
 
+	disk.fillToTheLastByte()
+	r.run("pause", "--reason", "on a full disk")
+
 	assert.NoError(t, disk.filler.Truncate(0))
+	eventually(t, "the pause to be named", func() bool { return r.call(r.usual, "balance", "").has("on a full disk") })
+	r.run("unpause")
 	eventually(t, "calls to run again", func() bool { return r.call(r.usual, "balance", "").has(ran) })
 	for note, reason := range map[string]string{"a": "nearly full", "b": "full", "c": "after a restart"} {
 		r.call(r.usual, "refund", note).expect(t, `"approval_status":"denied"`).expect(t, reason)
