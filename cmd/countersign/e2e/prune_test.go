@@ -13,6 +13,7 @@ import (
 func TestALeaverIsPrunedFromTheFirstReleasesData(t *testing.T) {
 	t.Parallel()
 	in := install(t)
+	in.env = append(in.env, "BANK_SECRET="+bankSecret)
 	assert.NoError(t, os.CopyFS(in.data, os.DirFS("testdata/formats/1")))
 	assert.NoError(t, os.Chmod(in.data, 0o700))
 	exported := in.run("export")
