@@ -41,6 +41,7 @@ type commands struct {
 	Apply  applyCommand  `cmd:"" help:"Create or update what a YAML file describes, all or nothing."`
 	Lock   lockCommand   `cmd:"" help:"Save the tools of a file's servers beside it, for check."`
 	Check  checkCommand  `cmd:"" help:"Validate a file and run its tests, with no server, secret or data folder."`
+	Replay replayCommand `cmd:"" help:"Show what a file's policies would have done to recorded calls."`
 	Export exportCommand `cmd:"" help:"Print the configuration as YAML that apply takes, without secrets."`
 	User   struct {
 		Invite  inviteCommand      `cmd:"" help:"Print a one-time link to enrol, or to recover an account."`

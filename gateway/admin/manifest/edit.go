@@ -54,7 +54,7 @@ func only(section []value) value {
 func (e editor) read(f *File) {
 	sections := f.sections()
 	f.testSections = sections["tests"]
-	if f.offline {
+	if f.assumes {
 		addAssumed(sections)
 	}
 	e.settings(only(sections["settings"]))

@@ -46,7 +46,8 @@ type File struct {
 
 	name    string // of the file, or of the folder
 	parts   []*part
-	offline bool // see Offline
+	offline bool // see WithoutSecrets
+	assumes bool // see Offline
 	// testSections are the section "tests" of each part, as the latest edit found them.
 	testSections []value
 	// The rest is from the latest edit: the place of each setting, the mistakes, and how many nodes were read.

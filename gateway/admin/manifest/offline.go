@@ -14,11 +14,18 @@ import (
 // assumable are the sections that may be under the key "assume".
 var assumable = []string{"agents", "channels", "groups", "users"}
 
-// Offline returns the file as check reads it:
+// Offline returns the file as check reads it. That is WithoutSecrets, and what is under the key "assume" counts as
+// listed.
+func (f *File) Offline() *File {
+	offline := f.WithoutSecrets()
+	offline.assumes = true
+	return offline
+}
+
+// WithoutSecrets returns the file as it is read for a configuration that is judged but never saved:
 //   - A setting with a ${VARIABLE} or a stored secret gets a stand-in for its value.
 //   - The folders of commands are relative to the file's, so that two checkouts of it are alike.
-//   - What is under the key "assume" counts as listed.
-func (f *File) Offline() *File {
+func (f *File) WithoutSecrets() *File {
 	offline := &File{
 		Tenant: f.Tenant, Folder: f.Folder, IsFolder: f.IsFolder,
 		name: f.name, offline: true, places: map[string]place{},
