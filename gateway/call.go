@@ -148,8 +148,9 @@ func (x *exchange) pass(ctx context.Context, c *call) (*wire.Message, error) {
 		request = request.WithParams(request.Params.With("arguments", c.arguments))
 	}
 	e := x.callEvent(c)
-	if observed := c.Observed(); observed != "" {
-		e.SetObserved(observed, c.IfEnforced().Verdict, x.principal.User)
+	e.Observed = c.Observed()
+	if e.Observed != "" {
+		e.SetObservedVerdict(c.IfEnforced().Verdict, x.principal.User)
 	}
 	// These copies of the arguments need not stay in memory while the server works.
 	c.canonical = nil

@@ -22,6 +22,7 @@ func (x *exchange) hold(ctx context.Context, c *call) (*wire.Message, error) {
 	caller.Polls = x.takesTasks()
 	answer, err := x.opts.Approvals.Ask(ctx, caller, approval.Call{
 		Snapshot: x.snap, Tool: c.tool, Verdict: c.Verdict, Arguments: c.canonical, Sent: c.sent, Guardrails: c.guardrails,
+		Observed: c.observedVerdict(),
 		Obstacle: x.opts.Pool.Unconnected(ctx, c.tool.Server.Server, x.caller()),
 		OnHeld:   func(requestID string) { x.startPreview(ctx, c, requestID) },
 	})

@@ -6,16 +6,17 @@ import (
 
 	"github.com/countersign-mcp/countersign/gateway/access"
 	"github.com/countersign-mcp/countersign/gateway/approval"
+	"github.com/countersign-mcp/countersign/gateway/policy"
 	"github.com/countersign-mcp/countersign/gateway/snapshot"
 	"github.com/countersign-mcp/countersign/gateway/wire"
 )
 
 // This file has the call path's part of observe mode.
 
-// observePolicies works out what would become of a call that passes, if the observed policies were enforced. It runs
-// the checks that depend on policies again, on a copy of the call, so nothing that it finds can stop the call itself.
+// observePolicies works out what would become of a call if the observed policies were enforced. It runs the checks that
+// depend on policies again, on a copy of the call, so nothing that it finds can stop the call itself.
 func (k checker) observePolicies(ctx context.Context, c *call) error {
-	if c.Outcome != snapshot.Passed || !c.tool.Rules().HasObserved() {
+	if c.Refusal != nil || !c.tool.Rules().HasObserved() {
 		return nil
 	}
 	enforced := *c
@@ -44,6 +45,16 @@ func (k checker) observePolicies(ctx context.Context, c *call) error {
 	return nil
 }
 
+// observedVerdict returns the verdict that a held call would get if the observed policies were enforced. It has no
+// demands if that is the verdict which the call has.
+func (c *call) observedVerdict() policy.Verdict {
+	enforced := c.IfEnforced().Verdict
+	if enforced.Same(c.Verdict) {
+		return policy.Verdict{}
+	}
+	return enforced
+}
+
 // passWaived forwards a call that would be held if its server were enforced. It is held all the same if it repeats a
 // call that people are deciding or have stopped, or one that may have run.
 func (x *exchange) passWaived(ctx context.Context, c *call) (*wire.Message, error) {
@@ -56,6 +67,7 @@ func (x *exchange) passWaived(ctx context.Context, c *call) (*wire.Message, erro
 	if !repeats {
 		return x.pass(ctx, c)
 	}
-	c.Judgement = snapshot.Judgement{Outcome: snapshot.Held, Verdict: c.Verdict}
+	c.Outcome = snapshot.Held
+	c.Waived = false
 	return x.hold(ctx, c)
 }

@@ -48,6 +48,12 @@ type Trial struct {
 	Quorum policy.Quorum
 	// Requirement is who must approve, with all demands taken together.
 	Requirement policy.Requirement
+	// Waived is whether the call runs without that approval, because its server is observed.
+	Waived bool
+	// IfEnforced says in a sentence what enforcing would do. It is empty if that would change nothing for the call.
+	IfEnforced string
+	// ObservedParts says what each observed policy would add to the verdict, if it were enforced.
+	ObservedParts []policy.Part
 }
 
 // A Level is one thing that a call must satisfy, with what a trial found there.
@@ -84,6 +90,7 @@ func Try(ctx context.Context, tried TrialCall) (*Trial, error) {
 		Outcome: c.Outcome,
 		Verdict: rules.Judge(principal, c.arguments),
 		Parts:   rules.Trace(principal, c.arguments),
+		Waived:  c.Waived,
 	}
 	if c.sent != nil {
 		trial.Changed = c.arguments
@@ -118,9 +125,10 @@ func Try(ctx context.Context, tried TrialCall) (*Trial, error) {
 		trial.refuse(pause.Error())
 	case len(refusals) > 0:
 		trial.refuse(refusals[0].reasonForAdmin())
-	case trial.Requirement.Impossible:
+	case trial.Requirement.Impossible && !trial.Waived:
 		trial.refuse(tooFewApprovers)
 	}
+	trial.explainObserved(tried, c)
 	return trial, nil
 }
 
@@ -255,6 +263,9 @@ func guardrailLevel(c *call, refusals []*refusal) Level {
 
 // policyLevel usually has no finding, because Parts explains the verdict.
 func (t *Trial) policyLevel() Level {
+	if t.Waived {
+		return Level{Name: PolicyLevel, Finding: "its server is observed, so the call does not wait for approval", Warns: true}
+	}
 	if t.Requirement.Impossible {
 		return Level{Name: PolicyLevel, Finding: tooFewApprovers, Stops: true}
 	}

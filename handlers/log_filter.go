@@ -117,6 +117,8 @@ func logQueryOf(filters url.Values, ledger bool) query.LogQuery {
 		Request: filters.Get("request"),
 		After:   filters.Get("after"),
 		Columns: map[string]string{},
+
+		Observed: filters.Get("observed"),
 	}
 	for name := range filters {
 		if name != "column" && name != "value" && !slices.Contains(page.LogFilters, name) {

@@ -74,6 +74,7 @@ func (h *Handlers) routes() []route {
 		// Insights.
 		{get, "/insights", access.ReadAudit, h.showInsights},
 		{get, "/insights/review", access.ReadAudit, h.showGateReview},
+		{get, "/insights/observed", access.ReadAudit, h.showObserved},
 		{get, "/insights/anomalies", access.Administer, h.showAnomalies},
 
 		// Servers. No server's name starts with _, so _new and _paste cannot hide one.
@@ -93,6 +94,8 @@ func (h *Handlers) routes() []route {
 		{post, "/servers/:name/tool", access.Administer, h.classifyTool},
 		{get, "/servers/:name/changes", access.Administer, h.reviewChanges},
 		{post, "/servers/:name/changes", access.Administer, h.reviewChanges},
+		{get, "/servers/:name/enforce", access.Administer, h.enforceServer},
+		{post, "/servers/:name/enforce", access.Administer, h.enforceServer},
 		{get, "/servers/:name/pin", access.Administer, h.pinSchema},
 		{post, "/servers/:name/pin", access.Administer, h.pinSchema},
 		{get, "/servers/:name/tools", access.Administer, h.admitTools},
@@ -215,6 +218,8 @@ func (h *Handlers) routes() []route {
 		{post, "/policies/_new", access.Administer, h.withTenant(h.editPolicy)},
 		{get, "/policies/:id", access.Administer, h.withTenant(h.editPolicy)},
 		{post, "/policies/:id", access.Administer, h.withTenant(h.editPolicy)},
+		{get, "/policies/:id/enforce", access.Administer, h.withTenant(h.enforcePolicy)},
+		{post, "/policies/:id/enforce", access.Administer, h.withTenant(h.enforcePolicy)},
 		{get, "/policies/:id/remove", access.Administer, h.withTenant(h.removePolicy)},
 		{post, "/policies/:id/remove", access.Administer, h.withTenant(h.removePolicy)},
 

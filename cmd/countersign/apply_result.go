@@ -25,6 +25,9 @@ func describeApplied(report *admin.Report, previews []string, refreshed bool) st
 	for _, tally := range report.Tools {
 		tallies = append(tallies, describeTally(tally))
 	}
+	for _, item := range report.Observed {
+		tallies = append(tallies, describeObserved(item))
+	}
 	for _, warning := range report.Warnings {
 		warnings = append(warnings, "warning: "+warning)
 	}
@@ -47,6 +50,14 @@ func describeApplied(report *admin.Report, previews []string, refreshed bool) st
 		summary = fmt.Sprintf("Would make %s. This was a dry run: nothing was changed.", counted(len(changes), "change"))
 	}
 	return strings.Join(append(paragraphs, summary), "\n\n") + "\n"
+}
+
+// describeObserved says what observe mode means for a server or a policy.
+func describeObserved(item admin.ItemName) string {
+	if item.Kind == "server" {
+		return item.Name + " is observed: calls that need approval pass without it, except those of critical tools"
+	}
+	return fmt.Sprintf("policy %q is observed: it changes no call, and the log says what it would have done", item.Name)
 }
 
 // describeSpared lists what pruning has kept, with a line for each kind and reason, and what the file takes over.
@@ -130,13 +141,14 @@ func describeChange(change admin.ReportedChange) string {
 
 // describeTally says how many of a server's tools are held, passed, and so on.
 func describeTally(t impact.ToolCounts) string {
-	total := t.Held + t.Conditional + t.Passed + t.NotAllowed + t.Withheld
+	total := t.Held + t.Conditional + t.Passed + t.NotAllowed + t.Withheld + t.Observed
 	parts := []string{fmt.Sprintf("%s: %d of %s held for approval", t.Server, t.Held, counted(total, "tool"))}
 	for _, part := range []struct {
 		tools int
 		label string
 	}{
 		{t.Conditional, "held on a condition"},
+		{t.Observed, "only observed"},
 		{t.Passed, "passed"},
 		{t.NotAllowed, "not allowed"},
 		{t.Withheld, "withheld"},

@@ -196,6 +196,7 @@ func serverEntry(s *config.Server) Entry {
 		with("shared", unless(false, s.Shared)).
 		with("allow_roots", unless(false, s.AllowRoots)).
 		with("trust_annotations", unless(false, s.TrustAnnotations)).
+		with("mode", s.Mode).
 		with("pin", s.Pin).
 		with("approvers", s.Approvers).
 		with("notify", s.Notify).

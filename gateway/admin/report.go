@@ -29,6 +29,8 @@ type Report struct {
 	// TakenOver are the items that were made in the console, and that pruning will remove from now on.
 	TakenOver []ItemName          `json:"takenOver"`
 	Tools     []impact.ToolCounts `json:"tools"`
+	// Observed are the servers and policies that are in observe mode.
+	Observed []ItemName `json:"observed"`
 	// Approvers has a sentence wherever a policy's approvers are not the only ones asked.
 	Approvers []string `json:"approvers"`
 	Warnings  []string `json:"warnings"`
@@ -87,6 +89,7 @@ func NewReport(p *Proposal, result *Result, explain func([]config.Problem) []str
 		Spared:    result.pruned.spared,
 		TakenOver: result.pruned.takenOver,
 		Tools:     impact.CountToolsByServer(tenant),
+		Observed:  observedItems(tenant),
 		Approvers: describeCombinedApprovers(tenant),
 		Offers:    Offers(&tenant.Tenant),
 		Revokes: Revokes{
@@ -156,6 +159,9 @@ func describeCombinedApprovers(tenant *snapshot.Snapshot) []string {
 				continue
 			}
 			tools := impact.ToolNames(requirement.Tools)
+			if p.Mode == config.Observe {
+				tools += ", once it is enforced"
+			}
 			line := fmt.Sprintf("policy %q, for %s: %s", p.Name, tools, requirement.Sentence())
 			if requirement.Includes(riskDefault) && !p.ReplacesDefault {
 				line += " To ask only the policy's own approvers, give it a server and replaces_default: true."

@@ -43,6 +43,8 @@ type Call struct {
 	Snapshot *snapshot.Snapshot
 	Tool     *snapshot.Tool
 	Verdict  policy.Verdict
+	// Observed is the verdict with the observed policies, if that differs. It is only recorded.
+	Observed policy.Verdict
 	// Arguments are in canonical form, as they will run.
 	Arguments []byte
 	// Sent is what they were before the named Guardrails changed them, or nil if none did.

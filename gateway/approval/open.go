@@ -192,6 +192,7 @@ func (s *Service) create(
 	}
 	c.signalChange(r)
 	held := c.event(audit.ToolHeld, r)
+	held.SetObservedVerdict(prepared.Observed, prepared.caller.Principal.User)
 	if r.Verdict.Disagreement != nil {
 		held.Reason = "the arguments were not found to agree with the tool's schema"
 	}

@@ -99,10 +99,11 @@ type Event struct {
 	// Guardrails names those that changed or stopped the arguments or the result.
 	Guardrails string `json:"guardrails,omitzero"`
 
-	// Observed is what enforcing would have done to a call that passed in observe mode. The other three say by which
-	// policy, what it would have asked, and of whom.
-	Observed             config.Observation  `json:"observed,omitzero"`
-	ObservedPolicy       string              `json:"observedPolicy,omitzero"`
+	// Observed is what enforcing would have done to a call that passed in observe mode.
+	Observed config.Observation `json:"observed,omitzero"`
+	// These say which policies would have applied to that call, what they would have asked, and of whom. A held call
+	// has them too, if an observed policy would have changed what it needs.
+	ObservedPolicies     []string            `json:"observedPolicies,omitzero"`
 	ObservedConfirmation config.Confirmation `json:"observedConfirmation,omitzero"`
 	ObservedApprovers    []config.Approver   `json:"observedApprovers,omitzero"`
 

@@ -63,9 +63,9 @@ var LogTable = Table{
 	{"hash", func(e *Event) string { return e.Hash }},
 	{"traceId", func(e *Event) string { return e.TraceID }},
 	{"observed", func(e *Event) string { return string(e.Observed) }},
-	{"observedPolicy", func(e *Event) string { return e.ObservedPolicy }},
+	{"observedPolicies", func(e *Event) string { return nameList(e.ObservedPolicies) }},
 	{"observedConfirmation", func(e *Event) string { return string(e.ObservedConfirmation) }},
-	{"observedApprovers", observedApprovers},
+	{"observedApprovers", func(e *Event) string { return nameList(e.ObservedApprovers) }},
 	{"apiToken", func(e *Event) string { return e.APIToken }},
 }
 

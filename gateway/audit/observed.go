@@ -8,20 +8,24 @@ import (
 	"github.com/countersign-mcp/countersign/gateway/wire"
 )
 
-// This file records what enforcing would have done to a call that passed in observe mode.
+// This file records what enforcing would have done to a call in observe mode.
 
 // Admins stands for the tenant's admins among the approvers of an observed call. No address or group has this form.
 const Admins config.Approver = "admins"
 
-// SetObserved notes what enforcing would have done, and by which verdict. The verdict has no demands if the call would
-// have been refused for its arguments. The requester is the user of the agent that called.
-func (e *Event) SetObserved(observed config.Observation, v policy.Verdict, requester *config.User) {
-	e.Observed = observed
-	if observed == "" || len(v.Demands) == 0 {
+// SetObservedVerdict notes what a call would have needed if everything were enforced. The requester is the user of the
+// agent that called. It notes nothing for a verdict without demands.
+func (e *Event) SetObservedVerdict(v policy.Verdict, requester *config.User) {
+	if len(v.Demands) == 0 {
 		return
 	}
-	e.ObservedPolicy = v.Demands[0].Policy
 	e.ObservedConfirmation = v.Confirmation()
+	for _, demand := range v.Demands {
+		decides := !v.Refuses() || demand.Confirmation == config.NotAllowed
+		if decides && demand.Policy != "" {
+			e.ObservedPolicies = append(e.ObservedPolicies, demand.Policy)
+		}
+	}
 	if v.Holds() {
 		e.ObservedApprovers = Approvers(v, requester)
 	}
@@ -35,24 +39,26 @@ func Approvers(v policy.Verdict, requester *config.User) []config.Approver {
 			approvers = append(approvers, Admins)
 		}
 		for _, approver := range demand.Approvers {
-			if approver == config.Requester {
-				approver = config.Approver(requester.Email)
+			switch {
+			case approver != config.Requester:
+				approvers = append(approvers, approver)
+			case demand.SelfApproval:
+				approvers = append(approvers, config.Approver(requester.Email))
 			}
-			approvers = append(approvers, approver)
 		}
 	}
 	slices.Sort(approvers)
 	return slices.Compact(approvers)
 }
 
-// observedApprovers is the text of the column of that name. The list is JSON, since a name may hold any separator.
-func observedApprovers(e *Event) string {
-	if len(e.ObservedApprovers) == 0 {
+// nameList is the text of a column that holds names. It is JSON, since a name may hold any separator.
+func nameList[Name ~string](names []Name) string {
+	if len(names) == 0 {
 		return ""
 	}
-	names := make([]wire.Raw, len(e.ObservedApprovers))
-	for i, approver := range e.ObservedApprovers {
-		names[i] = wire.String(string(approver))
+	quoted := make([]wire.Raw, len(names))
+	for i, name := range names {
+		quoted[i] = wire.String(string(name))
 	}
-	return string(wire.Array(names...))
+	return string(wire.Array(quoted...))
 }

@@ -78,7 +78,7 @@ func hour(t time.Time) string { return t.UTC().Format("2006-01-02T15") }
 
 // terms returns the values that an event is indexed by, except for its hour. The slice has capacity for that one.
 func (e *Event) terms() []store.Term {
-	return append(make([]store.Term, 0, 10),
+	return append(make([]store.Term, 0, 11),
 		store.Term{Facet: "request", Value: e.ConfirmationID}, store.Term{Facet: "tool", Value: e.Tool},
 		store.Term{Facet: "agent", Value: e.AgentID}, store.Term{Facet: "user", Value: e.UserID},
 		store.Term{Facet: "server", Value: e.Server}, store.Term{Facet: "event", Value: e.Event},
@@ -112,6 +112,7 @@ func (f Filter) terms() []store.Term {
 	like := Event{
 		ConfirmationID: f.ConfirmationID, Tool: f.Tool, AgentID: f.AgentID, UserID: f.UserID,
 		Server: f.Server, Event: f.Event, Result: f.Result, RiskLevel: f.RiskLevel, TraceID: f.TraceID,
+		Observed: f.Observed,
 	}
 	return slices.DeleteFunc(like.terms(), func(t store.Term) bool { return t.Value == "" })
 }

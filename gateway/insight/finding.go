@@ -96,10 +96,10 @@ func gateOf(snap *snapshot.Snapshot, of Series) (g gate, exists bool) {
 	})
 }
 
-// selecting returns the policies that select the tool.
+// selecting returns the enforced policies that select the tool.
 func (g gate) selecting() []*config.Policy {
 	return slices.DeleteFunc(slices.Clone(g.snap.Policies), func(p *config.Policy) bool {
-		return !policy.Selects(p, g.tool.Server.Name, g.tool.Name, g.tool.Class)
+		return p.Mode == config.Observe || !policy.Selects(p, g.tool.Server.Name, g.tool.Name, g.tool.Class)
 	})
 }
 

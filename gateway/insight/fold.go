@@ -72,6 +72,9 @@ func (s *Service) fold(ctx context.Context, tenantID string) (more bool, err err
 		if err := b.count(ctx, &e); err != nil {
 			return false, err
 		}
+		if err := b.countObserved(ctx, &e); err != nil {
+			return false, err
+		}
 		if err := b.detectAnomalies(ctx, &e); err != nil {
 			return false, err
 		}

@@ -190,6 +190,9 @@ func (c collector) collect(ctx context.Context, snap *snapshot.Snapshot, out sin
 		out <- prometheus.MustNewConstMetric(anomaliesDesc, prometheus.CounterValue, float64(count), snap.Name, string(kind))
 	}
 	out.gauge(behindDesc, float64(behind), snap.Name)
+	if err := c.collectObserved(ctx, snap, out); err != nil {
+		return err
+	}
 	out.gauge(tenantPausedDesc, oneIfPaused(snap.OwnPause("")), snap.Name)
 	for _, server := range snap.Servers {
 		out.gauge(pausedDesc, oneIfPaused(snap.PauseFor(server.Name)), snap.Name, server.Name)

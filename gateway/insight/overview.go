@@ -63,6 +63,8 @@ type Overview struct {
 	// Policies are in order of requests held, and Tools in order of calls.
 	Policies, Tools []*Row
 	Findings        []Finding
+	// Observes is whether any server or policy is in observe mode.
+	Observes bool
 	// Behind is how many records of the log are not counted yet. It is 0 if they are fewer than one batch.
 	Behind int64
 }
@@ -73,7 +75,7 @@ func (s *Service) Overview(ctx context.Context, actor access.Actor, of Series, p
 	if err != nil {
 		return nil, err
 	}
-	overview := &Overview{Series: of, Period: period}
+	overview := &Overview{Series: of, Period: period, Observes: snap.Observes()}
 	now := s.db.Now()
 	from := period.start(now)
 	overview.Steps, overview.Total, err = s.steps(ctx, snap.ID, of, period, from)

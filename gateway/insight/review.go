@@ -30,6 +30,8 @@ type Review struct {
 	Of int
 	// Trusting are the tools that have no gate only because their server's annotations are trusted.
 	Trusting []*Tool
+	// Unenforced are the tools that only an observed policy would hold.
+	Unenforced []*Tool
 }
 
 // A Tool is what the review shows of a tool's configuration. It holds no secret.
@@ -39,6 +41,10 @@ type Tool struct {
 	Server ToolServer
 	// Conditional is whether a policy with a condition selects the tool.
 	Conditional bool
+	// Waives is whether its calls pass without approval, because its server is observed.
+	Waives bool
+	// ObservedPolicies names the observed policies that select the tool. The review leaves them out.
+	ObservedPolicies []string
 }
 
 // A ToolServer is what the review shows of a tool's server.
@@ -54,6 +60,9 @@ func toolOf(tool *snapshot.Tool) *Tool {
 		Class:       tool.Class,
 		Server:      ToolServer{Name: tool.Server.Name, TrustAnnotations: tool.Server.TrustAnnotations},
 		Conditional: tool.Rules().Conditional(),
+
+		Waives:           tool.Waives,
+		ObservedPolicies: tool.Rules().ObservedPolicies(),
 	}
 }
 
@@ -159,6 +168,8 @@ func (s *Service) Review(ctx context.Context, actor access.Actor, page int) (*Re
 			case tool.Rules().MayHold():
 				gated[tool] = &Gated{Tool: shown}
 				review.Tools = append(review.Tools, gated[tool])
+			case tool.Rules().IfEnforced().MayHold():
+				review.Unenforced = append(review.Unenforced, shown)
 			case restsOnAnnotations(shown):
 				review.Trusting = append(review.Trusting, shown)
 			}

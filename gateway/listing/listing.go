@@ -20,7 +20,10 @@ const (
 	metaRisk         = "risk_level"
 	metaConfirmation = "confirmation"
 	metaConditional  = "confirmation_conditional"
+	metaObserved     = "confirmation_observed"
 )
+
+var ownMetaKeys = []string{metaRisk, metaConfirmation, metaConditional, metaObserved}
 
 // A View is one endpoint, as one caller sees it.
 type View struct {
@@ -86,6 +89,7 @@ func (v View) Tools() wire.Raw {
 				continue
 			}
 			listed = append(listed, v.describe(tool, judgement).With("name", wire.String(name)).Raw())
+			// An observed server counts too, since it still holds open requests and some repeats.
 			mayHold = mayHold || tool.Rules().MayHold()
 		}
 	}
@@ -104,15 +108,18 @@ func (v View) describe(tool *snapshot.Tool, judgement snapshot.Judgement) wire.O
 	definition = toolresult.Clean(definition)
 	// The server must not be able to forge the gateway's keys.
 	meta := definition.Object(wire.Meta).Filter(func(key string) bool {
-		return !slices.Contains([]string{metaRisk, metaConfirmation, metaConditional}, strings.ToLower(key))
+		return !slices.Contains(ownMetaKeys, strings.ToLower(key))
 	})
 	if !v.MayRead() {
 		meta = withoutAppPage(meta)
 	}
 	meta = meta.With(metaRisk, wire.String(string(tool.Risk))).
-		With(metaConfirmation, wire.String(string(judgement.Verdict.Confirmation())))
-	if tool.Rules().Conditional() {
+		With(metaConfirmation, wire.String(string(judgement.Confirmation())))
+	if tool.Conditional() {
 		meta = meta.With(metaConditional, wire.Bool(true))
+	}
+	if tool.Observed() {
+		meta = meta.With(metaObserved, wire.String(string(tool.Rules().IfEnforced().Usual().Confirmation())))
 	}
 	return definition.With(wire.Meta, meta.Raw())
 }

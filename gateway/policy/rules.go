@@ -71,17 +71,6 @@ func For(server *config.Server, tool string, class config.Class, policies []*con
 	return r
 }
 
-// HasObserved reports whether an observed policy selects the tool.
-func (r *Rules) HasObserved() bool { return r.ifEnforced != nil }
-
-// IfEnforced returns the rules as they would be if the observed policies were enforced.
-func (r *Rules) IfEnforced() *Rules {
-	if r.ifEnforced == nil {
-		return r
-	}
-	return r.ifEnforced.Given(r.disagreement)
-}
-
 // gather makes rules of the policies that select a tool, whatever their mode.
 func gather(server *config.Server, tool string, class config.Class, policies []*config.Policy) *Rules {
 	r := &Rules{server: server, risk: class.Risk}

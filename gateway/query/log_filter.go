@@ -28,6 +28,8 @@ type LogQuery struct {
 	Person, Agent string
 	// Letter case is ignored in these. Request is the id of a request.
 	Event, Server, Tool, Risk, Result, Request string
+	// Observed is what enforcing would have done to a call that passed: held or refused.
+	Observed string
 	// After is the number of a record. Only later ones are selected.
 	After string
 	// Columns has the wanted value for any other column of an export, by the column's name.
@@ -46,6 +48,7 @@ func (rd *reading) logFilter(ctx context.Context, query LogQuery, known Choices)
 		Event:          strings.ToLower(query.Event),
 		Result:         strings.ToLower(query.Result),
 		RiskLevel:      config.Risk(strings.ToLower(query.Risk)),
+		Observed:       config.Observation(strings.ToLower(query.Observed)),
 		ConfirmationID: strings.ToLower(query.Request),
 		UserID:         idByName(query.Person, known.People),
 		AgentID:        idByName(query.Agent, known.Agents),
@@ -82,6 +85,8 @@ func (rd *reading) logFilter(ctx context.Context, query LogQuery, known Choices)
 		return filter, fault.New(fault.Invalid, message, filter.UserID).On("person")
 	case filter.RiskLevel != "" && !slices.Contains(config.Risks, filter.RiskLevel):
 		return filter, fault.New(fault.Invalid, "%q is not a risk level.", query.Risk).On("risk")
+	case filter.Observed != "" && !slices.Contains(config.Observations, filter.Observed):
+		return filter, fault.New(fault.Invalid, "Observed is held or refused, and not %q.", query.Observed).On("observed")
 	case !filter.To.IsZero() && !filter.To.After(filter.From):
 		return filter, fault.New(fault.Invalid, "The end must be after the start.").On("to")
 	case fromErr != nil:

@@ -40,6 +40,8 @@ type Request struct {
 	Description display.Passage
 	// Reworded is whether the server has changed the tool's wording since it was pinned.
 	Reworded bool
+	// Waived is whether new calls of the tool pass without approval, because its server is observed.
+	Waived bool
 
 	Decisions []Decision
 	// Missing is how many more people must approve, at the least. OthersNeeded is that number once this person has.
@@ -152,6 +154,7 @@ func (rd *reading) addTool(result *Request) {
 	}
 	result.Class = &tool.Class
 	result.Reworded = tool.Reworded
+	result.Waived = tool.Waives
 	// A definition that cannot be parsed is treated as an empty one.
 	definition, _ := wire.ParseObject(tool.JSON)
 	result.Description = display.Prose(definition.Text("description"))

@@ -21,6 +21,10 @@ type Tool struct {
 	Conditional bool
 	// MayHold is true if some calls of the tool can be held for approval.
 	MayHold bool
+	// Waives is true if its calls pass without that approval, because its server is observed.
+	Waives bool
+	// ObservedPolicies names the observed policies that select the tool. They have no part in the other fields.
+	ObservedPolicies []string
 }
 
 // ToolOf describes a tool. The caller gives what its usual call needs, because that depends on who calls.
@@ -35,5 +39,8 @@ func ToolOf(tool *snapshot.Tool, usual policy.Requirement) Tool {
 		Usual:       usual,
 		Conditional: rules.Conditional(),
 		MayHold:     rules.MayHold(),
+
+		Waives:           tool.Waives,
+		ObservedPolicies: rules.ObservedPolicies(),
 	}
 }

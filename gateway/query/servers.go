@@ -32,6 +32,8 @@ type ServerRow struct {
 	ToolCounts ToolCounts
 	// Paused is true if the server or its tenant is paused.
 	Paused bool
+	// Observed is true if the server is in observe mode.
+	Observed bool
 	// Changed is true if the server offers definitions that an admin has not accepted yet.
 	Changed bool
 	// Connect says whose OAuth account is used. It is empty if the server does not use OAuth.
@@ -135,6 +137,7 @@ func (s *Service) serverRow(
 		Health:      s.pool.Health(server.Server),
 		ToolCounts:  impact.CountTools(server),
 		Paused:      tenant.PauseFor(server.Name) != nil,
+		Observed:    server.Mode == config.Observe,
 		Changed:     server.Changed(),
 		Connect:     server.OAuth.Connect,
 		Unconnected: unconnected,

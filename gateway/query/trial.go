@@ -37,6 +37,10 @@ type Trial struct {
 	Requirement policy.Requirement
 	// TestLine is the call as an entry of a file's tests.
 	TestLine string
+	// These say what observe mode means for the call: see gateway.Trial.
+	Waived        bool
+	IfEnforced    string
+	ObservedParts []policy.Part
 }
 
 // A TrialOutcome is a snapshot.Outcome by name.
@@ -105,6 +109,10 @@ func (s *Service) Try(ctx context.Context, actor access.Actor, agentName, toolNa
 		Verdict:     found.Verdict,
 		Parts:       found.Parts,
 		Requirement: found.Requirement,
+
+		Waived:        found.Waived,
+		IfEnforced:    found.IfEnforced,
+		ObservedParts: found.ObservedParts,
 	}
 	trial.TestLine, err = check.TestLine(ctx, call)
 	if err != nil {

@@ -20,8 +20,22 @@ func (t *Tool) IfEnforced() *Tool {
 	return &enforced
 }
 
-// MayHold reports whether any new call could wait for approval.
-func (t *Tool) MayHold() bool { return !t.Waives && t.Rules().MayHold() }
+// PassesUnenforced reports whether no call of the tool waits for approval, and enforcing could stop some that pass.
+func (t *Tool) PassesUnenforced() bool {
+	rules := t.Rules()
+	if !t.Observed() || !t.Waives && rules.MayHold() {
+		return false
+	}
+	return rules.IfEnforced().MayHold() || rules.ObservesRefusal()
+}
+
+// Conditional reports whether a policy's condition can change what becomes of a call.
+func (t *Tool) Conditional() bool {
+	if t.Waives {
+		return t.Rules().RefusesOnCondition()
+	}
+	return t.Rules().Conditional()
+}
 
 // Observes reports whether any server or policy is in observe mode.
 func (s *Snapshot) Observes() bool {
@@ -40,6 +54,14 @@ func (s *Snapshot) Observes() bool {
 
 // Gated reports whether the enforced policies ask for approval. Such a call is Held, or else Waived.
 func (j Judgement) Gated() bool { return j.Outcome == Held || j.Waived }
+
+// Confirmation is what must happen before the call runs. The judgement must have a Verdict.
+func (j Judgement) Confirmation() config.Confirmation {
+	if j.Waived {
+		return config.NoConfirmation
+	}
+	return j.Verdict.Confirmation()
+}
 
 // IfEnforced returns the judgement that the call would get if every server and policy were enforced.
 func (j Judgement) IfEnforced() Judgement {

@@ -19,12 +19,17 @@ type ToolRequirement struct {
 
 // Requirements returns who must approve the calls that a policy applies to, with every other demand on those calls.
 // Tools that need the same are grouped. A tool on which the policy never applies is left out.
+// For an observed policy, it is who would have to approve if everything were enforced.
 func (s *Snapshot) Requirements(p *config.Policy) []*ToolRequirement {
 	var groups []*ToolRequirement
 	var last policy.Verdict
 	var requirement policy.Requirement
 	for _, tool := range s.Selected(p) {
-		verdict := tool.Rules().Under(p, tool.Declares)
+		rules := tool.Rules()
+		if p.Mode == config.Observe {
+			rules = rules.IfEnforced()
+		}
+		verdict := rules.Under(p, tool.Declares)
 		applies := slices.ContainsFunc(verdict.Demands, func(d policy.Demand) bool { return d.Policy == p.Name })
 		if !applies {
 			continue

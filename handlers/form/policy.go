@@ -48,6 +48,7 @@ func (in *Input) readPolicy(stored *config.Policy) *config.Policy {
 	if policy.Name == "" {
 		in.Refuse("name", "give the policy a name")
 	}
+	policy.Mode = in.mode()
 	policy.When = in.readCondition(stored.When)
 	policy.Exception = in.Bool("exception")
 	in.readTerms(policy)
@@ -109,6 +110,7 @@ func policyValues(id string) func(*snapshot.Snapshot) url.Values {
 		}
 		values := url.Values{
 			"name":           {policy.Name},
+			"mode":           {string(policy.Mode)},
 			"server":         {policy.Server},
 			"destructive":    BoolValue(policy.Destructive),
 			"min_risk":       {string(policy.MinRisk)},

@@ -120,14 +120,14 @@ func setCondition(tenant *snapshot.Snapshot, values url.Values, source string) {
 func setCEL(tenant *snapshot.Snapshot, values url.Values, source string) {
 	setRows(tenant, values, rows.Rows{})
 	values.Del("join")
-	values.Set("mode", "cel")
+	values.Set("written_in", "cel")
 	values.Set("when", source)
 }
 
 // setRows writes a condition into a form as rows, and clears the CEL and the rows that are left over.
 func setRows(tenant *snapshot.Snapshot, values url.Values, condition rows.Rows) {
 	values.Del("when")
-	values.Set("mode", "rows")
+	values.Set("written_in", "rows")
 	values.Set("join", "all")
 	if condition.Any {
 		values.Set("join", "any")

@@ -41,6 +41,10 @@ func DescribePolicy(tenant *snapshot.Snapshot, policy *config.Policy) page.Polic
 	for _, group := range tenant.Requirements(policy) {
 		requirement := page.ToolRequirement{Sentence: group.Sentence(), Undeclared: group.Undeclared}
 		for _, tool := range group.Tools {
+			waived := tool.Waives && len(group.Demands) > 0 && !group.Refused
+			if waived && !slices.Contains(described.ObservedServers, tool.Server.Name) {
+				described.ObservedServers = append(described.ObservedServers, tool.Server.Name)
+			}
 			requirement.Tools = append(requirement.Tools, tool.Name)
 		}
 		described.Requirements = append(described.Requirements, requirement)

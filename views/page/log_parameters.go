@@ -22,7 +22,7 @@ const (
 
 // LogFilters are the filters that have a field of their own on the page. Any column of an export is a filter too.
 var LogFilters = []string{
-	"from", "to", "event", "person", "agent", "server", "tool", "risk", "result", "request", "after",
+	"from", "to", "event", "person", "agent", "server", "tool", "risk", "result", "request", "after", "observed",
 }
 
 // LogFilterOfColumn gives the name in LogFilters for each column of an export that is called something else there.

@@ -16,6 +16,8 @@ type Policy struct {
 	ToolCount int
 	// Requirements say who must approve the calls that the policy applies to.
 	Requirements []ToolRequirement
+	// ObservedServers are the observed servers on which those calls pass without that approval.
+	ObservedServers []string
 	// Warnings are sentences about settings that are valid but probably not meant. Only the list of policies has them.
 	Warnings []string
 }

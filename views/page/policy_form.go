@@ -33,7 +33,7 @@ func RowFields(index int) (subject, operator, value string) {
 }
 
 // WrittenInCEL reports whether a form has its condition in the field "when", and not in rows.
-func WrittenInCEL(values url.Values) bool { return values.Get("mode") == "cel" }
+func WrittenInCEL(values url.Values) bool { return values.Get("written_in") == "cel" }
 
 // Subjects are the arguments, and the facts about the requester, that a condition's rows can test.
 type Subjects []rows.Choice

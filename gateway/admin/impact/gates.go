@@ -123,6 +123,9 @@ func (c comparison) toolLoosenings(was, is *snapshot.Tool) []string {
 	if isClosed(is) {
 		return nil
 	}
+	if isClosed(was) && is.Waives && !c.isUndo {
+		return []string{"agents can now call it, and without approval, since its server is observed"}
+	}
 	if isClosed(was) {
 		return []string{c.reason("agents can now call it", "agents can no longer call it")}
 	}

@@ -16,10 +16,10 @@ func (c comparison) modeLoosenings(was, is *snapshot.Tool) []string {
 	case is.Rules().MayHold():
 		return []string{c.reason(
 			"its server is observed, so calls that need approval now pass without it",
-			"its server is enforced, so calls that need approval now wait for it")}
+			"calls that need approval now wait for it, where observe mode let them pass")}
 	default:
 		return []string{c.reason(
 			"its server is observed, so no policy can hold its calls",
-			"its server is enforced, so a policy can now hold its calls")}
+			"a policy can now hold its calls, where observe mode let them pass")}
 	}
 }

@@ -17,6 +17,8 @@ type demandUse struct {
 	policy.Demand
 	server string
 	tools  []*snapshot.Tool
+	// observed is whether no call has to meet it yet, because its policy or its server is observed.
+	observed bool
 }
 
 // path returns the item that makes the demand: its policy, or the server if it is the default for a risk.
@@ -35,18 +37,36 @@ func (use *demandUse) label() string {
 	return use.path().Subject() + " on " + use.server
 }
 
-// demandUses returns every demand that could apply to a call.
+// demandUses returns every demand that could apply to a call, now or once it is enforced.
 func (r *review) demandUses() []*demandUse {
+	type key struct {
+		server, policy string
+		confirmation   config.Confirmation
+		observed       bool
+	}
 	var uses []*demandUse
-	index := map[[3]string]*demandUse{} // by server, policy and confirmation
+	index := map[key]*demandUse{}
+	add := func(tool *snapshot.Tool, demand policy.Demand, observed bool) {
+		k := key{tool.Server.Name, demand.Policy, demand.Confirmation, observed}
+		if index[k] == nil {
+			index[k] = &demandUse{Demand: demand, server: tool.Server.Name, observed: observed}
+			uses = append(uses, index[k])
+		}
+		index[k].tools = append(index[k].tools, tool)
+	}
 	for _, tool := range r.tools {
-		for _, demand := range tool.Rules().PossibleDemands() {
-			key := [3]string{tool.Server.Name, demand.Policy, string(demand.Confirmation)}
-			if index[key] == nil {
-				index[key] = &demandUse{Demand: demand, server: tool.Server.Name}
-				uses = append(uses, index[key])
+		rules := tool.Rules()
+		for _, demand := range rules.PossibleDemands() {
+			add(tool, demand, tool.Waives)
+		}
+		if !rules.HasObserved() {
+			continue
+		}
+		observed := rules.ObservedPolicies()
+		for _, demand := range rules.IfEnforced().PossibleDemands() {
+			if slices.Contains(observed, demand.Policy) {
+				add(tool, demand, true)
 			}
-			index[key].tools = append(index[key].tools, tool)
 		}
 	}
 	return uses
@@ -119,15 +139,23 @@ func (b blockedDemand) warning() Warning {
 	if !b.SelfApproval {
 		needs += ", other than the agent's own user"
 	}
-	const format = "nobody could approve %s to %s on %s, so they will be refused: it takes %s"
-	message := fmt.Sprintf(format, whose, ToolNames(b.tools), b.server, needs)
+	effect := "they will be refused"
+	if b.observed {
+		effect = "enforcing would refuse them"
+	}
+	const format = "nobody could approve %s to %s on %s, so %s: it takes %s"
+	message := fmt.Sprintf(format, whose, ToolNames(b.tools), b.server, effect, needs)
 	problem := config.Problem{At: b.path().To("approvers"), Message: message}
-	return Warning{Problem: problem, Kind: format + needs, Label: b.label()}
+	return Warning{Problem: problem, Kind: format + effect + needs, Label: b.label()}
 }
 
+// blockedDemands returns the blocked demands that are enforced.
 func (r *review) blockedDemands() []blockedDemand {
 	var all []blockedDemand
 	for _, use := range r.demandUses() {
+		if use.observed {
+			continue
+		}
 		if blocked, ok := r.findBlocked(use); ok {
 			all = append(all, blocked)
 		}

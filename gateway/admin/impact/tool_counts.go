@@ -13,6 +13,8 @@ type ToolCounts struct {
 	Passed      int `json:"passed"`
 	NotAllowed  int `json:"notAllowed"`
 	Withheld    int `json:"withheld"`
+	// Observed calls pass, and some or all of them would not if the server and its policies were enforced.
+	Observed int `json:"observed"`
 }
 
 // CountToolsByServer counts each server's tools.
@@ -34,9 +36,11 @@ func CountTools(server *snapshot.Server) ToolCounts {
 			counts.NotAllowed++
 		case tool.Withheld:
 			counts.Withheld++
-		case rules.Usual().Holds():
+		case tool.PassesUnenforced():
+			counts.Observed++
+		case rules.Usual().Holds() && !tool.Waives:
 			counts.Held++
-		case rules.MayHold():
+		case rules.MayHold() && !tool.Waives:
 			counts.Conditional++
 		default:
 			counts.Passed++
