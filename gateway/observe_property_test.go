@@ -21,8 +21,6 @@ type setUp struct {
 	policies []config.Policy
 }
 
-func oneOf[T any](random *rand.Rand, choices ...T) T { return choices[random.IntN(len(choices))] }
-
 func randomSetUp(random *rand.Rand) setUp {
 	s := setUp{
 		mode: oneOf(random, "", config.Observe),

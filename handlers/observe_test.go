@@ -47,7 +47,7 @@ func TestObserveModeShowsWhereverAGateIsDescribed(t *testing.T) {
 			"With everything enforced: two people must approve", "Once it is enforced, it applies").
 		lacks("Holds it")
 	v.post("/policies/_try", "agent", "support-bot", "tool", "payments__payout", "arguments", `{}`).
-		shows(200, "Held for approval").lacks("bserved")
+		shows(200, "Held for approval").lacks("is observed", "With everything enforced")
 }
 
 func TestInsightsLeadFromObservedCallsToEnforcing(t *testing.T) {
@@ -70,7 +70,7 @@ func TestInsightsLeadFromObservedCallsToEnforcing(t *testing.T) {
 	rows := log.all(`href="(/audit/\d+)"`)
 	assert.Equal(t, len(rows), 2, "the records behind the figure")
 	v.get(rows[0]).shows(200, "Would be held", "“large refunds” applies, and the call needs two approvers")
-	assert.Items(t, "the column", v.get("/audit/export.csv?observed=HELD").column("observed"), "held", "held")
+	assert.Items(t, "the column", v.get("/audit.csv?observed=HELD").column("observed"), "held", "held")
 	v.get("/audit?observed=yes").shows(422, "held or refused")
 
 	links := page.all(`href="([^"]+/enforce[^"]*)"`)
@@ -81,7 +81,7 @@ func TestInsightsLeadFromObservedCallsToEnforcing(t *testing.T) {
 		v.get(links[i]).shows(200, "It is enforced already.")
 	}
 	assert.Equal(t, s.Snapshot().Observes(), false, "whether anything is observed")
-	v.get("/insights/observed").shows(200, "Would be held 2").lacks("Observed now")
+	v.get("/insights/observed").shows(200, "2 calls that passed").lacks("Observed now")
 }
 
 func TestOnlyWhatWeakensEnforcementWaitsForASecondAdmin(t *testing.T) {

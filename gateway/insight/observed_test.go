@@ -53,7 +53,7 @@ func TestWhatEnforcingWouldCost(t *testing.T) {
 		config.Find(t.Policies, "large refunds").Mode = config.Observe
 	})
 	f.AddPolicy(&config.Policy{
-		Name: "no quotes", Mode: config.Observe, Tools: []string{"quote"}, Confirmation: config.NotAllowed,
+		Name: "no quotes", Mode: config.Observe, Tools: []string{"quote"}, When: "true", Confirmation: config.NotAllowed,
 	})
 	sales := f.NewAgent("sales-bot", querytest.Manager)
 	f.passes(f.Bot, "files", "write_file", `{}`)
