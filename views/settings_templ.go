@@ -166,6 +166,10 @@ func Settings(f Form, operator bool) templ.Component {
 			if templ_7745c5c3_Err != nil {
 				return templ_7745c5c3_Err
 			}
+			templ_7745c5c3_Err = apiSummary().Render(ctx, templ_7745c5c3_Buffer)
+			if templ_7745c5c3_Err != nil {
+				return templ_7745c5c3_Err
+			}
 			if operator {
 				templ_7745c5c3_Err = anotherTenant().Render(ctx, templ_7745c5c3_Buffer)
 				if templ_7745c5c3_Err != nil {

@@ -1,4 +1,4 @@
-// Package web is the HTTP server. It sends MCP traffic straight to the gateway,
+// Package web is the HTTP server. It sends MCP traffic straight to the gateway and scripts to the API,
 // and puts the console behind the protections that a browser needs.
 package web
 
@@ -34,6 +34,8 @@ type Options struct {
 	MCP func(w http.ResponseWriter, r *http.Request, server string)
 	// OAuth has the endpoints that clients call from any origin, outside the console. It may be nil.
 	OAuth *http.ServeMux
+	// API serves all under /api. It checks credentials itself, and calls throttle.ConfirmCredential. It may be nil.
+	API http.Handler
 	// Ready reports why the server cannot take calls, or nil.
 	Ready func(context.Context) error
 	Log   *slog.Logger
@@ -46,6 +48,7 @@ type Server struct {
 
 	mcp   func(w http.ResponseWriter, r *http.Request, server string)
 	oauth *http.ServeMux
+	api   http.Handler
 	log   *slog.Logger
 
 	anonymous anonymousRequests
@@ -72,7 +75,7 @@ func New(o Options) *Server {
 		}
 		return c.String(http.StatusOK, "ok\n")
 	})
-	return &Server{Console: e, mcp: o.MCP, oauth: cmp.Or(o.OAuth, http.NewServeMux()), log: o.Log}
+	return &Server{Console: e, mcp: o.MCP, oauth: cmp.Or(o.OAuth, http.NewServeMux()), api: o.API, log: o.Log}
 }
 
 // ServeHTTP limits a request as anonymous until its handler calls throttle.ConfirmCredential.
@@ -89,6 +92,10 @@ func (s *Server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 func (s *Server) route(w http.ResponseWriter, r *http.Request) {
 	if rest, ok := strings.CutPrefix(r.URL.Path, "/mcp"); ok && (rest == "" || rest[0] == '/') {
 		s.mcp(w, r, strings.Trim(rest, "/"))
+		return
+	}
+	if s.api != nil && strings.HasPrefix(r.URL.Path, "/api/") {
+		s.api.ServeHTTP(w, r)
 		return
 	}
 	if _, pattern := s.oauth.Handler(r); pattern != "" {

@@ -14,7 +14,11 @@ import (
 
 // This file reads the audit log and the consent ledger, a page or a record at a time.
 
-const logPageSize = 50
+const (
+	logPageSize = 50
+	// maxLogPageBytes ends a long page early. A record of a change to the configuration can be large.
+	maxLogPageBytes = 4 << 20
+)
 
 // A LogPage is some records of the log or the ledger, newest first.
 type LogPage struct {
@@ -81,11 +85,19 @@ func (s *Service) prepareLogPage(
 // Log returns the matching records before a sequence number, or the newest if it is 0.
 // If the query has a mistake, it returns what LogWithoutRecords does.
 func (s *Service) Log(ctx context.Context, actor access.Actor, query LogQuery, before int64) (LogPage, error) {
+	return s.LogOfSize(ctx, actor, query, before, logPageSize)
+}
+
+// LogOfSize is Log for a page of at most size records. The size is at least 1.
+func (s *Service) LogOfSize(
+	ctx context.Context, actor access.Actor, query LogQuery, before int64, size int,
+) (LogPage, error) {
 	page, filter, err := s.prepareLogPage(ctx, actor, query)
 	if err != nil {
 		return page, err
 	}
 	filter.Before = before
+	pageBytes := 0
 	for record, err := range audit.Skim(ctx, s.db, actor.TenantID, filter) {
 		if unfinished, ok := errors.AsType[audit.UnfinishedError](err); ok {
 			page.Older = unfinished.Before
@@ -101,10 +113,11 @@ func (s *Service) Log(ctx context.Context, actor access.Actor, query LogQuery, b
 		if err != nil {
 			return page, fmt.Errorf("searching the log: %w", err)
 		}
-		if len(page.Records) == logPageSize {
-			page.Older = page.Records[logPageSize-1].Seq
+		if len(page.Records) == size || pageBytes > maxLogPageBytes {
+			page.Older = page.Records[len(page.Records)-1].Seq
 			break
 		}
+		pageBytes += len(record.JSON)
 		page.Records = append(page.Records, record)
 	}
 	return page, nil

@@ -21,7 +21,11 @@ import (
 type ReferralRow struct {
 	ID string
 	// Author is the name of the admin who asked for the change.
-	Author    string
+	Author string
+	// APIToken is the name of the token with which they asked, if they used one.
+	APIToken string
+	// AnyAdmin is true if the author may agree to it too.
+	AnyAdmin  bool
 	CreatedAt time.Time
 	Expired   bool
 	// Reasons say what the change loosens. There is at least one.
@@ -37,6 +41,8 @@ type Referral struct {
 	HasLink bool
 	// MakesAdmin is true if the change makes somebody an admin.
 	MakesAdmin bool
+	// ReadsServers is true if agreeing contacts a new or moved server for the first time.
+	ReadsServers bool
 	// Offers are the tool definitions that agreeing would admit.
 	Offers []Offer
 	// Obstacle says why the actor cannot agree to the change. It is empty if they can.
@@ -73,6 +79,7 @@ func (s *Service) Referral(ctx context.Context, actor access.Actor, id string) (
 		HasLink:     stored.Link != nil,
 		Offers:      referredOffers(tenant, stored),
 	}
+	referral.ReadsServers = stored.TokenID != "" && snapshot.ChangesTargets(stored.Patches)
 	referral.MakesAdmin = slices.ContainsFunc(stored.Reasons, func(reason string) bool {
 		return strings.HasSuffix(reason, impact.BecomesAdmin)
 	})
@@ -87,9 +94,15 @@ func referralRow(tenant *snapshot.Snapshot, referral *config.Referral, now time.
 	if user := tenant.User(referral.AuthorID); user != nil {
 		author = user.DisplayName()
 	}
+	var tokenName string
+	if token := config.ByID(tenant.APITokens, referral.TokenID); token != nil {
+		tokenName = token.Name
+	}
 	return ReferralRow{
 		ID:        referral.ID,
 		Author:    author,
+		APIToken:  tokenName,
+		AnyAdmin:  tenant.AnyAdminMayAgree(referral),
 		CreatedAt: referral.CreatedAt,
 		Expired:   now.After(referral.ExpiresAt()),
 		Reasons:   referral.Reasons,

@@ -160,6 +160,17 @@ func (k kind) describe(item config.Item) string {
 	}
 }
 
+// ChangesTargets reports whether the patches add a server, or change how one is reached.
+func ChangesTargets(patches []config.Patch) bool {
+	return slices.ContainsFunc(patches, func(p config.Patch) bool {
+		var before, after config.Server
+		if p.Kind != "server" || json.Unmarshal(p.Item, &after) != nil {
+			return false
+		}
+		return json.Unmarshal(p.Base, &before) != nil || before.Target() != after.Target()
+	})
+}
+
 // PatchedServers returns the servers whose pinned catalogue the patches set, as the patches have them.
 func PatchedServers(patches []config.Patch) []*config.Server {
 	var servers []*config.Server
