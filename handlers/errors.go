@@ -15,20 +15,10 @@ import (
 	"github.com/countersign-mcp/countersign/gateway/oauth"
 	"github.com/countersign-mcp/countersign/views"
 	"github.com/countersign-mcp/countersign/views/page"
+	"github.com/countersign-mcp/countersign/web"
 )
 
 // This file turns the errors of handlers into replies: a status with a page, or a redirect to signing in.
-
-var statuses = map[fault.Code]int{
-	fault.Invalid:         http.StatusUnprocessableEntity,
-	fault.NotFound:        http.StatusNotFound,
-	fault.Unauthenticated: http.StatusUnauthorized,
-	fault.Forbidden:       http.StatusForbidden,
-	fault.StepUp:          http.StatusForbidden,
-	fault.Conflict:        http.StatusConflict,
-	fault.Throttled:       http.StatusTooManyRequests,
-	fault.Unavailable:     http.StatusServiceUnavailable,
-}
 
 // proofPages are the pages to which a person is sent for these faults. Afterwards they lead back.
 var proofPages = map[fault.Code]string{fault.Unauthenticated: "/login", fault.StepUp: "/step-up"}
@@ -38,10 +28,7 @@ func statusOf(err error) int {
 	if e, ok := errors.AsType[*echo.HTTPError](err); ok {
 		return e.Code
 	}
-	if status, ok := statuses[fault.CodeOf(err)]; ok {
-		return status
-	}
-	return http.StatusInternalServerError
+	return web.StatusOf(fault.CodeOf(err))
 }
 
 // messageOf returns the text about an error that may be shown to a person. It hides the text of an unexpected one.

@@ -15,6 +15,7 @@ import (
 	"github.com/countersign-mcp/countersign/gateway/snapshot"
 	"github.com/countersign-mcp/countersign/handlers/form"
 	"github.com/countersign-mcp/countersign/views"
+	"github.com/countersign-mcp/countersign/web"
 	"github.com/countersign-mcp/countersign/views/page"
 )
 
@@ -132,7 +133,7 @@ func (h *Handlers) rejectForm(c echo.Context, err error, draw formPage) error {
 		const message = "Nothing is saved yet. Confirm that it is you, at the end of the form."
 		shown.Faults = []*fault.Error{fault.New(fault.StepUp, message).On("totp")}
 	}
-	return h.renderForm(c, statuses[rejection.Code], shown, draw)
+	return h.renderForm(c, web.StatusOf(rejection.Code), shown, draw)
 }
 
 // renderForm draws a form. If a step-up is due, the form itself asks for it,

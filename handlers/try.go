@@ -36,7 +36,7 @@ func (h *Handlers) tryCall(c echo.Context, tenant *snapshot.Snapshot) error {
 	if e, ok := errors.AsType[*fault.Error](err); ok && e.Field != "" {
 		shown.Field = e.Field
 		shown.Problem = e.Message
-		return render(c, statuses[e.Code], views.TryCall(shown, choices, nil))
+		return render(c, statusOf(e), views.TryCall(shown, choices, nil))
 	}
 	if err != nil {
 		return err

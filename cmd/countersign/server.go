@@ -24,6 +24,7 @@ import (
 	"github.com/countersign-mcp/countersign/gateway/upstream"
 	"github.com/countersign-mcp/countersign/gateway/upstream/catalog"
 	"github.com/countersign-mcp/countersign/handlers"
+	"github.com/countersign-mcp/countersign/handlers/api"
 	"github.com/countersign-mcp/countersign/store"
 	"github.com/countersign-mcp/countersign/web"
 )
@@ -113,6 +114,7 @@ func (s *server) wire(ctx context.Context) (err error) {
 		PublicURL: s.publicURL,
 		MCP:       s.gateway.Serve,
 		OAuth:     s.oauth.Endpoints(),
+		API:       s.newAPI(queries),
 		Ready:     s.db.Ping,
 		Log:       s.log,
 	})
@@ -139,6 +141,14 @@ func (s *server) wire(ctx context.Context) (err error) {
 	// A request that cannot be recovered must not keep every tenant's gateway down. The sweep tries it again.
 	s.logFailure("recover the calls that were running", s.approvals.Recover)(ctx)
 	return nil
+}
+
+// newAPI returns the API, over the same services as the console.
+func (s *server) newAPI(queries *query.Service) *api.API {
+	return api.New(api.Options{
+		Identity: s.identity, Approvals: s.approvals, Query: queries, Insights: s.insights, Admin: s.admin,
+		PublicURL: s.publicURL, Log: s.log,
+	})
 }
 
 // run serves until ctx ends or it cannot go on. It then shuts down in order: it answers the callers that wait for a

@@ -32,17 +32,30 @@ func (c Change) alert(ctx context.Context, tx *store.Tx, after *snapshot.Snapsho
 			Text:  "What changed is withheld until an admin accepts it: " + c.Note + ".",
 		})
 	case c.Kind == "referral" && c.Verb == Created:
-		author := after.User(config.Find(after.Referrals, c.Name).AuthorID)
-		return notify.AlertAdmins(ctx, tx, after, notify.Alert{
-			Topic: config.Referrals,
-			Key:   c.Name,
-			Path:  "/referrals/" + c.Name,
-			Title: "A change awaits a second admin",
-			Text:  fmt.Sprintf("%s asked for it. It is not made until another admin agrees.", author.DisplayName()),
-		})
+		return notify.AlertAdmins(ctx, tx, after, referralAlert(after, config.Find(after.Referrals, c.Name)))
 	default:
 		return nil
 	}
+}
+
+// referralAlert says who has asked for a change, and who must agree to it.
+func referralAlert(tenant *snapshot.Snapshot, r *config.Referral) notify.Alert {
+	author := tenant.User(r.AuthorID).DisplayName()
+	if token := config.ByID(tenant.APITokens, r.TokenID); token != nil {
+		author = fmt.Sprintf("The API token %s of %s", token.Name, author)
+	}
+	alert := notify.Alert{
+		Topic: config.Referrals,
+		Key:   r.ID,
+		Path:  "/referrals/" + r.ID,
+		Title: "A change awaits a second admin",
+		Text:  author + " asked for it. It is not made until another admin agrees.",
+	}
+	if tenant.AnyAdminMayAgree(r) {
+		alert.Title = "A change awaits an admin"
+		alert.Text = author + " asked for it. It is not made until an admin agrees."
+	}
+	return alert
 }
 
 // changesKey identifies the alert about a server's changed tools. It stays the same until a change is accepted.

@@ -39,7 +39,7 @@ func (s *Service) reconcile(ctx context.Context, tx *store.Tx, result *Result) e
 // affectsRequests reports whether a change could end a request or a grant. A new agent, for example, cannot.
 func affectsRequests(change snapshot.Change) bool {
 	switch cmp.Or(change.Before, change.After).(type) {
-	case *config.Token, *config.Client, *config.Channel, *config.Referral, *config.Pause:
+	case *config.Token, *config.APIToken, *config.Client, *config.Channel, *config.Referral, *config.Pause:
 		return false
 	case *config.Agent:
 		return change.Before != nil
@@ -55,6 +55,7 @@ func (s *Service) save(ctx context.Context, tx *store.Tx, author audit.Event, dr
 		return nil, err
 	}
 	removeInvalidAuthorizations(draft)
+	removeInvalidAPITokens(draft)
 	after, saved, err := s.cache.Save(ctx, tx, draft)
 	if err != nil {
 		return nil, err

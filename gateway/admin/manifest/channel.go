@@ -41,15 +41,16 @@ func (e editor) channel(it entry, old *config.Channel) *config.Channel {
 	}
 	c.Service = e.service(it, old.Service, admin.ShownChannelURL(old), known)
 	if secret != nil {
-		var stored config.Secret // It is kept only while the channel leads to the same host.
-		if c.SameOrigin(old.Service) {
+		var stored config.Secret
+		if e.mayKeepSecrets(c.Service, old.Service) {
 			stored = old.Secret
 		}
 		c.Secret = trimmed(secret.secret(secret.text(), admin.Placeholder, stored))
 	}
 	if clientSecret != nil {
 		var stored config.Secret
-		if c.MayKeepClientSecret(old) {
+		sameURLs := c.URL.Value == old.URL.Value && c.OAuth.TokenURL == old.OAuth.TokenURL
+		if sameURLs || c.MayKeepClientSecret(old) && !e.Actor.IsToken() {
 			stored = old.OAuth.ClientSecret
 		}
 		c.OAuth.ClientSecret = trimmed(clientSecret.secret(clientSecret.text(), admin.Placeholder, stored))
