@@ -15,8 +15,8 @@ import (
 	"github.com/countersign-mcp/countersign/gateway/snapshot"
 	"github.com/countersign-mcp/countersign/handlers/form"
 	"github.com/countersign-mcp/countersign/views"
-	"github.com/countersign-mcp/countersign/web"
 	"github.com/countersign-mcp/countersign/views/page"
+	"github.com/countersign-mcp/countersign/web"
 )
 
 // This file has the steps that all forms which change the configuration share: opening a form, taking a step-up

@@ -179,6 +179,11 @@ func (h *Handlers) routes() []route {
 		// Settings.
 		{get, "/settings", access.Administer, h.editSettings},
 		{post, "/settings", access.Administer, h.editSettings},
+		{get, "/settings/api-tokens", access.Administer, h.showAPITokens},
+		{get, "/settings/api-tokens/_new", access.Administer, h.addAPIToken},
+		{post, "/settings/api-tokens/_new", access.Administer, h.addAPIToken},
+		{get, "/settings/api-tokens/:id/revoke", access.Administer, h.revokeAPIToken},
+		{post, "/settings/api-tokens/:id/revoke", access.Administer, h.revokeAPIToken},
 		{get, "/settings/sign-on", access.Administer, h.withTenant(h.editSignOn)},
 		{post, "/settings/sign-on", access.Administer, h.withTenant(h.editSignOn)},
 		{get, "/settings/sign-on/remove", access.Administer, h.withTenant(h.removeSignOn)},

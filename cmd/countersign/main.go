@@ -52,6 +52,8 @@ type commands struct {
 		List   tokenListCommand   `cmd:"" help:"List an agent's tokens, without their values."`
 		Revoke tokenRevokeCommand `cmd:"" help:"End a token, by its id or by its value."`
 	} `cmd:"" help:"Agents' tokens."`
+	APIToken apiTokenCommands `cmd:"" name:"api-token" help:"Tokens for the API."`
+
 	Audit struct {
 		Export     auditExportCommand     `cmd:"" help:"Print the audit log or the consent ledger."`
 		Verify     auditVerifyCommand     `cmd:"" help:"Check the log, or with no data folder a receipt or an export."`
