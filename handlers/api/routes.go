@@ -34,6 +34,7 @@ func (a *API) routes() []route {
 		{get, "/audit/{seq}", read, "getRecord", "Read one record of the log", handle(a.getRecord)},
 		{get, "/ledger", read, "listConsents", "Search the consent ledger, newest first", handle(a.listConsents)},
 		{get, "/insights", read, "getInsights", "Read the figures of a period", handle(a.getInsights)},
+		{get, "/insights/observed", read, "getObserved", "Read what enforcing would cost", handle(a.getObserved)},
 		{get, "/anomalies", read, "listAnomalies", "List anomalies, newest first", handle(a.listAnomalies)},
 		{get, "/pauses", read, "listPauses", "List the pauses that hold", handle(a.listPauses)},
 		{get, "/servers", read, "listServers", "List servers", handle(a.listServers)},
@@ -54,4 +55,19 @@ func (a *API) routes() []route {
 		{get, "/export", configure, "exportConfiguration", "Export the configuration", handle(a.export, sendsYAML)},
 		{post, "/apply", configure, "applyConfiguration", "Apply a YAML file", handle(a.apply, takesYAML)},
 	}
+}
+
+// A Route is a row of the route table, for the tests that visit each one.
+type Route struct {
+	// Path starts with Prefix, and has its parameters in braces.
+	Method, Path string
+	Scope        config.APIScope
+}
+
+// Routes returns the route table.
+func Routes() (table []Route) {
+	for _, r := range new(API).routes() {
+		table = append(table, Route{Method: r.method, Path: Prefix + r.path, Scope: r.scope})
+	}
+	return table
 }
