@@ -191,6 +191,17 @@ func TestARepeatOfACallThatNoLongerNeedsApprovalIsPausedToo(t *testing.T) {
 	w.shop.expectCalls(t, 0)
 }
 
+func TestAPauseStopsAnObservedServerToo(t *testing.T) {
+	w := newWorld(t, stateless, stateless)
+	w.raw().call("pay", `{"amount":1}`).expectStatus(t, "pending")
+	w.Edit(func(t *config.Tenant) { t.Servers[0].Mode = config.Observe })
+	w.raw().call("pay", `{"amount":2}`).expectResult(t, false, "done")
+	w.pause("shop")
+	w.raw().call("pay", `{"amount":1}`).expectResult(t, true, pauseReason)
+	w.raw().call("pay", `{"amount":2}`).expectResult(t, true, pauseReason)
+	w.shop.expectCalls(t, 1)
+}
+
 func TestARunningCallFinishesDuringAPause(t *testing.T) {
 	withinEachEra(t, func(t *testing.T, w *world) {
 		c := w.raw()
