@@ -3,6 +3,7 @@ package handlers
 import (
 	"errors"
 	"net/http"
+	"slices"
 
 	"github.com/a-h/templ"
 	"github.com/labstack/echo/v4"
@@ -11,6 +12,7 @@ import (
 	"github.com/countersign-mcp/countersign/gateway/config"
 	"github.com/countersign-mcp/countersign/gateway/fault"
 	"github.com/countersign-mcp/countersign/gateway/oauth"
+	"github.com/countersign-mcp/countersign/gateway/query"
 	"github.com/countersign-mcp/countersign/handlers/form"
 	"github.com/countersign-mcp/countersign/views"
 	"github.com/countersign-mcp/countersign/web"
@@ -39,9 +41,17 @@ func (h *Handlers) authorizeClient(c echo.Context) error {
 		return render(c, http.StatusForbidden, views.CannotConnect(problem, request))
 	}
 
+	captured, err := h.Query.Captured(c.Request().Context(), actor)
+	if err != nil {
+		return err
+	}
+	if request.Server != "" {
+		captured = slices.DeleteFunc(captured, func(s query.CapturedServer) bool { return s.Name != request.Server })
+	}
 	web.LetFormsLeave(c.Response().Header())
 	page := func(f views.Form) templ.Component {
-		return views.Consent(f, request, form.ScopeBoxes(request.Scopes), actor.User, c.Request().URL.RequestURI())
+		scopes := form.ScopeBoxes(request.Scopes)
+		return views.Consent(f, request, scopes, captured, actor.User, c.Request().URL.RequestURI())
 	}
 	return h.serveAction(c, form.ConsentValues(request.Suggested), page, func() error {
 		save := func(token *config.Token) error { return h.apply(c, form.Consent(token)) }

@@ -22,7 +22,7 @@ var styleSheets = []string{
 	"third_party/tabler.min.css", "theme.css", "layout.css", "lists.css", "request.css", "decision.css",
 	"preview.css", "notify.css", "bounds.css", "reading.css", "admin.css", "policies.css", "people.css", "insights.css",
 	"search.css",
-	"pause.css",
+	"pause.css", "transcript.css",
 }
 
 // compressible are the extensions of the files that are not compressed already.

@@ -201,6 +201,7 @@ func serverEntry(s *config.Server) Entry {
 		with("approvers", s.Approvers).
 		with("notify", s.Notify).
 		with("timeout", unless(0, s.Timeout)).
+		with("capture", unless(0, s.Capture)).
 		with("tools", s.Tools).
 		with("resources", s.Resources).
 		with("prompts", s.Prompts)

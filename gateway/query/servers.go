@@ -62,6 +62,8 @@ type Server struct {
 	Notes []config.Note
 	// Reworded is how many tools work with their pinned wording, though the server has changed it.
 	Reworded int
+	// Capture is how long the arguments and results of its calls are kept, or zero.
+	Capture config.Duration
 	// Sandbox says how the server's command is confined. It is zero for a server that has a URL.
 	Sandbox sandbox.Support
 }
@@ -161,6 +163,7 @@ func (s *Service) Server(ctx context.Context, actor access.Actor, name string, t
 	}
 	details := Server{
 		ServerRow: row,
+		Capture:   server.Capture,
 		Approvers: ApproverNames(tenant, server.Approvers),
 		Agents:    agentsWithAccess(tenant, server),
 		LeftOut:   server.Catalog.Latest().LeftOut,
