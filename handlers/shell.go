@@ -63,6 +63,10 @@ func (h *Handlers) addShell(c echo.Context) error {
 		tenants := views.Link{Label: "Tenants", Path: "/tenants", Icon: "copy"}
 		shell.Administration = append(shell.Administration, tenants)
 	}
+	shell.ManagedByFile, err = h.isManagedByFile(c)
+	if err != nil {
+		return err
+	}
 	if r.URL.Path == "/" {
 		shell.OffersRecoveryCodes, err = h.Identity.OffersRecoveryCodes(ctx, sessionOf(c))
 		if err != nil {

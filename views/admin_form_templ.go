@@ -233,7 +233,7 @@ func AdminForm(f Form, action string) templ.Component {
 				return templ_7745c5c3_Err
 			}
 		}
-		if f.ManagedByFile {
+		if shellOf(ctx).ManagedByFile {
 			templ_7745c5c3_Var11 := templruntime.GeneratedTemplate(func(templ_7745c5c3_Input templruntime.GeneratedComponentInput) (templ_7745c5c3_Err error) {
 				templ_7745c5c3_W, ctx := templ_7745c5c3_Input.Writer, templ_7745c5c3_Input.Context
 				templ_7745c5c3_Buffer, templ_7745c5c3_IsBuffer := templruntime.GetBuffer(templ_7745c5c3_W)

@@ -33,6 +33,8 @@ type Shell struct {
 	Pauses []query.Pause
 	// Done names the change that the previous page made, for a notice at the top.
 	Done Done
+	// ManagedByFile is set on a form about an item that a file lists.
+	ManagedByFile bool
 	// OffersRecoveryCodes is set on the page where an enrolment ends.
 	OffersRecoveryCodes bool
 }

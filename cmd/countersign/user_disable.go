@@ -64,6 +64,7 @@ func describeDisabled(d *admin.DisabledUser) string {
 		{d.Ended.Links, "unused link", ""},
 		{d.Ended.Tokens, "token", " of their agents"},
 		{d.Ended.Authorizations, "OAuth authorization", ""},
+		{d.Ended.APITokens, "API token", ""},
 		{d.Ended.Connections, "connection", " of their own to a server"},
 		{d.Ended.Requests, "open request", ""},
 		{d.Ended.Grants, "grant", ""},

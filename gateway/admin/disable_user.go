@@ -43,6 +43,7 @@ type EndedAccess struct {
 	// Tokens are bearer tokens, and Authorizations are their consents to OAuth clients.
 	Tokens         int `json:"tokens"`
 	Authorizations int `json:"authorizations"`
+	APITokens      int `json:"apiTokens"`
 	// Connections are their own accounts at servers behind OAuth.
 	Connections int `json:"connections"`
 	// Requests and Grants are those of their agents, and those that depended on their approval.
@@ -132,6 +133,8 @@ func (r *DisabledUser) addResult(result *Result) {
 			} else {
 				r.Ended.Tokens++
 			}
+		case *config.APIToken:
+			r.Ended.APITokens++
 		case *config.Referral:
 			r.Ended.Referrals++
 		}

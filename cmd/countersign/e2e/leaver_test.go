@@ -38,7 +38,7 @@ func TestDisablingALeaverEndsAllThatTheyHave(t *testing.T) {
 	o.balance(authorized.Access).is(http.StatusUnauthorized)
 	editor.refresh(authorized.Refresh).refused("invalid_grant", "revoked")
 	leaver.get("/account").is(http.StatusSeeOther)
-	o.visitor().get(strings.TrimPrefix(link, o.url)).is(http.StatusNotFound)
+	o.visitor().get(link).is(http.StatusNotFound)
 	o.agent("support-bot").call("refund", small).is("pending")
 
 	assert.Contains(t, o.run("user", "disable", treasurer), `warning: policy "large refunds": nobody could approve`)
