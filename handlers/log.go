@@ -54,7 +54,7 @@ func (h *Handlers) showLog(c echo.Context) error {
 		return err
 	}
 
-	results, filters, err := h.searchLog(c, parameters, start)
+	results, filters, err := h.searchLog(c, page.WithoutPickerFields(parameters), start)
 	status := http.StatusOK
 	form, mistyped := rejected(c, err)
 	if mistyped {
@@ -66,7 +66,7 @@ func (h *Handlers) showLog(c echo.Context) error {
 	if before != "" {
 		form.Values.Set("before", before)
 	}
-	return render(c, status, views.Log(isLedger(c), results, form, interrupted))
+	return render(c, status, views.Log(isLedger(c), results, form, parameters, interrupted))
 }
 
 // searchLog returns the records before start that match a URL's filters, and those filters under their standard names.
@@ -74,6 +74,8 @@ func (h *Handlers) showLog(c echo.Context) error {
 func (h *Handlers) searchLog(c echo.Context, parameters url.Values, start int64) (query.LogPage, url.Values, error) {
 	ctx := c.Request().Context()
 	filters, mistake := standardFilters(parameters)
+	useBrowserZone(c, filters)
+	fixPeriod(filters, h.Query.Now())
 	search := logQueryOf(filters, isLedger(c))
 	if mistake == nil {
 		results, err := h.Query.Log(ctx, actorOf(c), search, start)
@@ -91,11 +93,20 @@ func (h *Handlers) showRecord(c echo.Context) error {
 	if err != nil {
 		return err
 	}
+	given := url.Values{}
+	if typed := strings.TrimSpace(c.QueryParam(page.ZoneParameter)); typed != "" {
+		given.Set(page.ZoneParameter, typed)
+	}
+	useBrowserZone(c, given)
+	zone, err := query.ParseZone(given.Get(page.ZoneParameter))
+	if err != nil {
+		return err
+	}
 	record, err := h.Query.Record(c.Request().Context(), actorOf(c), seq)
 	if err != nil {
 		return err
 	}
-	return render(c, http.StatusOK, views.Record(isLedger(c), record))
+	return render(c, http.StatusOK, views.Record(isLedger(c), record, zone))
 }
 
 var exportContentTypes = map[proof.Format]string{
@@ -123,10 +134,14 @@ func (h *Handlers) exportLog(c echo.Context) error {
 	if err != nil {
 		return err
 	}
+	zone, err := query.ParseZone(filters.Get(page.ZoneParameter))
+	if err != nil {
+		return err
+	}
 
 	// If the export is refused, handleError removes these headers again.
 	response.Header().Set("Content-Type", exportContentTypes[format])
-	setDownloadName(c, h.Query.Now().Format("2006-01-02-")+c.Path()[1:])
+	setDownloadName(c, h.Query.Now().In(zone.Location()).Format("2006-01-02-")+c.Path()[1:])
 	err = h.Query.Export(ctx, actorOf(c), logQueryOf(filters, isLedger(c)), format, out)
 	if err != nil && response.Committed && ctx.Err() == nil {
 		// The connection is broken off. If the reply ended normally, part of the export would look like all of it.

@@ -5,6 +5,7 @@ import (
 	"net/url"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/labstack/echo/v4"
 
@@ -12,6 +13,7 @@ import (
 	"github.com/countersign-mcp/countersign/gateway/fault"
 	"github.com/countersign-mcp/countersign/gateway/query"
 	"github.com/countersign-mcp/countersign/views/page"
+	"github.com/countersign-mcp/countersign/web"
 )
 
 // This file reads the filters of the log, the ledger and their exports from a URL. A filter that was ignored would
@@ -61,6 +63,9 @@ func joinFilterParts(parameters url.Values) (url.Values, error) {
 // standardFilterName returns the one spelling of a filter's name that the page uses, and whether the filter exists.
 func standardFilterName(typed string) (string, bool) {
 	name := strings.ToLower(strings.TrimSpace(typed))
+	if name == "method" { // as the ledger's page labels it
+		name = "approvalMethod"
+	}
 	cell, isColumn := audit.CellOf(name, "")
 	// An export also has columns called before and after, but in a URL these names are the numbers of records.
 	if !isColumn || name == "before" || name == "after" {
@@ -101,6 +106,36 @@ func standardFilters(parameters url.Values) (url.Values, error) {
 	return filters, mistake
 }
 
+// dependsOnZone reports whether a filter selects other records in another time zone.
+func dependsOnZone(filter string) bool {
+	cell, isColumn := audit.CellOf(filter, "")
+	return filter == "from" || filter == "to" || filter == page.PeriodParameter || isColumn && cell.IsTime()
+}
+
+// useBrowserZone gives a page the time zone of the browser, unless its URL names one. A URL that selects by time keeps
+// meaning UTC, so that it selects the same records for everybody.
+func useBrowserZone(c echo.Context, filters url.Values) {
+	if filters.Has(page.ZoneParameter) || slices.ContainsFunc(slices.Collect(maps.Keys(filters)), dependsOnZone) {
+		return
+	}
+	// A browser may know a zone that the gateway does not. Its pages are then in UTC, and say so.
+	zone, err := query.ParseZone(web.BrowserZone(c.Request()))
+	if err == nil && zone.Location() != time.UTC {
+		filters.Set(page.ZoneParameter, zone.Name)
+	}
+}
+
+// fixPeriod replaces a period by its days, so that a page's links select the same records after midnight.
+// A mistake is left for the search to report.
+func fixPeriod(filters url.Values, now time.Time) {
+	days, err := logQueryOf(filters, false).WithDays(now)
+	if err == nil && filters.Has(page.PeriodParameter) {
+		filters.Del(page.PeriodParameter)
+		filters.Set("from", days.From)
+		filters.Set("to", days.To)
+	}
+}
+
 // logQueryOf turns the result of standardFilters into a query.
 func logQueryOf(filters url.Values, ledger bool) query.LogQuery {
 	search := query.LogQuery{
@@ -116,9 +151,11 @@ func logQueryOf(filters url.Values, ledger bool) query.LogQuery {
 		Result:  filters.Get("result"),
 		Request: filters.Get("request"),
 		After:   filters.Get("after"),
+		History: filters.Get("history"),
+		Period:  filters.Get(page.PeriodParameter),
+		Zone:    filters.Get(page.ZoneParameter),
+		Words:   page.FilterWords,
 		Columns: map[string]string{},
-
-		Observed: filters.Get("observed"),
 	}
 	for name := range filters {
 		if name != "column" && name != "value" && !slices.Contains(page.LogFilters, name) {

@@ -110,7 +110,7 @@ func TestTheFiltersFoldAwayAboveWhatTheyFound(t *testing.T) {
 	v := s.signedIn(viewer)
 	open := `<details class="fold" open>`
 	v.get("/ledger?tool=refund&person="+s.As(approver).User.ID).
-		shows(200, "Filter: person Controller, tool refund").
+		shows(200, "Filter: person Controller (controller@example.com), tool refund").
 		lacks(open)
 	v.get("/ledger?tool=quote").shows(200, "Nothing matches", open)
 	v.get("/ledger?risk=scary").shows(422, open)

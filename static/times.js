@@ -1,4 +1,5 @@
-// Keeps relative times current, and gives each the exact local time on hover.
+// Keeps relative times current, and gives each the exact local time on hover. Offers the browser's time zone to
+// the log's pages.
 // The wording matches span in views/time.templ. The server's clock counts, not the device's.
 (() => {
   // skew is how far the server's clock is ahead of this device's.
@@ -27,6 +28,26 @@
       element.title = exact.format(moment);
       if (element.dataset.relative) element.textContent = words(element.dataset.relative, moment - Date.now() - skew);
     }
+  }
+
+  // offerZone adds the browser's time zone to a page of the log that is in another, and suggests all that it knows.
+  function offerZone(zone) {
+    const link = document.querySelector("[data-own-zone]");
+    if (!link) return;
+    const url = new URL(link.href);
+    url.searchParams.set("tz", zone);
+    link.href = url;
+    link.textContent = `Use ${zone}`;
+    link.hidden = link.parentElement.dataset.zone === zone;
+    const names = new Set(["UTC", ...Intl.supportedValuesOf("timeZone")]);
+    document.getElementById("zones").replaceChildren(...[...names].map((name) => new Option("", name)));
+  }
+
+  // web/zone_cookie.go reads the cookie.
+  const { timeZone } = exact.resolvedOptions();
+  if (timeZone) {
+    document.cookie = `countersign-zone=${timeZone}; path=/; SameSite=Lax; max-age=2592000`;
+    offerZone(timeZone);
   }
 
   update();

@@ -10,12 +10,15 @@ import "github.com/a-h/templ"
 import templruntime "github.com/a-h/templ/runtime"
 
 import (
+	"cmp"
 	"maps"
 	"net/url"
 	"slices"
 	"strings"
 	"time"
 
+	"github.com/countersign-mcp/countersign/gateway/audit"
+	"github.com/countersign-mcp/countersign/gateway/audit/lookup"
 	"github.com/countersign-mcp/countersign/gateway/config"
 	"github.com/countersign-mcp/countersign/gateway/query"
 	"github.com/countersign-mcp/countersign/views/page"
@@ -24,7 +27,8 @@ import (
 // This file draws the form that filters the audit log and the consent ledger.
 
 // logFilters is the whole form. Typed holds the filters in the page's URL, and the mistake in them if there is one.
-func logFilters(path string, ledger bool, results query.LogPage, typed Form) templ.Component {
+// Sent has the URL's parameters as they came, with those of a picker that is being searched.
+func logFilters(path string, ledger bool, results query.LogPage, typed Form, sent url.Values) templ.Component {
 	return templruntime.GeneratedTemplate(func(templ_7745c5c3_Input templruntime.GeneratedComponentInput) (templ_7745c5c3_Err error) {
 		templ_7745c5c3_W, ctx := templ_7745c5c3_Input.Writer, templ_7745c5c3_Input.Context
 		if templ_7745c5c3_CtxErr := ctx.Err(); templ_7745c5c3_CtxErr != nil {
@@ -41,8 +45,10 @@ func logFilters(path string, ledger bool, results query.LogPage, typed Form) tem
 		}
 		ctx = templ.InitializeContext(ctx)
 		ctx = templ.ClearChildren(ctx)
-		filters := without(typed.Values, "before")
-		form := withPickerValues(typed, results.Filter)
+		filters := without(typed.Values, "before", page.ZoneParameter)
+		form := withPickerValues(typed, results.Filter, sent)
+		zone := results.Filter.Zone
+		foundNothing := (len(filters) > 0 || form.Problem != "") && len(results.Records) == 0
 		templ_7745c5c3_Err = templruntime.WriteString(templ_7745c5c3_Buffer, 1, "<form class=\"mb-3\" action=\"")
 		if templ_7745c5c3_Err != nil {
 			return templ_7745c5c3_Err
@@ -50,7 +56,7 @@ func logFilters(path string, ledger bool, results query.LogPage, typed Form) tem
 		var templ_7745c5c3_Var2 string
 		templ_7745c5c3_Var2, templ_7745c5c3_Err = templruntime.NewAttributeExpression(path).ResolveURL(ctx)
 		if templ_7745c5c3_Err != nil {
-			return templ.Error{Err: templ_7745c5c3_Err, FileName: `log_filters.templ`, Line: 21, Col: 33}
+			return templ.Error{Err: templ_7745c5c3_Err, FileName: `log_filters.templ`, Line: 27, Col: 33}
 		}
 		_, templ_7745c5c3_Err = templ_7745c5c3_Buffer.WriteString(templ_7745c5c3_Var2)
 		if templ_7745c5c3_Err != nil {
@@ -76,11 +82,15 @@ func logFilters(path string, ledger bool, results query.LogPage, typed Form) tem
 			if templ_7745c5c3_Err != nil {
 				return templ_7745c5c3_Err
 			}
-			templ_7745c5c3_Err = momentFields(form, "from", "First day (UTC)", "From the time", results.Filter.From).Render(ctx, templ_7745c5c3_Buffer)
+			templ_7745c5c3_Err = momentFields(form, "from", "First day", "From the time", results.Filter.From.In(zone.Location())).Render(ctx, templ_7745c5c3_Buffer)
 			if templ_7745c5c3_Err != nil {
 				return templ_7745c5c3_Err
 			}
-			templ_7745c5c3_Err = momentFields(form, "to", "Last day (UTC)", "Until the time", results.Filter.To).Render(ctx, templ_7745c5c3_Buffer)
+			templ_7745c5c3_Err = momentFields(form, "to", "Last day", "Until the time", results.Filter.To.In(zone.Location())).Render(ctx, templ_7745c5c3_Buffer)
+			if templ_7745c5c3_Err != nil {
+				return templ_7745c5c3_Err
+			}
+			templ_7745c5c3_Err = zoneField(form).Render(ctx, templ_7745c5c3_Buffer)
 			if templ_7745c5c3_Err != nil {
 				return templ_7745c5c3_Err
 			}
@@ -90,11 +100,11 @@ func logFilters(path string, ledger bool, results query.LogPage, typed Form) tem
 					return templ_7745c5c3_Err
 				}
 			}
-			templ_7745c5c3_Err = picker(form, "person", "Person", named(results.Choices.People)).Render(ctx, templ_7745c5c3_Buffer)
+			templ_7745c5c3_Err = PickOne(form, Field{Name: "person", Label: "Person"}, namedBoxes(results.Choices.People, form, "person")).Render(ctx, templ_7745c5c3_Buffer)
 			if templ_7745c5c3_Err != nil {
 				return templ_7745c5c3_Err
 			}
-			templ_7745c5c3_Err = picker(form, "agent", "Agent", named(results.Choices.Agents)).Render(ctx, templ_7745c5c3_Buffer)
+			templ_7745c5c3_Err = PickOne(form, Field{Name: "agent", Label: "Agent"}, namedBoxes(results.Choices.Agents, form, "agent")).Render(ctx, templ_7745c5c3_Buffer)
 			if templ_7745c5c3_Err != nil {
 				return templ_7745c5c3_Err
 			}
@@ -120,7 +130,9 @@ func logFilters(path string, ledger bool, results query.LogPage, typed Form) tem
 				if templ_7745c5c3_Err != nil {
 					return templ_7745c5c3_Err
 				}
-				templ_7745c5c3_Err = picker(form, "observed", "Observed", optionsOf(config.Observations, observationLabel)).Render(ctx, templ_7745c5c3_Buffer)
+			}
+			for _, column := range shownColumns(ledger, filters) {
+				templ_7745c5c3_Err = columnField(form, column, results.Choices).Render(ctx, templ_7745c5c3_Buffer)
 				if templ_7745c5c3_Err != nil {
 					return templ_7745c5c3_Err
 				}
@@ -138,15 +150,13 @@ func logFilters(path string, ledger bool, results query.LogPage, typed Form) tem
 			if templ_7745c5c3_Err != nil {
 				return templ_7745c5c3_Err
 			}
-			for _, column := range slices.Sorted(maps.Keys(without(filters, "column", "value"))) {
-				if !slices.Contains(page.LogFilters, column) {
-					templ_7745c5c3_Err = Input(form, Field{Name: column, ID: "column-" + column, Label: column, Autocomplete: "off"}).Render(ctx, templ_7745c5c3_Buffer)
-					if templ_7745c5c3_Err != nil {
-						return templ_7745c5c3_Err
-					}
+			if filters.Has("history") {
+				templ_7745c5c3_Err = Input(form, Field{Name: "history", Label: "History of", Autocomplete: "off"}).Render(ctx, templ_7745c5c3_Buffer)
+				if templ_7745c5c3_Err != nil {
+					return templ_7745c5c3_Err
 				}
 			}
-			others := byLabel(optionsOf(page.OtherLogColumns(ledger), visible))
+			others := byLabel(optionsOf(otherColumns(ledger), visible))
 			others = filterOptions("None", others, form.Values.Get("column"))
 			templ_7745c5c3_Err = Select(form, Field{Name: "column", Label: "Another column"}, others).Render(ctx, templ_7745c5c3_Buffer)
 			if templ_7745c5c3_Err != nil {
@@ -168,7 +178,7 @@ func logFilters(path string, ledger bool, results query.LogPage, typed Form) tem
 				var templ_7745c5c3_Var4 string
 				templ_7745c5c3_Var4, templ_7745c5c3_Err = templruntime.NewAttributeExpression(visible(tool)).Resolve(ctx)
 				if templ_7745c5c3_Err != nil {
-					return templ.Error{Err: templ_7745c5c3_Err, FileName: `log_filters.templ`, Line: 63, Col: 34}
+					return templ.Error{Err: templ_7745c5c3_Err, FileName: `log_filters.templ`, Line: 70, Col: 34}
 				}
 				_, templ_7745c5c3_Err = templ_7745c5c3_Buffer.WriteString(templ_7745c5c3_Var4)
 				if templ_7745c5c3_Err != nil {
@@ -184,9 +194,9 @@ func logFilters(path string, ledger bool, results query.LogPage, typed Form) tem
 				return templ_7745c5c3_Err
 			}
 			var templ_7745c5c3_Var5 string
-			templ_7745c5c3_Var5, templ_7745c5c3_Err = templruntime.NewAttributeExpression(path).ResolveURL(ctx)
+			templ_7745c5c3_Var5, templ_7745c5c3_Err = templruntime.NewAttributeExpression(inZone(zone, path, nil)).ResolveURL(ctx)
 			if templ_7745c5c3_Err != nil {
-				return templ.Error{Err: templ_7745c5c3_Err, FileName: `log_filters.templ`, Line: 68, Col: 40}
+				return templ.Error{Err: templ_7745c5c3_Err, FileName: `log_filters.templ`, Line: 75, Col: 59}
 			}
 			_, templ_7745c5c3_Err = templ_7745c5c3_Buffer.WriteString(templ_7745c5c3_Var5)
 			if templ_7745c5c3_Err != nil {
@@ -198,7 +208,7 @@ func logFilters(path string, ledger bool, results query.LogPage, typed Form) tem
 			}
 			return nil
 		})
-		templ_7745c5c3_Err = Fold(filterLabel(filters, results), len(filters) > 0 && len(results.Records) == 0).Render(templ.WithChildren(ctx, templ_7745c5c3_Var3), templ_7745c5c3_Buffer)
+		templ_7745c5c3_Err = Fold(filterLabel(filters, results), foundNothing || page.SearchesAnyPicker(sent)).Render(templ.WithChildren(ctx, templ_7745c5c3_Var3), templ_7745c5c3_Buffer)
 		if templ_7745c5c3_Err != nil {
 			return templ_7745c5c3_Err
 		}
@@ -208,6 +218,95 @@ func logFilters(path string, ledger bool, results query.LogPage, typed Form) tem
 		}
 		return nil
 	})
+}
+
+// isFiltered reports whether a page's parameters leave any record out.
+func isFiltered(parameters url.Values) bool { return len(without(parameters, page.ZoneParameter)) > 0 }
+
+// columnLabels has the columns whose fields are not labelled with their own names.
+var columnLabels = map[string]string{
+	"approvalMethod": "Method", "validity": "Validity", "ran": "Whether it ran", "outcome": "Outcome",
+	"authority": "Authority", "observed": "Observed", "traceId": "Trace id",
+}
+
+// ownColumns returns the columns that always have a field on a page.
+func ownColumns(ledger bool) []string {
+	if ledger {
+		return []string{"approvalMethod", "validity", "ran", "outcome"}
+	}
+	return []string{"authority", "observed", "traceId"}
+}
+
+// otherColumns returns those that have a field only while they are in use.
+func otherColumns(ledger bool) []string {
+	return slices.DeleteFunc(page.OtherLogColumns(ledger), func(column string) bool {
+		return slices.Contains(ownColumns(ledger), column)
+	})
+}
+
+// shownColumns returns the columns that have a field now.
+func shownColumns(ledger bool, filters url.Values) []string {
+	columns := ownColumns(ledger)
+	for _, name := range slices.Sorted(maps.Keys(without(filters, "column", "value"))) {
+		if !slices.Contains(page.LogFilters, name) && !slices.Contains(columns, name) {
+			columns = append(columns, name)
+		}
+	}
+	return columns
+}
+
+// columnField is the field of one column: a picker if the column has few values.
+func columnField(form Form, column string, choices query.Choices) templ.Component {
+	return templruntime.GeneratedTemplate(func(templ_7745c5c3_Input templruntime.GeneratedComponentInput) (templ_7745c5c3_Err error) {
+		templ_7745c5c3_W, ctx := templ_7745c5c3_Input.Writer, templ_7745c5c3_Input.Context
+		if templ_7745c5c3_CtxErr := ctx.Err(); templ_7745c5c3_CtxErr != nil {
+			return templ_7745c5c3_CtxErr
+		}
+		templ_7745c5c3_Buffer, templ_7745c5c3_IsBuffer := templruntime.GetBuffer(templ_7745c5c3_W)
+		if !templ_7745c5c3_IsBuffer {
+			defer func() {
+				templ_7745c5c3_BufErr := templruntime.ReleaseBuffer(templ_7745c5c3_Buffer)
+				if templ_7745c5c3_Err == nil {
+					templ_7745c5c3_Err = templ_7745c5c3_BufErr
+				}
+			}()
+		}
+		ctx = templ.InitializeContext(ctx)
+		ctx = templ.ClearChildren(ctx)
+		field := Field{Name: column, ID: "column-" + column, Label: cmp.Or(columnLabels[column], column)}
+		if options := columnOptions(column, choices); options != nil {
+			templ_7745c5c3_Err = Select(form, field, filterOptions("Any", options, form.Values.Get(column))).Render(ctx, templ_7745c5c3_Buffer)
+			if templ_7745c5c3_Err != nil {
+				return templ_7745c5c3_Err
+			}
+		} else {
+			field.Autocomplete = "off"
+			templ_7745c5c3_Err = Input(form, field).Render(ctx, templ_7745c5c3_Buffer)
+			if templ_7745c5c3_Err != nil {
+				return templ_7745c5c3_Err
+			}
+		}
+		return nil
+	})
+}
+
+// columnOptions returns the values of a column in the words that its rows use, or nil if it can have any.
+func columnOptions(column string, choices query.Choices) (options []Option) {
+	for _, value := range query.ClosedSet(column) {
+		options = append(options, Option{value, page.FilterWords(column, value)[0]})
+	}
+	if column != "validity" {
+		return options
+	}
+	// An approver is offered a policy's longest time box and some usual ones below it.
+	offered := validities(config.Validity(time.Hour))
+	for _, longest := range choices.Validities {
+		offered = append(offered, validities(longest)...)
+	}
+	for _, validity := range slices.Compact(slices.Sorted(slices.Values(offered))) {
+		options = append(options, Option{validity.String(), sentence(validityWords(validity))})
+	}
+	return options
 }
 
 // momentFields are two inputs with one name: a day, and an optional time on it. A browser's single control for both
@@ -265,41 +364,67 @@ func filterLabel(filters url.Values, results query.LogPage) string {
 		value := filters.Get(name)
 		switch name {
 		case "person":
-			value = nameOf(results.Filter.UserID, results.Choices.People)
+			value = nameOf(results.Filter.Person, results.Choices.People)
 		case "agent":
 			value = nameOf(results.Filter.AgentID, results.Choices.Agents)
+		case "history":
+			if item, ok := lookup.ParseItem(value); ok {
+				value = "of " + item.Kind + " " + item.Name
+			}
 		}
 		parts = append(parts, visible(name+" "+value))
 	}
 	return "Filter: " + strings.Join(parts, ", ")
 }
 
-// nameOf returns the name that belongs to an id, or the id itself for something that was removed.
+// nameOf returns the name that belongs to an id, with a person's address, or else the id itself.
 func nameOf(id string, things []query.Named) string {
-	if i := slices.IndexFunc(things, func(thing query.Named) bool { return thing.ID == id }); i >= 0 {
-		return things[i].Name
+	if i := slices.IndexFunc(things, func(thing query.Named) bool { return thing.ID == id }); i >= 0 && id != "" {
+		return boxWords(namedBox(things[i]))
 	}
 	return id
 }
 
 // withPickerValues returns the form with each filter spelled as its picker's options are. For example, a URL may have
 // a person's name where the picker has their id.
-func withPickerValues(form Form, filter query.ResolvedFilter) Form {
+func withPickerValues(form Form, filter query.ResolvedFilter, sent url.Values) Form {
 	form.Values = maps.Clone(form.Values)
+	filters := page.WithoutPickerFields(sent)
+	for name := range sent {
+		if !filters.Has(name) {
+			form.Values[name] = sent[name]
+		}
+	}
+	for column, value := range filter.Columns {
+		form.Values.Set(column, value)
+	}
+	if filter.Zone.Name != "" {
+		form.Values.Set(page.ZoneParameter, filter.Zone.Name)
+	}
 	maps.Copy(form.Values, url.Values{
-		"person": {filter.UserID}, "agent": {filter.AgentID}, "server": {filter.Server},
+		"person": {filter.Person}, "agent": {filter.AgentID}, "server": {filter.Server},
 		"event": {filter.Event}, "risk": {string(filter.RiskLevel)}, "result": {filter.Result},
 	})
 	return form
 }
 
-// named makes an option of each person or agent.
-func named(things []query.Named) []Option {
-	options := make([]Option, len(things))
-	for i, thing := range things {
-		options[i] = Option{thing.ID, thing.Name}
+// namedBoxes returns the choices of a filter by person or agent. The first selects everything, and the last is the
+// form's value if no other has it.
+func namedBoxes(things []query.Named, form Form, filter string) []page.Box {
+	boxes := []page.Box{{Label: "Any"}}
+	for _, thing := range things {
+		boxes = append(boxes, namedBox(thing))
 	}
-	return options
+	chosen := form.Values.Get(filter)
+	if !slices.ContainsFunc(boxes, func(box page.Box) bool { return box.Value == chosen }) {
+		boxes = append(boxes, page.Box{Value: chosen, Label: visible(chosen)})
+	}
+	return boxes
+}
+
+func namedBox(thing query.Named) page.Box {
+	note := addressWords(thing.ID, thing.Name, audit.Address{Email: thing.Email, Removed: thing.Removed})
+	return page.Box{Value: cmp.Or(thing.ID, thing.Email), Label: thing.Name, Note: note}
 }
 
 // byLabel sorts options by their labels, and returns them.

@@ -280,13 +280,6 @@ func reviewedModeWords(tool *insight.Tool) string {
 	)
 }
 
-var observationLabels = map[config.Observation]string{
-	config.WouldHold:   "Would be held",
-	config.WouldRefuse: "Would be refused",
-}
-
-func observationLabel(observed string) string { return observationLabels[config.Observation(observed)] }
-
 // observationBadge says what enforcing would have done to a call that passed. It draws nothing for another event.
 func observationBadge(observed config.Observation) templ.Component {
 	return templruntime.GeneratedTemplate(func(templ_7745c5c3_Input templruntime.GeneratedComponentInput) (templ_7745c5c3_Err error) {
@@ -306,7 +299,7 @@ func observationBadge(observed config.Observation) templ.Component {
 		ctx = templ.InitializeContext(ctx)
 		ctx = templ.ClearChildren(ctx)
 		if observed != "" {
-			templ_7745c5c3_Err = Badge(Warn, "eye", observationLabels[observed]).Render(ctx, templ_7745c5c3_Buffer)
+			templ_7745c5c3_Err = Badge(Warn, "eye", page.ObservationWords[observed]).Render(ctx, templ_7745c5c3_Buffer)
 			if templ_7745c5c3_Err != nil {
 				return templ_7745c5c3_Err
 			}
@@ -341,7 +334,7 @@ func observedFacts(event audit.Event) templ.Component {
 			var templ_7745c5c3_Var12 string
 			templ_7745c5c3_Var12, templ_7745c5c3_Err = templruntime.NewAttributeExpression(withQuery("/audit", url.Values{"observed": {string(event.Observed)}})).ResolveURL(ctx)
 			if templ_7745c5c3_Err != nil {
-				return templ.Error{Err: templ_7745c5c3_Err, FileName: `observe.templ`, Line: 131, Col: 82}
+				return templ.Error{Err: templ_7745c5c3_Err, FileName: `observe.templ`, Line: 124, Col: 82}
 			}
 			_, templ_7745c5c3_Err = templ_7745c5c3_Buffer.WriteString(templ_7745c5c3_Var12)
 			if templ_7745c5c3_Err != nil {
@@ -352,9 +345,9 @@ func observedFacts(event audit.Event) templ.Component {
 				return templ_7745c5c3_Err
 			}
 			var templ_7745c5c3_Var13 string
-			templ_7745c5c3_Var13, templ_7745c5c3_Err = templ.JoinStringErrs(observationLabels[event.Observed])
+			templ_7745c5c3_Var13, templ_7745c5c3_Err = templ.JoinStringErrs(page.ObservationWords[event.Observed])
 			if templ_7745c5c3_Err != nil {
-				return templ.Error{Err: templ_7745c5c3_Err, FileName: `observe.templ`, Line: 132, Col: 39}
+				return templ.Error{Err: templ_7745c5c3_Err, FileName: `observe.templ`, Line: 125, Col: 43}
 			}
 			_, templ_7745c5c3_Err = templ_7745c5c3_Buffer.WriteString(templ.EscapeString(templ_7745c5c3_Var13))
 			if templ_7745c5c3_Err != nil {

@@ -7,7 +7,6 @@ import (
 	"strings"
 	"time"
 
-	"github.com/countersign-mcp/countersign/gateway/audit"
 	"github.com/countersign-mcp/countersign/gateway/config"
 	"github.com/countersign-mcp/countersign/gateway/display"
 	"github.com/countersign-mcp/countersign/views/page"
@@ -22,17 +21,6 @@ var confirmationWords = map[config.Confirmation]string{
 	config.AdminApproval:  "An admin must approve, and confirm who they are",
 	config.FourEyes:       "Two people must approve, and each confirm who they are",
 	config.NotAllowed:     "No agent may do this",
-}
-
-// shortMethods names each way of approving in one word, for a narrow column.
-var shortMethods = map[config.Method]string{
-	config.Passkey: "passkey", config.TOTP: "code", config.Password: "password", config.Manual: "click",
-}
-
-var authorityWords = map[audit.Authority]string{
-	audit.NoneNeeded: "None was needed",
-	audit.Once:       "An approval of this one request",
-	audit.ByGrant:    "A grant",
 }
 
 // sentence turns one of the product's own identifiers into a label. See page.IdentifierLabel.

@@ -8,7 +8,9 @@ import (
 	"strings"
 
 	"github.com/countersign-mcp/countersign/gateway/audit"
+	"github.com/countersign-mcp/countersign/gateway/audit/lookup"
 	"github.com/countersign-mcp/countersign/gateway/proof"
+	"github.com/countersign-mcp/countersign/gateway/query"
 	"github.com/countersign-mcp/countersign/gateway/snapshot"
 )
 
@@ -31,10 +33,15 @@ type auditExportCommand struct {
 	Ledger bool         `help:"Only the consent ledger: one entry for each approval."`
 	After  recordNumber `placeholder:"SEQ" help:"Resume after this record."`
 	Follow bool         `help:"Keep running, and print each new record as it comes."`
+	TZ     string       `name:"tz" placeholder:"ZONE" help:"The time zone of the CSV column localTime, such as Europe/Berlin (default: UTC)."`
 	tenantFlag
 }
 
 func (c *auditExportCommand) Run(ctx context.Context, g *globals) error {
+	zone, err := query.ParseZone(c.TZ)
+	if err != nil {
+		return err
+	}
 	return c.withTenant(ctx, g, func(in *installation, tenant *snapshot.Snapshot) error {
 		if err := in.signer.CanResume(ctx, tenant.ID, int64(c.After)); err != nil {
 			return err
@@ -47,6 +54,9 @@ func (c *auditExportCommand) Run(ctx context.Context, g *globals) error {
 		}
 		if c.Ledger {
 			export.Filter.Event = audit.Approved
+		}
+		if c.Format == proof.CSV {
+			export.Filter.Annotate = lookup.NewIndex(in.db).Annotator(in.cache, tenant.ID, zone.Location()).Annotate
 		}
 		if c.Follow {
 			return follow(ctx, in.signer, g.stdout, export)

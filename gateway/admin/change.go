@@ -49,6 +49,7 @@ type Change struct {
 	Note string
 
 	clientID string
+	userID   string
 	pause    *config.Pause
 }
 
@@ -112,6 +113,8 @@ func describe(saved snapshot.Change, before, after *snapshot.Snapshot) []Change 
 		change.Name = after.Name
 	case *config.SignOn:
 		change.Name = after.Name
+	case *config.User:
+		change.userID = item.ID
 	case *config.ProviderAccount:
 		change.Name = "of " + cmp.Or(after.User(item.UserID), before.User(item.UserID)).Email
 		if len(change.Edits()) == 0 {
@@ -189,6 +192,7 @@ func (c Change) event(author audit.Event) audit.Event {
 	e.Subject = c.Kind + " " + c.Name
 	e.Reason = cmp.Or(c.Note, author.Reason)
 	e.ClientID = c.clientID
+	e.SubjectID = c.userID
 	if c.Kind == "server" || c.Kind == "catalog" {
 		e.Server = c.Name
 	}

@@ -3,6 +3,7 @@ package audit
 import (
 	"slices"
 	"strings"
+	"time"
 )
 
 // A Cell is a search condition: one column of an export must have a given value.
@@ -10,6 +11,8 @@ import (
 type Cell struct {
 	column
 	value string
+	// zone is that of a time's value. It is nil for UTC.
+	zone *time.Location
 }
 
 // CellOf returns the Cell for a column of the log or the ledger, named in any letter case.
@@ -17,19 +20,40 @@ type Cell struct {
 func CellOf(name, value string) (Cell, bool) {
 	for _, c := range slices.Concat(LogTable, LedgerTable) {
 		if strings.EqualFold(c.name, name) {
-			return Cell{c, value}, true
+			return Cell{column: c, value: value}, true
 		}
 	}
 	return Cell{}, false
 }
 
+// With returns the Cell for another value. If that is a time without a Z at its end, it is in the zone.
+func (c Cell) With(value string, zone *time.Location) Cell {
+	if strings.HasSuffix(value, "Z") {
+		zone = time.UTC
+	}
+	return Cell{column: c.column, value: value, zone: zone}
+}
+
 // Column is the column's name, as exports spell it.
 func (c Cell) Column() string { return c.name }
+
+// IsTime reports whether the column holds a time.
+func (c Cell) IsTime() bool {
+	return c.name == "runBy" || c.name == localTimeColumn.name || strings.HasSuffix(c.name, "At")
+}
+
+// needsNotes reports whether the column is made from an event's Notes.
+func (c Cell) needsNotes() bool {
+	return slices.ContainsFunc(noteColumns, func(other column) bool { return other.name == c.name })
+}
 
 // holds reports whether an event has the value. For a time, a prefix such as its date is enough.
 func (c Cell) holds(e *Event) bool {
 	has := c.cell(e)
-	if c.name == "runBy" || strings.HasSuffix(c.name, "At") {
+	if c.IsTime() {
+		if moment, err := time.Parse(timeLayout, has); err == nil && c.zone != nil {
+			has = moment.In(c.zone).Format(timeLayout)
+		}
 		has = has[:min(len(has), len(c.value))]
 	}
 	return strings.EqualFold(has, c.value)

@@ -118,6 +118,8 @@ type Event struct {
 
 	// Subject is what any other action was done to, such as "policy large refunds".
 	Subject string `json:"subject,omitzero"`
+	// SubjectID is the id of the person whose account was changed. It outlives the account, as their records do.
+	SubjectID string `json:"subjectId,omitzero"`
 	// Before and After are a changed thing's settings, without secrets.
 	Before jsontext.Value `json:"before,omitzero"`
 	After  jsontext.Value `json:"after,omitzero"`
@@ -125,6 +127,9 @@ type Event struct {
 	Consent *Consent `json:"consent,omitzero"`
 	// Limits narrow the time box of a consent or of a new grant.
 	Limits Limits `json:"limits,omitzero"`
+
+	// Notes are set only by a search whose Filter has Annotate.
+	Notes Notes `json:"-"`
 }
 
 // A Consent is the ledger's part of an approval.approved event.

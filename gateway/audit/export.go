@@ -67,6 +67,8 @@ var LogTable = Table{
 	{"observedConfirmation", func(e *Event) string { return string(e.ObservedConfirmation) }},
 	{"observedApprovers", func(e *Event) string { return nameList(e.ObservedApprovers) }},
 	{"apiToken", func(e *Event) string { return e.APIToken }},
+	{"subjectId", func(e *Event) string { return e.SubjectID }},
+	localTimeColumn, userEmailColumn,
 }
 
 // LedgerTable has a row for an Approved event.
@@ -87,6 +89,7 @@ var LedgerTable = Table{
 	logged("seq"), logged("prevHash"), logged("hash"),
 	{"boundsDigest", ofTimeBox(boundsDigest)},
 	logged("traceId"),
+	ranColumn, outcomeColumn, ranAtColumn, outcomeReasonColumn, localTimeColumn, userEmailColumn, requesterEmailColumn,
 }
 
 // TableOf returns the ledger's table, or else the log's.
@@ -146,7 +149,7 @@ func varying(l Limits) string {
 	return string(wire.Array(names...))
 }
 
-func timestamp(t time.Time) string { return t.UTC().Format("2006-01-02T15:04:05.000Z") }
+func timestamp(t time.Time) string { return t.UTC().Format(timeLayout) }
 
 // count formats a number, and leaves zero empty.
 func count(n int64) string {

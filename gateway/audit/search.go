@@ -44,6 +44,12 @@ type Filter struct {
 	Observed config.Observation
 	// After and Before are sequence numbers, both exclusive.
 	After, Before int64
+	// OtherUserIDs pass as well as UserID, which must then be set.
+	OtherUserIDs []string
+	// Only, unless it is nil, has the sequence numbers that can pass, in order.
+	Only []int64
+	// Annotate, if set, fills in the Notes of each event that is found.
+	Annotate func(context.Context, *Event) error
 }
 
 // Order is the direction of a search.
@@ -80,13 +86,16 @@ func hour(t time.Time) string { return t.UTC().Format("2006-01-02T15") }
 func (e *Event) terms() []store.Term {
 	return append(make([]store.Term, 0, 11),
 		store.Term{Facet: "request", Value: e.ConfirmationID}, store.Term{Facet: "tool", Value: e.Tool},
-		store.Term{Facet: "agent", Value: e.AgentID}, store.Term{Facet: "user", Value: e.UserID},
+		store.Term{Facet: "agent", Value: e.AgentID}, store.Term{Facet: userFacet, Value: e.UserID},
 		store.Term{Facet: "server", Value: e.Server}, store.Term{Facet: "event", Value: e.Event},
 		store.Term{Facet: "result", Value: e.Result}, store.Term{Facet: "risk", Value: string(e.RiskLevel)},
 		store.Term{Facet: "observed", Value: string(e.Observed)},
 		store.Term{Facet: traceFacet, Value: traceTerm(e.TraceID)},
 	)
 }
+
+// userFacet is the facet under which an event is indexed by who acted.
+const userFacet = "user"
 
 // traceFacet is the facet under which an event is indexed by its trace id.
 const traceFacet = "trace"
@@ -120,9 +129,10 @@ func (f Filter) terms() []store.Term {
 // SameTerms reports whether two filters differ at most in times, sequence numbers and Cells.
 func (f Filter) SameTerms(other Filter) bool { return slices.Equal(f.terms(), other.terms()) }
 
-// Keeps reports whether an event passes the filter's times, After and Cells.
+// Keeps reports whether an event passes the filter's times, After, Only and Cells.
 func (f Filter) Keeps(e *Event) bool {
-	return e.Seq > f.After && f.spans(e.CreatedAt) &&
+	_, isListed := slices.BinarySearch(f.Only, e.Seq)
+	return e.Seq > f.After && f.spans(e.CreatedAt) && (f.Only == nil || isListed) &&
 		!slices.ContainsFunc(f.Cells, func(c Cell) bool { return !c.holds(e) })
 }
 
@@ -206,6 +216,9 @@ type search struct {
 func find(ctx context.Context, s search) iter.Seq2[Record, error] {
 	s.terms = s.filter.terms()
 	for _, term := range s.terms {
+		if term.Facet == userFacet && len(s.filter.OtherUserIDs) > 0 {
+			continue
+		}
 		if term.Facet == traceFacet {
 			term.Value = s.filter.TraceID // The record has the whole id.
 		}
@@ -229,6 +242,9 @@ func (s *search) run(ctx context.Context, yield func(Record) bool) (err error) {
 	if s.first > s.last {
 		return nil
 	}
+	if s.filter.Only != nil {
+		return s.runListed(ctx, yield)
+	}
 	block, step := s.first/store.BlockSize, int64(1)
 	if s.order == NewestFirst {
 		block, step = s.last/store.BlockSize, -1
@@ -245,20 +261,54 @@ func (s *search) run(ctx context.Context, yield func(Record) bool) (err error) {
 		if err != nil {
 			return err
 		}
-		for _, row := range rows {
-			if !s.worthDecoding(row.Record) {
-				continue
-			}
-			s.effortLeft -= decodeEffort
-			record, err := decode(row)
-			if err != nil {
-				return err
-			}
-			if s.passes(&record.Event) && !yield(record) {
-				return nil
-			}
+		if more, err := s.yieldMatches(ctx, rows, yield); !more {
+			return err
 		}
 	}
+}
+
+// runListed is run for a filter that lists its records. It reads those alone.
+func (s *search) runListed(ctx context.Context, yield func(Record) bool) error {
+	listed := slices.All(s.filter.Only)
+	if s.order == NewestFirst {
+		listed = slices.Backward(s.filter.Only)
+	}
+	for _, seq := range listed {
+		if seq < s.first || seq > s.last {
+			continue
+		}
+		if s.effortLeft <= 0 {
+			return UnfinishedError{Before: seq + 1}
+		}
+		s.effortLeft -= lookUpEffort
+		rows, err := s.db.Read.ListEvents(ctx, s.tenantID, seq, seq)
+		if err != nil {
+			return fmt.Errorf("reading record %d: %w", seq, err)
+		}
+		if more, err := s.yieldMatches(ctx, rows, yield); !more {
+			return err
+		}
+	}
+	return nil
+}
+
+// yieldMatches passes the matching rows to yield, and reports whether the search is to go on.
+func (s *search) yieldMatches(ctx context.Context, rows []store.ListEventsRow, yield func(Record) bool) (bool, error) {
+	for _, row := range rows {
+		if !s.worthDecoding(row.Record) {
+			continue
+		}
+		s.effortLeft -= decodeEffort
+		record, err := decode(row)
+		if err != nil {
+			return false, err
+		}
+		passes, err := s.passes(ctx, &record.Event)
+		if err != nil || passes && !yield(record) {
+			return false, err
+		}
+	}
+	return true, nil
 }
 
 // readBlock returns the rows of a block that are within the bounds, in the search's order.
@@ -300,10 +350,6 @@ func (s *search) bounds(ctx context.Context) (first, last int64, err error) {
 // seek returns the nearest block, from this one on and within the bounds, that holds every term, or store.ErrNotFound.
 // It asks the index about each term in turn, and moves on whenever a term's nearest block is further away.
 func (s *search) seek(ctx context.Context, block int64) (int64, error) {
-	nearest := s.db.Read.NextTermBlock
-	if s.order == NewestFirst {
-		nearest = s.db.Read.PreviousTermBlock
-	}
 	for i, agreed := 0, 0; ; i = (i + 1) % len(s.terms) {
 		switch {
 		case block < s.first/store.BlockSize || block > s.last/store.BlockSize:
@@ -313,8 +359,7 @@ func (s *search) seek(ctx context.Context, block int64) (int64, error) {
 		case agreed == len(s.terms):
 			return block, nil
 		}
-		s.effortLeft -= lookUpEffort
-		found, err := nearest(ctx, s.tenantID, s.terms[i].Facet, s.terms[i].Value, block)
+		found, err := s.nearest(ctx, s.terms[i], block)
 		if err != nil {
 			return 0, err
 		}
@@ -323,6 +368,33 @@ func (s *search) seek(ctx context.Context, block int64) (int64, error) {
 		}
 		agreed++
 	}
+}
+
+// nearest returns the nearest block, from this one on, that holds a term, or store.ErrNotFound.
+// For the user's term, a block with any of the filter's OtherUserIDs counts too.
+func (s *search) nearest(ctx context.Context, term store.Term, from int64) (int64, error) {
+	lookUp, nearer := s.db.Read.NextTermBlock, slices.Min[[]int64]
+	if s.order == NewestFirst {
+		lookUp, nearer = s.db.Read.PreviousTermBlock, slices.Max[[]int64]
+	}
+	values := []string{term.Value}
+	if term.Facet == userFacet {
+		values = append(values, s.filter.OtherUserIDs...)
+	}
+	var blocks []int64
+	for _, value := range values {
+		s.effortLeft -= lookUpEffort
+		block, err := lookUp(ctx, s.tenantID, term.Facet, value, from)
+		if err == nil {
+			blocks = append(blocks, block)
+		} else if !errors.Is(err, store.ErrNotFound) {
+			return 0, err
+		}
+	}
+	if len(blocks) == 0 {
+		return 0, store.ErrNotFound
+	}
+	return nearer(blocks), nil
 }
 
 // worthDecoding is a quick check of a record's text. It is false if the record lacks a term or is from another time.
@@ -337,13 +409,28 @@ func (s *search) worthDecoding(record string) bool {
 	return err != nil || s.filter.spans(at)
 }
 
-// passes reports whether an event meets every condition of the filter.
-func (s *search) passes(e *Event) bool {
-	if s.filter.TraceID != "" && e.TraceID != s.filter.TraceID {
-		return false
-	}
+// passes reports whether an event meets every condition of the filter. If it does, it has been annotated.
+func (s *search) passes(ctx context.Context, e *Event) (bool, error) {
 	has := e.terms()
-	return s.filter.Keeps(e) && !slices.ContainsFunc(s.terms, func(t store.Term) bool { return !slices.Contains(has, t) })
+	if slices.Contains(s.filter.OtherUserIDs, e.UserID) {
+		has = append(has, store.Term{Facet: userFacet, Value: s.filter.UserID})
+	}
+	lacksTerm := slices.ContainsFunc(s.terms, func(t store.Term) bool { return !slices.Contains(has, t) })
+	if lacksTerm || s.filter.TraceID != "" && e.TraceID != s.filter.TraceID {
+		return false, nil
+	}
+	if s.filter.Annotate == nil {
+		return s.filter.Keeps(e), nil
+	}
+	// Annotating may read the database, so it comes last unless a condition needs it.
+	if !slices.ContainsFunc(s.filter.Cells, Cell.needsNotes) && !s.filter.Keeps(e) {
+		return false, nil
+	}
+	if e.Consent != nil {
+		s.effortLeft -= lookUpEffort
+	}
+	err := s.filter.Annotate(ctx, e)
+	return err == nil && s.filter.Keeps(e), err
 }
 
 // decode turns a stored row into a Record. It does not check the hash.

@@ -4,11 +4,12 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/countersign-mcp/countersign/gateway/access"
 	"github.com/countersign-mcp/countersign/gateway/audit"
-	"github.com/countersign-mcp/countersign/gateway/config"
+	"github.com/countersign-mcp/countersign/gateway/audit/lookup"
 	"github.com/countersign-mcp/countersign/gateway/proof"
 )
 
@@ -35,12 +36,21 @@ type LogPage struct {
 	Chain   proof.ChainStatus
 }
 
-// A ResolvedFilter is a LogQuery after its times have been parsed, and its names matched with those in the log.
-type ResolvedFilter struct {
-	From, To              time.Time
-	UserID, AgentID       string
-	Event, Server, Result string
-	RiskLevel             config.Risk
+// AbsentValue names the filter whose value no record of the log has, or returns "". It may well be mistyped.
+func (p LogPage) AbsentValue() string {
+	isAbsent := func(value string, logged []string) bool {
+		return value != "" && len(logged) < maxChoices && !slices.Contains(logged, value)
+	}
+	switch {
+	case isAbsent(p.Filter.Event, p.Choices.Events):
+		return "event"
+	case isAbsent(p.Filter.Server, p.Choices.Servers):
+		return "server"
+	case isAbsent(p.Filter.Tool, p.Choices.Tools):
+		return "tool"
+	default:
+		return ""
+	}
 }
 
 // LogWithoutRecords returns a page with only its Filter, Choices and Chain set. It does not search the log.
@@ -68,17 +78,7 @@ func (s *Service) prepareLogPage(
 	if err != nil {
 		return LogPage{}, audit.Filter{}, err
 	}
-	filter, err := rd.logFilter(ctx, query, choices)
-	resolved := ResolvedFilter{
-		From:      filter.From,
-		To:        filter.To,
-		UserID:    filter.UserID,
-		AgentID:   filter.AgentID,
-		Event:     filter.Event,
-		Server:    filter.Server,
-		Result:    filter.Result,
-		RiskLevel: filter.RiskLevel,
-	}
+	filter, resolved, err := rd.logFilter(ctx, query, choices)
 	return LogPage{Filter: resolved, Choices: choices, Chain: chain}, filter, err
 }
 
@@ -126,6 +126,8 @@ func (s *Service) LogOfSize(
 // A RecordPage is one record of the log.
 type RecordPage struct {
 	audit.Record
+	// PolicyItem is the policy that the record names, whatever it is called now.
+	PolicyItem lookup.Item
 	// Broken is what is known to be wrong with the record, or else with its log.
 	Broken *audit.BrokenError
 }
@@ -147,5 +149,9 @@ func (s *Service) Record(ctx context.Context, actor access.Actor, seq int64) (Re
 	if broken == nil {
 		broken = chain.Broken
 	}
-	return RecordPage{Record: record, Broken: broken}, nil
+	if err := s.lookups.Annotator(s.cache, actor.TenantID, time.UTC).Annotate(ctx, &record.Event); err != nil {
+		return RecordPage{}, err
+	}
+	policy, err := s.lookups.PolicyOf(ctx, actor.TenantID, &record.Event)
+	return RecordPage{Record: record, PolicyItem: policy, Broken: broken}, err
 }

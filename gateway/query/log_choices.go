@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/countersign-mcp/countersign/gateway/config"
 	"github.com/countersign-mcp/countersign/store"
 )
 
@@ -14,13 +15,21 @@ import (
 
 // Choices are the known values for the log's filters.
 type Choices struct {
+	// People ends with those who have been removed.
 	People, Agents []Named
+	// Validities are the longest time boxes that policies name.
+	Validities []config.Validity
 	// These come from the log itself, so they include what has since been removed.
 	Events, Servers, Tools, Results []string
 }
 
 // Named is the id of a person or an agent, with its name.
-type Named struct{ ID, Name string }
+type Named struct {
+	ID, Name string
+	// Email and Removed are set only for a person. The ID of a removed one is empty if the log does not say it.
+	Email   string
+	Removed bool
+}
 
 func (n Named) sameName(other Named) bool { return strings.EqualFold(n.Name, other.Name) }
 
@@ -28,12 +37,18 @@ func (n Named) sameName(other Named) bool { return strings.EqualFold(n.Name, oth
 const maxChoices = 200
 
 func (rd *reading) logChoices(ctx context.Context) (Choices, error) {
-	var choices Choices
-	for _, user := range rd.snap.Users {
-		choices.People = append(choices.People, Named{user.ID, user.DisplayName()})
+	people, err := rd.logPeople(ctx)
+	if err != nil {
+		return Choices{}, err
+	}
+	choices := Choices{People: people}
+	for _, policy := range rd.snap.Policies {
+		if policy.Validity != nil {
+			choices.Validities = append(choices.Validities, *policy.Validity)
+		}
 	}
 	for _, agent := range rd.snap.Agents {
-		choices.Agents = append(choices.Agents, Named{agent.ID, agent.Name})
+		choices.Agents = append(choices.Agents, Named{ID: agent.ID, Name: agent.Name})
 	}
 	byFacet := map[string]*[]string{
 		"event":  &choices.Events,

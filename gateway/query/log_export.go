@@ -34,12 +34,12 @@ func (s *Service) Export(
 	if err != nil {
 		return err
 	}
-	filter, err := rd.logFilter(ctx, query, known)
+	filter, _, err := rd.logFilter(ctx, query, known)
 	if err != nil {
 		return err
 	}
 
-	var whole audit.Filter
+	whole := audit.Filter{Annotate: filter.Annotate}
 	event := audit.ByActor(Exported, actor)
 	event.Subject = "the log"
 	if query.Ledger {
@@ -80,8 +80,8 @@ func (rd *reading) selectsAll(ctx context.Context, filter, whole audit.Filter) (
 				return false, err
 			}
 			// If the newest and the oldest record are within the dates, so are all between them.
-			// Only a filter on a column needs every record read, and once is enough.
-			if order == audit.NewestFirst || len(filter.Cells) == 0 {
+			// Only a filter on a column or a history needs every record read, and once is enough.
+			if order == audit.NewestFirst || len(filter.Cells) == 0 && filter.Only == nil {
 				break
 			}
 		}

@@ -11,6 +11,7 @@ import (
 
 	"github.com/countersign-mcp/countersign/gateway/access"
 	"github.com/countersign-mcp/countersign/gateway/approval"
+	"github.com/countersign-mcp/countersign/gateway/audit/lookup"
 	"github.com/countersign-mcp/countersign/gateway/config"
 	"github.com/countersign-mcp/countersign/gateway/proof"
 	"github.com/countersign-mcp/countersign/gateway/snapshot"
@@ -26,6 +27,7 @@ type Service struct {
 	pool      *upstream.Pool
 	signer    *proof.Signer
 	chains    *proof.ChainMonitor
+	lookups   *lookup.Index
 	// uses remembers, by an agent's id, when the agent last made a call.
 	uses sync.Map
 }
@@ -45,11 +47,20 @@ func New(
 		pool:      pool,
 		signer:    signer,
 		chains:    proof.NewChainMonitor(db, signer),
+		lookups:   lookup.NewIndex(db),
 	}
 }
 
-// Run verifies long logs in the background until the context ends. See proof.ChainMonitor.
-func (s *Service) Run(ctx context.Context) { s.chains.Run(ctx) }
+// Run reads ahead what the log's pages look up, and then verifies long logs in the background until the context ends.
+// See proof.ChainMonitor.
+func (s *Service) Run(ctx context.Context) {
+	// A page that needs what could not be read here reads it again, and reports the cause.
+	tenants, _ := s.cache.Readable(ctx)
+	for _, tenant := range tenants {
+		_ = s.lookups.Warm(ctx, tenant.ID)
+	}
+	s.chains.Run(ctx)
+}
 
 // Now reads the gateway's clock. Times in results should be compared with it.
 func (s *Service) Now() time.Time { return s.db.Now() }

@@ -155,8 +155,8 @@ func (rd *reading) transcriptFilter(query TranscriptQuery) (audit.Filter, error)
 		filter.After = query.Past
 	}
 	var fromErr, toErr error
-	filter.From, fromErr = parseMoment(query.From, "from", 0)
-	filter.To, toErr = parseMoment(query.To, "to", 24*time.Hour)
+	filter.From, fromErr = parseMoment(query.From, "from", Zone{}, 0)
+	filter.To, toErr = parseMoment(query.To, "to", Zone{}, 1)
 	switch {
 	case fromErr != nil:
 		return filter, fromErr

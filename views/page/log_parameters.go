@@ -18,16 +18,22 @@ const (
 	ResumeParameter = "resume"
 	// InterruptedParameter marks the return from an export that first needed a sign-in or a step-up.
 	InterruptedParameter = "interrupted"
+	// ZoneParameter is the time zone in which days are picked and times are shown.
+	ZoneParameter = "tz"
+	// PeriodParameter stands for "from" and "to". A page's own links have those in its place.
+	PeriodParameter = "period"
 )
 
 // LogFilters are the filters that have a field of their own on the page. Any column of an export is a filter too.
 var LogFilters = []string{
-	"from", "to", "event", "person", "agent", "server", "tool", "risk", "result", "request", "after", "observed",
+	"from", "to", "event", "person", "agent", "server", "tool", "risk", "result", "request", "after",
+	"history", PeriodParameter, ZoneParameter,
 }
 
 // LogFilterOfColumn gives the name in LogFilters for each column of an export that is called something else there.
 var LogFilterOfColumn = map[string]string{
 	"userId":         "person",
+	"userEmail":      "person",
 	"agentId":        "agent",
 	"toolName":       "tool",
 	"riskLevel":      "risk",
