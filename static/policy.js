@@ -21,11 +21,13 @@
     }
     if (!fresh) return;
     const folds = region.querySelectorAll(".fold");
-    fresh.querySelectorAll(".fold").forEach((fold, i) => (fold.open = folds[i].open));
+    fresh.querySelectorAll(".fold").forEach((fold, i) => (fold.open = folds[i]?.open ?? false));
     // A morph leaves a picker alone, so that its search stays and no box moves. Only other choices replace it.
     for (const picker of region.querySelectorAll("[data-picker]")) {
       const successor = fresh.querySelector(`#${picker.id}`);
-      if (successor.dataset.picker !== picker.dataset.picker) picker.replaceWith(successor.cloneNode(true));
+      if (successor?.dataset.picker === picker.dataset.picker) continue;
+      if (successor?.matches("fieldset")) picker.replaceWith(successor.cloneNode(true));
+      else picker.remove(); // the morph adds whatever takes its place
     }
     await htmx.swap({ sourceElement: region, target: region, text: fresh.innerHTML, swap: "innerMorph" });
     if (signal.aborted) return; // what was chosen meanwhile is newer than this answer
@@ -51,9 +53,10 @@
   region.addEventListener("click", ({ target }) => {
     const row = target.closest("[data-clear-row]")?.parentElement;
     if (!row) return;
-    const subject = row.querySelector("select");
-    subject.value = "";
-    row.querySelector("input").value = "";
+    const subject = row.querySelector("summary, select"); // the summary is a picker's
+    if (subject.matches("select")) subject.value = "";
+    else row.querySelector("[type=radio][value='']").click();
+    row.querySelector(":scope > .field > input").value = "";
     subject.focus();
     schedule(0);
   });

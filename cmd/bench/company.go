@@ -69,6 +69,9 @@ func (c company) yaml(stubURL string) string {
 		line(`  - {name: %s, url: %q, approvers: ["group:%s"],`, c.server(i), stubURL, c.group(i))
 		line(`     tools: {echo: {risk: low}, "tool_000*": {risk: medium}, "tool_0029*": {risk: critical}}}`)
 	}
+	line("guardrails:")
+	line("  - {name: no secrets, stage: before, action: block, detect: [secrets]}")
+	line("  - {name: hide salaries, stage: after, action: mask, fields: [salary], pattern: 'EMP-[0-9]+'}")
 	line("policies:")
 	for i := range companyPolicies {
 		tool := otherTool(1 + i%(companyTools-1))

@@ -28,6 +28,8 @@ type Draft struct {
 	// notOperators are the users of whom the edit says explicitly that they are no operators.
 	notOperators []*config.User
 	problems     Problems
+	// groupNames is GroupNames of the edited tenant, while it is validated.
+	groupNames []string
 	// offeringOAuth becomes Result.OfferingOAuth.
 	offeringOAuth []string
 

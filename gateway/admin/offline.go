@@ -18,10 +18,7 @@ import (
 //
 // If the draft is not valid, the error is a Problems, and the draft is returned as well.
 func Rehearse(stored *snapshot.Snapshot, edit func(*Draft) (unread []*config.Server)) (*config.Tenant, error) {
-	tenant, err := stored.Copy()
-	if err != nil {
-		return nil, err
-	}
+	tenant := stored.Clone()
 	draft := &Draft{Tenant: tenant, Actor: access.Command(tenant.ID, "rehearsal"), Stored: stored}
 	unread := edit(draft)
 	draft.applyConsequences(!slices.ContainsFunc(stored.Users, isAdmin))

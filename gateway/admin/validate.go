@@ -19,7 +19,6 @@ import (
 var (
 	// A slug is a name that is safe in URLs, in scopes and, for a server, before "__" in the names of tools.
 	slug      = regexp.MustCompile(`^[a-z0-9]+([_.-][a-z0-9]+)*$`)
-	scopeForm = regexp.MustCompile(`^[A-Za-z0-9*_./:@+-]+$`)
 	// A joiner is invisible, but Persian and Indian names and emoji are spelled with it.
 	joiner = regexp.MustCompile(`\B[\x{200C}\x{200D}]\B`)
 )
@@ -28,6 +27,7 @@ const maxSlugLength = 48
 
 // validate returns all that is wrong with the draft. The tools of unread servers are not known yet.
 func (d *Draft) validate(unread []*config.Server) Problems {
+	d.groupNames = GroupNames(d.Tenant)
 	d.checkSlug(config.Path{"tenant"}, "the tenant's name", d.Name)
 	for _, risk := range slices.Sorted(maps.Keys(d.Settings.Retention)) {
 		checkOneOf(d, config.Path{"settings", "retention", string(risk)}, "risk level", risk, config.Risks)
@@ -112,7 +112,8 @@ func slugProblem(what, name string) string {
 
 func (d *Draft) checkName(at config.Path, name string) {
 	isInvisible := func(r rune) bool { return !unicode.IsGraphic(r) }
-	invisible := strings.ContainsFunc(joiner.ReplaceAllString(name, ""), isInvisible)
+	invisible := strings.ContainsFunc(name, isInvisible) &&
+		strings.ContainsFunc(joiner.ReplaceAllString(name, ""), isInvisible)
 	if name == "" {
 		d.Refuse(at, "it needs a name")
 	} else if utf8.RuneCountInString(name) > config.MaxNameLength || invisible {
@@ -122,14 +123,22 @@ func (d *Draft) checkName(at config.Path, name string) {
 
 func (d *Draft) checkScopes(at config.Path, scopes []string) {
 	for _, scope := range scopes {
-		d.checkScope(at.To("scopes", scope), scope)
+		if !isScope(scope) { // A path is made only for a problem, since a company has many thousands of scopes.
+			d.checkScope(at.To("scopes", scope), scope)
+		}
 	}
 }
 
 func (d *Draft) checkScope(at config.Path, scope string) {
-	if !scopeForm.MatchString(scope) {
+	if !isScope(scope) {
 		d.Refuse(at, "%q is not a scope: write each by itself, such as files:read or files:*", scope)
 	}
+}
+
+// isScope reports whether a text has only the characters of a scope, and at least one.
+func isScope(text string) bool {
+	const allowed = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789*_./:@+-"
+	return text != "" && strings.Trim(text, allowed) == ""
 }
 
 func (d *Draft) checkGroup(at config.Path, group *config.Group) {
@@ -181,12 +190,12 @@ func (d *Draft) checkApprovers(at config.Path, approvers []config.Approver) {
 		case approver == config.Requester:
 			continue
 		case isGroup:
-			if groups := GroupNames(d.Tenant); !slices.Contains(groups, group) {
-				d.Refuse(at, "there is no group %q to approve%s", group, config.Suggest(group, groups))
+			if !slices.Contains(d.groupNames, group) {
+				d.Refuse(at, "there is no group %q to approve%s", group, config.Suggest(group, d.groupNames))
 			}
 		case config.Find(d.Users, string(approver)) != nil:
 			continue
-		case slices.Contains(GroupNames(d.Tenant), string(approver)):
+		case slices.Contains(d.groupNames, string(approver)):
 			d.Refuse(at, "the approver %q is no user; did you mean %q?", approver, "group:"+approver)
 		default:
 			d.Refuse(at, "the approver %q is no user, group:<name> or requester%s",

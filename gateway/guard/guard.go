@@ -43,15 +43,10 @@ const (
 	byField   config.Detector = "field"
 )
 
-// For gathers a tool's guardrails.
-func For(stage config.Stage, server, tool string, all []*config.Guardrail) Chain {
-	return gather(all, func(g *config.Guardrail) bool { return g.Stage == stage && g.Selects(server, tool) })
-}
-
 // ForReading gathers the guardrails for a server's prompts and resources. They are those that hide something in all of
 // its results, since prompts and resources could reveal the same.
-func ForReading(server string, all []*config.Guardrail) Chain {
-	return gather(all, func(g *config.Guardrail) bool { return ChecksReading(g, server) })
+func (s *Set) ForReading(server string) Chain {
+	return s.gather(func(g *config.Guardrail) bool { return ChecksReading(g, server) })
 }
 
 // ChecksReading reports whether a guardrail applies to a server's prompts and resources.
@@ -62,21 +57,9 @@ func ChecksReading(g *config.Guardrail, server string) bool {
 // ForMessages gathers the guardrails for a server's own requests and notifications. Such a message does not say which
 // tool it comes from, so the guardrails of all tools apply.
 func ForMessages(server string, all []*config.Guardrail) Chain {
-	return gather(all, func(g *config.Guardrail) bool {
+	return NewSet(all).gather(func(g *config.Guardrail) bool {
 		return g.Stage == config.After && (g.Server == "" || g.Server == server) && g.Action != config.Keep
 	})
-}
-
-// gather compiles the guardrails that apply, in the order of config.Actions.
-func gather(all []*config.Guardrail, applies func(*config.Guardrail) bool) (chain Chain) {
-	for _, action := range config.Actions {
-		for _, g := range all {
-			if g.Action == action && applies(g) {
-				chain = append(chain, compile(g))
-			}
-		}
-	}
-	return chain
 }
 
 // compile prepares a guardrail's fields, detectors and pattern.

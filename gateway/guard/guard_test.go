@@ -47,7 +47,7 @@ func chain(stage config.Stage, guardrails ...guardrail) guard.Chain {
 		g.Stage = stage
 		all = append(all, &g)
 	}
-	return guard.For(stage, call.Server, call.Tool, all)
+	return guard.NewSet(all).For(stage, call.Server, call.Tool)
 }
 
 // guardArguments returns the arguments as they would run, or the reason that they would not.

@@ -14,7 +14,7 @@ import (
 // ForAnswers gathers the guardrails for a client's response to a server's own request. Such a response does not say
 // which tool it is for, so the guardrails of all tools apply.
 func ForAnswers(server string, all []*config.Guardrail) Chain {
-	return gather(all, func(g *config.Guardrail) bool {
+	return NewSet(all).gather(func(g *config.Guardrail) bool {
 		return g.Stage == config.Before && (g.Server == "" || g.Server == server) && searches(g)
 	})
 }

@@ -51,7 +51,7 @@ func (pool approverPool) deciders(demand policy.Demand, requesters []*config.Use
 	found := Deciders{Demand: demand}
 	atFirst := policy.Quorum{OpenedAt: pool.now}
 	able := map[*config.User]bool{}
-	for _, user := range atFirst.Eventually().Qualified(demand, pool.snap.Users) {
+	for _, user := range atFirst.Eventually().Qualified(demand, pool.snap.Named(demand)) {
 		switch {
 		case !pool.canApprove(user, demand):
 			found.Unenrolled = append(found.Unenrolled, user.DisplayName())

@@ -208,21 +208,25 @@ func (s *Service) Review(ctx context.Context, actor access.Actor, page int) (*Re
 	for _, id := range enrolled {
 		people.enrolled[id] = true
 	}
+	callers := map[string][]access.Principal{} // by server
 	for _, g := range review.Tools {
 		tool := snap.Server(g.Server.Name).Tool(g.Name)
-		requesters := g.findCallers(snap, tool, tokenCounts)
+		if _, known := callers[g.Server.Name]; !known {
+			callers[g.Server.Name] = snap.CallersOf(g.Server.Name)
+		}
+		requesters := g.findCallers(callers[g.Server.Name], tool, tokenCounts)
 		g.findDeciders(people, tool, requesters)
 	}
 	return review, nil
 }
 
-// findCallers fills in the agents that may use the tool, and returns their users, each once.
-func (g *Gated) findCallers(snap *snapshot.Snapshot, tool *snapshot.Tool, tokenCounts map[string]int) []*config.User {
+// findCallers fills in those of its server's callers that may use the tool, and returns their users, each once.
+func (g *Gated) findCallers(callers []access.Principal, tool *snapshot.Tool, tokenCounts map[string]int) []*config.User {
 	var users []*config.User
 	seen := map[*config.User]bool{}
-	for _, agent := range snap.Agents {
-		requester, ok := snap.Requester(agent.ID)
-		if !ok || !snapshot.Judge(requester, tool, nil).Listed() {
+	for _, requester := range callers {
+		agent := requester.Agent
+		if !snapshot.Judge(requester, tool, nil).Listed() {
 			continue
 		}
 		g.Callers = append(g.Callers, Caller{
@@ -242,7 +246,7 @@ func (g *Gated) findCallers(snap *snapshot.Snapshot, tool *snapshot.Tool, tokenC
 func (g *Gated) findDeciders(people approverPool, tool *snapshot.Tool, requesters []*config.User) {
 	for _, verdict := range tool.Rules().Gates() {
 		g.Validity = max(g.Validity, verdict.Terms.Validity)
-		gate := GateRequirement{Requirement: verdict.Requirement(people.snap.Users)}
+		gate := GateRequirement{Requirement: people.snap.Requirement(verdict)}
 		for _, demand := range verdict.Demands {
 			if demand.When != "" {
 				gate.Policy = demand.Policy

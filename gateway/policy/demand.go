@@ -59,7 +59,7 @@ func (r *Rules) demand(m match) Demand {
 	}
 	// A server's approvers need not include an admin, so they do not narrow an admin's approval.
 	if len(d.Approvers) == 0 && d.Confirmation != config.AdminApproval {
-		d.Approvers = r.server.Approvers
+		d.Approvers = r.approvers
 		d.AdminFallback = len(d.Approvers) == 0
 	}
 	d.SelfApproval = d.Confirmation == config.Confirm || d.Confirmation == config.StepUp

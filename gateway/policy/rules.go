@@ -16,7 +16,8 @@ import (
 // Rules are the policies that select one tool, ready to judge its calls. Observed policies have no part in any
 // verdict of theirs: see IfEnforced.
 type Rules struct {
-	server      *config.Server
+	// approvers are those of the tool's server.
+	approvers   []config.Approver
 	risk        config.Risk
 	plain       []match // without conditions
 	conditional []match
@@ -73,7 +74,7 @@ func For(server *config.Server, tool string, class config.Class, policies []*con
 
 // gather makes rules of the policies that select a tool, whatever their mode.
 func gather(server *config.Server, tool string, class config.Class, policies []*config.Policy) *Rules {
-	r := &Rules{server: server, risk: class.Risk}
+	r := &Rules{approvers: server.Approvers, risk: class.Risk}
 	for _, p := range policies {
 		m, ok := selects(p, server.Name, tool, class)
 		switch {
@@ -99,6 +100,9 @@ func Selects(p *config.Policy, server, tool string, class config.Class) bool {
 // selects is Selects, and also says how specifically the policy selects the tool.
 func selects(p *config.Policy, server, tool string, class config.Class) (match, bool) {
 	m := match{Policy: p}
+	if p.Server != "" && p.Server != server {
+		return m, false
+	}
 	if p.Server != "" {
 		m.servers = byName
 	}
@@ -117,9 +121,7 @@ func selects(p *config.Policy, server, tool string, class config.Class) (match, 
 		}
 		listed = true
 	}
-	fitsServer := p.Server == "" || p.Server == server
-	fitsClass := (!p.Destructive || class.Destructive) && class.Risk.Rank() >= p.MinRisk.Rank()
-	return m, listed && fitsServer && fitsClass
+	return m, listed && (!p.Destructive || class.Destructive) && class.Risk.Rank() >= p.MinRisk.Rank()
 }
 
 // Usual is the verdict on a call for which no condition holds.
@@ -132,7 +134,7 @@ func (r *Rules) Conditional() bool { return len(r.conditional) > 0 }
 // the same verdicts.
 func (r *Rules) Same(other *Rules) bool {
 	same := func(a, b match) bool { return reflect.DeepEqual(a.Policy, b.Policy) }
-	return r.risk == other.risk && slices.Equal(r.server.Approvers, other.server.Approvers) &&
+	return r.risk == other.risk && slices.Equal(r.approvers, other.approvers) &&
 		slices.EqualFunc(r.plain, other.plain, same) && slices.EqualFunc(r.conditional, other.conditional, same)
 }
 

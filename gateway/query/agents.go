@@ -2,6 +2,7 @@ package query
 
 import (
 	"context"
+	"slices"
 	"time"
 
 	"github.com/countersign-mcp/countersign/gateway/access"
@@ -163,12 +164,16 @@ func describeAgentTools(tenant *snapshot.Snapshot, agent *config.Agent, tools []
 	var previous policy.Verdict
 	var requirement policy.Requirement
 	for i, tool := range tools {
-		// Working out a requirement takes a pass over all people. Most tools have the same verdict as the
+		// Working out a requirement takes a pass over its approvers. Most tools have the same verdict as the
 		// tool before them, so its requirement is used again.
 		verdict := tool.Rules().Under(&config.Policy{}, tool.Declares)
 		if !verdict.Same(previous) {
 			quorum := policy.Quorum{Demands: verdict.Demands, RequesterID: agent.UserID, OpenedAt: now}
-			requirement = quorum.Requirement(tenant.Users)
+			people := tenant.Named(verdict.Demands...)
+			if user := tenant.User(agent.UserID); !slices.Contains(people, user) {
+				people = append(people, user)
+			}
+			requirement = quorum.Requirement(people)
 			previous = verdict
 		}
 		described[i] = ToolOf(tool, requirement)

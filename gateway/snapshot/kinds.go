@@ -17,6 +17,8 @@ type kind struct {
 	list func(*config.Tenant) []config.Item
 	// add gives the tenant an empty item to decode into.
 	add func(*config.Tenant) config.Item
+	// keep gives the tenant an item that another has already, and that neither may change.
+	keep func(*config.Tenant, config.Item)
 	// drop takes away the item with this id.
 	drop func(t *config.Tenant, id string)
 }
@@ -26,6 +28,7 @@ var kinds = []kind{
 		name: "settings", idPrefix: "set",
 		list: func(t *config.Tenant) []config.Item { return []config.Item{&t.Settings} },
 		add:  func(t *config.Tenant) config.Item { return &t.Settings },
+		keep: func(t *config.Tenant, item config.Item) { t.Settings = *item.(*config.Settings) },
 		drop: func(t *config.Tenant, _ string) { t.Settings = config.Settings{} },
 	},
 	signOnKind,
@@ -53,7 +56,11 @@ func listKind[T any, P interface {
 	return kind{
 		name: name, idPrefix: idPrefix,
 		list: func(t *config.Tenant) []config.Item {
-			slices.SortFunc(*field(t), func(a, b P) int { return cmp.Compare(a.Key(), b.Key()) })
+			// A snapshot's list is sorted already, and must not be written to.
+			byKey := func(a, b P) int { return cmp.Compare(a.Key(), b.Key()) }
+			if !slices.IsSortedFunc(*field(t), byKey) {
+				slices.SortFunc(*field(t), byKey)
+			}
 			items := make([]config.Item, len(*field(t)))
 			for i, item := range *field(t) {
 				items[i] = item
@@ -65,6 +72,7 @@ func listKind[T any, P interface {
 			*field(t) = append(*field(t), item)
 			return item
 		},
+		keep: func(t *config.Tenant, item config.Item) { *field(t) = append(*field(t), item.(P)) },
 		drop: func(t *config.Tenant, id string) {
 			*field(t) = slices.DeleteFunc(*field(t), func(item P) bool { return item.Stored().ID == id })
 		},

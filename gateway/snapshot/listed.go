@@ -1,12 +1,15 @@
 package snapshot
 
 import (
+	"cmp"
 	"fmt"
 	"iter"
 	"math/big"
+	"strings"
 	"sync"
 
 	"github.com/countersign-mcp/countersign/gateway/access"
+	"github.com/countersign-mcp/countersign/gateway/config"
 )
 
 // This file finds the tools that an agent can list without judging each of them, for pages and reviews that ask about
@@ -19,10 +22,14 @@ type listingKey struct {
 }
 
 func listingKeyOf(tool *Tool) listingKey {
+	needs := strings.Join(tool.Scopes, " ") // No scope has a space.
+	if len(tool.Resources) > 0 || len(tool.Bind) > 0 {
+		needs += fmt.Sprintf(" %q %q", tool.Resources, tool.Bind)
+	}
 	return listingKey{
 		server:   tool.Server.Name,
 		risk:     string(tool.Risk),
-		needs:    fmt.Sprintf("%q %q %q", tool.Scopes, tool.Resources, tool.Bind),
+		needs:    needs,
 		refused:  tool.Rules().Usual().Refuses(),
 		withheld: tool.Withheld,
 	}
@@ -31,12 +38,14 @@ func listingKeyOf(tool *Tool) listingKey {
 // A listingIndex divides a tenant's pinned tools into sets that have the same listingKey.
 type listingIndex struct {
 	sets [][]*Tool
+	// byScope has a bit for each set, under its first scope in lower case.
+	byScope map[string]*big.Int
 	// covered remembers, for a scope that somebody holds, a bit for each set whose first scope it covers.
 	covered sync.Map
 }
 
 func (s *Snapshot) indexListings() *listingIndex {
-	index := &listingIndex{}
+	index := &listingIndex{byScope: map[string]*big.Int{}}
 	positions := map[listingKey]int{}
 	for _, server := range s.Servers {
 		for _, tool := range s.Server(server.Name).Pinned() {
@@ -49,6 +58,11 @@ func (s *Snapshot) indexListings() *listingIndex {
 			}
 			index.sets[position] = append(index.sets[position], tool)
 		}
+	}
+	for i, set := range index.sets {
+		scope := strings.ToLower(set[0].Scopes[0])
+		bits := cmp.Or(index.byScope[scope], new(big.Int))
+		index.byScope[scope] = bits.SetBit(bits, i, 1)
 	}
 	return index
 }
@@ -67,14 +81,27 @@ func (index *listingIndex) coveredBy(held []string) *big.Int {
 	return all
 }
 
-func (index *listingIndex) findCovered(scope string) *big.Int {
-	bits := new(big.Int)
-	for i, set := range index.sets {
-		if access.Holds([]string{scope}, set[0].Scopes[0]) {
-			bits.SetBit(bits, i, 1)
+func (index *listingIndex) findCovered(held string) *big.Int {
+	if !config.IsGlob(held) {
+		return cmp.Or(index.byScope[strings.ToLower(held)], new(big.Int))
+	}
+	all := new(big.Int)
+	for scope, bits := range index.byScope {
+		if access.Holds([]string{held}, scope) {
+			all.Or(all, bits)
 		}
 	}
-	return bits
+	return all
+}
+
+// FirstCovered returns the first tool whose first scope is among the held ones, or nil.
+func (s *Snapshot) FirstCovered(held []string) *Tool {
+	index := s.listings()
+	covered := index.coveredBy(held)
+	if covered.Sign() == 0 {
+		return nil
+	}
+	return index.sets[covered.TrailingZeroBits()][0]
 }
 
 // Listed yields the tools that are listed for a principal, in sets that each belong to one server. If the server's name
@@ -85,8 +112,11 @@ func (s *Snapshot) Listed(p access.Principal, server string) iter.Seq[[]*Tool] {
 		// Judge would refuse the other sets for their first scope, and most agents hold few of a company's scopes.
 		candidates := index.coveredBy(p.Agent.Scopes)
 		candidates.And(candidates, index.coveredBy(p.ScopeLimit()))
-		for i, set := range index.sets {
-			if candidates.Bit(i) == 0 || server != "" && set[0].Server.Name != server {
+		for candidates.Sign() > 0 {
+			i := int(candidates.TrailingZeroBits()) //nolint:gosec // It is a position in a slice.
+			candidates.SetBit(candidates, i, 0)
+			set := index.sets[i]
+			if server != "" && set[0].Server.Name != server {
 				continue
 			}
 			if JudgeInForce(p, set[0], nil, nil).Listed() && !yield(set) {
@@ -94,6 +124,18 @@ func (s *Snapshot) Listed(p access.Principal, server string) iter.Seq[[]*Tool] {
 			}
 		}
 	}
+}
+
+// CallersOf returns the requesters for which any tool of a server is listed, in the order of their agents.
+func (s *Snapshot) CallersOf(server string) []access.Principal {
+	var callers []access.Principal
+	for _, agent := range s.Agents {
+		requester, ok := s.Requester(agent.ID)
+		if ok && s.ListsAny(requester, server) {
+			callers = append(callers, requester)
+		}
+	}
+	return callers
 }
 
 // CountListed counts the tools of Listed.

@@ -1,7 +1,6 @@
 package snapshot
 
 import (
-	"bytes"
 	"context"
 	"fmt"
 	"slices"
@@ -16,7 +15,8 @@ import (
 
 // This file reads a configuration from the store and writes changes back. Each item is one row of encrypted JSON.
 
-// A Change is one item that Save created (no Before), updated, or deleted (no After).
+// A Change is one item that Save created (no Before), updated, or deleted (no After). Before is the item of a
+// snapshot, and must not be changed.
 type Change struct {
 	Kind          string
 	Before, After config.Item
@@ -35,17 +35,17 @@ func (c *Cache) CreateTenant(ctx context.Context, tx *store.Tx, name string) (st
 
 // Draft returns a copy of a tenant's configuration, to change and Save in the same transaction.
 func (c *Cache) Draft(ctx context.Context, tx *store.Tx, tenantID string) (*config.Tenant, error) {
-	row, err := tx.GetTenant(ctx, tenantID)
+	stored, err := c.In(ctx, tx, tenantID)
 	if err != nil {
-		return nil, fmt.Errorf("reading the tenant: %w", err)
+		return nil, err
 	}
-	return c.read(ctx, tx.Queries, row)
+	return stored.Clone(), nil
 }
 
 // Save stores what differs in a draft, and returns the new snapshot. It gives new items their ids,
 // unless they have one, and new users their Since. The caller validates the draft and records the changes.
 func (c *Cache) Save(ctx context.Context, tx *store.Tx, draft *config.Tenant) (*Snapshot, []Change, error) {
-	stored, err := c.Draft(ctx, tx, draft.ID)
+	stored, err := c.In(ctx, tx, draft.ID)
 	if err != nil {
 		return nil, nil, err
 	}
@@ -56,7 +56,7 @@ func (c *Cache) Save(ctx context.Context, tx *store.Tx, draft *config.Tenant) (*
 	}
 	var changes, originChanges []Change
 	for _, k := range kinds {
-		changed, originOnly, err := k.compare(stored, draft)
+		changed, originOnly, err := k.compare(&stored.Tenant, draft)
 		if err != nil {
 			return nil, nil, err
 		}
@@ -69,12 +69,13 @@ func (c *Cache) Save(ctx context.Context, tx *store.Tx, draft *config.Tenant) (*
 			return nil, nil, err
 		}
 	}
-	if len(writes) > 0 {
-		if _, err := tx.AdvanceConfigVersion(ctx, draft.ID); err != nil {
-			return nil, nil, fmt.Errorf("advancing the configuration's version: %w", err)
-		}
+	if len(writes) == 0 {
+		return stored, nil, nil
 	}
-	s, err := c.In(ctx, tx, draft.ID)
+	if _, err := tx.AdvanceConfigVersion(ctx, draft.ID); err != nil {
+		return nil, nil, fmt.Errorf("advancing the configuration's version: %w", err)
+	}
+	s, err := c.next(ctx, tx, stored, writes)
 	return s, changes, err
 }
 
@@ -98,15 +99,11 @@ func (k kind) compare(stored, draft *config.Tenant) (changes, originOnly []Chang
 		meta.Version = 0
 		if old != nil {
 			meta.Version = old.Stored().Version
-			was, err := encode(old)
+			same, err := sameStoredForm(old, item)
 			if err != nil {
 				return nil, nil, err
 			}
-			is, err := encode(item)
-			if err != nil {
-				return nil, nil, err
-			}
-			if bytes.Equal(was, is) {
+			if same {
 				if meta.Origin != old.Stored().Origin {
 					originOnly = append(originOnly, Change{Kind: k.name, Before: old, After: item})
 				}
@@ -141,11 +138,7 @@ func (c *Cache) write(ctx context.Context, tx *store.Tx, tenantID string, change
 
 // put encrypts an item and stores it.
 func (c *Cache) put(ctx context.Context, tx *store.Tx, tenantID, kind string, item config.Item) error {
-	body, err := encode(item)
-	if err != nil {
-		return err
-	}
-	body, err = withOrigin(body, item.Stored().Origin)
+	body, err := encodeRow(item)
 	if err != nil {
 		return err
 	}
@@ -153,6 +146,15 @@ func (c *Cache) put(ctx context.Context, tx *store.Tx, tenantID, kind string, it
 	return tx.PutConfigItem(ctx, store.PutConfigItemParams{
 		TenantID: tenantID, Kind: kind, ID: id, Name: item.Key(), Sealed: c.db.Keys.Seal(body, tenantID, kind, id),
 	})
+}
+
+// encodeRow returns what decodeRow reads.
+func encodeRow(item config.Item) ([]byte, error) {
+	body, err := encode(item)
+	if err != nil {
+		return nil, err
+	}
+	return withOrigin(body, item.Stored().Origin)
 }
 
 // encode returns an item's stored form. Equal items have equal bytes.

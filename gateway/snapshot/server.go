@@ -29,7 +29,10 @@ type Server struct {
 	// Changed is AwaitsReview, worked out once.
 	Changed func() bool
 
-	tools func() toolIndex
+	// classified returns its tools with all that follows from the server alone. Snapshots in which the server is
+	// unchanged share it.
+	classified func() []Tool
+	tools      func() toolIndex
 }
 
 type toolIndex struct {
@@ -78,63 +81,69 @@ func (s *Server) Tool(name string) *Tool {
 // ReadsArguments reports whether the judgement of a call can depend on its arguments.
 func (t *Tool) ReadsArguments() bool { return len(t.Bind) > 0 || t.Rules().Conditional() }
 
-func newServer(server *config.Server, tenant *config.Tenant) *Server {
+func newServer(server *config.Server, guardrails []*config.Guardrail, guards *guard.Set, book *policy.Book) *Server {
 	s := &Server{Server: server}
-	s.Screened = slices.ContainsFunc(tenant.Guardrails, func(g *config.Guardrail) bool {
+	s.Screened = slices.ContainsFunc(guardrails, func(g *config.Guardrail) bool {
 		return g.Stage == config.After && (g.Server == "" || g.Server == server.Name)
 	})
-	s.ReadGuards = sync.OnceValue(func() guard.Chain { return guard.ForReading(server.Name, tenant.Guardrails) })
-	s.MessageGuards = sync.OnceValue(func() guard.Chain { return guard.ForMessages(server.Name, tenant.Guardrails) })
+	s.ReadGuards = sync.OnceValue(func() guard.Chain { return guards.ForReading(server.Name) })
+	s.MessageGuards = sync.OnceValue(func() guard.Chain { return guard.ForMessages(server.Name, guardrails) })
 	s.Changed = sync.OnceValue(server.AwaitsReview)
-	s.tools = sync.OnceValue(func() toolIndex { return s.indexTools(tenant) })
+	s.classified = sync.OnceValue(func() []Tool { return classifyTools(server) })
+	s.tools = sync.OnceValue(func() toolIndex { return s.indexTools(guards, book) })
 	return s
 }
 
-// indexTools indexes the pinned tools that the server still offers. One that it now defines otherwise is withheld.
-func (s *Server) indexTools(tenant *config.Tenant) toolIndex {
-	var offered map[string]config.Definition
-	if s.Catalog.Offered != nil {
-		offered = s.Catalog.Offered.ToolsByName()
-	}
-	index := toolIndex{byName: map[string]*Tool{}}
-	for _, definition := range s.Catalog.Pinned.Tools {
-		tool := newTool(s, definition, tenant)
-		if s.Catalog.Offered != nil {
-			latest, stillOffered := offered[tool.Name]
-			if !stillOffered {
-				continue
-			}
-			tool.Withheld = !s.Pin.Same(definition, latest)
-			tool.Reworded = !tool.Withheld && !config.PinDefinition.Same(definition, latest)
-		}
-		index.list = append(index.list, tool)
-		index.byName[tool.Name] = tool
+// indexTools gives the classified tools their policies and guardrails, and indexes them.
+func (s *Server) indexTools(guards *guard.Set, book *policy.Book) toolIndex {
+	tools := slices.Clone(s.classified())
+	index := toolIndex{byName: make(map[string]*Tool, len(tools))}
+	for i := range tools {
+		t := &tools[i]
+		t.Server = s
+		t.Rules = sync.OnceValue(func() *policy.Rules { return book.For(s.Server, t.Name, t.Class) })
+		t.Before = sync.OnceValue(func() guard.Chain { return guards.For(config.Before, s.Name, t.Name) })
+		t.After = sync.OnceValue(func() guard.Chain { return guards.For(config.After, s.Name, t.Name) })
+		t.Target = sync.OnceValue(func() string {
+			return config.Fingerprint(s.ID, s.Target(), t.Fingerprint(), t.Before().Fingerprint())
+		})
+		index.list = append(index.list, t)
+		index.byName[t.Name] = t
 	}
 	return index
 }
 
-func newTool(server *Server, definition config.Definition, tenant *config.Tenant) *Tool {
-	t := &Tool{Definition: definition, Class: server.Classify(definition), Server: server}
+// classifyTools returns the pinned tools that the server still offers. One that it now defines otherwise is withheld.
+func classifyTools(server *config.Server) []Tool {
+	var offered map[string]config.Definition
+	if server.Catalog.Offered != nil {
+		offered = server.Catalog.Offered.ToolsByName()
+	}
+	tools := make([]Tool, 0, len(server.Catalog.Pinned.Tools))
+	for _, definition := range server.Catalog.Pinned.Tools {
+		tool := classifyTool(server, definition)
+		if server.Catalog.Offered != nil {
+			latest, stillOffered := offered[tool.Name]
+			if !stillOffered {
+				continue
+			}
+			tool.Withheld = !server.Pin.Same(definition, latest)
+			tool.Reworded = !tool.Withheld && !config.PinDefinition.Same(definition, latest)
+		}
+		tools = append(tools, tool)
+	}
+	return tools
+}
+
+func classifyTool(server *config.Server, definition config.Definition) Tool {
+	t := Tool{Definition: definition, Class: server.Classify(definition)}
 	t.Waives = server.Mode == config.Observe && t.Risk.Rank() < config.Critical.Rank()
 	t.Repaired = sync.OnceValue(func() wire.Object {
 		repaired, _ := repair.Tool(definition.JSON)
 		return repaired
 	})
-	t.Rules = sync.OnceValue(func() *policy.Rules {
-		return policy.For(server.Server, t.Name, t.Class, tenant.Policies)
-	})
-	t.Before = sync.OnceValue(func() guard.Chain {
-		return guard.For(config.Before, server.Name, t.Name, tenant.Guardrails)
-	})
-	t.After = sync.OnceValue(func() guard.Chain {
-		return guard.For(config.After, server.Name, t.Name, tenant.Guardrails)
-	})
-	t.Target = sync.OnceValue(func() string {
-		return config.Fingerprint(server.ID, server.Target(), definition.Fingerprint(), t.Before().Fingerprint())
-	})
-	t.Wording = sync.OnceValue(func() string {
-		return config.Fingerprint(definition.Fingerprint(), t.Summary, t.Display)
-	})
+	summary, display := t.Summary, t.Display
+	t.Wording = sync.OnceValue(func() string { return config.Fingerprint(definition.Fingerprint(), summary, display) })
 	properties := sync.OnceValue(func() map[string]jsontext.Value {
 		var tool struct {
 			InputSchema struct {

@@ -23,6 +23,7 @@ var signOnKind = kind{
 		t.SignOn = &config.SignOn{}
 		return t.SignOn
 	},
+	keep: func(t *config.Tenant, item config.Item) { t.SignOn = item.(*config.SignOn) },
 	drop: func(t *config.Tenant, id string) {
 		if t.SignOn != nil && t.SignOn.ID == id {
 			t.SignOn = nil

@@ -11,6 +11,8 @@ import (
 
 	"github.com/countersign-mcp/countersign/gateway/access"
 	"github.com/countersign-mcp/countersign/gateway/config"
+	"github.com/countersign-mcp/countersign/gateway/guard"
+	"github.com/countersign-mcp/countersign/gateway/policy"
 )
 
 // A Snapshot is one version of one tenant's configuration. Nothing in it may be changed.
@@ -28,6 +30,7 @@ type Snapshot struct {
 	tokens      map[string]*config.Token    // by hash
 	hashedNames func() map[string]*Tool
 	listings    func() *listingIndex
+	memos       *sync.Map // see Memo
 
 	providerAccounts map[string]*config.ProviderAccount // by user id
 	signedOnAt       map[string]time.Time               // by the id of the provider account
@@ -36,7 +39,7 @@ type Snapshot struct {
 // build indexes a configuration. The secret is the key for Hash.
 func build(tenant *config.Tenant, version int64, secret []byte) *Snapshot {
 	s := &Snapshot{
-		Tenant: *tenant, Version: version, secret: secret,
+		Tenant: *tenant, Version: version, secret: secret, memos: &sync.Map{},
 		users: map[string]*config.User{}, agents: map[string]*config.Agent{}, servers: map[string]*Server{},
 		principals: map[string]access.Principal{}, tokens: map[string]*config.Token{},
 	}
@@ -52,8 +55,9 @@ func build(tenant *config.Tenant, version int64, secret []byte) *Snapshot {
 	for _, agent := range tenant.Agents {
 		s.agents[agent.ID] = agent
 	}
+	guards, book := guard.NewSet(tenant.Guardrails), policy.NewBook(tenant.Policies)
 	for _, server := range tenant.Servers {
-		s.servers[server.Name] = newServer(server, tenant)
+		s.servers[server.Name] = newServer(server, tenant.Guardrails, guards, book)
 	}
 	for _, token := range tenant.Tokens {
 		if p, ok := s.Requester(token.AgentID); ok {

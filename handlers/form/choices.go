@@ -14,14 +14,15 @@ import (
 func ApproverBoxes(tenant *snapshot.Snapshot) []page.Box {
 	boxes := []page.Box{{Value: string(config.Requester), Label: "The agent's own user"}}
 	for _, group := range admin.GroupNames(&tenant.Tenant) {
-		boxes = append(boxes, page.Box{Value: "group:" + group, Label: group, Note: "group"})
+		value := "group:" + group
+		boxes = append(boxes, page.Box{Value: value, Label: group, Note: "group", Keywords: []string{value}})
 	}
 	for _, user := range tenant.Users {
-		box := page.Box{Value: user.Email, Label: user.DisplayName(), Note: string(user.Role)}
+		note := string(user.Role)
 		if user.Disabled {
-			box.Note = "disabled"
+			note = "disabled"
 		}
-		boxes = append(boxes, box)
+		boxes = append(boxes, page.PersonBox(user, note))
 	}
 	return boxes
 }

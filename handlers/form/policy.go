@@ -52,6 +52,9 @@ func (in *Input) readPolicy(stored *config.Policy) *config.Policy {
 	policy.When = in.readCondition(stored.When)
 	policy.Exception = in.Bool("exception")
 	in.readTerms(policy)
+	policy.Tools = inOrderOf(stored.Tools, policy.Tools)
+	policy.Approvers = inOrderOf(stored.Approvers, policy.Approvers)
+	policy.Backups = inOrderOf(stored.Backups, policy.Backups)
 	// This checkbox starts out ticked, so it is ignored, and not refused, wherever it has no meaning.
 	canReplace := policy.Server != "" && policy.When != "" && !policy.Exception && policy.Confirmation.Holds()
 	policy.ReplacesDefault = canReplace && in.Bool("replaces_default")

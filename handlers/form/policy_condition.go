@@ -20,8 +20,21 @@ import (
 
 // subjectsOf returns the arguments of the tools that a form selects, followed by the facts about the requester.
 func subjectsOf(tenant *snapshot.Snapshot, values url.Values) page.Subjects {
+	selection := toolSelection(values)
+	find := func() page.Subjects { return findSubjects(tenant, selection) }
+	// A new policy selects every tool, and so takes the longest.
+	if selection.Server == "" && len(selection.Tools) == 0 && !selection.Destructive && selection.MinRisk == "" {
+		return snapshot.Memo(tenant, allSubjectsKey{}, find)
+	}
+	return find()
+}
+
+// allSubjectsKey is a key of snapshot.Memo.
+type allSubjectsKey struct{}
+
+func findSubjects(tenant *snapshot.Snapshot, selection *config.Policy) page.Subjects {
 	var schemas []wire.Object
-	for _, tool := range tenant.Selected(toolSelection(values)) {
+	for _, tool := range tenant.Selected(selection) {
 		definition, _ := wire.ParseObject(tool.JSON) // it was parsed when it was pinned
 		schemas = append(schemas, definition.Object("inputSchema"))
 	}

@@ -38,18 +38,38 @@ func DescribePolicy(tenant *snapshot.Snapshot, policy *config.Policy) page.Polic
 		BackupNames: query.ApproverNames(tenant, policy.Backups),
 		ToolCount:   len(tenant.Selected(policy)),
 	}
-	for _, group := range tenant.Requirements(policy) {
+	groups := tenant.Requirements(policy)
+	withServers := len(groups) > 1 && repeatsAName(groups)
+	for _, group := range groups {
 		requirement := page.ToolRequirement{Sentence: group.Sentence(), Undeclared: group.Undeclared}
 		for _, tool := range group.Tools {
 			waived := tool.Waives && len(group.Demands) > 0 && !group.Refused
 			if waived && !slices.Contains(described.ObservedServers, tool.Server.Name) {
 				described.ObservedServers = append(described.ObservedServers, tool.Server.Name)
 			}
-			requirement.Tools = append(requirement.Tools, tool.Name)
+			name := tool.Name
+			if withServers {
+				name += " (" + tool.Server.Name + ")"
+			}
+			requirement.Tools = append(requirement.Tools, name)
 		}
 		described.Requirements = append(described.Requirements, requirement)
 	}
 	return described
+}
+
+// repeatsAName reports whether two of the tools have the same name, on different servers.
+func repeatsAName(groups []*snapshot.ToolRequirement) bool {
+	seen := map[string]bool{}
+	for _, group := range groups {
+		for _, tool := range group.Tools {
+			if seen[tool.Name] {
+				return true
+			}
+			seen[tool.Name] = true
+		}
+	}
+	return false
 }
 
 // PolicyPage returns what the form for a policy shows beside its fields. The id is empty for a new policy.

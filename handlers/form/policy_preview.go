@@ -48,9 +48,17 @@ func PreviewPolicy(
 		return page.PolicyPreview{}, err
 	}
 
+	// The form asks for a new preview at each edit, and gives up on the one before.
+	if err := ctx.Err(); err != nil {
+		return page.PolicyPreview{}, err
+	}
+
 	after := result.Snapshot
 	policy := admin.Find(after.Policies, values.Get("name"))
 	diffs := impact.GateDiffs(before, after)
+	if err := ctx.Err(); err != nil {
+		return page.PolicyPreview{}, err
+	}
 	preview := page.PolicyPreview{
 		GateChanges:       groupGateDiffs(diffs),
 		Warnings:          previewWarnings(before, after, policy, now),
@@ -102,9 +110,11 @@ func groupGateDiffs(diffs []impact.GateDiff) []page.GateChange {
 
 // addGateDiff adds a tool to the group that has its server and its reasons, or else starts a new group.
 func addGateDiff(groups []page.GateChange, diff impact.GateDiff) []page.GateChange {
-	for i, group := range groups {
-		sameReasons := slices.Equal(group.Stricter, diff.Stricter) && slices.Equal(group.Looser, diff.Looser)
-		if group.Server == diff.Server && sameReasons {
+	for i, group := range slices.Backward(groups) {
+		if group.Server != diff.Server { // The diffs of one server come together.
+			break
+		}
+		if slices.Equal(group.Stricter, diff.Stricter) && slices.Equal(group.Looser, diff.Looser) {
 			groups[i].Tools = append(groups[i].Tools, diff.Tool)
 			return groups
 		}

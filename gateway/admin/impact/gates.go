@@ -1,13 +1,16 @@
 package impact
 
 import (
+	"bytes"
 	"fmt"
 	"maps"
+	"reflect"
 	"slices"
 	"strings"
 
 	"github.com/countersign-mcp/countersign/gateway/config"
 	"github.com/countersign-mcp/countersign/gateway/guard"
+	"github.com/countersign-mcp/countersign/gateway/policy"
 	"github.com/countersign-mcp/countersign/gateway/snapshot"
 	"github.com/countersign-mcp/countersign/gateway/wire"
 )
@@ -82,28 +85,83 @@ type comparison struct {
 	from, to side
 	// isUndo is set on a reversed comparison. Its reasons are worded as what the change makes stricter.
 	isUndo bool
+	// samePeople is whether the people are unchanged, and onlyPolicies whether all but the policies is.
+	samePeople, onlyPolicies bool
+	// cases remembers the kinds of call for two versions of a tool's rules. The reversed comparison shares it.
+	cases map[rulesPair][]policy.Case
+	// byRules and byDemands remember reasons, since thousands of tools have the same few rules.
+	byRules   map[rulesPair][]string
+	byDemands map[[2]string][]string
+	// byFacts remembers the results of requesterChanges, by the facts that are read.
+	byFacts map[string][]requesterChange
 }
 
 // A side is one of the two configurations of a comparison.
 type side struct {
 	*snapshot.Snapshot
 	servers   map[string]*snapshot.Server // by id
-	approvers map[string]approvers        // a cache, by the fingerprint of a demand
+	approvers map[approversKey]approvers  // a cache
+	// connections and writeScopes are caches too, for connectionOf and writeScopeCovers.
+	connections map[*snapshot.Server]string
+	writeScopes map[string]bool
 }
 
 func newComparison(before, after *snapshot.Snapshot) comparison {
-	return comparison{from: newSide(before), to: newSide(after)}
+	// Snapshots share the items that are unchanged, so these comparisons are quick.
+	was, is := before.Tenant, after.Tenant
+	was.Policies, is.Policies = nil, nil
+	c := comparison{
+		from:         newSide(before),
+		to:           newSide(after),
+		samePeople:   reflect.DeepEqual(was.Users, is.Users),
+		onlyPolicies: reflect.DeepEqual(was, is),
+		cases:        map[rulesPair][]policy.Case{},
+	}
+	return c.withoutReasons()
+}
+
+// withoutReasons returns the comparison with empty caches for all that depends on its direction.
+func (c comparison) withoutReasons() comparison {
+	c.byRules = map[rulesPair][]string{}
+	c.byDemands = map[[2]string][]string{}
+	c.byFacts = map[string][]requesterChange{}
+	return c
 }
 
 func newSide(tenant *snapshot.Snapshot) side {
-	s := side{Snapshot: tenant, servers: map[string]*snapshot.Server{}, approvers: map[string]approvers{}}
+	s := side{
+		Snapshot: tenant, servers: map[string]*snapshot.Server{}, approvers: map[approversKey]approvers{},
+		connections: map[*snapshot.Server]string{}, writeScopes: map[string]bool{},
+	}
 	for _, server := range tenant.Servers {
 		s.servers[server.ID] = tenant.Server(server.Name)
 	}
 	return s
 }
 
-func (c comparison) reversed() comparison { return comparison{from: c.to, to: c.from, isUndo: true} }
+func (c comparison) reversed() comparison {
+	c.from, c.to, c.isUndo = c.to, c.from, true
+	return c.withoutReasons()
+}
+
+// cached returns a cache's value for a key, and computes it if the cache has none.
+func cached[K comparable, V any](cache map[K]V, key K, compute func() V) V {
+	value, known := cache[key]
+	if !known {
+		value = compute()
+		cache[key] = value
+	}
+	return value
+}
+
+// connectionDiffers reports whether two versions of a server are reached in different ways.
+func (c comparison) connectionDiffers(was, is *snapshot.Server) bool {
+	if was.Server == is.Server {
+		return false
+	}
+	before := cached(c.from.connections, was, func() string { return connectionOf(was) })
+	return before != cached(c.to.connections, is, func() string { return connectionOf(is) })
+}
 
 // reason formats whichever of the two texts suits the direction of the comparison.
 func (c comparison) reason(looser, stricter string, args ...any) string {
@@ -129,6 +187,9 @@ func (c comparison) toolLoosenings(was, is *snapshot.Tool) []string {
 	if isClosed(was) {
 		return []string{c.reason("agents can now call it", "agents can no longer call it")}
 	}
+	if c.onlyPolicies { // as in each preview of a policy. Nothing below but the rules depends on policies.
+		return slices.Clone(c.rulesLoosenings(was, is))
+	}
 	var reasons []string
 	if is.Risk.Rank() < was.Risk.Rank() {
 		reasons = append(reasons,
@@ -144,11 +205,8 @@ func (c comparison) toolLoosenings(was, is *snapshot.Tool) []string {
 			reasons = append(reasons, c.reason("it no longer needs the scope %s", "it now needs the scope %s", scope))
 		}
 	}
-	for _, kind := range slices.Sorted(maps.Keys(was.Bind)) {
-		for _, name := range without(was.Bind[kind], is.Bind[kind]) {
-			reasons = append(reasons, c.reason(
-				"the argument %s is no longer bound to %s ids", "the argument %s is now bound to %s ids", name, kind))
-		}
+	if len(was.Bind) > 0 {
+		reasons = append(reasons, c.bindLoosenings(was.Bind, is.Bind)...)
 	}
 	if is.Server.Pin == config.PinSchema && was.Server.Pin != config.PinSchema {
 		reasons = append(reasons,
@@ -161,6 +219,18 @@ func (c comparison) toolLoosenings(was, is *snapshot.Tool) []string {
 	}
 	reasons = append(reasons, c.guardrailLoosenings(was.Before(), is.Before())...)
 	return append(reasons, c.guardrailLoosenings(was.After(), is.After())...)
+}
+
+// bindLoosenings returns the arguments that are no longer bound to ids.
+func (c comparison) bindLoosenings(was, is map[string][]string) []string {
+	var reasons []string
+	for _, kind := range slices.Sorted(maps.Keys(was)) {
+		for _, name := range without(was[kind], is[kind]) {
+			reasons = append(reasons, c.reason(
+				"the argument %s is no longer bound to %s ids", "the argument %s is now bound to %s ids", name, kind))
+		}
+	}
+	return reasons
 }
 
 // previewWords names a preview's tool, and the arguments of the held call that it is given.
@@ -178,7 +248,7 @@ func (c comparison) possibleLoosenings(was, is *snapshot.Tool) []string {
 		reasons = append(reasons,
 			fmt.Sprintf("a condition reads requester.%s, which changes for %s", change.fact, change.whose))
 	}
-	if connectionOf(was.Server) != connectionOf(is.Server) {
+	if c.connectionDiffers(was.Server, is.Server) {
 		reasons = append(reasons, "its server is reached in another way, so it may act on something else")
 	}
 	if weakensWarnings(was.Class, is.Class) {
@@ -188,7 +258,7 @@ func (c comparison) possibleLoosenings(was, is *snapshot.Tool) []string {
 	if was.Summary != is.Summary || !maps.Equal(was.Display, is.Display) {
 		reasons = append(reasons, "its calls are described to approvers in another way")
 	}
-	if was.Fingerprint() != is.Fingerprint() {
+	if !bytes.Equal(was.JSON, is.JSON) && was.Fingerprint() != is.Fingerprint() {
 		reasons = append(reasons, "its definition changes")
 	}
 	return reasons
@@ -201,6 +271,9 @@ func conditionsOf(was, is *snapshot.Tool) []string {
 
 // droppedScopes returns the scopes that a tool needed and no longer does.
 func droppedScopes(was, is *snapshot.Tool) []string {
+	if slices.Equal(was.Scopes, is.Scopes) && slices.Equal(was.Resources, is.Resources) {
+		return nil
+	}
 	return without(slices.Concat(was.Scopes, was.Resources), slices.Concat(is.Scopes, is.Resources))
 }
 
@@ -221,26 +294,25 @@ func (s side) writeScopeCovers(dropped string, tool *snapshot.Tool) bool {
 	if dropped != tool.Server.ReadScope() || !slices.Contains(tool.Scopes, tool.Server.Name+":write") {
 		return false
 	}
-	for _, agent := range s.Agents {
+	onlyWrites := func(agent *config.Agent) bool {
 		requester, ok := s.Requester(agent.ID)
-		if ok && requester.Reach(tool.Risk, tool.Scopes...) == nil && requester.Reach(config.Low, dropped) != nil {
-			return false
-		}
+		return ok && requester.Reach(tool.Risk, tool.Scopes...) == nil && requester.Reach(config.Low, dropped) != nil
 	}
-	return true
+	key := fmt.Sprint(dropped, " ", tool.Risk, tool.Scopes)
+	return cached(s.writeScopes, key, func() bool { return !slices.ContainsFunc(s.Agents, onlyWrites) })
 }
 
 // readingLoosenings returns the ways in which a server's prompts and resources are easier to read than they were.
 // Either version may be nil.
 func (c comparison) readingLoosenings(was, is *snapshot.Server) []string {
-	if !offersReading(is) {
+	if c.onlyPolicies || !offersReading(is) {
 		return nil
 	}
 	if !offersReading(was) {
 		return []string{c.reason("agents can now read them", "agents can no longer read them")}
 	}
 	var reasons []string
-	if !c.isUndo && connectionOf(was) != connectionOf(is) {
+	if !c.isUndo && c.connectionDiffers(was, is) {
 		reasons = append(reasons, "their server is reached in another way, so they may be something else")
 	}
 	reasons = append(reasons, c.patternLoosenings(was.Resources, is.Resources)...)
@@ -262,6 +334,9 @@ func (c comparison) patternLoosenings(was, is map[string][]string) []string {
 
 // guardrailLoosenings returns the ways in which a chain of guardrails may protect less than it did.
 func (c comparison) guardrailLoosenings(before, after guard.Chain) []string {
+	if sameGuardrails(before, after) {
+		return nil
+	}
 	was, is := settingsOf(before), settingsOf(after)
 	var reasons []string
 	for i, guardrail := range before {
@@ -286,6 +361,19 @@ func (c comparison) guardrailLoosenings(before, after guard.Chain) []string {
 		reasons = append(reasons, "its guardrails run in another order")
 	}
 	return reasons
+}
+
+// sameGuardrails reports whether two chains have the very same guardrails. Snapshots share one while it is unchanged.
+func sameGuardrails(a, b guard.Chain) bool {
+	if len(a) != len(b) {
+		return false
+	}
+	for i := range a {
+		if a[i].Guardrail != b[i].Guardrail {
+			return false
+		}
+	}
+	return true
 }
 
 // offersReading reports whether a server, which may be nil, has prompts or resources.

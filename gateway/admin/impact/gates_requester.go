@@ -30,9 +30,16 @@ func (c comparison) requesterChanges(conditions []string) []requesterChange {
 	if len(factsRead) == 0 {
 		return nil
 	}
+	return cached(c.byFacts, strings.Join(factsRead, " "), func() []requesterChange { return c.changesOf(factsRead) })
+}
 
+// changesOf returns the changes of some facts, for all agents.
+func (c comparison) changesOf(factsRead []string) []requesterChange {
 	var changes []requesterChange
 	compare := func(whose string, before, after access.Principal) {
+		if before.User == after.User && before.Agent == after.Agent { // Snapshots share what is unchanged.
+			return
+		}
 		was, is := factsOf(before), factsOf(after)
 		for _, fact := range factsRead {
 			if was[fact] != is[fact] {

@@ -2,6 +2,7 @@ package impact
 
 import (
 	"cmp"
+	"fmt"
 	"slices"
 	"strings"
 	"time"
@@ -16,10 +17,53 @@ import (
 // rulesLoosenings compares the verdicts of two versions of a tool on each kind of call. It gives each reason once,
 // for the simplest kind of call that shows it. Rare kinds of call count only if no other kind differs.
 func (c comparison) rulesLoosenings(was, is *snapshot.Tool) []string {
-	cases := policy.Cases(was.Rules(), is.Rules())
-	if usual, ok := policy.WithoutUndeclared(was.Rules(), is.Rules(), is.Declares); ok {
-		cases = slices.Insert(cases, 1, usual)
+	if c.samePeople && was.Rules().Same(is.Rules()) {
+		return nil
 	}
+	pair := rulesPair{was: was.Rules(), is: is.Rules()}
+	var undeclared []string
+	for _, condition := range conditionsOf(was, is) {
+		undeclared = append(undeclared, policy.Undeclared(condition, is.Declares)...)
+	}
+	if undeclared != nil {
+		slices.Sort(undeclared)
+		pair.undeclared = fmt.Sprintf("%q", slices.Compact(undeclared))
+	}
+	return cached(c.byRules, pair, func() []string { return c.casesLoosenings(c.casesOf(pair, is)) })
+}
+
+// A rulesPair has all that rulesLoosenings reads of two versions of a tool.
+type rulesPair struct {
+	was, is *policy.Rules
+	// undeclared lists the arguments that the conditions need and that the tool does not have.
+	undeclared string
+}
+
+// casesOf returns the kinds of call on which two versions of a tool are compared, the simplest first.
+func (c comparison) casesOf(pair rulesPair, tool *snapshot.Tool) []policy.Case {
+	if !c.isUndo {
+		return c.forwardCases(pair, tool)
+	}
+	pair.was, pair.is = pair.is, pair.was
+	cases := slices.Clone(c.forwardCases(pair, tool))
+	for i := range cases {
+		cases[i].From, cases[i].To = cases[i].To, cases[i].From
+	}
+	return cases
+}
+
+// forwardCases is casesOf for the direction of the change itself.
+func (c comparison) forwardCases(pair rulesPair, tool *snapshot.Tool) []policy.Case {
+	return cached(c.cases, pair, func() []policy.Case {
+		cases := policy.Cases(pair.was, pair.is)
+		if usual, ok := policy.WithoutUndeclared(pair.was, pair.is, tool.Declares); ok {
+			cases = slices.Insert(cases, 1, usual)
+		}
+		return cases
+	})
+}
+
+func (c comparison) casesLoosenings(cases []policy.Case) []string {
 	var reasons []string
 	given := map[string]bool{}
 	for _, call := range cases {
@@ -99,6 +143,11 @@ var methodWords = map[config.Method]string{
 
 // demandLoosenings returns the ways in which a demand is easier to meet than an earlier one.
 func (c comparison) demandLoosenings(was, is policy.Demand) []string {
+	key := [2]string{was.PeopleKey(), is.PeopleKey()}
+	return cached(c.byDemands, key, func() []string { return c.findDemandLoosenings(was, is) })
+}
+
+func (c comparison) findDemandLoosenings(was, is policy.Demand) []string {
 	if is.Confirmation.Rank() < was.Confirmation.Rank() {
 		return []string{c.reason("a call needs %[2]s instead of %[1]s", "a call needs %[1]s instead of %[2]s",
 			confirmationWords[was.Confirmation], confirmationWords[is.Confirmation])}
@@ -170,14 +219,23 @@ type approvers struct{ others, own people }
 // since whoever is given an account's address can be given the account.
 type people map[[2]string]string
 
+type approversKey struct {
+	demand    string
+	escalated bool
+}
+
 // approversOf returns who can meet a demand on a request that has waited for so long.
 func (s side) approversOf(d policy.Demand, waited config.Duration) approvers {
-	key := config.Fingerprint(d.Confirmation, d.Approvers, d.SelfApproval, d.Backups, d.EscalateAfter <= waited)
+	key := approversKey{demand: d.PeopleKey(), escalated: d.EscalateAfter <= waited}
 	if known, ok := s.approvers[key]; ok {
 		return known
 	}
 	found := approvers{others: people{}, own: people{}}
-	for _, user := range s.Users {
+	candidates := s.Named(d)
+	if d.NamesRequester() {
+		candidates = s.Users
+	}
+	for _, user := range candidates {
 		person := [2]string{user.ID, user.Email}
 		othersRequest := policy.Quorum{Waited: waited}
 		if othersRequest.Names(d, user) {

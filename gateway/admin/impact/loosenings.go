@@ -13,6 +13,8 @@ import (
 type Loosenings struct {
 	// Reasons are the sentences. There are none if the change needs no second admin.
 	Reasons []string
+	// given has the reasons that were passed to Add.
+	given map[string]bool
 	// values has a set of fingerprints for each subject, which names what is loosened, such as "refund on payments".
 	values map[string]map[string]bool
 }
@@ -20,7 +22,11 @@ type Loosenings struct {
 // Add notes one loosening. The values are all that the second admin's agreement to it depends on.
 // By convention the first is a word for the kind of loosening, so that two kinds never have the same values.
 func (l *Loosenings) Add(reason, subject string, values ...any) {
-	if !slices.Contains(l.Reasons, reason) {
+	if l.given == nil {
+		l.given = map[string]bool{}
+	}
+	if !l.given[reason] {
+		l.given[reason] = true
 		l.Reasons = append(l.Reasons, reason)
 	}
 	l.addFingerprints(subject, config.Fingerprint(values...))

@@ -19,12 +19,12 @@ import (
 // to the same gate, and new ones if it would now do something else.
 type gateFingerprinter struct {
 	comparison
-	// byDemands remembers the differences between two demands, which many tools share.
-	byDemands map[string][]string
+	// byDemandPair remembers the differences between two demands, which many tools share.
+	byDemandPair map[string][]string
 }
 
 func newGateFingerprinter(before, after *snapshot.Snapshot) gateFingerprinter {
-	return gateFingerprinter{comparison: newComparison(before, after), byDemands: map[string][]string{}}
+	return gateFingerprinter{comparison: newComparison(before, after), byDemandPair: map[string][]string{}}
 }
 
 // differences returns the differences of a gate that has become looser. There is always at least one.
@@ -141,7 +141,7 @@ func (g gateFingerprinter) demandDifferences(before, after policy.Demand) []stri
 		return nil
 	}
 	key := config.Fingerprint(before, after)
-	if known, ok := g.byDemands[key]; ok {
+	if known, ok := g.byDemandPair[key]; ok {
 		return known
 	}
 	var found fingerprints
@@ -168,7 +168,7 @@ func (g gateFingerprinter) demandDifferences(before, after policy.Demand) []stri
 		}
 	}
 	slices.Sort(found)
-	g.byDemands[key] = found
+	g.byDemandPair[key] = found
 	return found
 }
 

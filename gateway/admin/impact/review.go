@@ -1,6 +1,7 @@
 package impact
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"time"
@@ -15,7 +16,7 @@ import (
 // Review returns warnings about settings that are valid, and yet unlikely to be what an admin meant.
 // It is for pages that show each item's own warnings, so it gathers like warnings only within one item.
 func Review(tenant *snapshot.Snapshot, now time.Time) []config.Problem {
-	warnings := findWarnings(tenant, now)
+	warnings := slices.Clone(findWarnings(tenant, now))
 	for i, w := range warnings {
 		warnings[i].Kind = w.At.Subject() + w.Kind
 	}
@@ -27,7 +28,29 @@ func ReviewWhole(tenant *snapshot.Snapshot, now time.Time) []config.Problem {
 	return Gather(findWarnings(tenant, now))
 }
 
+// These are keys of snapshot.Memo.
+type (
+	warningsKey   struct{}
+	requestersKey struct{}
+	usesKey       struct{}
+	blockedKey    struct{}
+)
+
+// remembered works out a part of the review once for each configuration. The time matters to a review only while an
+// account seems to have been made later than now, as after the clock was set back.
+func remembered[T any](tenant *snapshot.Snapshot, now time.Time, key any, compute func() T) T {
+	if slices.ContainsFunc(tenant.Users, func(user *config.User) bool { return user.Since.After(now) }) {
+		return compute()
+	}
+	return snapshot.Memo(tenant, key, compute)
+}
+
+// findWarnings returns the warnings, which the caller must not change.
 func findWarnings(tenant *snapshot.Snapshot, now time.Time) []Warning {
+	return remembered(tenant, now, warningsKey{}, func() []Warning { return runChecks(tenant, now) })
+}
+
+func runChecks(tenant *snapshot.Snapshot, now time.Time) []Warning {
 	r := newReview(tenant, now)
 	latestTools := func(catalog config.Catalog) []string { return catalog.Latest().ToolNames() }
 	for _, unmatched := range UnmatchedPatterns(&tenant.Tenant, nil, latestTools) {
@@ -40,7 +63,7 @@ func findWarnings(tenant *snapshot.Snapshot, now time.Time) []Warning {
 		r.checkRequesterNames(p)
 		r.checkSelfNamedAgents(p)
 	}
-	for _, p := range r.requesters {
+	for _, p := range r.requesters() {
 		r.checkReach(p)
 	}
 	r.checkGuardrails()
@@ -54,22 +77,34 @@ type review struct {
 	now time.Time
 	// tools are the pinned tools of all servers.
 	tools []*snapshot.Tool
-	// requesters are the enabled agents of enabled people.
-	requesters []access.Principal
-	warnings   []Warning
+	// requesters returns the enabled agents of enabled people. Their Pause may be out of date, and is not read.
+	requesters func() []access.Principal
+	// shortfalls and listedServers are caches, for shortfallOf and listsAnyOn.
+	shortfalls    map[string]shortfall
+	listedServers map[*config.Agent]map[string]bool
+	warnings      []Warning
 }
 
 func newReview(tenant *snapshot.Snapshot, now time.Time) *review {
-	r := &review{Snapshot: tenant, now: now}
+	r := &review{
+		Snapshot: tenant, now: now,
+		shortfalls: map[string]shortfall{}, listedServers: map[*config.Agent]map[string]bool{},
+	}
 	for _, server := range tenant.Servers {
 		r.tools = append(r.tools, tenant.Server(server.Name).Pinned()...)
 	}
-	for _, agent := range tenant.Agents {
-		if p, ok := tenant.Requester(agent.ID); ok && !agent.Disabled && !p.User.Disabled {
-			r.requesters = append(r.requesters, p)
+	r.requesters = func() []access.Principal { return snapshot.Memo(tenant, requestersKey{}, r.findRequesters) }
+	return r
+}
+
+func (r *review) findRequesters() []access.Principal {
+	requesters := make([]access.Principal, 0, len(r.Agents))
+	for _, agent := range r.Agents {
+		if p, ok := r.Requester(agent.ID); ok && !agent.Disabled && !p.User.Disabled {
+			requesters = append(requesters, p)
 		}
 	}
-	return r
+	return requesters
 }
 
 // warn adds a warning. Those with the same format are alike, and are told apart by their items.
@@ -94,13 +129,12 @@ func (r *review) checkReach(requester access.Principal) {
 	canReadToolless := func(s *config.Server) bool {
 		return len(s.Catalog.Pinned.Tools) == 0 && requester.Reach(config.Low, s.ReadScope()) == nil
 	}
-	if slices.ContainsFunc(r.tools, reachedBy(requester)) || slices.ContainsFunc(r.Servers, canReadToolless) {
+	if r.ListsAny(requester, "") || slices.ContainsFunc(r.Servers, canReadToolless) {
 		return
 	}
 	why := "there are none"
 	if len(r.tools) > 0 {
-		holdsScope := func(tool *snapshot.Tool) bool { return access.Holds(requester.Agent.Scopes, tool.Scopes[0]) }
-		example := r.tools[max(0, slices.IndexFunc(r.tools, holdsScope))]
+		example := cmp.Or(r.FirstCovered(requester.Agent.Scopes), r.tools[0])
 		why = fmt.Sprintf("for %s, %s", example.Name, snapshot.Judge(requester, example, nil).Refusal.Reason)
 	}
 	r.warn(config.Path{"agents", requester.Agent.Name, "scopes"}, "it reaches no tool: %s", why)

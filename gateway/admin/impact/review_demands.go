@@ -5,6 +5,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/countersign-mcp/countersign/gateway/access"
 	"github.com/countersign-mcp/countersign/gateway/config"
 	"github.com/countersign-mcp/countersign/gateway/policy"
 	"github.com/countersign-mcp/countersign/gateway/snapshot"
@@ -37,8 +38,13 @@ func (use *demandUse) label() string {
 	return use.path().Subject() + " on " + use.server
 }
 
-// demandUses returns every demand that could apply to a call, now or once it is enforced.
+// demandUses returns every demand that could apply to a call, now or once it is enforced. The caller must not change
+// them.
 func (r *review) demandUses() []*demandUse {
+	return snapshot.Memo(r.Snapshot, usesKey{}, r.findDemandUses)
+}
+
+func (r *review) findDemandUses() []*demandUse {
 	type key struct {
 		server, policy string
 		confirmation   config.Confirmation
@@ -74,6 +80,7 @@ func (r *review) demandUses() []*demandUse {
 
 // checkDemands warns of each demand that is raised above what its policy asks, and of each that nobody could meet.
 func (r *review) checkDemands() {
+	blocked := blockedDemands(r.Snapshot, r.now)
 	for _, use := range r.demandUses() {
 		if use.Raised {
 			const format = "it is raised to %s for %s on %s, because of their risk level; " +
@@ -82,8 +89,9 @@ func (r *review) checkDemands() {
 			r.warnOf(use.label(), use.path().To("confirmation"), format,
 				use.Confirmation, ToolNames(use.tools), use.server)
 		}
-		if blocked, ok := r.findBlocked(use); ok {
-			r.warnings = append(r.warnings, blocked.warning())
+		if len(blocked) > 0 && blocked[0].demandUse == use { // Both lists have the same order.
+			r.warnings = append(r.warnings, blocked[0].warning())
+			blocked = blocked[1:]
 		}
 	}
 }
@@ -100,27 +108,54 @@ func (r *review) findBlocked(use *demandUse) (blockedDemand, bool) {
 	if !use.Confirmation.Holds() {
 		return blockedDemand{}, false
 	}
-	quorum := policy.Quorum{Demands: []policy.Demand{use.Demand}, OpenedAt: r.now}.Eventually()
-	qualified := quorum.Qualified(use.Demand, r.Users)
-	switch {
-	case len(qualified) > use.People():
-		return blockedDemand{}, false // enough are left, whichever of them is the requester
-	case len(qualified) < use.People() && !use.NamesRequester():
-		return blockedDemand{demandUse: use}, true
-	}
+	short := cached(r.shortfalls, use.PeopleKey(), func() shortfall { return r.shortfallOf(use.Demand) })
 	blocked := blockedDemand{demandUse: use}
-	for _, requester := range r.requesters {
+	for _, requester := range short.requesters {
+		if r.listsAnyOn(requester, use.server) && slices.ContainsFunc(use.tools, reachedBy(requester)) {
+			blocked.agents = append(blocked.agents, requester.Agent.Name)
+		}
+	}
+	return blocked, short.always || blocked.agents != nil
+}
+
+// A shortfall says for whose calls too few people qualify for a demand: always, or only for some requesters.
+type shortfall struct {
+	always     bool
+	requesters []access.Principal
+}
+
+func (r *review) shortfallOf(demand policy.Demand) shortfall {
+	quorum := policy.Quorum{Demands: []policy.Demand{demand}, OpenedAt: r.now}.Eventually()
+	qualified := quorum.Qualified(demand, r.Named(demand))
+	switch {
+	case len(qualified) > demand.People():
+		return shortfall{} // enough are left, whichever of them is the requester
+	case len(qualified) < demand.People() && !demand.NamesRequester():
+		return shortfall{always: true}
+	}
+	var short shortfall
+	for _, requester := range r.requesters() {
 		people := qualified
 		if !slices.Contains(people, requester.User) {
 			people = append(slices.Clip(people), requester.User)
 		}
 		quorum.RequesterID = requester.User.ID
-		_, impossible := quorum.Impossible(people)
-		if impossible && slices.ContainsFunc(use.tools, reachedBy(requester)) {
-			blocked.agents = append(blocked.agents, requester.Agent.Name)
+		if _, impossible := quorum.Impossible(people); impossible {
+			short.requesters = append(short.requesters, requester)
 		}
 	}
-	return blocked, blocked.agents != nil
+	return short
+}
+
+// listsAnyOn reports whether any tool of a server is listed for the requester.
+func (r *review) listsAnyOn(requester access.Principal, server string) bool {
+	return cached(r.listedServers, requester.Agent, func() map[string]bool {
+		servers := map[string]bool{}
+		for set := range r.Listed(requester, "") {
+			servers[set[0].Server.Name] = true
+		}
+		return servers
+	})[server]
 }
 
 // warning says whose calls would be refused, and whom the demand needs.
@@ -149,18 +184,23 @@ func (b blockedDemand) warning() Warning {
 	return Warning{Problem: problem, Kind: format + effect + needs, Label: b.label()}
 }
 
-// blockedDemands returns the blocked demands that are enforced.
-func (r *review) blockedDemands() []blockedDemand {
-	var all []blockedDemand
-	for _, use := range r.demandUses() {
-		if use.observed {
-			continue
+// blockedDemands returns the demands that too few people could ever meet. The caller must not change them.
+func blockedDemands(tenant *snapshot.Snapshot, now time.Time) []blockedDemand {
+	return remembered(tenant, now, blockedKey{}, func() []blockedDemand {
+		r := newReview(tenant, now)
+		var all []blockedDemand
+		for _, use := range r.demandUses() {
+			if blocked, ok := r.findBlocked(use); ok {
+				all = append(all, blocked)
+			}
 		}
-		if blocked, ok := r.findBlocked(use); ok {
-			all = append(all, blocked)
-		}
-	}
-	return all
+		return all
+	})
+}
+
+// enforced returns those of the blocked demands that calls have to meet now.
+func enforced(all []blockedDemand) []blockedDemand {
+	return slices.DeleteFunc(slices.Clone(all), func(blocked blockedDemand) bool { return blocked.observed })
 }
 
 // includes reports whether the other is the same demand, and blocks no call that this one does not block.
@@ -176,19 +216,27 @@ func (b blockedDemand) includes(other blockedDemand) bool {
 	if b.agents == nil || other.agents == nil {
 		return b.agents == nil
 	}
-	return !slices.ContainsFunc(other.agents, func(agent string) bool { return !slices.Contains(b.agents, agent) })
+	// Agents are sorted by name.
+	return !slices.ContainsFunc(other.agents, func(agent string) bool {
+		_, found := slices.BinarySearch(b.agents, agent)
+		return !found
+	})
 }
 
 // newlyUnapprovable returns the demands that nobody could meet after a change, and that were not blocked before it.
 func newlyUnapprovable(before, after *snapshot.Snapshot, now time.Time) []Warning {
-	blockedAfter := newReview(after, now).blockedDemands()
+	blockedAfter := enforced(blockedDemands(after, now))
 	if len(blockedAfter) == 0 {
 		return nil
 	}
-	blockedBefore := newReview(before, now).blockedDemands()
+	blockedBefore := map[string][]blockedDemand{} // by server
+	for _, blocked := range enforced(blockedDemands(before, now)) {
+		blockedBefore[blocked.server] = append(blockedBefore[blocked.server], blocked)
+	}
 	var warnings []Warning
 	for _, blocked := range blockedAfter {
-		if !slices.ContainsFunc(blockedBefore, func(earlier blockedDemand) bool { return earlier.includes(blocked) }) {
+		includesIt := func(earlier blockedDemand) bool { return earlier.includes(blocked) }
+		if !slices.ContainsFunc(blockedBefore[blocked.server], includesIt) {
 			warnings = append(warnings, blocked.warning())
 		}
 	}

@@ -3,7 +3,6 @@ package impact
 import (
 	"fmt"
 	"slices"
-	"strings"
 
 	"github.com/countersign-mcp/countersign/gateway/config"
 	"github.com/countersign-mcp/countersign/gateway/policy"
@@ -55,7 +54,7 @@ func (r *review) checkSelfNamedAgents(p *config.Policy) {
 		return
 	}
 	var agents []string
-	for _, requester := range r.requesters {
+	for _, requester := range r.requesters() {
 		name := requester.Agent.Name
 		if !isAdmin(requester.User) && !policy.Mentions(p.When, name) && policy.SinglesOut(p.When, name) {
 			agents = append(agents, name+" ("+requester.User.Email+")")
@@ -64,6 +63,6 @@ func (r *review) checkSelfNamedAgents(p *config.Policy) {
 	if agents != nil {
 		const format = "the condition picks out %s by a pattern, and people name their own agents: " +
 			"check that each is meant, or list the names in full"
-		r.warn(config.Path{"policies", p.Name, "when"}, format, strings.Join(agents, ", "))
+		r.warn(config.Path{"policies", p.Name, "when"}, format, FirstTen(agents))
 	}
 }

@@ -12,7 +12,11 @@ import (
 
 // An editor writes a file's entries into a draft. An entry is the whole of its item: a key that
 // it leaves out goes back to its default. Only what a file cannot say is kept from the stored item.
-type editor struct{ *admin.Draft }
+type editor struct {
+	*admin.Draft
+	// usersByEmail is set once the users are read.
+	usersByEmail map[string]*config.User
+}
 
 // topKeys are the keys that a file may have at its top level.
 var topKeys = []string{
@@ -61,6 +65,10 @@ func (e editor) read(f *File) {
 	e.signOn(only(sections["sign_on"]))
 	e.Groups = merge(e, sections["groups"], e.Groups, "name", value.word, readGroup)
 	e.Users = merge(e, sections["users"], e.Users, "email", value.word, e.user)
+	e.usersByEmail = map[string]*config.User{}
+	for _, user := range e.Users {
+		e.usersByEmail[user.Email] = user
+	}
 	e.Agents = merge(e, sections["agents"], e.Agents, "name", value.name, e.agent)
 	e.Clients = merge(e, sections["clients"], e.Clients, "id", value.text, readClient)
 	e.Servers = merge(e, sections["servers"], e.Servers, "name", value.word, e.server)
@@ -237,7 +245,7 @@ func (e editor) agent(it entry, old *config.Agent) *config.Agent {
 // userID reads an address, and returns the id of the user who has it.
 func (e editor) userID(v value) string {
 	email := v.word()
-	if user := config.Find(e.Users, email); user != nil {
+	if user := e.usersByEmail[email]; user != nil {
 		return user.ID
 	}
 	if email != "" {

@@ -23,7 +23,7 @@ const maxDepth, maxChoices = 4, 300
 
 // Arguments returns what the tools' input schemas declare. Where two disagree, the kind is Unknown.
 func Arguments(schemas []wire.Object) []Choice {
-	var w schemaWalk
+	w := schemaWalk{positions: map[Subject]int{}}
 	for _, schema := range schemas {
 		w.root = schema
 		w.choicesLeft = maxChoices
@@ -37,6 +37,7 @@ type schemaWalk struct {
 	root        wire.Object
 	choicesLeft int
 	found       []Choice
+	positions map[Subject]int // in found
 }
 
 // addMembers adds the properties of an object, or the items of a list.
@@ -62,11 +63,12 @@ func (w *schemaWalk) add(subject Subject, schema wire.Object, depth int) {
 		return
 	}
 	kind := kindOf(schema)
-	i := slices.IndexFunc(w.found, func(c Choice) bool { return c.Subject == subject })
+	i, known := w.positions[subject]
 	switch {
 	case kind == Object && !subject.optional():
 		// The only test of an object is whether it is given, and CEL cannot ask that of this one.
-	case i < 0:
+	case !known:
+		w.positions[subject] = len(w.found)
 		w.found = append(w.found, Choice{subject, kind})
 	case w.found[i].Kind != kind:
 		w.found[i].Kind = Unknown
