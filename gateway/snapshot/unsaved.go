@@ -1,6 +1,10 @@
 package snapshot
 
 import (
+	"fmt"
+
+	"github.com/go-json-experiment/json"
+
 	"github.com/countersign-mcp/countersign/gateway/config"
 	"github.com/countersign-mcp/countersign/store"
 )
@@ -18,4 +22,23 @@ func Unsaved(draft *config.Tenant) *Snapshot {
 		}
 	}
 	return build(draft, 0, nil)
+}
+
+// Copy returns a draft that shares nothing with the snapshot.
+func (s *Snapshot) Copy() (*config.Tenant, error) {
+	draft := &config.Tenant{ID: s.ID, Name: s.Name, Deleted: s.Deleted}
+	for _, k := range kinds {
+		for _, item := range k.list(&s.Tenant) {
+			body, err := encode(item)
+			if err != nil {
+				return nil, err
+			}
+			copied := k.add(draft)
+			if err := json.Unmarshal(body, copied); err != nil {
+				return nil, fmt.Errorf("copying the %s %q: %w", k.name, item.Key(), err)
+			}
+			copied.Stored().Origin = item.Stored().Origin
+		}
+	}
+	return draft, nil
 }
