@@ -264,7 +264,8 @@ func guardrailLevel(c *call, refusals []*refusal) Level {
 // policyLevel usually has no finding, because Parts explains the verdict.
 func (t *Trial) policyLevel() Level {
 	if t.Waived {
-		return Level{Name: PolicyLevel, Finding: "its server is observed, so the call does not wait for approval", Warns: true}
+		const finding = "its server is observed, so the call does not wait for approval"
+		return Level{Name: PolicyLevel, Finding: finding, Warns: true}
 	}
 	if t.Requirement.Impossible {
 		return Level{Name: PolicyLevel, Finding: tooFewApprovers, Stops: true}

@@ -62,7 +62,7 @@ func TestInsightsLeadFromObservedCallsToEnforcing(t *testing.T) {
 	s.Record(call, call, audit.Event{Event: audit.ToolStarted, Server: "payments", Tool: "quote"})
 
 	s.signedIn(viewer).get("/insights/observed").
-		shows(200, "2 calls would have been held", "The group finance 2 can decide", "calls, not requests").
+		shows(200, "2 calls would have been held", "The group finance · 2 can decide", "calls, not requests").
 		lacks("Enforce…")
 	v.get("/insights/observed?server=payments&policy=quotes").shows(422, "not both")
 	page := v.get("/insights/observed?period=7d")

@@ -16,7 +16,7 @@ import (
 //
 // It returns snapshot.ErrStale if the call must be judged again.
 func (s *Service) StillHolds(ctx context.Context, caller Caller, call Call) (holds bool, err error) {
-	prepared := prepare(caller, call)
+	prepared := identify(caller, call)
 	// An observed server opens a request only for a call that has a twin. So the usual call needs no transaction.
 	_, err = s.db.Read.LatestTwin(ctx, call.Snapshot.ID, prepared.callHash)
 	if errors.Is(err, store.ErrNotFound) {

@@ -41,6 +41,14 @@ type preparedCall struct {
 }
 
 func prepare(caller Caller, call Call) preparedCall {
+	prepared := identify(caller, call)
+	prepared.summary = audit.Summarize(call.Arguments, call.Tool.Declares)
+	prepared.payload, prepared.digest = salted(call.Arguments)
+	return prepared
+}
+
+// identify computes only the hashes, which is enough to find a call's twins.
+func identify(caller Caller, call Call) preparedCall {
 	prepared := preparedCall{Call: call, caller: caller, inputHash: call.Snapshot.Hash(call.Arguments)}
 	sent := prepared.inputHash
 	if call.Sent != nil {

@@ -13,7 +13,9 @@ func TestAnObservedServerIsEnforcedFromInsights(t *testing.T) {
 	i, o := openInspector(t), openOffice(t)
 	const noHugeRefunds = "policies:\n  - {name: no huge refunds, mode: observe, server: payments, tools: [refund], " +
 		"when: args.amount > 9000, confirmation: not_allowed_for_ai}\n"
-	observed := o.yaml("trust_annotations: true", "trust_annotations: true\n    mode: observe", "policies:\n", noHugeRefunds)
+	observed := o.yaml(
+		"trust_annotations: true", "trust_annotations: true\n    mode: observe", "policies:\n", noHugeRefunds,
+	)
 	assert.Contains(t, o.run("apply", o.write("observed.yaml", observed)),
 		`mode: default → "observe"`, "only observed", "payments is observed", `policy "no huge refunds" is observed`)
 	assert.Contains(t, o.run("export"), "mode: observe")
