@@ -49,7 +49,8 @@ func TestTheLedgerSaysWhetherEachCallRan(t *testing.T) {
 	assert.Items(t, "outcome", ledger.column("outcome"), "expired", "succeeded", "approved", "pending", "denied")
 	sentAt := v.get("/audit.csv?event=mcp.tool.started").column("createdAt")[0]
 	assert.Items(t, "ranAt", ledger.column("ranAt"), "", sentAt, "", "", "")
-	assert.Contains(t, strings.Join(ledger.column("outcomeReason"), "|"), "did not come back for it in time|||", "too much")
+	reasons := strings.Join(ledger.column("outcomeReason"), "|")
+	assert.Contains(t, reasons, "did not come back for it in time|||", "too much")
 	assert.Contains(t, ledger.body, ",seq,prevHash,hash,boundsDigest,traceId,")
 
 	page := v.get("/ledger").shows(200, "Ran succeeded · 31 Dec 2026, 09:00 UTC", "Never ran expired", "Not run yet")

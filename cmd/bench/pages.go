@@ -56,12 +56,15 @@ func (b *bench) pages(ctx context.Context) error {
 		"/audit?event=mcp.tool.executed&agent=agent-0",
 		"/audit?to=" + time.Now().Add(-logSpan/2).UTC().Format(time.DateOnly),
 		"/audit?to=" + time.Now().Add(-logSpan/3).UTC().Format("2006-01-02T15") + ":05",
+		"/ledger?period=last_7_days&tz=America/Los_Angeles",
 		// These match nothing, so each reads as far as a page may.
 		"/?tab=waiting&q=nowhere",
 		"/?tab=history&q=nowhere",
 		"/?tab=history&risk=critical",
 		"/audit?callId=call_0",
 		"/ledger?approvalMethod=passkey",
+		"/ledger?ran=never",
+		"/audit?traceId=0af7651916cd43dd8448eb211c80319c",
 		"/audit?event=mcp.tool.started&result=succeeded",
 		"/audit?risk=low&result=succeeded&server=stub&agent=agent-0&tool=" + otherTool(7),
 	}

@@ -91,6 +91,7 @@ func (s *Service) keepStopped(
 	c.carryClients()
 	c.carryProviderAccounts()
 	c.carryPauses()
+	c.carryFeeds()
 	if err := c.carryFactors(ctx, tx); err != nil {
 		return err
 	}

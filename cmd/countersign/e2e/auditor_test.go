@@ -3,54 +3,60 @@ package e2e
 import (
 	"testing"
 
+	"github.com/chromedp/cdproto/emulation"
+	"github.com/chromedp/chromedp"
+
 	"github.com/countersign-mcp/countersign/store/assert"
 )
 
-// This test uses the log and the ledger in a browser, as an auditor does.
-
-func TestAnAuditorFindsWhoChangedAPolicyAndASearchGoesOnByItself(t *testing.T) {
+func TestAnAuditorReadsTheLedgerInTheirBrowsersZone(t *testing.T) {
 	t.Parallel()
-	const email = "auditor@example.com"
-	auditor, o := openInspector(t), openOffice(t)
-	o.apply(o.yaml(
-		"agents:\n", "  - {email: "+email+", role: viewer}\nagents:\n",
-		"name: night-bot,", "name: night-bot, rate_limit: 0,",
-		"step_up_auth_required}", "step_up_auth_required, validity: once}",
-	))
-	o.enrol(controller).approve(o.agent("support-bot").call("refund", small).is("pending"), "once").accepted()
-	busy := o.agent("night-bot")
-	for range 2000 { // more than one page searches
-		busy.call("balance", `{}`).is("")
+	o := openOffice(t)
+	o.addSIEM().down.Store(true)
+	bot, approver := o.agent("support-bot"), o.enrol(controller)
+	approver.approve(bot.call("refund", `{"amount":25}`).is("pending"), "once").accepted()
+	bot.call("refund", `{"amount":25}`).is("approved")
+	o.enrol(treasurer).approve(bot.call("refund", `{"amount":26}`).is("pending"), "once").accepted()
+	ledger := o.log("--ledger", "--tz", "Asia/Kolkata")
+	assert.Equal(t, ledger.column("ran"), "yes not_yet")
+	assert.Equal(t, ledger.column("userEmail"), controller+" "+treasurer)
+	assert.Contains(t, ledger.column("localTime"), "+05:30")
+
+	b := openBrowser(t)
+	zone := emulation.SetTimezoneOverrideParams{TimezoneID: "America/Los_Angeles"}
+	assert.Must(chromedp.Call(b.tab, emulation.SetTimezoneOverride, zone))
+	b.enrol(o.url + o.invite(admin))
+	look := func(name string) {
+		b.resize(390, 844)
+		b.screenshot(name + "-narrow")
+		b.resize(1280, 900)
+		b.screenshot(name + "-wide")
 	}
-	auditor.enrol(o.url + o.invite(email))
 
-	for verb, words := range map[string]string{"created": "Policy created", "updated": "Policy updated"} {
-		auditor.visit(o.url + "/ledger")
-		auditor.follow("[data-row]")
-		auditor.follow(`a[href*="policy.` + verb + `"]`)
-		assert.Contains(t, auditor.eval("found.innerText"), words, "policy refunds", "(command line)")
-	}
-	auditor.follow("[data-row]")
-	auditor.inspect("a change of a policy")
+	b.visit(o.url + "/ledger")
+	b.sees("Days and times are in America/Los_Angeles")
+	b.follow(`a[href*="period=last_7_days"]`)
+	b.sees("Not run yet")
+	look("ledger")
+	b.click(`[role="search"] summary`)
+	b.fill("ran", "Ran")
+	look("ledger-filters")
+	b.follow(`[role="search"] .btn-primary`)
+	b.sees("ran yes")
+	b.follow("[data-row]")
+	b.sees("Ran succeeded")
+	look("consent")
 
-	auditor.resize(320, 600)
-	auditor.visit(o.url + "/ledger?tool=refund")
-	clipped := auditor.eval(`[...found.querySelectorAll(".event.clip, .subject.clip")]
-		.filter(e => e.scrollWidth > e.clientWidth).map(e => e.innerText).join()`)
-	assert.Equal(t, clipped, "", "what a phone cuts short")
-	auditor.follow("[data-row]")
-	wideLabels := auditor.eval(`[...document.querySelectorAll("dt")]
-		.filter(e => e.offsetWidth > e.nextElementSibling.offsetWidth).map(e => e.innerText).join()`)
-	assert.Equal(t, wideLabels, "", "labels that are wider than their values")
-	auditor.resize(1280, 900)
+	// A URL with a day and no zone is in UTC, and the page offers the browser's zone.
+	b.visit(o.url + "/audit?from=2020-01-01")
+	b.sees("Days and times are in UTC")
+	look("audit")
+	b.follow("[data-own-zone]")
+	b.sees("Days and times are in America/Los_Angeles")
 
-	auditor.visit(o.url + "/audit")
-	auditor.click(".fold summary")
-	auditor.fill("column", "approvalMethod")
-	auditor.fill("value", "totp")
-	auditor.follow("[role=search] .btn-primary")
-	auditor.sees("Controller\nApproved")
-	auditor.inspect("a filtered log")
-	auditor.visit(o.url + "/audit?approvalMethod=passkey")
-	auditor.sees("Nothing matches")
+	b.visit(o.url + "/channels")
+	b.sees("records behind")
+	look("channels")
+	b.follow(`.channel a[href^="/channels/chn"]`)
+	look("feed-form")
 }

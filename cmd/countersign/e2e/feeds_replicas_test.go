@@ -30,7 +30,7 @@ func TestReplicasFeedAndAreFollowedUntilARestore(t *testing.T) {
 		r.process.stop()
 	}
 	whole := f.run("audit", "export")
-	eventually(t, "the followed export is whole", func() bool { return printed.String() == whole })
+	eventually(t, "the followed export is whole", func() bool { return printed.String() == whole+"\n" })
 
 	f.database.sql(`DROP SCHEMA public CASCADE; CREATE SCHEMA public`)
 	f.run("restore", backup)

@@ -100,7 +100,7 @@ func TestAFollowedExportHasEveryRecordOnce(t *testing.T) {
 	o.process.stop()
 
 	whole := o.run("audit", "export", "--after", "2")
-	eventually(t, "the followed export is whole", func() bool { return printed.String() == whole })
+	eventually(t, "the followed export is whole", func() bool { return printed.String() == whole+"\n" })
 	eventually(t, "the consent is printed", func() bool { return strings.HasSuffix(consents.String(), "\n") })
 	csv.stop()
 	ledger.stop()
@@ -125,7 +125,7 @@ func TestFollowingEndsWithItsReaderAndAtARestore(t *testing.T) {
 	piped.exits(0)
 
 	follower, printed := in.follow()
-	eventually(t, "the follower has caught up", func() bool { return strings.Contains(printed.String(), "backup") })
+	eventually(t, "the follower has caught up", func() bool { return strings.Contains(printed.String(), "user.") })
 	in.run("restore", backup)
 	follower.exits(1)
 	assert.Contains(t, follower.output.String(), "the log has been replaced")
@@ -135,6 +135,7 @@ func TestFollowingEndsWithItsReaderAndAtARestore(t *testing.T) {
 func TestAFeedMissesNothingAcrossAnOutageAndACrash(t *testing.T) {
 	t.Parallel()
 	o := openOffice(t, "--metrics-listen", "127.0.0.1:0")
+	o.url = o.process.await(`url=(http://localhost:\d+)`) // The address of the metrics is printed first.
 	metrics := o.process.await(`(http://127\.0\.0\.1:\d+/metrics)`)
 	s := o.addSIEM()
 	s.holdsTheLogOf(o.installation)
