@@ -154,6 +154,26 @@ func TestAnEditLeadsBackToTheSameRows(t *testing.T) {
 	assert.Equal(t, next.get("/agents/agt_70").find(`class="back" href="([^"]*)"`), "/agents")
 }
 
+func TestTheLogsFiltersFindAPersonOrAnAgent(t *testing.T) {
+	v := newCompany(t).signedIn(admin)
+	v.get("/audit").shows(200).lacks("usr_77", "agt_77")
+	v.get("/audit?find:person=nunez&turn:person=1&risk=high").shows(200, `value="usr_77"`, `value="high" selected`)
+	v.get("/ledger?find:agent=nunez&found:agent=").shows(200, `value="agt_77"`).lacks("agt_78")
+	v.get("/audit?agent=bot-110&find:agent=&found:agent=").shows(200, `value="agt_110" checked`)
+}
+
+func TestTheInboxIsFilteredByOneOfManyAgents(t *testing.T) {
+	s := newCompany(t)
+	var last string
+	for i := range 30 {
+		last = s.NewAgent(fmt.Sprintf("caller-%02d", i), requester).Refund(`{"amount":1}`).ID
+	}
+	v := s.signedIn(approver)
+	v.get("/?find:agent=caller+29&turn:agent=1").shows(200, `value="caller-29"`).lacks(`value="caller-28"`)
+	v.get("/?agent=CALLER-29").lists(last).shows(200, `value="caller-29" checked`)
+	v.get("/?find:agent=bot&turn:agent=1").shows(200, "Nothing else matches")
+}
+
 func TestNoPageOfACompanyIsLarge(t *testing.T) {
 	v := newCompany(t).signedIn(admin)
 	for _, path := range []string{
@@ -164,7 +184,7 @@ func TestNoPageOfACompanyIsLarge(t *testing.T) {
 	} {
 		page := v.get(path).shows(200)
 		shown := len(page.all(`<(option|li|input class="form-check-input")[ >]`))
-		if shown > 120 {
+		if shown > 200 { // The log has 100 rows, and more fixed choices than any other page.
 			t.Errorf("%s has %d rows and choices", path, shown)
 		}
 	}

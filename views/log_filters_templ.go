@@ -95,7 +95,12 @@ func logFilters(path string, ledger bool, results query.LogPage, typed Form, sen
 				return templ_7745c5c3_Err
 			}
 			if !ledger {
-				templ_7745c5c3_Err = picker(form, "event", "Event", byLabel(optionsOf(results.Choices.Events, page.EventLabel))).Render(ctx, templ_7745c5c3_Buffer)
+				events := byLabel(optionsOf(results.Choices.Events, page.EventLabel))
+				templ_7745c5c3_Err = templruntime.WriteString(templ_7745c5c3_Buffer, 4, " ")
+				if templ_7745c5c3_Err != nil {
+					return templ_7745c5c3_Err
+				}
+				templ_7745c5c3_Err = Select(form, Field{Name: "event", Label: "Event"}, filterOptions("Any", events, form.Values.Get("event"))).Render(ctx, templ_7745c5c3_Buffer)
 				if templ_7745c5c3_Err != nil {
 					return templ_7745c5c3_Err
 				}
@@ -166,43 +171,43 @@ func logFilters(path string, ledger bool, results query.LogPage, typed Form, sen
 			if templ_7745c5c3_Err != nil {
 				return templ_7745c5c3_Err
 			}
-			templ_7745c5c3_Err = templruntime.WriteString(templ_7745c5c3_Buffer, 4, "</div><datalist id=\"tools\">")
+			templ_7745c5c3_Err = templruntime.WriteString(templ_7745c5c3_Buffer, 5, "</div><datalist id=\"tools\">")
 			if templ_7745c5c3_Err != nil {
 				return templ_7745c5c3_Err
 			}
 			for _, tool := range results.Choices.Tools {
-				templ_7745c5c3_Err = templruntime.WriteString(templ_7745c5c3_Buffer, 5, "<option value=\"")
+				templ_7745c5c3_Err = templruntime.WriteString(templ_7745c5c3_Buffer, 6, "<option value=\"")
 				if templ_7745c5c3_Err != nil {
 					return templ_7745c5c3_Err
 				}
 				var templ_7745c5c3_Var4 string
 				templ_7745c5c3_Var4, templ_7745c5c3_Err = templruntime.NewAttributeExpression(visible(tool)).Resolve(ctx)
 				if templ_7745c5c3_Err != nil {
-					return templ.Error{Err: templ_7745c5c3_Err, FileName: `log_filters.templ`, Line: 70, Col: 34}
+					return templ.Error{Err: templ_7745c5c3_Err, FileName: `log_filters.templ`, Line: 72, Col: 34}
 				}
 				_, templ_7745c5c3_Err = templ_7745c5c3_Buffer.WriteString(templ_7745c5c3_Var4)
 				if templ_7745c5c3_Err != nil {
 					return templ_7745c5c3_Err
 				}
-				templ_7745c5c3_Err = templruntime.WriteString(templ_7745c5c3_Buffer, 6, "\"></option>")
+				templ_7745c5c3_Err = templruntime.WriteString(templ_7745c5c3_Buffer, 7, "\"></option>")
 				if templ_7745c5c3_Err != nil {
 					return templ_7745c5c3_Err
 				}
 			}
-			templ_7745c5c3_Err = templruntime.WriteString(templ_7745c5c3_Buffer, 7, "</datalist><div class=\"cluster\"><button class=\"btn btn-primary\">Apply</button> <a class=\"btn btn-quiet\" href=\"")
+			templ_7745c5c3_Err = templruntime.WriteString(templ_7745c5c3_Buffer, 8, "</datalist><div class=\"cluster\"><button class=\"btn btn-primary\">Apply</button> <a class=\"btn btn-quiet\" href=\"")
 			if templ_7745c5c3_Err != nil {
 				return templ_7745c5c3_Err
 			}
 			var templ_7745c5c3_Var5 string
 			templ_7745c5c3_Var5, templ_7745c5c3_Err = templruntime.NewAttributeExpression(inZone(zone, path, nil)).ResolveURL(ctx)
 			if templ_7745c5c3_Err != nil {
-				return templ.Error{Err: templ_7745c5c3_Err, FileName: `log_filters.templ`, Line: 75, Col: 59}
+				return templ.Error{Err: templ_7745c5c3_Err, FileName: `log_filters.templ`, Line: 77, Col: 59}
 			}
 			_, templ_7745c5c3_Err = templ_7745c5c3_Buffer.WriteString(templ_7745c5c3_Var5)
 			if templ_7745c5c3_Err != nil {
 				return templ_7745c5c3_Err
 			}
-			templ_7745c5c3_Err = templruntime.WriteString(templ_7745c5c3_Buffer, 8, "\">Clear</a></div>")
+			templ_7745c5c3_Err = templruntime.WriteString(templ_7745c5c3_Buffer, 9, "\">Clear</a></div>")
 			if templ_7745c5c3_Err != nil {
 				return templ_7745c5c3_Err
 			}
@@ -212,7 +217,7 @@ func logFilters(path string, ledger bool, results query.LogPage, typed Form, sen
 		if templ_7745c5c3_Err != nil {
 			return templ_7745c5c3_Err
 		}
-		templ_7745c5c3_Err = templruntime.WriteString(templ_7745c5c3_Buffer, 9, "</form>")
+		templ_7745c5c3_Err = templruntime.WriteString(templ_7745c5c3_Buffer, 10, "</form>")
 		if templ_7745c5c3_Err != nil {
 			return templ_7745c5c3_Err
 		}
@@ -351,7 +356,8 @@ func momentFields(form Form, name, dayLabel, timeLabel string, moment time.Time)
 
 // picker is a labelled filter whose first option selects everything.
 func picker(form Form, name, label string, options []Option) templ.Component {
-	return Select(form, Field{Name: name, Label: label}, filterOptions("Any", options, form.Values.Get(name)))
+	options = filterOptions("Any", options, form.Values.Get(name))
+	return PickOne(form, Field{Name: name, Label: label}, boxesOfOptions(options))
 }
 
 // filterLabel lists the filters in use. It is the label of the form, and stays visible when that is closed.
@@ -424,7 +430,7 @@ func namedBoxes(things []query.Named, form Form, filter string) []page.Box {
 
 func namedBox(thing query.Named) page.Box {
 	note := addressWords(thing.ID, thing.Name, audit.Address{Email: thing.Email, Removed: thing.Removed})
-	return page.Box{Value: cmp.Or(thing.ID, thing.Email), Label: thing.Name, Note: note}
+	return page.Box{Value: cmp.Or(thing.ID, thing.Email), Label: thing.Name, Note: note, Keywords: thing.Keywords}
 }
 
 // byLabel sorts options by their labels, and returns them.

@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"github.com/countersign-mcp/countersign/gateway/config"
+	"github.com/countersign-mcp/countersign/gateway/search"
 	"github.com/countersign-mcp/countersign/store"
 )
 
@@ -29,6 +30,8 @@ type Named struct {
 	// Email and Removed are set only for a person. The ID of a removed one is empty if the log does not say it.
 	Email   string
 	Removed bool
+	// Keywords are the texts by which a search finds it.
+	Keywords []string
 }
 
 func (n Named) sameName(other Named) bool { return strings.EqualFold(n.Name, other.Name) }
@@ -48,7 +51,8 @@ func (rd *reading) logChoices(ctx context.Context) (Choices, error) {
 		}
 	}
 	for _, agent := range rd.snap.Agents {
-		choices.Agents = append(choices.Agents, Named{ID: agent.ID, Name: agent.Name})
+		keywords := search.AgentTexts(agent, rd.snap.User(agent.UserID))
+		choices.Agents = append(choices.Agents, Named{ID: agent.ID, Name: agent.Name, Keywords: keywords})
 	}
 	byFacet := map[string]*[]string{
 		"event":  &choices.Events,

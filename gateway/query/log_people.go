@@ -9,6 +9,7 @@ import (
 
 	"github.com/countersign-mcp/countersign/gateway/config"
 	"github.com/countersign-mcp/countersign/gateway/fault"
+	"github.com/countersign-mcp/countersign/gateway/search"
 )
 
 // This file finds the person whom a filter of the log names, among present and removed people.
@@ -17,7 +18,9 @@ import (
 func (rd *reading) logPeople(ctx context.Context) ([]Named, error) {
 	var people []Named
 	for _, user := range rd.snap.Users {
-		people = append(people, Named{ID: user.ID, Name: user.DisplayName(), Email: user.Email})
+		people = append(people, Named{
+			ID: user.ID, Name: user.DisplayName(), Email: user.Email, Keywords: search.PersonTexts(user),
+		})
 	}
 	removed, err := rd.lookups.RemovedPeople(ctx, rd.snap.ID)
 	if err != nil {
