@@ -55,8 +55,6 @@ func identify(caller Caller, call Call) preparedCall {
 		sent = call.Snapshot.Hash(call.Sent)
 	}
 	prepared.callHash = callHash(call.Snapshot, caller.Principal, call.Tool, sent)
-	prepared.summary = audit.Summarize(call.Arguments, call.Tool.Declares)
-	prepared.payload, prepared.digest = salted(call.Arguments)
 	return prepared
 }
 
