@@ -244,7 +244,7 @@ func (p *previewRun) checkStillWanted(ctx context.Context, tx *store.Tx) error {
 	if err := p.snap.Check(tx); err != nil {
 		return err
 	}
-	if p.principal.Pause.Begun(tx.Now) {
+	if p.principal.Lapse.Begun(tx.Now) {
 		return p.refuse(access.ErrLapsed.Error())
 	}
 	return p.opts.Approvals.CheckPending(ctx, tx, p.snap.ID, p.requestID)

@@ -17,7 +17,7 @@ import (
 // and list tools, because a client that cannot would never show the reason to its model.
 func (x *exchange) checkLapse(now time.Time) error {
 	makesServerAct := x.method.events != nil // Only such methods have events in the log.
-	if makesServerAct && x.principal.Pause.Begun(now) {
+	if makesServerAct && x.principal.Lapse.Begun(now) {
 		return access.ErrLapsed
 	}
 	return nil

@@ -259,7 +259,7 @@ func (s *stream) passOn(ctx context.Context, m *wire.Message) {
 		if m.IsRequest() {
 			s.decline(ctx, m, "an admin of the gateway has paused this server")
 		}
-	case !s.expired() && !s.principal.Pause.Begun(s.opts.DB.Now()):
+	case !s.expired() && !s.principal.Lapse.Begun(s.opts.DB.Now()):
 		s.passToClient(ctx, s.server, m)
 	}
 }

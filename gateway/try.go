@@ -98,7 +98,7 @@ func Try(ctx context.Context, tried TrialCall) (*Trial, error) {
 	trial.Quorum = policy.Quorum{Demands: trial.Verdict.Demands, RequesterID: principal.User.ID, OpenedAt: tried.Now}
 	trial.Requirement = trial.Quorum.Requirement(tried.Snapshot.Users)
 
-	paused := principal.Pause.Begun(tried.Now)
+	paused := principal.Lapse.Begun(tried.Now)
 	if paused {
 		trial.Levels = append(trial.Levels, Level{Name: "Sign-on", Finding: access.ErrLapsed.Error(), Stops: true})
 	}

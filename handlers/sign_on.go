@@ -125,7 +125,7 @@ func (h *Handlers) editSignOn(c echo.Context, tenant *snapshot.Snapshot) error {
 func (h *Handlers) removeSignOn(c echo.Context, tenant *snapshot.Snapshot) error {
 	var paused []string
 	for _, user := range tenant.Users {
-		if !user.Disabled && tenant.Pause(user).Begun(h.Query.Now()) {
+		if !user.Disabled && tenant.Lapse(user).Begun(h.Query.Now()) {
 			paused = append(paused, user.Email)
 		}
 	}

@@ -26,8 +26,8 @@ type Principal struct {
 	Expires time.Time
 	// UserScopes are those given to the user and to their groups.
 	UserScopes []string
-	// Pause is the user's. Reach does not check it, so that requests and grants outlast a pause.
-	Pause Pause
+	// Lapse is the user's. Reach does not check it, so that requests and grants outlast a lapse.
+	Lapse Lapse
 }
 
 // Role is the role that bounds the agent: its own if it is a service agent, else its user's.

@@ -89,7 +89,7 @@ func countAbleAdmins(
 ) (int, error) {
 	count := 0
 	for _, user := range tenant.Users {
-		if !isAdmin(user) || user.ID == exceptID || stored.Pause(user).Begun(tx.Now) {
+		if !isAdmin(user) || user.ID == exceptID || stored.Lapse(user).Begun(tx.Now) {
 			continue
 		}
 		able, err := identity.CanSignInAndStepUp(ctx, tx, tenant, user)

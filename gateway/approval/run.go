@@ -117,7 +117,7 @@ func (w *waiter) claim(ctx context.Context, c change, dispatch *Dispatch, timeou
 		return err
 	}
 	r := w.request
-	if c.snap.Pause(c.snap.User(r.UserID)).Begun(c.now) {
+	if c.snap.Lapse(c.snap.User(r.UserID)).Begun(c.now) {
 		return access.ErrLapsed
 	}
 	if err := r.Paused(c.snap); err != nil {

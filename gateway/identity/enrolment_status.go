@@ -52,7 +52,7 @@ func (s *Service) EnrolmentStatuses(
 		statuses[user.ID] = EnrolmentStatus{
 			Factors:     factors,
 			LinkExpires: store.Time(link.ExpiresAt),
-			Paused:      tenant.Pause(user).Begun(s.db.Now()),
+			Paused:      tenant.Lapse(user).Begun(s.db.Now()),
 		}
 	}
 	return statuses, nil
@@ -118,7 +118,7 @@ func IsLastAdmin(ctx context.Context, tx *store.Tx, tenant *snapshot.Snapshot, u
 		return false, nil
 	}
 	others := slices.DeleteFunc(slices.Clone(tenant.Users), func(other *config.User) bool {
-		return other.ID == user.ID || tenant.Pause(other).Begun(tx.Now)
+		return other.ID == user.ID || tenant.Lapse(other).Begun(tx.Now)
 	})
 	return awaitsAdmin(ctx, tx.Queries, &config.Tenant{ID: tenant.ID, Users: others})
 }

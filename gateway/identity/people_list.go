@@ -51,7 +51,7 @@ func (s *Service) People(ctx context.Context, actor access.Actor, query PeopleQu
 	found := search.FindWhere(tenant.Users, query.Query, search.PersonTexts, func(user *config.User) bool {
 		return search.Selects(query.Role, string(user.Role)) &&
 			search.InGroup(query.Group, user) &&
-			search.Selects(query.State, statesOf(user, enrolled[user.ID], tenant.Pause(user).Begun(now))...)
+			search.Selects(query.State, statesOf(user, enrolled[user.ID], tenant.Lapse(user).Begun(now))...)
 	})
 	enrolments, err := s.EnrolmentStatuses(ctx, actor, found.Rows...)
 	describe := func(user *config.User) PersonRow { return PersonRow{User: user, Enrolment: enrolments[user.ID]} }

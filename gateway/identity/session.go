@@ -47,7 +47,7 @@ func (s *Service) Authenticate(ctx context.Context, token string) (Session, erro
 		return Session{}, err
 	}
 	who := access.Actor{TenantID: tenant.ID, User: tenant.User(browser.UserID)}
-	if !who.Can(access.SignedIn) || tenant.Pause(who.User).Begun(now) {
+	if !who.Can(access.SignedIn) || tenant.Lapse(who.User).Begun(now) {
 		return Session{}, errSignedOut
 	}
 	if now.Sub(store.Time(browser.SeenAt)) > seenPrecision {
@@ -84,7 +84,7 @@ func (s *Service) startSession(
 	if !access.Can(user, access.SignedIn) {
 		return "", fault.New(fault.Invalid, "This account is disabled. Ask an admin.")
 	}
-	if tenant.Pause(user).Begun(tx.Now) {
+	if tenant.Lapse(user).Begun(tx.Now) {
 		return "", fault.New(fault.Invalid, "Your organisation has not confirmed you lately. Sign in with %s first: %s",
 			tenant.SignOn.DisplayName(), s.publicURL.JoinPath(config.SignOnPath(tenant.Name)))
 	}

@@ -100,7 +100,7 @@ func (f *signOnFixture) wantPauseAt(db *store.Store, want time.Time) {
 	f.t.Helper()
 	_, principal, err := snapshot.NewCache(db).Authenticate(f.t.Context(), f.bearer)
 	assert.NoError(f.t, err)
-	assert.Equal(f.t, principal.Pause.From.UTC(), want.UTC(), "the start of the pause")
+	assert.Equal(f.t, principal.Lapse.From.UTC(), want.UTC(), "the start of the pause")
 }
 
 // restore returns the store that restoring a backup over the fixture's data gives.
@@ -182,7 +182,7 @@ func TestAnotherReplicaFindsOutAboutASignOnWhenItRecordsACall(t *testing.T) {
 	assert.Equal(t, after.SameAs(before), false)
 	_, principal, err := cache.Authenticate(t.Context(), f.bearer)
 	assert.NoError(t, err)
-	assert.Equal(t, principal.Pause.From.Equal(f.DB.Now().Add(pauseAfter)), true)
+	assert.Equal(t, principal.Lapse.From.Equal(f.DB.Now().Add(pauseAfter)), true)
 }
 
 func TestLosingTheRolePausesAtOnceDespiteARecentSignOn(t *testing.T) {
@@ -220,7 +220,7 @@ func TestSettingTheClockBackKeepsTheTimeLeftUntilThePause(t *testing.T) {
 	followClock()
 	f.Clock.Advance(-30 * day)
 	followClock()
-	assert.Equal(t, f.Principal(f.bearer).Pause.From.Equal(f.DB.Now().Add(pauseAfter)), true)
+	assert.Equal(t, f.Principal(f.bearer).Lapse.From.Equal(f.DB.Now().Add(pauseAfter)), true)
 }
 
 func TestUnlinkingAnAccountDeletesItsSignOn(t *testing.T) {

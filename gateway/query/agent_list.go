@@ -93,11 +93,11 @@ func (rd *reading) agentStateTest(state AgentState) func(access.Principal) bool 
 		disabled := p.Agent.Disabled || p.User.Disabled
 		switch state {
 		case AgentActive:
-			return !disabled && !p.Pause.Begun(rd.now)
+			return !disabled && !p.Lapse.Begun(rd.now)
 		case AgentDisabled:
 			return disabled
 		case AgentPaused:
-			return !disabled && p.Pause.Begun(rd.now)
+			return !disabled && p.Lapse.Begun(rd.now)
 		case AgentService:
 			return p.Agent.Role != ""
 		case AgentNoTools:

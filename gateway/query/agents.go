@@ -136,7 +136,7 @@ func (s *Service) agentRow(
 		User:      requester.User,
 		ToolCount: tenant.CountListed(requester, ""),
 		LastUse:   lastUse,
-		Paused:    requester.Pause.Begun(s.db.Now()),
+		Paused:    requester.Lapse.Begun(s.db.Now()),
 	}, err
 }
 

@@ -42,7 +42,7 @@ func (s *Snapshot) CheckAPIToken(id string, now time.Time) error {
 		return fault.New(fault.Unauthenticated,
 			"The API token %s expired at %s.", token.Name, token.ExpiresAt.UTC().Format(time.RFC3339))
 	}
-	if s.Pause(s.User(token.UserID)).Begun(now) {
+	if s.Lapse(s.User(token.UserID)).Begun(now) {
 		return fault.New(fault.Unauthenticated,
 			"The API token %s does not work until its admin signs in through single sign-on.", token.Name)
 	}

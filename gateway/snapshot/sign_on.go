@@ -53,14 +53,14 @@ func (s *Snapshot) LastSignOn(user *config.User) time.Time {
 	return account.AdmittedAt
 }
 
-// Pause returns when a user and their agents are paused unless they sign on again.
+// Lapse returns when a user and their agents are stopped unless they sign on again.
 // For somebody whose claims no longer let them in, that time is long past.
-func (s *Snapshot) Pause(user *config.User) access.Pause {
+func (s *Snapshot) Lapse(user *config.User) access.Lapse {
 	if s.ProviderAccount(user) == nil {
-		return access.Pause{}
+		return access.Lapse{}
 	}
 	pauseAfter := cmp.Or(s.SignOn.PauseAfter, config.DefaultPauseAfter)
-	return access.Pause{From: s.LastSignOn(user).Add(time.Duration(pauseAfter))}
+	return access.Lapse{From: s.LastSignOn(user).Add(time.Duration(pauseAfter))}
 }
 
 // SameAs reports whether two snapshots of a tenant have the same configuration and the same sign-ons.

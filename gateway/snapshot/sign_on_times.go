@@ -31,7 +31,7 @@ func (s *Snapshot) withSignOns(ctx context.Context, db *store.Queries, version i
 	}
 	next.principals = make(map[string]access.Principal, len(s.principals))
 	for tokenID, principal := range s.principals {
-		principal.Pause = next.Pause(principal.User)
+		principal.Lapse = next.Lapse(principal.User)
 		next.principals[tokenID] = principal
 	}
 	return &next, nil

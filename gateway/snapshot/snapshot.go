@@ -100,7 +100,7 @@ func (s *Snapshot) Requester(agentID string) (access.Principal, bool) {
 		User:       user,
 		Agent:      agent,
 		UserScopes: s.ScopesOf(user),
-		Pause:      s.Pause(user),
+		Lapse:      s.Lapse(user),
 	}, true
 }
 

@@ -16,7 +16,7 @@ func TestLine(ctx context.Context, call gateway.TrialCall) (string, error) {
 	unpaused := *call.Snapshot
 	unpaused.Pauses = nil
 	call.Snapshot = &unpaused
-	call.Principal.Pause = access.Pause{}
+	call.Principal.Lapse = access.Lapse{}
 	result, err := judge(ctx, call)
 	if err != nil {
 		return "", err

@@ -87,7 +87,7 @@ func (d *Dispatcher) takePush(ctx context.Context, tx *store.Tx, l lease) (p *de
 		return nil, false, fmt.Errorf("reading the device: %w", err)
 	}
 	user := tenant.User(device.UserID)
-	if !access.Can(user, access.SignedIn) || tenant.Pause(user).Begun(tx.Now) {
+	if !access.Can(user, access.SignedIn) || tenant.Lapse(user).Begun(tx.Now) {
 		return nil, false, tx.DeleteChannelNotices(ctx, l.tenantID, l.channelID)
 	}
 	acquired, err := l.acquire(ctx, tx)
