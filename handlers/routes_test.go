@@ -85,6 +85,7 @@ var parameters = map[string]func(*walk) string{
 	"referrals/:id":     func(w *walk) string { return w.Snapshot().Referrals[0].ID },
 	"passkeys/:id":      func(w *walk) string { return w.passkeyOf(bystander) },
 	"devices/:id":       func(w *walk) string { return w.owner.notifyMe(sender.Subscription{}).find(`"id":"(\w+)"`) },
+	"api-tokens/:id":    func(w *walk) string { return w.addAPIToken(config.NewAPIBearer()) },
 	"browsers/:id": func(w *walk) string {
 		return assert.Must(w.Identity.Account(w.t.Context(), w.sessionOf(second))).Browsers[0].ID
 	},

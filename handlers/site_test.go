@@ -15,6 +15,7 @@ import (
 	"github.com/countersign-mcp/countersign/gateway/oauth"
 	"github.com/countersign-mcp/countersign/gateway/query/querytest"
 	"github.com/countersign-mcp/countersign/handlers"
+	"github.com/countersign-mcp/countersign/handlers/api"
 	"github.com/countersign-mcp/countersign/store/assert"
 	"github.com/countersign-mcp/countersign/web"
 )
@@ -64,7 +65,12 @@ func serve(t testing.TB, at string, open func(testing.TB, *url.URL) *querytest.O
 	s := &site{t: t, publicURL: assert.Must(url.Parse(at)), draining: make(chan struct{}), logged: &logBuffer{}}
 	s.Office = open(t, s.publicURL)
 	log := slog.New(slog.NewTextHandler(s.logged, nil))
-	s.web = web.New(web.Options{PublicURL: s.publicURL, Ready: func(context.Context) error { return nil }, Log: log})
+	scripts := api.New(api.Options{
+		Identity: s.Identity, Approvals: s.Approvals, Query: s.Query, Insights: s.Insights, Admin: s.Admin,
+		PublicURL: s.publicURL, Log: log,
+	})
+	ready := func(context.Context) error { return nil }
+	s.web = web.New(web.Options{PublicURL: s.publicURL, API: scripts, Ready: ready, Log: log})
 	console := &handlers.Handlers{
 		Identity:    s.Identity,
 		Approvals:   s.Approvals,

@@ -71,7 +71,9 @@ func (a *API) getObserved(ctx context.Context, actor access.Actor, in *observedF
 	return answerWith(observed)
 }
 
-func costOf(c insight.Cost) Cost { return Cost{Held: c.Held, Refused: c.Refused, Different: c.Different} }
+func costOf(c insight.Cost) Cost {
+	return Cost{Held: c.Held, Refused: c.Refused, Different: c.Different}
+}
 
 func costRowsOf(found []insight.CostRow) (rows []CostRow) {
 	for _, row := range found {

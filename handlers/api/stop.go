@@ -2,7 +2,10 @@ package api
 
 import (
 	"context"
+	"errors"
 	"time"
+
+	"github.com/go-json-experiment/json"
 
 	"github.com/countersign-mcp/countersign/gateway/access"
 	"github.com/countersign-mcp/countersign/gateway/admin"
@@ -42,12 +45,22 @@ func (a *API) listPauses(ctx context.Context, actor access.Actor, _ *struct{}) (
 
 // A NewPause asks for a pause.
 type NewPause struct {
-	Server string `json:"server,omitzero" minLength:"1" doc:"Leave it out to pause all servers."`
-	Reason string `json:"reason" doc:"One line, which agents and people are shown."`
+	Server serverName `json:"server,omitzero" minLength:"1" doc:"Leave it out to pause all servers."`
+	Reason string     `json:"reason" doc:"One line, which agents and people are shown."`
+}
+
+// A serverName cannot be null. A script whose variable is unset would otherwise pause all servers.
+type serverName string
+
+func (n *serverName) UnmarshalJSON(text []byte) error {
+	if string(text) == "null" {
+		return errors.New("give a server's name, or leave the member out to pause all servers")
+	}
+	return json.Unmarshal(text, (*string)(n))
 }
 
 func (a *API) pause(ctx context.Context, actor access.Actor, in *struct{ Body NewPause }) (*answer[Pauses], error) {
-	result, err := a.Admin.Pause(ctx, actor, in.Body.Server, in.Body.Reason)
+	result, err := a.Admin.Pause(ctx, actor, string(in.Body.Server), in.Body.Reason)
 	if err != nil {
 		return nil, err
 	}
