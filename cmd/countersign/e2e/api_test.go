@@ -131,7 +131,7 @@ func TestThePagesOfAPITokensAreAccessible(t *testing.T) {
 	token := o.apiToken("deploy-pipeline", "--can", "read,stop,configure")
 	o.callAPI(token, http.MethodPost, "/apply", "servers: [{name: crm, url: 'https://crm.invalid/mcp'}]").is(202)
 	i := openInspector(t)
-	i.enrol(o.invite(admin))
+	i.enrol(o.url + o.invite(admin))
 	i.visit(o.url + "/referrals")
 	i.inspect("referrals of a token")
 	i.follow("a[data-row]")
