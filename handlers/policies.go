@@ -34,7 +34,7 @@ func (h *Handlers) editPolicy(c echo.Context, tenant *snapshot.Snapshot) error {
 	if err != nil {
 		return err
 	}
-	draw := h.withPreview(c, f, func(shown views.Form, preview page.PolicyPreview) templ.Component {
+	draw := h.withReplay(c, f, func(shown views.Form, preview page.PolicyPreview) templ.Component {
 		return views.PolicyForm(shown, form.PolicyPage(tenant, id, shown.Values), preview)
 	})
 	if c.Request().Method != http.MethodPost && id == "" && c.QueryParams().Has("like") {
@@ -52,6 +52,9 @@ func (h *Handlers) editPolicy(c echo.Context, tenant *snapshot.Snapshot) error {
 	shown := views.Form{Values: values}
 	switch values.Get("do") {
 	case "":
+		if asksForFullReplay(c) {
+			return h.replayInFull(c, draw)
+		}
 		return h.saveReviewed(c, f, draw, views.Saved)
 	case "narrow":
 		form.SelectToolsWithArguments(tenant, values)
@@ -91,12 +94,15 @@ func (h *Handlers) removePolicy(c echo.Context, tenant *snapshot.Snapshot) error
 		return err
 	}
 	policy := form.DescribePolicy(tenant, config.ByID(tenant.Policies, id))
-	draw := h.withPreview(c, f, func(shown views.Form, preview page.PolicyPreview) templ.Component {
+	draw := h.withReplay(c, f, func(shown views.Form, preview page.PolicyPreview) templ.Component {
 		preview.Policy = nil // the page describes the policy above the preview
 		return views.PolicyRemoval(shown, policy, preview)
 	})
 	if c.Request().Method != http.MethodPost {
 		return h.openForm(c, f, draw)
+	}
+	if asksForFullReplay(c) {
+		return h.replayInFull(c, draw)
 	}
 	return h.saveReviewed(c, f, draw, views.Removed)
 }
@@ -107,33 +113,52 @@ func posted(c echo.Context) (url.Values, error) {
 	return c.Request().PostForm, err
 }
 
-func (h *Handlers) previewPolicy(c echo.Context, f form.Form, values url.Values) (page.PolicyPreview, error) {
+func (h *Handlers) previewPolicy(c echo.Context, f form.Form, values url.Values) (form.PolicyDryRun, error) {
 	return form.PreviewPolicy(c.Request().Context(), h.Admin, actorOf(c), h.Query.Now(), f, values)
 }
 
-// withPreview returns a page that previews the form's values while it is drawn. The preview cannot be made earlier,
+// A previewPage returns the page that draws a form with its preview.
+type previewPage func(views.Form, page.PolicyPreview) templ.Component
+
+// withPreview returns a page that previews the form's values.
+func (h *Handlers) withPreview(c echo.Context, f form.Form, draw previewPage) formPage {
+	return h.withDryRun(c, f, func(shown views.Form, dryRun form.PolicyDryRun) (templ.Component, error) {
+		return draw(shown, dryRun.PolicyPreview), nil
+	})
+}
+
+// withDryRun returns a page that makes a dry run of the form's values while it is drawn. That cannot be done earlier,
 // because a rejection may change the values, as when it merges in somebody else's edit.
-func (h *Handlers) withPreview(
+func (h *Handlers) withDryRun(
 	c echo.Context,
 	f form.Form,
-	draw func(views.Form, page.PolicyPreview) templ.Component,
+	draw func(views.Form, form.PolicyDryRun) (templ.Component, error),
 ) formPage {
 	return func(shown views.Form) templ.Component {
 		return templ.ComponentFunc(func(ctx context.Context, w io.Writer) error {
-			searching := page.SearchesAnyPicker(shown.Values)
-			if searching && isFromScript(c.Request()) { // The script takes only the picker from the page.
-				return draw(shown, page.PolicyPreview{}).Render(ctx, w)
-			}
-			preview, err := h.previewPolicy(c, f, shown.Values)
+			dryRun, err := h.dryRunToShow(c, f, shown)
 			if err != nil {
 				return err
 			}
-			// An attempt to save that comes back without faults was stopped by saveReviewed.
-			triedToSave := c.Request().Method == http.MethodPost && !shown.Values.Has("do") && !searching
-			preview.Unseen = triedToSave && shown.Faults == nil
-			return draw(shown, preview).Render(ctx, w)
+			drawn, err := draw(shown, dryRun)
+			if err != nil {
+				return err
+			}
+			return drawn.Render(ctx, w)
 		})
 	}
+}
+
+func (h *Handlers) dryRunToShow(c echo.Context, f form.Form, shown views.Form) (form.PolicyDryRun, error) {
+	searching := page.SearchesAnyPicker(shown.Values)
+	if searching && isFromScript(c.Request()) { // The script takes only the picker from the page.
+		return form.PolicyDryRun{}, nil
+	}
+	dryRun, err := h.previewPolicy(c, f, shown.Values)
+	// An attempt to save that comes back without faults was stopped by saveReviewed.
+	onlyRedraws := shown.Values.Has("do") || searching || asksForFullReplay(c)
+	dryRun.Unseen = c.Request().Method == http.MethodPost && !onlyRedraws && shown.Faults == nil
+	return dryRun, err
 }
 
 // saveReviewed saves a form only if the page that sent it showed the present preview.

@@ -19,6 +19,12 @@ import (
 
 // This file works out what saving or removing a policy would do, so that the admin sees it first.
 
+// A PolicyDryRun is a preview, with the two configurations that it compares. Those are nil if the form has faults.
+type PolicyDryRun struct {
+	page.PolicyPreview
+	Before, After *snapshot.Snapshot
+}
+
 // PreviewPolicy makes a dry run of a form from Policy or RemovePolicy, and describes the result.
 // It saves nothing, so it asks neither for a step-up nor for the policy's name.
 func PreviewPolicy(
@@ -28,7 +34,7 @@ func PreviewPolicy(
 	now time.Time,
 	f Form,
 	values url.Values,
-) (page.PolicyPreview, error) {
+) (PolicyDryRun, error) {
 	if strings.TrimSpace(values.Get("name")) == "" {
 		values = maps.Clone(values)
 		values.Set("name", "(not named yet)")
@@ -42,22 +48,22 @@ func PreviewPolicy(
 	}
 	result, err := f.DryRun(ctx, service, actor, now, values)
 	if rejection, ok := errors.AsType[*Rejection](err); ok {
-		return page.PolicyPreview{Faults: rejection.Faults}, nil
+		return PolicyDryRun{PolicyPreview: page.PolicyPreview{Faults: rejection.Faults}}, nil
 	}
 	if err != nil {
-		return page.PolicyPreview{}, err
+		return PolicyDryRun{}, err
 	}
 
 	// The form asks for a new preview at each edit, and gives up on the one before.
 	if err := ctx.Err(); err != nil {
-		return page.PolicyPreview{}, err
+		return PolicyDryRun{}, err
 	}
 
 	after := result.Snapshot
 	policy := admin.Find(after.Policies, values.Get("name"))
 	diffs := impact.GateDiffs(before, after)
 	if err := ctx.Err(); err != nil {
-		return page.PolicyPreview{}, err
+		return PolicyDryRun{}, err
 	}
 	preview := page.PolicyPreview{
 		GateChanges:       groupGateDiffs(diffs),
@@ -73,7 +79,7 @@ func PreviewPolicy(
 	if len(diffs) > 0 || len(preview.Warnings) > 0 || preview.ImpactFingerprint != "" {
 		preview.Fingerprint = config.Fingerprint(diffs, preview.Warnings, preview.ImpactFingerprint)
 	}
-	return preview, nil
+	return PolicyDryRun{PolicyPreview: preview, Before: before, After: after}, nil
 }
 
 // previewWarnings returns all warnings about the edited policy, and the new warnings about other items.

@@ -3,6 +3,7 @@ package page
 import (
 	"github.com/countersign-mcp/countersign/gateway/config"
 	"github.com/countersign-mcp/countersign/gateway/fault"
+	"github.com/countersign-mcp/countersign/gateway/replay"
 )
 
 // This file has the values that describe a policy, and what saving or removing one would change.
@@ -33,6 +34,9 @@ type ToolRequirement struct {
 // ReviewedField is the hidden field that holds the Fingerprint of the preview that the page has shown.
 const ReviewedField = "reviewed"
 
+// FullReplayParameter, in the URL to which a policy's form is posted, asks for a replay of all calls, and saves nothing.
+const FullReplayParameter = "replay"
+
 // A PolicyPreview says what sending the form for a policy would do.
 type PolicyPreview struct {
 	// Faults say why the form could not be saved. If there are any, the rest of the preview is empty.
@@ -48,6 +52,9 @@ type PolicyPreview struct {
 	Revoked string
 	// NeedsSecondAdmin is true if the change would wait until a second admin agrees.
 	NeedsSecondAdmin bool
+	// Replay is what the change would have done to recorded calls. It is nil if the change affects no tool.
+	// It differs as calls come in, so it is no part of the Fingerprint.
+	Replay *replay.Report
 	// Fingerprint identifies what the admin must see before saving. It is empty if there is nothing to see.
 	Fingerprint string
 	// ImpactFingerprint is the value of ImpactField that confirms the impact which this preview includes.
