@@ -113,6 +113,7 @@ func openFleet(t *testing.T) *fleet {
 }
 
 // replicate serves a configured database as docs/operations.md says, with that page's own lines for nginx.
+// The replicas have the office's binary and clock.
 func (o *office) replicate(database *cluster) *fleet {
 	t := o.t
 	t.Helper()
@@ -120,9 +121,11 @@ func (o *office) replicate(database *cluster) *fleet {
 	o.url = "http://" + strings.Replace(front, "127.0.0.1", "localhost", 1)
 	key, err := os.ReadFile(filepath.Join(o.data, "countersign.key"))
 	assert.NoError(t, err)
+	sameBinary := func() (string, error) { return o.binary, nil }
+	sameClock := "COUNTERSIGN_TEST_CLOCK=" + filepath.Join(o.home, "clock")
 	for i := range f.replicas {
-		r := &replica{installFrom(t, shippedBinary), ownAddress(t), o.url}
-		r.env = append(r.env, "COUNTERSIGN_DATABASE="+database.url())
+		r := &replica{installFrom(t, sameBinary), ownAddress(t), o.url}
+		r.env = append(r.env, "COUNTERSIGN_DATABASE="+database.url(), sameClock)
 		assert.NoError(t, os.Mkdir(r.data, 0o700))
 		r.write("data/countersign.key", string(key))
 		r.revive()
