@@ -98,3 +98,14 @@ func TestAFileThatEnablesALeaverSaysSo(t *testing.T) {
 	assert.Contains(t, sh.apply(fmt.Sprintf(yaml, ", disabled: false")),
 		`warning: standard input:3: user "left@example.com": disabled: false enables it again`)
 }
+
+func TestObservedItemsShareALine(t *testing.T) {
+	t.Parallel()
+	lines := describeObserved([]admin.ItemName{
+		{Kind: "server", Name: "crm"}, {Kind: "server", Name: "mail"},
+		{Kind: "policy", Name: "a, b"}, {Kind: "policy", Name: "c"},
+	})
+	assert.Equal(t, len(lines), 2, "lines")
+	assert.Contains(t, lines[0], "crm, mail are observed")
+	assert.Contains(t, lines[1], `policies "a, b", "c" are observed`)
+}

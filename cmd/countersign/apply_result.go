@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"strconv"
 	"strings"
 
 	"github.com/countersign-mcp/countersign/gateway/admin"
@@ -25,9 +26,7 @@ func describeApplied(report *admin.Report, previews []string, refreshed bool) st
 	for _, tally := range report.Tools {
 		tallies = append(tallies, describeTally(tally))
 	}
-	for _, item := range report.Observed {
-		tallies = append(tallies, describeObserved(item))
-	}
+	tallies = append(tallies, describeObserved(report.Observed)...)
 	for _, warning := range report.Warnings {
 		warnings = append(warnings, "warning: "+warning)
 	}
@@ -52,12 +51,31 @@ func describeApplied(report *admin.Report, previews []string, refreshed bool) st
 	return strings.Join(append(paragraphs, summary), "\n\n") + "\n"
 }
 
-// describeObserved says what observe mode means for a server or a policy.
-func describeObserved(item admin.ItemName) string {
-	if item.Kind == "server" {
-		return item.Name + " is observed: calls that need approval pass without it, except those of critical tools"
+// describeObserved says what observe mode means, in one line for the servers and one for the policies.
+// It leaves no name out, so that nobody takes an observed item for an enforced one.
+func describeObserved(items []admin.ItemName) (lines []string) {
+	var servers, policies []string
+	for _, item := range items {
+		if item.Kind == "server" {
+			servers = append(servers, item.Name)
+		} else {
+			policies = append(policies, strconv.Quote(item.Name))
+		}
 	}
-	return fmt.Sprintf("policy %q is observed: it changes no call, and the log says what it would have done", item.Name)
+	const effect = "calls that need approval pass without it, except those of critical tools"
+	if len(servers) == 1 {
+		lines = append(lines, servers[0]+" is observed: "+effect)
+	} else if len(servers) > 1 {
+		lines = append(lines, strings.Join(servers, ", ")+" are observed: "+effect)
+	}
+	if len(policies) == 1 {
+		lines = append(lines, "policy "+policies[0]+
+			" is observed: it changes no call, and the log says what it would have done")
+	} else if len(policies) > 1 {
+		lines = append(lines, "policies "+strings.Join(policies, ", ")+
+			" are observed: they change no call, and the log says what they would have done")
+	}
+	return lines
 }
 
 // describeSpared lists what pruning has kept, with a line for each kind and reason, and what the file takes over.
