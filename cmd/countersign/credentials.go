@@ -6,6 +6,8 @@ import (
 	"errors"
 	"fmt"
 
+	"github.com/countersign-mcp/countersign/gateway/access"
+	"github.com/countersign-mcp/countersign/gateway/admin"
 	"github.com/countersign-mcp/countersign/gateway/config"
 	"github.com/countersign-mcp/countersign/gateway/identity"
 	"github.com/countersign-mcp/countersign/gateway/snapshot"
@@ -62,7 +64,21 @@ func (c *tokenCommand) Run(ctx context.Context, g *globals) error {
 		if err != nil {
 			return err
 		}
+		warnIfDisabled(g, tenant, c.Agent)
 		_, err = fmt.Fprintln(g.stdout, token)
 		return err
 	})
+}
+
+// warnIfDisabled says why an agent's new token does not work yet, if the agent or its user is disabled.
+func warnIfDisabled(g *globals, tenant *snapshot.Snapshot, agentName string) {
+	agent := admin.Find(tenant.Agents, agentName)
+	if agent == nil { // It was added after this snapshot was read.
+		return
+	}
+	principal := access.Principal{Agent: agent, User: tenant.User(agent.UserID)}
+	refusal := principal.Reach(config.Low)
+	if refusal != nil {
+		fmt.Fprintln(g.stderr, "warning: calls with this token are refused while", visible(refusal.Reason))
+	}
 }

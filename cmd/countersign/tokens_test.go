@@ -63,3 +63,23 @@ func TestTheTokenCommandsNameAMistake(t *testing.T) {
 	assert.Contains(t, sh.fails(exitFailed, "user", "disable", "gone@example.com"), "nobody was disabled")
 	assert.Contains(t, sh.fails(exitFailed, "user", "disable", "ops@example.com"), "the last admin")
 }
+
+func TestATokenThatCannotWorkYetComesWithAWarning(t *testing.T) {
+	t.Parallel()
+	sh := newShell(t)
+	sh.apply(`users: [{email: ops@example.com, role: admin}, {email: gone@example.com, role: employee, disabled: true}]
+agents:
+  - {name: working, user: ops@example.com}
+  - {name: stopped, user: ops@example.com, disabled: true}
+  - {name: orphan, user: gone@example.com}`)
+	for agent, want := range map[string]string{
+		"working": "",
+		"stopped": "warning: calls with this token are refused while the agent stopped is disabled\n",
+		"orphan":  "warning: calls with this token are refused while the agent's user is disabled\n",
+	} {
+		j := sh.start(nil, "token", "create", agent)
+		printed := j.exits(0)
+		assert.Equal(t, printed, tokenValue.FindString(printed)+"\n", "standard output")
+		assert.Equal(t, j.stderr.String(), want, "standard error for "+agent)
+	}
+}
