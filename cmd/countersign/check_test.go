@@ -149,7 +149,8 @@ func TestCheckNeedsACurrentLock(t *testing.T) {
 	c.write("more.yaml", "servers: [{name: files, command: [files]}]")
 	assert.Contains(t, sh.fails(exitFailed, "check", c.dir), `more.yaml:1: server "files": it is not in `)
 	assert.NoError(t, os.Remove(c.path("countersign.lock")))
-	assert.Contains(t, sh.fails(exitFailed, "check", c.dir), "1 problem", "there is no "+c.path("countersign.lock"))
+	assert.Contains(t, sh.fails(exitFailed, "check", c.dir),
+		"1 problem", "\n"+c.dir+": there is no "+c.path("countersign.lock"))
 	assert.Contains(t, sh.run("check", newCheckout(t, "groups: [{name: a}]").dir), "It has no tests")
 }
 

@@ -113,7 +113,8 @@ func attachTools(servers []*config.Server, locked *lock.Lock) (unread []*config.
 func (s *Subject) checkLock(draft *admin.Draft) (warnings []config.Problem) {
 	advice := "run countersign lock " + s.File.Name()
 	if !s.Lock.Exists && len(draft.Servers) > 0 {
-		draft.Refuse(config.Path{"servers"}, "there is no %s, so the servers' tools are not known: %s",
+		// No file has the key lock, so the message names the whole folder and not one of its files.
+		draft.Refuse(config.Path{"lock"}, "there is no %s, so the servers' tools are not known: %s",
 			s.Lock.Path, advice)
 		return nil
 	}
