@@ -167,6 +167,10 @@ func TestTheManualsCommandsRun(t *testing.T) {
 		}
 		t.Run(page, func(t *testing.T) {
 			t.Parallel()
+			if guides[page] != nil {
+				followGuide(t, page)
+				return
+			}
 			r := newReader(t)
 			r.write("gate.yaml", r.yaml())
 			for _, block := range codeBlocks(t, page, "yaml") {
@@ -206,7 +210,15 @@ func (r *reader) prepare(command string) string {
 	return strings.NewReplacer("--after 204", "--after 2", "-listen 9464", "-listen 0").Replace(command)
 }
 
-// follow runs one line in a shell.
+// shell runs one line in a shell, in the reader's home.
+func (r *reader) shell(line string) exit {
+	r.t.Helper()
+	shell := *r.installation
+	shell.binary = need(r.t, "a POSIX shell", "sh")
+	return shell.try("-ec", `cd "$0"; `+line, r.home)
+}
+
+// follow runs one line of the manual, which must succeed.
 func (r *reader) follow(command string) {
 	r.t.Helper()
 	if flags, serves := strings.CutPrefix(command, "countersign serve"); serves {
@@ -215,10 +227,8 @@ func (r *reader) follow(command string) {
 		r.process.stop()
 		return
 	}
-	shell := *r.installation
-	shell.binary = need(r.t, "a POSIX shell", "sh")
 	// With export in front, a failure would go unseen.
-	ended := shell.try("-ec", `cd "$0"; `+strings.TrimPrefix(command, "export "), r.home)
+	ended := r.shell(strings.TrimPrefix(command, "export "))
 	if strings.Contains(command, "postgres://") { // `make postgres` has one that answers
 		assert.Contains(r.t, ended.stderr, "database countersign on 127.0.0.1")
 	} else if ended.code != 0 {
