@@ -127,10 +127,11 @@ func followIncident(t *testing.T, g *guide) {
 	bot := g.connect(client{token: g.next("token create")})
 	assert.Contains(t, bot.resume(request).refusal(), "approval is kept") // It outlasts the token.
 
+	assert.Contains(t, g.next("user disable"), "ended 1 grant", "nobody could approve")
+
 	const newKey = "sk-bank-0b1d44e6c7a9"
 	g.env = append(g.env, "BANK_SECRET="+newKey)
-	assert.Contains(t, g.next("apply"), "updated  server payments", "paused")
-	assert.Contains(t, g.next("user disable"), "ended 1 grant", "nobody could approve")
+	assert.Contains(t, g.next("apply"), "updated  server payments", "paused", "This revokes 1 ")
 
 	g.next("audit verify")
 	g.next("audit key")
@@ -141,6 +142,7 @@ func followIncident(t *testing.T, g *guide) {
 	g.bank.ran(`balance {}`, `close_account {}`)
 
 	assert.Equal(t, g.next("unpause"), "Ended the pause of the server payments.")
+	bot.resume(request).is("revoked")
 	night.call("close_account", `{"amount":2}`).is("pending")
 	bot.call("balance", `{}`).is("")
 	assert.Equal(t, g.bank.credentials()[2], "Bearer "+newKey, "the server's credential")
