@@ -30,7 +30,7 @@ type applyCommand struct {
 	Accept      []string `placeholder:"FINGERPRINT" help:"Admit a server's changed tools, by the fingerprint shown with their diff."`
 	Tenant      string   `placeholder:"NAME" help:"Refuse a file that is for another tenant."`
 	JSON        bool     `name:"json" help:"Print the report as JSON, and nothing else."`
-	FailOnDrift bool     `help:"With --dry-run, exit with 3 if anything would change."`
+	FailOnDrift bool     `help:"With --dry-run, exit with 3 if anything would change or --refresh finds changed tools."`
 }
 
 // errDrift ends a dry run that was asked to fail if the installation differs from the file.

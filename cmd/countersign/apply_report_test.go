@@ -49,6 +49,14 @@ func TestDriftIsReportedAsJSONAndByTheExitCode(t *testing.T) {
 	omits(t, printed, "\u202e", "\u009b", "\U000e0041")
 	assert.NoError(t, json.Unmarshal([]byte(printed), &report))
 	assert.Contains(t, report.Offers[0].Differences[0].Diff, "\u202eeciwt\u009b2J\U000e0041")
+
+	// The changed tools stay drift once the installation has noticed them, until they are accepted.
+	sh.apply(bank.yaml(), "--refresh")
+	sh.drift(bank.yaml(), 0)
+	assert.NoError(t, json.Unmarshal([]byte(sh.drift(bank.yaml(), exitDrift, "--refresh")), &report))
+	assert.Equal(t, len(report.Changes), 0, "changes")
+	sh.apply(bank.yaml(), "--accept", report.Offers[0].Fingerprint)
+	sh.drift(bank.yaml(), 0, "--refresh")
 }
 
 func TestLikeWarningsAreGathered(t *testing.T) {

@@ -43,7 +43,7 @@ func describeApplied(report *admin.Report, previews []string, refreshed bool) st
 	}
 
 	summary := fmt.Sprintf("Made %s.", counted(len(changes), "change"))
-	if !report.Drift {
+	if len(changes) == 0 {
 		summary = "Nothing to change."
 	} else if report.DryRun {
 		summary = fmt.Sprintf("Would make %s. This was a dry run: nothing was changed.", counted(len(changes), "change"))

@@ -21,7 +21,7 @@ import (
 type Report struct {
 	Tenant string `json:"tenant"`
 	DryRun bool   `json:"dryRun"`
-	// Drift is whether there are Changes.
+	// Drift is whether there are Changes or, after a refresh, Offers.
 	Drift   bool             `json:"drift"`
 	Changes []ReportedChange `json:"changes"`
 	// Spared are the items that pruning has kept although the file does not list them.
@@ -98,7 +98,8 @@ func NewReport(p *Proposal, result *Result, explain func([]config.Problem) []str
 			Words:    result.Impact.RevokedWords(),
 		},
 	}
-	report.Drift = len(report.Changes) > 0
+	// A running gateway notices changed tools by itself. They are then no change any more, but still await an admin.
+	report.Drift = len(report.Changes) > 0 || p.Refresh && len(report.Offers) > 0
 	// Warnings about who has access come first.
 	report.Warnings = explain(impact.Gather(slices.Concat(result.pruned.warnings, enabledAgain(result))))
 	report.Warnings = append(report.Warnings, pauseWarnings(tenant)...)
