@@ -2,6 +2,7 @@ package audit
 
 import (
 	"context"
+	"errors"
 	"iter"
 	"math"
 	"strings"
@@ -29,22 +30,40 @@ func (e UnfinishedError) SkimmedTo() int64 { return e.Before - store.BlockSize -
 // Outcome returns the record of how a call ended, given the record of its start. It reports false if there is none yet.
 func Outcome(ctx context.Context, db *store.Store, started Record) (Record, bool, error) {
 	event := strings.TrimSuffix(started.Event.Event, StartedSuffix) + ExecutedSuffix
-	return otherRecord(ctx, db, started, Filter{Event: event, After: started.Seq}, OldestFirst)
+	first, found, err := otherRecord(ctx, db, started, Filter{Event: event, After: started.Seq}, math.MaxInt64)
+	if !found || first.Result != "unknown" {
+		return first, found, err
+	}
+	// A replica that was only disconnected adds the real outcome when it is back. Most often there is none.
+	later, found, err := otherRecord(ctx, db, started, Filter{Event: event, After: first.Seq}, skimEffort)
+	if found {
+		return later, true, nil
+	}
+	if errors.As(err, new(UnfinishedError)) {
+		err = nil
+	}
+	return first, true, err
 }
 
 // Start returns the record of a call's start, given the record of its outcome. It reports false if there is none.
 func Start(ctx context.Context, db *store.Store, outcome Record) (Record, bool, error) {
 	event := strings.TrimSuffix(outcome.Event.Event, ExecutedSuffix) + StartedSuffix
-	return otherRecord(ctx, db, outcome, Filter{Event: event, Before: outcome.Seq}, NewestFirst)
+	return otherRecord(ctx, db, outcome, Filter{Event: event, Before: outcome.Seq}, math.MaxInt64)
 }
 
-// otherRecord returns the nearest record of the same call that passes a filter.
-func otherRecord(ctx context.Context, db *store.Store, known Record, filter Filter, order Order) (Record, bool, error) {
+// otherRecord returns the nearest record of the same call that passes a filter, which has After or Before.
+func otherRecord(
+	ctx context.Context, db *store.Store, known Record, filter Filter, effort int64,
+) (Record, bool, error) {
+	order := OldestFirst
+	if filter.Before > 0 {
+		order = NewestFirst
+	}
 	filter.AgentID = known.AgentID
 	filter.Tool = known.Tool
 	// With the id among the quoted terms, no other call's record is decoded.
 	s := search{
-		db: db, tenantID: known.TenantID, filter: filter, order: order, effortLeft: math.MaxInt64,
+		db: db, tenantID: known.TenantID, filter: filter, order: order, effortLeft: effort,
 		quoted: []string{known.CallID},
 	}
 	for record, err := range find(ctx, s) {

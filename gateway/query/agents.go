@@ -36,6 +36,8 @@ type Agent struct {
 	Hidden []HiddenTool
 	// Revocable is what disabling the agent would revoke.
 	Revocable approval.Revocations
+	// Captured are the servers that keep its arguments and results.
+	Captured []CapturedServer
 }
 
 // A HiddenTool is a tool that an agent cannot list, with the reason.
@@ -96,6 +98,7 @@ func (s *Service) Agent(ctx context.Context, actor access.Actor, id string) (Age
 	if actor.Can(access.Administer) {
 		_, agent.Hidden = judgeTools(tenant, stored)
 	}
+	agent.Captured = capturedFor(tenant, id)
 	agent.Revocable, err = s.revocable(ctx, actor, id)
 	return agent, err
 }

@@ -205,7 +205,9 @@ func (rd *reading) findCalls(
 		if err != nil {
 			return foundCalls{}, err
 		}
-		if isOutcome(&record.Event) {
+		// Another replica may have recorded an outcome as unknown before the real one came.
+		known := found.outcomes[record.CallID]
+		if isOutcome(&record.Event) && (known == nil || known.Seq < record.Seq) {
 			found.outcomes[record.CallID] = &record.Event
 		}
 		if !beginsCall(&record.Event) {

@@ -145,7 +145,11 @@ func (rd *reading) callRecords(ctx context.Context, call string) (audit.Record, 
 	case record.ConfirmationID != "":
 		return rd.callRecords(ctx, record.ConfirmationID)
 	case isOutcome(&record.Event):
-		return rd.withStart(ctx, record)
+		started, exists, err := audit.Start(ctx, rd.db, record)
+		if !exists {
+			return record, &record.Event, err // The commit of the start failed. The outcome says as much about the call.
+		}
+		record = started
 	case !strings.HasSuffix(record.Event.Event, audit.StartedSuffix):
 		return record, nil, nil
 	}
@@ -154,15 +158,6 @@ func (rd *reading) callRecords(ctx context.Context, call string) (audit.Record, 
 		return record, nil, err
 	}
 	return record, &outcome.Event, nil
-}
-
-// withStart returns the record of a call's start, together with that of its outcome.
-func (rd *reading) withStart(ctx context.Context, outcome audit.Record) (audit.Record, *audit.Event, error) {
-	started, exists, err := audit.Start(ctx, rd.db, outcome)
-	if !exists {
-		return outcome, &outcome.Event, err // The commit of the start failed. The outcome says as much about the call.
-	}
-	return started, &outcome.Event, nil
 }
 
 // recordCallReading records that this person is about to read one call's values.
