@@ -70,6 +70,9 @@ type FeedProgress struct {
 // ProgressOfFeed reads how far one feed has come.
 func ProgressOfFeed(ctx context.Context, db *store.Store, tenantID, channelID string) (FeedProgress, error) {
 	feed, err := db.Read.GetFeed(ctx, tenantID, channelID)
+	if errors.Is(err, store.ErrNotFound) {
+		return FeedProgress{}, nil // It has been removed since the caller read the configuration.
+	}
 	if err != nil {
 		return FeedProgress{}, fmt.Errorf("reading a feed's cursor: %w", err)
 	}
