@@ -101,7 +101,7 @@ func runOutcomeWords(run audit.Run) string {
 	case approval.Pending:
 		return "pending another approval"
 	case approval.Approved:
-		return "approved, and waits for the agent"
+		return "waits for the agent"
 	default:
 		return strings.ToLower(sentence(run.Outcome))
 	}
