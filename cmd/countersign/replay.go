@@ -41,7 +41,11 @@ func (c *replayCommand) Run(ctx context.Context, g *globals) error {
 		if err != nil {
 			return err
 		}
-		question, err := c.question(file.WithoutSecrets(), stored)
+		applied, err := in.asApplied(ctx, file.WithoutSecrets(), stored, c.Prune)
+		if err != nil {
+			return err
+		}
+		question, err := c.question(stored, applied)
 		if err != nil {
 			return err
 		}
@@ -58,14 +62,10 @@ func (c *replayCommand) Run(ctx context.Context, g *globals) error {
 }
 
 // question compares the stored configuration with the one that the file would make of it.
-func (c *replayCommand) question(file *manifest.File, stored *snapshot.Snapshot) (replay.Question, error) {
-	question := replay.Question{Period: replay.DefaultPeriod}
+func (c *replayCommand) question(stored, applied *snapshot.Snapshot) (question replay.Question, err error) {
+	question.Period = replay.DefaultPeriod
 	if c.Since != nil {
 		question.Period = *c.Since
-	}
-	applied, err := asApplied(file, stored, c.Prune)
-	if err != nil {
-		return replay.Question{}, err
 	}
 	question.Before, err = settingsOf(stored)
 	if err != nil {
@@ -85,8 +85,10 @@ func settingsOf(tenant *snapshot.Snapshot) (*snapshot.Snapshot, error) {
 }
 
 // asApplied returns the configuration that applying a file would give, with the tools that are pinned now.
-func asApplied(file *manifest.File, stored *snapshot.Snapshot, prune bool) (*snapshot.Snapshot, error) {
-	draft, err := admin.Rehearse(stored, func(draft *admin.Draft) []*config.Server {
+func (in *installation) asApplied(
+	ctx context.Context, file *manifest.File, stored *snapshot.Snapshot, prune bool,
+) (*snapshot.Snapshot, error) {
+	draft, err := in.admin.RehearseInstalled(ctx, stored, func(draft *admin.Draft) []*config.Server {
 		file.Edit(prune)(draft)
 		// A new server has no recorded calls, so its tools do not matter.
 		isKnown := func(server *config.Server) bool { return stored.Server(server.Name) != nil }

@@ -18,9 +18,27 @@ import (
 //
 // If the draft is not valid, the error is a Problems, and the draft is returned as well.
 func Rehearse(stored *snapshot.Snapshot, edit func(*Draft) (unread []*config.Server)) (*config.Tenant, error) {
+	withoutLog := func(string, string) (config.Origin, error) { return config.Origin{}, nil }
+	return rehearse(stored, withoutLog, edit)
+}
+
+// RehearseInstalled is Rehearse for one of the installation's tenants. Like Apply, it reads from the log who created
+// the items that were stored without an origin.
+func (s *Service) RehearseInstalled(
+	ctx context.Context, stored *snapshot.Snapshot, edit func(*Draft) (unread []*config.Server),
+) (*config.Tenant, error) {
+	return rehearse(stored, newOriginFinder(ctx, s.db, stored.ID), edit)
+}
+
+func rehearse(
+	stored *snapshot.Snapshot, finder originFinder, edit func(*Draft) (unread []*config.Server),
+) (*config.Tenant, error) {
 	tenant := stored.Clone()
-	draft := &Draft{Tenant: tenant, Actor: access.Command(tenant.ID, "rehearsal"), Stored: stored}
+	draft := &Draft{Tenant: tenant, Actor: access.Command(tenant.ID, "rehearsal"), Stored: stored, findOrigin: finder}
 	unread := edit(draft)
+	if draft.failure != nil {
+		return nil, draft.failure
+	}
 	draft.applyConsequences(!slices.ContainsFunc(stored.Users, isAdmin))
 	if problems := draft.validate(unread); len(problems) > 0 {
 		return tenant, problems

@@ -158,11 +158,15 @@ func (c *change) prepare(affected *affectedTool) {
 }
 
 func (c *change) newCaller(tool *affectedTool, agentID string) *caller {
+	present, exists := c.tenants[before].Requester(agentID)
+	if !exists {
+		return nil
+	}
 	found := &caller{tool: tool}
 	for v := range viewCount {
-		principal, exists := c.tenants[v].Requester(agentID)
-		if !exists {
-			return nil
+		principal, stays := c.tenants[v].Requester(agentID)
+		if !stays {
+			principal = disabled(present) // The calls of an agent that the change removes would have been refused.
 		}
 		found.principals[v] = principal
 		found.needsArguments = found.needsArguments || tool.judges[v].NeedsArguments(principal)
@@ -170,13 +174,31 @@ func (c *change) newCaller(tool *affectedTool, agentID string) *caller {
 	found.email = found.principals[after].User.Email
 	if found.needsArguments {
 		// If nothing that decides has changed, the arguments cannot matter, and all fates stay equal.
-		found.needsArguments = !tool.sameGate || !reflect.DeepEqual(found.principals[before], found.principals[after])
+		found.needsArguments = !tool.sameGate || !reflect.DeepEqual(present, found.principals[after]) ||
+			c.changesWhatCanBeApproved(tool.toolName, present.User)
 		return found
 	}
 	for v := range viewCount {
 		found.always[v] = c.fate(v, found.principals[v], tool.judges[v].JudgeAny(found.principals[v]))
 	}
 	return found
+}
+
+// disabled returns a principal whose agent is a disabled copy of this one's.
+func disabled(principal access.Principal) access.Principal {
+	agent := *principal.Agent
+	agent.Disabled = true
+	principal.Agent = &agent
+	return principal
+}
+
+// changesWhatCanBeApproved reports whether one of a tool's gates has enough approvers for this requester only before
+// the change, or only after it.
+func (c *change) changesWhatCanBeApproved(name toolName, requester *config.User) bool {
+	rules := c.tenants[before].Server(name.server).Tool(name.tool).Rules()
+	return slices.ContainsFunc(slices.Concat(rules.Gates(), rules.IfEnforced().Gates()), func(gate policy.Verdict) bool {
+		return c.tooFewApprovers(before, requester, gate) != c.tooFewApprovers(after, requester, gate)
+	})
 }
 
 // judge returns the fates of a call with these arguments.

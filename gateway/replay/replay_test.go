@@ -74,7 +74,8 @@ func (s *shop) question(edit func(*config.Tenant)) replay.Question {
 	draft, err := s.Snapshot().Copy()
 	assert.NoError(s.t, err)
 	edit(draft)
-	return replay.Question{Before: s.Snapshot(), After: snapshot.Unsaved(draft), Period: replay.DefaultPeriod}
+	present := snapshot.Unsaved(assert.Must(s.Snapshot().Copy()))
+	return replay.Question{Before: present, After: snapshot.Unsaved(draft), Period: replay.DefaultPeriod}
 }
 
 func (s *shop) ask(actor access.Actor, question replay.Question) *replay.Report {
@@ -229,6 +230,26 @@ func TestAChangeToOnePersonLeavesTheCallsOfOthersAlone(t *testing.T) {
 	assert.Equal(t, rows(report.InForce.ByPerson), "ann@example.com: 2 more holds; ")
 	assert.Equal(t, len(report.NotKept), 0)
 	assert.Equal(t, s.replay(func(*config.Tenant) {}).AffectedTools, 0)
+}
+
+func TestLosingAnApproverRefusesTheCallsThatAConditionHolds(t *testing.T) {
+	s := newShop(t)
+	s.AddPolicy(policyOn("refund", "args.amount > 1000", config.FourEyes))
+	s.passed(2, s.ann, "refund", `{"amount":5000}`)
+	s.passed(6, s.ann, "refund", `{"amount":5}`)
+
+	report := s.replay(func(t *config.Tenant) { config.Find(t.Users, "treasurer@example.com").Disabled = true })
+	assert.Equal(t, report.InForce.Total, replay.Counts{FewerHolds: 2, MoreRefusals: 2})
+}
+
+func TestRemovingAnAgentRefusesItsCalls(t *testing.T) {
+	s := newShop(t)
+	s.passed(2, s.ann, "read", "")
+	s.passed(5, s.bruno, "read", "")
+
+	report := s.replay(func(t *config.Tenant) { t.Agents = []*config.Agent{config.Find(t.Agents, "ann-bot")} })
+	assert.Equal(t, rows(report.InForce.ByPerson), "bruno@example.com: 5 more refusals; ")
+	assert.Equal(t, report.ByRemovedAgents, 0)
 }
 
 func TestArgumentsAreReadOnlyAfterAStepUp(t *testing.T) {

@@ -24,7 +24,7 @@ func Unsaved(draft *config.Tenant) *Snapshot {
 	return build(draft, 0, nil)
 }
 
-// Copy returns a draft that shares nothing with the snapshot.
+// Copy returns a draft that shares nothing with the snapshot. Its items have no origins, since those are no settings.
 func (s *Snapshot) Copy() (*config.Tenant, error) {
 	draft := &config.Tenant{ID: s.ID, Name: s.Name, Deleted: s.Deleted}
 	for _, k := range kinds {
@@ -37,7 +37,6 @@ func (s *Snapshot) Copy() (*config.Tenant, error) {
 			if err := json.Unmarshal(body, copied); err != nil {
 				return nil, fmt.Errorf("copying the %s %q: %w", k.name, item.Key(), err)
 			}
-			copied.Stored().Origin = item.Stored().Origin
 		}
 	}
 	return draft, nil
