@@ -15,7 +15,8 @@ import (
 // This file compares a file with an older version of it.
 
 // Loosenings applies the file on top of an older one, and returns the reasons for which that would need a second
-// admin. The file must have passed Check. If the older one has no lock, it is given the file's.
+// admin, or would give somebody more access. The file must have passed Check. If the older one has no lock, it is given
+// the file's.
 func (s *Subject) Loosenings(old *Subject) ([]string, error) {
 	if old.File.Tenant != s.File.Tenant {
 		return nil, fmt.Errorf("%s is for the tenant %q, and %s is for %q",
@@ -96,9 +97,10 @@ func loosenings(before *snapshot.Snapshot, after *config.Tenant) []string {
 		tenant.Users = slices.Concat(tenant.Users, standIns)
 		return snapshot.Unsaved(&tenant)
 	}
-	// The author matters only to tokens, which no file has.
-	reasons := impact.FindLoosenings(with(before.Tenant), with(*after), &config.User{}).Reasons
-	return append(reasons, uncheckedChanges(before, after)...)
+	from, to := with(before.Tenant), with(*after)
+	found := impact.FindLoosenings(from, to, &config.User{}) // The author matters only to tokens, which no file has.
+	found.AddAccess(from, to)
+	return append(found.Reasons, uncheckedChanges(before, after)...)
 }
 
 // uncheckedChanges names the servers whose tools are not in the lock, and whose gates may change. The installation may
