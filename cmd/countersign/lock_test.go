@@ -73,10 +73,11 @@ func TestLockHoldsNoSecretThatAServerRepeats(t *testing.T) {
   - name: bank
     url: `+bank.url+`?key=in-the-query
     headers: {Authorization: Bearer first-secret, X-Api-Key: "${LOCK_TEST_KEY}", X-Stage: production,
-      X-Password: postgres, X-Auth-Mode: read_only}`)
-	bank.offer("read_only_query", "Asks postgres.")
+      X-Password: postgres, X-Auth-Mode: read_only, X-Secret: hunter2}`)
+	bank.offer("read_only_query", "Asks postgres. Signs in with hunter2.")
 	printed := sh.run("lock", c.dir)
-	omits(t, printed+c.read("countersign.lock"), "k3y", "signs-0123", "first-secret", "in-the-query", bank.url)
+	omits(t, printed+c.read("countersign.lock"), "k3y", "signs-0123", "first-secret", "in-the-query", "hunter2",
+		bank.url)
 	assert.Contains(t, c.read("countersign.lock"), "Pays in production with <hidden>, <hidden> and <hidden>.")
 	assert.Contains(t, c.read("countersign.lock"), `"read_only_query"`, "Asks postgres.")
 	omits(t, sh.run("apply", c.dir), "lock")

@@ -12,9 +12,10 @@ import (
 
 // This file finds the credentials in a server's settings, so that they can be kept out of what the server says.
 
-// tooCommon matches a value that a server may well write without meaning a credential: a short one, or one plain word
-// such as the "postgres" of a development database. Hiding that would damage the text, and show what the value is.
-var tooCommon = regexp.MustCompile(`^(?s:.{0,7}|[A-Za-z][a-z]{0,14})$`)
+// tooCommon matches a value that a server may well write without meaning a credential: a very short one, a short
+// number, or one word such as the "postgres" of a development database. Hiding that would damage the text, and show
+// what the value is.
+var tooCommon = regexp.MustCompile(`^(?s:.{0,4}|[0-9.]{0,7}|[A-Z]{0,7}|[A-Za-z][a-z]{0,14})$`)
 
 // Credentials returns the values in a server's settings that are named as secrets or look like one, longest first.
 // Unlike an export, it leaves out the other values of headers and variables, such as "production", since a tool's
