@@ -70,15 +70,17 @@ func withoutDropped[T config.Item](items []T, dropped map[config.Item]bool) []T 
 	return slices.DeleteFunc(items, func(item T) bool { return dropped[item] })
 }
 
-// spare notes why an unlisted item that no file created stays. A person whom an admin invited, and a file has listed,
-// is taken to have left. WasUnknown is whether the item was stored without an origin.
+// spare notes why an unlisted item that no file created stays. WasUnknown is whether the item was
+// stored without an origin.
 func (d *Draft) spare(it fileItem, wasUnknown bool) {
 	if it.kind == "settings" && d.hadDefaultSettings() {
 		return
 	}
 	origin := it.Stored().Origin
 	user, isUser := it.Item.(*config.User)
-	if isUser && origin.Listed && origin.Source == config.FromConsole {
+	// The log shows that a file has edited this invited person, at a time when no file could take them over. Their
+	// entry is gone, so they have left.
+	if isUser && wasUnknown && origin.Listed && origin.Source == config.FromConsole {
 		d.keepDisabled(user, "made in the console")
 		return
 	}

@@ -155,16 +155,25 @@ func TestOnlyAPruningFileTakesOverAndNeverOwnAgentsOrSignOnAccounts(t *testing.T
 	assert.Equal(t, f.works(token), true)
 }
 
+func TestApplyingAnExportPutsNoInvitedPersonAtRisk(t *testing.T) {
+	f := newFixture(t)
+	f.apply(staff, pruning)
+	f.invite("invited@example.com")
+	token := f.addOwnAgent("mine", "invited@example.com")
+	f.apply(f.export(), flags{})
+
+	changes, spared, warnings := f.report(staff, pruning)
+	assert.Equal(t, changes, "")
+	assert.Equal(t, spared, "invited@example.com: console; mine: own_agent")
+	assert.Contains(t, warnings, `user "invited@example.com": a file listed them`, "user disable")
+	assert.Equal(t, f.works(token), true)
+}
+
 func TestAPrunedLeaverLosesAccessWhateverStays(t *testing.T) {
 	for name, prepare := range map[string]func(*fixture){
 		"with an own agent":       func(f *fixture) { f.addOwnAgent("theirs", leaver) },
 		"named by a policy":       func(f *fixture) { f.addPolicy("careful", leaver) },
 		"linked to their sign-on": func(f *fixture) { assert.NoError(f.t, f.signOn(leaver)) },
-		"invited in the console": func(f *fixture) {
-			f.apply(staff, pruning)
-			f.invite(leaver)
-			f.apply(staff+leaverEntry, flags{})
-		},
 	} {
 		t.Run(name, func(t *testing.T) {
 			f := newFixture(t)
