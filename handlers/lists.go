@@ -17,7 +17,7 @@ import (
 // listRoutes are the routes whose pages have a list that is searched and paged.
 var listRoutes = []string{
 	"/agents", "/agents/:id", "/channels", "/clients", "/connections", "/connections/:name", "/grants", "/guardrails",
-	"/people", views.GroupsPath, "/policies", "/servers", "/servers/:name", "/tenants",
+	"/people", views.GroupsPath, "/policies", "/servers", "/servers/:name", "/tenants", views.APITokensPath,
 }
 
 // addLists puts the views.Lists of the request into its context, and remembers the URL if it is that of a list.

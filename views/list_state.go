@@ -5,6 +5,7 @@ import (
 	"maps"
 	"net/url"
 	"strconv"
+	"strings"
 
 	"github.com/a-h/templ"
 
@@ -107,6 +108,27 @@ func find[T any](ctx context.Context, l list, items []T, texts func(T) []string)
 	found := search.Find(items, query, texts)
 	l.Position = found.Position
 	return found.Rows, l
+}
+
+// rankedNouns has what one row and many are called, by the heading of a table's first column.
+var rankedNouns = map[string][2]string{
+	"Tool":             {"tool", "tools"},
+	"Policy":           {"policy", "policies"},
+	"Approver":         {"approver", "approvers"},
+	"The agent's user": {"person", "people"},
+}
+
+// findRanked is find for a rankedList on the present page. The table's title names its parameters.
+func findRanked[T any](
+	ctx context.Context, title, heading string, rows []T, all bool, texts func(T) []string,
+) ([]T, list) {
+	name := strings.ReplaceAll(strings.ToLower(title), " ", "_")
+	nouns := rankedNouns[heading]
+	l := list{path: shellOf(ctx).Path, name: name, one: nouns[0], many: nouns[1], hint: "name"}
+	if !all {
+		return rows[:min(len(rows), shownRows)], l
+	}
+	return find(ctx, l, rows, texts)
 }
 
 // param returns the name of one of the list's parameters. It also makes the ids of the list's elements.

@@ -109,6 +109,9 @@ func (s *Service) Servers(ctx context.Context, actor access.Actor, query search.
 	found := search.Find(append(changed, others...), query, func(server *config.Server) []string {
 		// The secrets in an address must not be searched, or a search could guess them.
 		texts := []string{server.Name, string(server.Mode), string(s.pool.Health(server).State)}
+		if tenant.PauseFor(server.Name) != nil {
+			texts = append(texts, "paused")
+		}
 		if len(server.Command) == 0 {
 			return append(texts, admin.ShownURL(server.URL))
 		}
