@@ -10,6 +10,7 @@ import (
 
 	"github.com/countersign-mcp/countersign/gateway/fault"
 	"github.com/countersign-mcp/countersign/gateway/insight"
+	"github.com/countersign-mcp/countersign/gateway/search"
 	"github.com/countersign-mcp/countersign/views"
 )
 
@@ -51,11 +52,12 @@ func (h *Handlers) showGateReview(c echo.Context) error {
 	if err != nil || page < 1 {
 		return fault.New(fault.Invalid, "The page must be a number from 1.")
 	}
-	review, err := h.Insights.Review(c.Request().Context(), actorOf(c), page)
+	asked := search.Query{Text: c.QueryParam("q"), Page: page}
+	review, err := h.Insights.Review(c.Request().Context(), actorOf(c), asked)
 	if err != nil {
 		return err
 	}
-	return render(c, http.StatusOK, views.GateReview(review, page))
+	return render(c, http.StatusOK, views.GateReview(review))
 }
 
 func (h *Handlers) showAnomalies(c echo.Context) error {

@@ -85,8 +85,8 @@
       event.stopPropagation();
       search(picker, 1, 150);
     } else if (event.target.type === "radio") {
-      const label = event.target.labels[0].querySelector(".form-check-label > span");
-      picker.querySelector("[data-chosen-label]").textContent = label.textContent;
+      const [label, note] = [...event.target.nextElementSibling.children].map((part) => part.textContent);
+      picker.querySelector("[data-chosen-label]").textContent = note ? `${label} (${note})` : label;
     } else {
       picker.querySelector("[data-chosen-count]").textContent = chosen(picker).length.toLocaleString("en");
     }

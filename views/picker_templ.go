@@ -215,7 +215,7 @@ func singlePicker(f Form, field Field, boxes []page.Box, labelClass string) temp
 		chosenWords := ""
 		for _, box := range picker.Pinned {
 			if box.Value == chosen {
-				chosenWords = visible(box.Label)
+				chosenWords = visible(boxWords(box))
 			}
 		}
 		templ_7745c5c3_Err = templruntime.WriteString(templ_7745c5c3_Buffer, 7, "<fieldset class=\"field picker\" id=\"")

@@ -710,7 +710,7 @@ func conditionRow(f Form, subjects page.Subjects, index int) templ.Component {
 		if templ_7745c5c3_Err != nil {
 			return templ_7745c5c3_Err
 		}
-		templ_7745c5c3_Err = Select(f, Field{Name: subjectField, Label: "Argument or requester"}, subjectOptions(subjects, subject)).Render(ctx, templ_7745c5c3_Buffer)
+		templ_7745c5c3_Err = PickOne(f, Field{Name: subjectField, Label: "Argument or requester"}, boxesOfOptions(subjectOptions(subjects, subject))).Render(ctx, templ_7745c5c3_Buffer)
 		if templ_7745c5c3_Err != nil {
 			return templ_7745c5c3_Err
 		}

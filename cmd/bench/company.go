@@ -29,7 +29,7 @@ const (
 )
 
 var (
-	givenNames  = []string{"Ana", "José", "Mei", "Jürgen", "Priya", "Søren", "Amara", "Siobhán", "Kenji", "Łucja", "Tom"}
+	givenNames  = []string{"Ana", "José", "Mei", "Jürgen", "Priya", "Søren", "Amara", "Siobhán", "Kenji", "Łucja"}
 	familyNames = []string{"Núñez", "Chen", "Müller", "O’Brien", "Patel", "Okafor", "Smith", "Kowalska", "Haddad"}
 )
 

@@ -12,6 +12,7 @@ import (
 	"github.com/countersign-mcp/countersign/gateway/gatewaytest"
 	"github.com/countersign-mcp/countersign/gateway/insight"
 	"github.com/countersign-mcp/countersign/gateway/query/querytest"
+	"github.com/countersign-mcp/countersign/gateway/search"
 	"github.com/countersign-mcp/countersign/store"
 	"github.com/countersign-mcp/countersign/store/assert"
 )
@@ -61,7 +62,7 @@ func BenchmarkReadings(b *testing.B) {
 	})
 	b.Run("review", func(b *testing.B) {
 		for b.Loop() {
-			assert.Must(f.Insights.Review(b.Context(), f.As(viewer), 1))
+			assert.Must(f.Insights.Review(b.Context(), f.As(viewer), search.Query{}))
 		}
 	})
 }

@@ -10,6 +10,7 @@ import (
 	"github.com/countersign-mcp/countersign/gateway/access"
 	"github.com/countersign-mcp/countersign/gateway/config"
 	"github.com/countersign-mcp/countersign/gateway/policy"
+	"github.com/countersign-mcp/countersign/gateway/search"
 	"github.com/countersign-mcp/countersign/gateway/snapshot"
 )
 
@@ -26,8 +27,7 @@ const (
 // A Review is a page of the tools whose calls can be held: those with a finding first, then the busiest.
 type Review struct {
 	Tools []*Gated
-	// Of is the number of tools on all pages together.
-	Of int
+	search.Position
 	// Trusting are the tools that have no gate only because their server's annotations are trusted.
 	Trusting []*Tool
 	// Unenforced are the tools that only an observed policy would hold.
@@ -142,8 +142,8 @@ func restsOnAnnotations(tool *Tool) bool {
 	return tool.Server.TrustAnnotations && !tool.Classified
 }
 
-// Review returns a page of the gate review, counted from 1.
-func (s *Service) Review(ctx context.Context, actor access.Actor, page int) (*Review, error) {
+// Review returns a page of the gate review.
+func (s *Service) Review(ctx context.Context, actor access.Actor, query search.Query) (*Review, error) {
 	snap, err := s.authorize(ctx, actor, access.ReadAudit)
 	if err != nil {
 		return nil, err
@@ -189,10 +189,11 @@ func (s *Service) Review(ctx context.Context, actor access.Actor, page int) (*Re
 		return cmp.Or(len(b.Findings)-len(a.Findings), cmp.Compare(b.Counts[Held], a.Counts[Held]))
 	})
 
-	review.Of = len(review.Tools)
-	page = min(max(page, 1), review.Of/ReviewPage+2) // A huge page number would overflow below.
-	first := (page - 1) * ReviewPage
-	review.Tools = review.Tools[min(first, review.Of):min(first+ReviewPage, review.Of)]
+	query.Size = ReviewPage
+	found := search.Find(review.Tools, query, func(g *Gated) []string {
+		return []string{g.Name, g.Server.Name, string(g.Risk)}
+	})
+	review.Tools, review.Position = found.Rows, found.Position
 
 	tokenCounts := map[string]int{}
 	for _, token := range snap.Tokens {
@@ -221,7 +222,9 @@ func (s *Service) Review(ctx context.Context, actor access.Actor, page int) (*Re
 }
 
 // findCallers fills in those of its server's callers that may use the tool, and returns their users, each once.
-func (g *Gated) findCallers(callers []access.Principal, tool *snapshot.Tool, tokenCounts map[string]int) []*config.User {
+func (g *Gated) findCallers(
+	callers []access.Principal, tool *snapshot.Tool, tokenCounts map[string]int,
+) []*config.User {
 	var users []*config.User
 	seen := map[*config.User]bool{}
 	for _, requester := range callers {

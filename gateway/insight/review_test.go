@@ -8,6 +8,7 @@ import (
 	"github.com/countersign-mcp/countersign/gateway/config"
 	"github.com/countersign-mcp/countersign/gateway/gatewaytest"
 	"github.com/countersign-mcp/countersign/gateway/insight"
+	"github.com/countersign-mcp/countersign/gateway/search"
 	"github.com/countersign-mcp/countersign/store/assert"
 )
 
@@ -44,7 +45,7 @@ func TestOnlyAGateWithAPredictableAnswerIsAFinding(t *testing.T) {
 
 // weaknesses returns which answers of the review are weak for a tool.
 func (f *fixture) weaknesses(tool string) insight.Weaknesses {
-	for _, g := range assert.Must(f.Insights.Review(f.t.Context(), f.As(viewer), 1)).Tools {
+	for _, g := range assert.Must(f.Insights.Review(f.t.Context(), f.As(viewer), search.Query{})).Tools {
 		if g.Name == tool {
 			return g.Weak()
 		}
@@ -91,8 +92,9 @@ func TestTheReviewComesInPages(t *testing.T) {
 		names = append(names, fmt.Sprint("tool", i))
 	}
 	f.AddServer(&config.Server{Name: "many", Catalog: gatewaytest.Catalog(names...)})
-	for page, want := range map[int]int{1: insight.ReviewPage, 2: 4, 3: 0, 1 << 62: 0} {
-		assert.Equal(t, len(assert.Must(f.Insights.Review(t.Context(), f.As(viewer), page)).Tools), want,
-			fmt.Sprint("page ", page))
+	for query, want := range map[search.Query]int{
+		{Page: 1}: insight.ReviewPage, {Page: 2}: 4, {Page: 1 << 62}: 4, {Text: "many tool1"}: 11,
+	} {
+		assert.Equal(t, len(assert.Must(f.Insights.Review(t.Context(), f.As(viewer), query)).Tools), want, fmt.Sprint(query))
 	}
 }

@@ -10,7 +10,8 @@ import (
 // This file lets tools and demands that cannot be told apart share the work that is done for them.
 
 // A Book has all the policies of one configuration. It gives the same *Rules to all tools whose calls are certain to
-// get the same verdicts, so a caller can remember what it has worked out by that pointer. It is safe for concurrent use.
+// get the same verdicts, so a caller can remember what it has worked out by that pointer.
+// It is safe for concurrent use.
 type Book struct {
 	policies []*config.Policy
 	rules    sync.Map // by the key that For makes

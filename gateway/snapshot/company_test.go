@@ -28,7 +28,8 @@ func randomize(r *rand.Rand, t *config.Tenant) {
 		return someOf(r, "*", "a:*", "b:read", "b:write", "*:read", "hr:read", "HR:Write", "project:1", "admin:x")
 	}
 	approvers := func() []config.Approver {
-		return someOf[config.Approver](r, "group:x", "group:y", "group:everyone", "requester", "0@example.com", "1@example.com")
+		return someOf[config.Approver](r,
+			"group:x", "group:y", "group:everyone", "requester", "0@example.com", "1@example.com")
 	}
 	t.Users, t.Agents, t.Servers, t.Policies = nil, nil, nil, nil
 	for i := range 12 {

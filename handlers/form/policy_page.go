@@ -23,6 +23,7 @@ func FindPolicies(tenant *snapshot.Snapshot, asked search.Query, now time.Time) 
 		own := []string{policy.Name, policy.Server, policy.When, string(policy.Mode)}
 		return slices.Concat(own, policy.Tools, TickedValues(approvers), query.ApproverNames(tenant, approvers))
 	}
+	asked.Size = 20 // A policy's row is several sentences long.
 	warnings := impact.Review(tenant, now)
 	return search.Describe(search.Find(tenant.Policies, asked, texts), func(policy *config.Policy) page.Policy {
 		described := DescribePolicy(tenant, policy)

@@ -2,14 +2,19 @@ package e2e
 
 import (
 	"fmt"
+	"net/http"
+	"net/http/httptest"
 	"net/url"
 	"strings"
 	"testing"
 
+	"github.com/chromedp/cdproto/input"
 	"github.com/chromedp/chromedp"
 	"github.com/chromedp/chromedp/kb"
+	"github.com/modelcontextprotocol/go-sdk/mcp"
 
 	"github.com/countersign-mcp/countersign/store/assert"
+	"github.com/countersign-mcp/countersign/views/page"
 )
 
 // These tests search the lists and pickers of a company in a real browser.
@@ -36,6 +41,15 @@ func openCompany(t *testing.T) *office {
 func (b *browser) keys(keys string) {
 	b.t.Helper()
 	b.do("press keys", chromedp.KeyEvent(keys))
+}
+
+// pressEnter is press for Enter, which sends a form unless the page prevents that.
+func (b *browser) pressEnter() {
+	b.t.Helper()
+	_, err := chromedp.Call(b.tab, input.DispatchKeyEvent, input.DispatchKeyEventParams{
+		Type: input.DispatchKeyEventTypeKeyDown, Key: "Enter", Text: "\r", WindowsVirtualKeyCode: 13,
+	})
+	assert.NoError(b.t, err)
 }
 
 // findIn replaces the words in a field's picker, and waits for its matches.
@@ -101,13 +115,54 @@ func TestPickersAreSearchedAsOneTypesAndKeepTheForm(t *testing.T) {
 	// A picker of one is used with the keyboard alone, and Enter in another field still sends the form.
 	i.visit(o.url + "/agents/_new")
 	i.fill("name", "keyed-bot")
-	i.keys(kb.Tab + kb.Enter + "nunez" + kb.Enter)
+	i.keys(kb.Tab)
+	i.pressEnter()
+	i.press("nunez")
+	i.pressEnter()
 	i.sees("1 other found")
 	i.inspect("a picker of one")
-	i.keys(kb.ArrowDown + kb.Enter)
-	assert.Equal(t, i.eval(`document.activeElement.textContent.trim()`), "Acts for:  José Núñez")
+	i.keys(kb.ArrowDown)
+	i.pressEnter()
+	assert.Contains(t, i.eval(`document.activeElement.textContent`), "Acts for:", "José Núñez (staff-077@example.com)")
 	i.fill("name", kb.Enter)
 	eventually(t, "the agent is added", func() bool { return strings.Contains(o.run("export"), "keyed-bot") })
 	i.visit(o.url + "/agents?user=" + url.QueryEscape("staff-077@example.com"))
 	i.sees("keyed-bot")
+}
+
+func TestAConditionIsPickedAmongManyArguments(t *testing.T) {
+	t.Parallel()
+	properties := map[string]any{}
+	for n := range 40 {
+		properties[fmt.Sprintf("field_%02d", n)] = map[string]any{"type": "number"}
+	}
+	wide := mcp.NewServer(&mcp.Implementation{Name: "wide", Version: "1"}, nil)
+	wide.AddTool(&mcp.Tool{Name: "update", InputSchema: map[string]any{"type": "object", "properties": properties}}, nil)
+	listener := httptest.NewServer(mcp.NewStreamableHTTPHandler(
+		func(*http.Request) *mcp.Server { return wide }, &mcp.StreamableHTTPOptions{Stateless: true}))
+	t.Cleanup(listener.Close)
+	i, o := openInspector(t), openOffice(t)
+	o.apply(fmt.Sprintf("servers: [{name: wide, url: %q}]", listener.URL))
+	i.enrol(o.url + o.invite(admin))
+	subject, _, value := page.RowFields(0)
+
+	i.visit(o.url + "/policies/_new?server=wide")
+	i.pick("confirmation", "An admin")
+	i.catchUp()
+	i.click("#" + subject + " summary")
+	i.findIn(subject, "field 37")
+	i.inspect("a picker of arguments")
+	i.click(`#` + subject + ` [value="args.field_37"]`)
+	i.catchUp()
+	i.fill(value, "5")
+	i.sees("when field_37 is")
+	i.catchUp()
+	i.click("[data-clear-row]:enabled")
+	i.sees("For every tool on wide:")
+
+	// The few arguments of another server need no picker.
+	i.pick("server", "payments")
+	i.catchUp()
+	assert.Equal(t, i.eval(fmt.Sprintf(`[...document.querySelectorAll("#%s")].map(e => e.tagName).join()`, subject)),
+		"SELECT")
 }
