@@ -181,6 +181,7 @@ func TestWhatOnlyTakesAwayIsAppliedAtOnce(t *testing.T) {
 
 func TestWhatLoosensOrWidensWaitsForAnAdminsStepUp(t *testing.T) {
 	t.Parallel()
+	files := "servers: [{name: files, url: 'https://files.invalid/mcp', "
 	exception := "exception: true, confirmation: no_confirmation_required}]"
 	policy := "policies: [{name: x, "
 	guardrail := "guardrails: [{name: x, tools: ['z*'], stage: after, "
@@ -188,25 +189,27 @@ func TestWhatLoosensOrWidensWaitsForAnAdminsStepUp(t *testing.T) {
 	agent := "agents: [{name: partner-bot, user: " + client + ", scopes: [a], "
 	mail := "channels: [{name: mail, type: mail, url: 'smtp://mail.invalid', from: a@example.com, to: [a@example.com"
 	for reason, file := range map[string]string{
-		"quote on payments":       looserFile,
-		"makes an exception":      policy + "server: files, tools: [write_file], when: has(args.to), " + exception,
-		"at https://chat.invalid": "channels: [{name: chat, type: slack, url: 'https://chat.invalid/T1'}]",
-		"channel mail changes":    mail + ", b@example.net]}]",
-		"channel mail is told":    policy + "server: files, confirmation: four_eyes_required, notify: [mail]}]",
-		"at https://scan.invalid": guardrail + "action: ask, url: 'https://scan.invalid'}]",
-		"the sign-on provider":    "sign_on: {issuer: 'https://id.invalid', client_id: gate}",
-		"connect the client app":  "clients: [{id: app, redirect_uris: ['https://app.invalid/cb']}]",
-		"erased sooner":           "settings: {retention: {high: 1d}}",
-		"gets an account":         "users: [{email: new@example.com, role: admin, disabled: true}]",
-		"becomes an admin":        person + "role: admin}]",
-		"gets the role manager":   person + "role: manager}]",
-		"joins the group x":       person + "role: employee, groups: [x]}]",
-		"gets the scope x":        fmt.Sprintf(withScopeFile, "x"),
-		"gets the agent new":      "agents: [{name: new, user: " + bystander + "}]",
-		"another user or role":    agent + "role: employee}]",
-		"may call more often":     agent + "rate_limit: 0}]",
-		"gets the scope b":        strings.Replace(agent, "[a]", "[a, b]", 1) + "}]",
-		"can call again":          agent + "disabled: false}]",
+		"quote on payments":            looserFile,
+		"write_file on files":          policy + "server: files, tools: [write_file], when: has(args.to), " + exception,
+		"at https://chat.invalid":      "channels: [{name: chat, type: slack, url: 'https://chat.invalid/T1'}]",
+		"channel mail changes":         mail + ", b@example.net]}]",
+		"channel mail is told":         policy + "server: files, confirmation: four_eyes_required, notify: [mail]}]",
+		"at https://scan.invalid":      guardrail + "action: ask, url: 'https://scan.invalid'}]",
+		"the sign-on provider":         "sign_on: {issuer: 'https://id.invalid', client_id: gate}",
+		"connect the client app":       "clients: [{id: app, redirect_uris: ['https://app.invalid/cb']}]",
+		"admitted later (z* on files)": files + "tools: {'z*': {risk: low}}}]",
+		"which of its tools are safe":  files + "trust_annotations: true}]",
+		"erased sooner":                "settings: {retention: {high: 1d}}",
+		"gets an account":              "users: [{email: new@example.com, role: admin, disabled: true}]",
+		"becomes an admin":             person + "role: admin}]",
+		"gets the role manager":        person + "role: manager}]",
+		"joins the group x":            person + "role: employee, groups: [x]}]",
+		"gets the scope x":             fmt.Sprintf(withScopeFile, "x"),
+		"gets the agent new":           "agents: [{name: new, user: " + bystander + "}]",
+		"another user or role":         agent + "role: employee}]",
+		"may call more often":          agent + "rate_limit: 0}]",
+		"gets the scope b":             strings.Replace(agent, "[a]", "[a, b]", 1) + "}]",
+		"can call again":               agent + "disabled: false}]",
 	} {
 		t.Run(reason, func(t *testing.T) {
 			s := newSite(t)
@@ -278,7 +281,9 @@ func TestPruningThroughTheAPIWaitsIfItLoosens(t *testing.T) {
 	s := newSite(t)
 	v := s.signedIn(admin)
 	c := s.script("ci")
-	whole := c.exported("policies:\n", "policies:\n  - {name: no files, server: files, confirmation: not_allowed_for_ai}\n")
+	// The policy selects no tool yet, and removing it still loosens.
+	const policy = "  - {name: no deleting, tools: ['delete_*'], confirmation: not_allowed_for_ai}\n"
+	whole := c.exported("policies:\n", "policies:\n"+policy)
 	without := c.exported()
 	c.apply("?prune=true", whole, "applied")
 	c.apply("", without, "unchanged")
@@ -312,6 +317,11 @@ func TestANewServerIsNotContactedUntilAnAdminAgrees(t *testing.T) {
 	// The admin has not seen its tools, so they are withheld until one does.
 	assert.Equal(t, everyPage[api.Server](c, "/servers?limit=9")[0], api.Server{Name: "crm", AwaitsReview: true})
 	assert.Equal(t, len(c.apply("", file, "unchanged").Offers), 1)
+	// Meanwhile no tool can be called, and yet the token cannot weaken the gates that the admin is about to open.
+	c.apply("?dryRun=true", strings.Replace(file, "touch:", "step: {risk: low}, touch:", 1), "would_wait")
+	c.apply("?dryRun=true", strings.Replace(file, "tools:", "mode: observe, tools:", 1), "would_wait")
+	c.apply("?dryRun=true", strings.Replace(file, "tools:", "approvers: [requester], tools:", 1), "would_wait")
+	c.apply("?dryRun=true", strings.Replace(file, "risk: low", "risk: forbidden", 1), "would_apply")
 	v.form(v.get("/servers/crm/changes").shows(200, "touch")).send().shows(303)
 	assert.Equal(t, s.Snapshot().Server("crm").Tool("touch").Risk, config.Low)
 

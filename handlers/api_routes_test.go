@@ -358,9 +358,10 @@ func TestTheActionsOfPeopleRefuseAnAPIToken(t *testing.T) {
 	actor := assert.Must(s.Identity.AuthenticateAPIToken(ctx, s.apiToken("ci", admin), config.ConfigureScope))
 	request := s.Bot.Call("files", "write_file", `{"to":"`+plantedValue+`"}`)
 	assert.Must(s.Admin.Pause(ctx, actor, "", "a drill"))
+	choice := approval.Choice{Requests: []string{request.ID}}
 	errorOf := func(_ any, err error) error { return err }
 	for action, err := range map[string]error{
-		"approve":          s.Approvals.Approve(ctx, actor, approval.Choice{Requests: []string{request.ID}}, identity.Proof{}),
+		"approve":          s.Approvals.Approve(ctx, actor, choice, identity.Proof{}),
 		"read arguments":   errorOf(s.Approvals.Arguments(ctx, actor, request)),
 		"search arguments": errorOf(s.Approvals.Mentions(ctx, actor, request, []string{plantedValue})),
 		"read a summary":   errorOf(s.Approvals.Summary(ctx, actor, s.Snapshot(), request)),

@@ -16,6 +16,7 @@ import (
 	"github.com/danielgtaylor/huma/v2/adapters/humago"
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
+	"golang.org/x/sync/semaphore"
 
 	"github.com/countersign-mcp/countersign/gateway/admin"
 	"github.com/countersign-mcp/countersign/gateway/approval"
@@ -46,11 +47,14 @@ type API struct {
 	mux   func() *http.ServeMux
 	rates throttle.Rates
 	slots throttle.Slots
+	// applying lets one file be applied at a time. Every call waits for the transaction of an apply, even a dry run's,
+	// so it should not have to wait for several.
+	applying *semaphore.Weighted
 }
 
 // New returns the API.
 func New(o Options) *API {
-	a := &API{Options: o, slots: throttle.Slots{Each: maxRequestsAtOnce}}
+	a := &API{Options: o, slots: throttle.Slots{Each: maxRequestsAtOnce}, applying: semaphore.NewWeighted(1)}
 	a.mux = sync.OnceValue(a.newMux)
 	return a
 }

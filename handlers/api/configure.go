@@ -86,6 +86,10 @@ type applyOutput struct {
 }
 
 func (a *API) apply(ctx context.Context, actor access.Actor, in *applyInput) (*applyOutput, error) {
+	if err := a.applying.Acquire(ctx, 1); err != nil {
+		return nil, err
+	}
+	defer a.applying.Release(1)
 	file, err := a.parseFile(ctx, actor, in.RawBody)
 	if err != nil {
 		return nil, err

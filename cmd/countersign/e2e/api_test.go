@@ -87,7 +87,8 @@ func TestAClientGeneratedFromTheOpenAPIDocumentWorks(t *testing.T) {
 	seen := regexp.MustCompile(`name="(impact\w*)" value="(\w*)"`).FindStringSubmatch(owner.get(page).is(http.StatusOK))
 	owner.post(page, url.Values{seen[1]: {seen[2]}}).accepted()
 	assert.Contains(t, o.run("export"), "args.amount > 9000")
-	assert.Contains(t, o.log().where("apiToken", "ci").column("event"), "grant.revoked", "referral.created", "pause.started")
+	byToken := o.log().where("apiToken", "ci").column("event")
+	assert.Contains(t, byToken, "grant.revoked", "referral.created", "pause.started")
 	o.run("audit", "verify")
 }
 

@@ -21,7 +21,8 @@ func (l *Loosenings) AddWidenings(before, after *snapshot.Snapshot) {
 	l.addServerAddresses(before, after)
 	l.addGuardrailServices(before, after)
 	l.addChannels(before, after)
-	l.addPolicyReach(before, after)
+	l.addLaterGates(before, after)
+	l.addPolicyChannels(before, after)
 	l.addPeopleAccess(before, after)
 	l.addAgentAccess(before, after)
 }
@@ -102,15 +103,11 @@ func (l *Loosenings) addChannels(before, after *snapshot.Snapshot) {
 	}
 }
 
-// addPolicyReach counts a policy's further channels, and an exception even if it selects no tool yet: it would open
-// a tool that is admitted later.
-func (l *Loosenings) addPolicyReach(before, after *snapshot.Snapshot) {
+// addPolicyChannels counts each further channel of a policy.
+func (l *Loosenings) addPolicyChannels(before, after *snapshot.Snapshot) {
 	for _, p := range after.Policies {
 		subject := "the policy “" + p.Name + "”"
 		old := config.ByID(before.Policies, p.ID)
-		if p.Exception && !sameSettings(old, p) {
-			l.Add(subject+" makes an exception", subject, "exception", p.ID, p.Server, p.Tools, p.When)
-		}
 		l.addNotified(subject, cmp.Or(old, &config.Policy{}).Notify, p.Notify)
 	}
 }
