@@ -26,11 +26,8 @@ func CellOf(name, value string) (Cell, bool) {
 	return Cell{}, false
 }
 
-// With returns the Cell for another value. If that is a time without a Z at its end, it is in the zone.
+// With returns the Cell for another value. If that is the start of a time, it has no offset and is in the zone.
 func (c Cell) With(value string, zone *time.Location) Cell {
-	if strings.HasSuffix(value, "Z") {
-		zone = time.UTC
-	}
 	return Cell{column: c.column, value: value, zone: zone}
 }
 

@@ -149,6 +149,10 @@ func (r *filterReader) readColumns() {
 			r.note(fault.New(fault.Invalid, "There is no column %q.", name))
 			continue
 		}
+		if cell.IsTime() {
+			r.readTimeColumn(cell, r.query.Columns[name])
+			continue
+		}
 		value, err := r.query.Words.column(cell, r.query.Columns[name])
 		r.note(err)
 		r.resolved.Columns[cell.Column()] = value
@@ -158,9 +162,16 @@ func (r *filterReader) readColumns() {
 		case "observed":
 			r.filter.Observed = config.Observation(value)
 		default:
-			r.filter.Cells = append(r.filter.Cells, cell.With(value, r.resolved.Zone.Location()))
+			r.filter.Cells = append(r.filter.Cells, cell.With(value, nil))
 		}
 	}
+}
+
+func (r *filterReader) readTimeColumn(cell audit.Cell, typed string) {
+	prefix, location, err := parseTimePrefix(typed, cell.Column(), r.resolved.Zone)
+	r.note(err)
+	r.resolved.Columns[cell.Column()] = typed
+	r.filter.Cells = append(r.filter.Cells, cell.With(prefix, location))
 }
 
 func (r *filterReader) readPerson(ctx context.Context) {

@@ -89,3 +89,31 @@ func TestAnUnknownColumnIsRefused(t *testing.T) {
 		t.Errorf("got %v, want an Invalid fault", err)
 	}
 }
+
+func TestTheStartOfATimeMayHaveAnOffset(t *testing.T) {
+	o := newOffice(t) // It is 1 Dec 2026, 09:00 UTC.
+	o.Record(audit.Event{Event: audit.ToolRefused, Tool: "t"})
+	find := func(column, typed string) (query.LogPage, error) {
+		search := query.LogQuery{Tool: "t", Zone: "Asia/Tokyo", Columns: map[string]string{column: typed}}
+		return o.Query.Log(t.Context(), o.As(querytest.Viewer), search, 0)
+	}
+	for typed, want := range map[string]int{
+		"2026":                          1,
+		"2026-12-01 18":                 1,
+		"2026-12-01T09":                 0,
+		"2026-12-01T09:00Z":             1,
+		"2026-12-01T09:00:00.000Z":      1,
+		"2026-12-01T01:00-08:00":        1,
+		"2026-12-01T01:00:00.000-08:00": 1,
+		"2026-12-01T10:00 01:00":        1, // A URL has turned the plus sign into a space.
+		"2026-12-01T09:00-08:00":        0,
+	} {
+		for _, column := range []string{"createdAt", "localTime"} {
+			assert.Equal(t, len(assert.Must(find(column, typed)).Records), want, column+"="+typed)
+		}
+	}
+	for _, typed := range []string{"202", "2026-1-5", "2026-12-01T9:00", "2026-12-01T09:00-8", "1 Dec"} {
+		_, err := find("createdAt", typed)
+		assert.Equal(t, fault.CodeOf(err), fault.Invalid, typed)
+	}
+}

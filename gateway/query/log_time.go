@@ -166,6 +166,39 @@ func parseMoment(typed, field string, zone Zone, daysLater int) (time.Time, erro
 	}
 }
 
+// timeShape is a time as exports write it, with a zero for each digit and without its offset.
+const timeShape = "0000-00-00T00:00:00.000"
+
+var (
+	digit = regexp.MustCompile(`\d`)
+	// timeAndOffset splits the start of a time into its date, its time of day, and its offset.
+	timeAndOffset = regexp.MustCompile(`^([\d-]+)[T ]([\d:.]*)(|Z|[ +-].+)$`)
+)
+
+// parseTimePrefix reads the start of a time, down to the year. It returns that without any offset, and its location:
+// that of the offset if it has one, and otherwise the zone's.
+func parseTimePrefix(typed, field string, zone Zone) (string, *time.Location, error) {
+	prefix, offset := strings.ToUpper(typed), ""
+	parts := timeAndOffset.FindStringSubmatch(prefix)
+	if parts != nil {
+		prefix = parts[1] + "T" + parts[2]
+		offset = parts[3]
+	}
+	fits := len(prefix) >= len("2026") && strings.HasPrefix(timeShape, digit.ReplaceAllString(prefix, "0"))
+	east, isOffset := parseOffset(offset)
+	switch {
+	case fits && offset == "":
+		return prefix, zone.Location(), nil
+	case fits && offset == "Z":
+		return prefix, time.UTC, nil
+	case fits && isOffset:
+		return prefix, time.FixedZone("", east), nil
+	default:
+		const message = "%q is not the start of a time. Write 2026-12, 2026-12-31 or 2026-12-31T09:30."
+		return typed, time.UTC, fault.New(fault.Invalid, message, typed).On(field)
+	}
+}
+
 // whenClocksShow returns the first moment at which a zone's clocks have reached a date and time, which is given as if
 // it were in UTC. time.Date would not do: where clocks skip or repeat midnight, it may give a moment of the wrong day.
 func whenClocksShow(wall time.Time, location *time.Location) time.Time {

@@ -96,14 +96,12 @@ func (words Words) event(typed string, logged []string) (string, error) {
 
 var (
 	numberColumns = []string{"seq", "policyVersion", "durationMs", "count", "maxUses"}
-	// timePrefix matches the start of a time as exports write it, down to the year.
-	timePrefix = regexp.MustCompile(`^\d{4}(-\d?\d?(-\d?\d?(T[\d:.]*(Z|[+-][\d:]*)?)?)?)?$`)
-	unitWords  = strings.NewReplacer(
+	unitWords     = strings.NewReplacer(
 		"minutes", "m", "minute", "m", "min", "m", "hours", "h", "hour", "h", "days", "d", "day", "d", "for", "",
 	)
 )
 
-// column returns a column's value as exports have it.
+// column returns a column's value as exports have it. Times are read by parseTimePrefix instead.
 func (words Words) column(cell audit.Cell, typed string) (string, error) {
 	name := cell.Column()
 	switch {
@@ -121,18 +119,6 @@ func (words Words) column(cell audit.Cell, typed string) (string, error) {
 			return typed, fault.New(fault.Invalid, "%q is not a number, as %s must be.", typed, name).On(name)
 		}
 		return strconv.FormatUint(number, 10), nil
-	case cell.IsTime():
-		// A space stands for the T, or else it is the plus sign of an offset after a URL has been decoded.
-		prefix := strings.ToUpper(typed)
-		if !strings.Contains(prefix, "T") {
-			prefix = strings.Replace(prefix, " ", "T", 1)
-		}
-		prefix = strings.Replace(prefix, " ", "+", 1)
-		if !timePrefix.MatchString(prefix) {
-			const message = "%q is not the start of a time. Write 2026-12, 2026-12-31 or 2026-12-31T09:30."
-			return typed, fault.New(fault.Invalid, message, typed).On(name)
-		}
-		return prefix, nil
 	case name == "traceId":
 		id := strings.ToLower(typed)
 		id = cmp.Or(wire.TraceID(id), id) // A whole traceparent may be pasted.

@@ -77,7 +77,7 @@ type review struct {
 	now time.Time
 	// tools are the pinned tools of all servers.
 	tools []*snapshot.Tool
-	// requesters returns the enabled agents of enabled people. Their Pause may be out of date, and is not read.
+	// requesters returns the enabled agents of enabled people. Their Lapse may be out of date, and is not read.
 	requesters func() []access.Principal
 	// shortfalls and listedServers are caches, for shortfallOf and listsAnyOn.
 	shortfalls    map[string]shortfall
