@@ -5,6 +5,7 @@ import (
 	"os"
 	"path/filepath"
 	"regexp"
+	"slices"
 	"strings"
 	"testing"
 
@@ -17,17 +18,24 @@ import (
 
 func TestEveryFlagHasItsVariableAndIsInTheManual(t *testing.T) {
 	manual := string(assert.Must(os.ReadFile("../../docs/commands.md")))
+	var withoutVariable []string
 	err := kong.Visit(new(commands).parser().Model, func(node kong.Visitable, next kong.Next) error {
-		if flag, ok := node.(*kong.Flag); ok && flag.Name != "help" && flag.Name != "version" {
-			variable := "COUNTERSIGN_" + strings.ToUpper(strings.ReplaceAll(flag.Name, "-", "_"))
-			assert.Equal(t, strings.Join(flag.Envs, " "), variable)
-			if !strings.Contains(manual, "`--"+flag.Name) {
-				t.Errorf("docs/commands.md lacks --%s", flag.Name)
-			}
+		flag, ok := node.(*kong.Flag)
+		if !ok || flag.Name == "help" || flag.Name == "version" {
+			return next(nil)
+		}
+		if strings.Join(flag.Envs, " ") != "COUNTERSIGN_"+strings.ToUpper(strings.ReplaceAll(flag.Name, "-", "_")) {
+			withoutVariable = append(withoutVariable, flag.Name)
+		}
+		if !strings.Contains(manual, "`--"+flag.Name) {
+			t.Errorf("docs/commands.md lacks --%s", flag.Name)
 		}
 		return next(nil)
 	})
 	assert.Equal(t, err, nil)
+	// A forgotten variable must not decide what is paused, or what an API token may do.
+	slices.Sort(withoutVariable)
+	assert.Equal(t, strings.Join(slices.Compact(withoutVariable), " "), "can expires reason server user")
 }
 
 func TestHelpIsAResultAndAMistakeIsNot(t *testing.T) {
