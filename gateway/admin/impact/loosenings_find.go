@@ -29,7 +29,8 @@ func FindLoosenings(before, after *snapshot.Snapshot, author *config.User) *Loos
 	l.addInstructions(before, after)
 	l.addCapture(before, after)
 	l.addFeeds(before, after)
-	l.addGates(before, after)
+	l.addGates(before, after, GateDiffs(before, after))
+	l.addWithheldGates(before, after)
 	return l
 }
 
@@ -175,12 +176,12 @@ func (l *Loosenings) addInstructions(before, after *snapshot.Snapshot) {
 	}
 }
 
-// addGates counts every gate that becomes looser.
-func (l *Loosenings) addGates(before, after *snapshot.Snapshot) {
+// addGates counts those of the gates that become looser.
+func (l *Loosenings) addGates(before, after *snapshot.Snapshot, diffs []GateDiff) {
 	fingerprinter := newGateFingerprinter(before, after)
 	// One policy can loosen thousands of tools, all for one reason.
 	gatesByReason := map[string][]string{}
-	for _, diff := range GateDiffs(before, after) {
+	for _, diff := range diffs {
 		if len(diff.Looser) == 0 {
 			continue
 		}
