@@ -187,6 +187,20 @@ func TestAHeldCallRecordsWhatAnObservedPolicyWouldChange(t *testing.T) {
 	assert.Equal(t, held[1].ObservedConfirmation, "", "what would change for the large call")
 }
 
+func TestACallUnderAGrantRecordsWhatAnObservedPolicyWouldChange(t *testing.T) {
+	w := newWorld(t, stateless, stateless)
+	w.AddPolicy(&config.Policy{
+		Name: "huge", Mode: config.Observe, When: "args.amount > 1000", Confirmation: config.NotAllowed,
+	})
+	w.grant(w.raw().call("pay", `{"amount":1}`).expectStatus(t, "pending"))
+	w.raw().call("pay", `{"amount":2}`).expectStatus(t, "approved")
+	w.raw().call("pay", `{"amount":5000}`).expectStatus(t, "approved")
+	covered := w.events(audit.Covered)
+	assert.Equal(t, covered[0].ObservedConfirmation, "", "what would change for the small call")
+	assert.Equal(t, covered[1].ObservedConfirmation, config.NotAllowed, "what the huge call would need")
+	assert.Items(t, "the policies", covered[1].ObservedPolicies, "huge")
+}
+
 // Arguments with too many values are refused only if something has to read them, and an observed policy does not count.
 func TestAnObservedConditionRefusesNoLargeArguments(t *testing.T) {
 	w := newWorld(t, stateless, stateless)

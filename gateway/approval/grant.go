@@ -12,6 +12,7 @@ import (
 	"github.com/countersign-mcp/countersign/gateway/access"
 	"github.com/countersign-mcp/countersign/gateway/audit"
 	"github.com/countersign-mcp/countersign/gateway/config"
+	"github.com/countersign-mcp/countersign/gateway/policy"
 	"github.com/countersign-mcp/countersign/store"
 )
 
@@ -118,7 +119,7 @@ func (c change) grant(ctx context.Context, origin *Request, validity config.Vali
 		}
 		covered, err := c.covers(ctx, grant, origin, sibling, c.storedArguments(ctx, sibling))
 		if covered {
-			err = c.cover(ctx, sibling, &grant)
+			err = c.cover(ctx, sibling, &grant, policy.Verdict{})
 		}
 		if err != nil {
 			return err
@@ -171,7 +172,8 @@ func coverEnds(grant store.Grant, r *Request) time.Time {
 }
 
 // cover approves a pending request under a grant. It compares and swaps the count of uses, so that a cap is exact.
-func (c change) cover(ctx context.Context, r *Request, grant *store.Grant) error {
+// Observed is the Observed of a Call that is covered at once. A request that waited has it on its first record.
+func (c change) cover(ctx context.Context, r *Request, grant *store.Grant, observed policy.Verdict) error {
 	counted, err := c.CountGrantUse(ctx, r.TenantID, grant.ID, grant.Uses)
 	if err != nil {
 		return fmt.Errorf("counting a use of %s: %w", grant.ID, err)
@@ -189,6 +191,7 @@ func (c change) cover(ctx context.Context, r *Request, grant *store.Grant) error
 	}
 	e := c.event(audit.Covered, r)
 	e.WaitedMS = waited
+	e.SetObservedVerdict(observed, c.snap.User(r.UserID))
 	return c.record(e)
 }
 

@@ -191,7 +191,7 @@ func (s *Service) create(
 		return nil, err
 	}
 	if grant != nil {
-		return r, c.cover(ctx, r, grant)
+		return r, c.cover(ctx, r, grant, prepared.Observed)
 	}
 	if err := c.expectPreview(ctx, r, prepared.Tool.Preview); err != nil {
 		return nil, err

@@ -101,8 +101,8 @@ type Event struct {
 
 	// Observed is what enforcing would have done to a call that passed in observe mode.
 	Observed config.Observation `json:"observed,omitzero"`
-	// These say which policies would have applied to that call, what they would have asked, and of whom. A held call
-	// has them too, if an observed policy would have changed what it needs.
+	// These say which policies would have applied to that call, what they would have asked, and of whom. The first
+	// record of a request has them too, if an observed policy would have changed what it needs.
 	ObservedPolicies     []string            `json:"observedPolicies,omitzero"`
 	ObservedConfirmation config.Confirmation `json:"observedConfirmation,omitzero"`
 	ObservedApprovers    []config.Approver   `json:"observedApprovers,omitzero"`

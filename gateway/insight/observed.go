@@ -19,7 +19,8 @@ import (
 type Cost struct {
 	// Held and Refused are calls that passed.
 	Held, Refused int64
-	// Different are requests that were held anyway, and that an observed policy would have judged differently.
+	// Different are calls that were held or covered by a grant, and that an observed policy would have judged
+	// differently.
 	Different int64
 }
 

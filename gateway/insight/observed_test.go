@@ -98,3 +98,12 @@ func TestWhatEnforcingWouldCost(t *testing.T) {
 	_, err := f.Insights.Observed(t.Context(), f.As(querytest.Requester), insight.Scope{}, insight.Periods[0])
 	assert.Equal(t, fault.CodeOf(err), fault.Forbidden, "the answer to an employee")
 }
+
+func TestACallUnderAGrantCountsAsJudgedDifferently(t *testing.T) {
+	f := newFixture(t)
+	f.Record(audit.Event{
+		Event: audit.Covered, Server: "payments", Tool: "refund", UserID: "gone",
+		ObservedConfirmation: config.NotAllowed, ObservedPolicies: []string{"huge"},
+	})
+	assert.Equal(t, f.observed(insight.Scope{Policy: "huge"}, "30d").Total, insight.Cost{Different: 1}, "the total")
+}

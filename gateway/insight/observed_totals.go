@@ -4,6 +4,7 @@ import (
 	"context"
 	"time"
 
+	"github.com/countersign-mcp/countersign/gateway/approval"
 	"github.com/countersign-mcp/countersign/gateway/audit"
 	"github.com/countersign-mcp/countersign/gateway/config"
 	"github.com/countersign-mcp/countersign/gateway/snapshot"
@@ -58,7 +59,7 @@ func observedCount(e *audit.Event) (Count, bool) {
 	case e.Event == audit.ToolStarted && e.Observed == config.WouldRefuse:
 		return wouldRefuse, true
 	default:
-		return wouldDiffer, e.Event == audit.ToolHeld && e.ObservedConfirmation != ""
+		return wouldDiffer, approval.OpensRequest(e) && e.ObservedConfirmation != ""
 	}
 }
 
