@@ -44,6 +44,9 @@ func (c change) limitRetention(ctx context.Context, trusted time.Time) error {
 		kept := map[string]time.Duration{
 			argumentsPayload: c.snap.Settings.RetentionFor(risk), replyPayload: ReplyKept, roundPayload: inputTimeout,
 		}
+		for _, kind := range attachmentKinds {
+			kept[kind] = kept[argumentsPayload]
+		}
 		for kind, duration := range kept {
 			err := c.LimitRetentionOfLaterRequests(ctx, store.LimitRetentionOfLaterRequestsParams{
 				TenantID: c.snap.ID, Risk: string(risk), Kind: kind,

@@ -85,14 +85,16 @@ func TestArgumentsStoredUnderAClockThatWasAheadAreErasedInTime(t *testing.T) {
 	f.setClock(0)
 	f.setClock(30 * year)
 	id := f.call(`{}`, approval.Pending).ID
+	caller := f.caller(f.bearer)
+	caller.Reason = "a customer asked"
+	assert.Must(f.Resume(t.Context(), caller, id))
 	f.setClock(-30 * year)
 
 	f.restart(config.DefaultLimits()) // Without following the clock, this process trusts it at once.
 	for _, kept := range []bool{true, false} {
 		f.Clock.Advance(config.DefaultRetention/2 + time.Hour)
 		assert.NoError(t, f.Sweep(t.Context()))
-		if f.stored(id, "arguments") != kept {
-			t.Errorf("stored: %t, want %t", !kept, kept)
-		}
+		assert.Equal(t, f.stored(id, "arguments"), kept, "whether the arguments are stored")
+		assert.Equal(t, f.stored(id, "reason"), kept, "whether their attachment is stored")
 	}
 }
