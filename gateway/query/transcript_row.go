@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"strings"
 	"time"
 
 	"github.com/countersign-mcp/countersign/gateway/access"
@@ -105,6 +106,8 @@ func (rd *reading) transcriptRow(ctx context.Context, first audit.Record, outcom
 		}
 	case rd.explainsRefusal(&first.Event):
 		row.Reason = first.Reason
+	case row.Outcome == Refused:
+		rd.nameAsUnknown(&row)
 	}
 	if !row.Readable || row.id == "" {
 		return row, nil
@@ -121,6 +124,20 @@ func (rd *reading) explainsRefusal(e *audit.Event) bool {
 	}
 	requester, exists := rd.snap.Requester(e.AgentID)
 	return exists && snapshot.Judge(requester, rd.snap.Server(e.Server).Tool(e.Tool), nil).Listed()
+}
+
+// nameAsUnknown names a refused tool in the way that the log names one which does not exist: as an agent would call it
+// among the tools of all servers. A server's name on the row would tell that the tool exists.
+func (rd *reading) nameAsUnknown(row *TranscriptRow) {
+	server := rd.snap.Server(row.Server)
+	if server == nil || row.Tool == "" {
+		return
+	}
+	if !strings.HasPrefix(row.Tool, server.QualifiedPrefix()) {
+		named := snapshot.Tool{Definition: config.Definition{Name: row.Tool}, Server: server}
+		row.Tool = named.Qualified()
+	}
+	row.Server = ""
 }
 
 // describeRequest fills in a call's decision and outcome from its request.

@@ -196,3 +196,29 @@ func (f transcriptFixture) recordCall(tx *store.Tx, keeper capture.Keeper, numbe
 	assert.NoError(f.t, keeper.Keep(f.t.Context(), tx, call, capture.Arguments, arguments))
 	assert.NoError(f.t, keeper.Keep(f.t.Context(), tx, call, capture.Result, result))
 }
+
+func TestAnEmployeeCannotTellAHiddenToolFromAnUnknownOne(t *testing.T) {
+	f := newTranscriptFixture(t)
+	f.AddPolicy(&config.Policy{Name: "never", Tools: []string{"refund"}, Confirmation: config.NotAllowed})
+	refused := func(server, tool string) audit.Event {
+		e := f.event
+		e.Event = audit.ToolRefused
+		e.Server = server
+		e.Tool = tool
+		e.Result = query.Refused
+		e.Reason = "a reason"
+		return e
+	}
+	// A hidden tool, and then an unknown one on the endpoint of all servers and on its server's own.
+	f.Record(refused("payments", "refund"), refused("", "payments__nothing"), refused("payments", "nothing"))
+	rows := func(person string) (lines []string) {
+		search := query.TranscriptQuery{AgentID: f.event.AgentID, Order: audit.OldestFirst}
+		for _, row := range assert.Must(f.Query.Transcript(t.Context(), f.As(person), search)).Calls {
+			lines = append(lines, row.Server+"/"+row.Tool+"/"+row.Reason)
+		}
+		return lines
+	}
+	assert.Items(t, "the employee's rows", rows(querytest.Requester),
+		"/payments__refund/", "/payments__nothing/", "/payments__nothing/")
+	assert.Equal(t, rows(querytest.Admin)[0], "payments/refund/a reason")
+}
