@@ -19,9 +19,6 @@ import (
 // This file writes the outcome records that are missing: those of stopped replicas, and those that this replica
 // failed to write.
 
-// startedSuffix ends the name of a call's first event, whether it is for a tool, a resource or anything else.
-const startedSuffix = ".started"
-
 // recoverOrphans records as unknown the unfinished calls of every replica that has stopped.
 func (t *Tracker) recoverOrphans(ctx context.Context) error {
 	orphans, err := t.db.Read.ListOrphanedCallWatermarks(ctx, t.db.Replica)
@@ -154,7 +151,7 @@ func (s *search) read(record string) {
 	if json.Unmarshal([]byte(record), &e) != nil || !strings.HasPrefix(e.CallID, s.idPrefix) {
 		return
 	}
-	if strings.HasSuffix(e.Event, startedSuffix) {
+	if strings.HasSuffix(e.Event, audit.StartedSuffix) {
 		s.unfinished[e.CallID] = e
 	} else {
 		delete(s.unfinished, e.CallID)

@@ -159,7 +159,7 @@ func outcomeOf(started audit.Event, result, reason string) audit.Event {
 	outcome := started
 	outcome.Seq = 0
 	outcome.PrevHash = ""
-	outcome.Event = strings.TrimSuffix(started.Event, startedSuffix) + ".executed"
+	outcome.Event = strings.TrimSuffix(started.Event, audit.StartedSuffix) + audit.ExecutedSuffix
 	outcome.Result = result
 	outcome.Reason = reason
 	return outcome
