@@ -25,7 +25,8 @@ type Service struct {
 	cache *snapshot.Cache
 	pool  *upstream.Pool
 
-	running runningTests
+	running    runningTests
+	allowances tokenAllowances
 }
 
 // New returns a Service that reaches servers through the pool.
@@ -104,6 +105,9 @@ type Result struct {
 	before *snapshot.Snapshot
 	saved  []snapshot.Change
 	pruned pruneNotes
+	// hidesRevoked is set for a change by an API token that has not been made. What a policy would revoke depends on the
+	// arguments of open requests, so a token could work those out by trying conditions.
+	hidesRevoked bool
 }
 
 // errUndo rolls back the transaction of a dry run, or of an attempt that must read servers first.
@@ -113,6 +117,9 @@ var errUndo = errors.New("undo")
 // if its impact is still to be confirmed, an ImpactError, and if it must wait for a second admin, a ReferredError.
 func (s *Service) Apply(ctx context.Context, actor access.Actor, p *Proposal) (*Result, error) {
 	if err := p.permit(actor, s.db.Now()); err != nil {
+		return nil, err
+	}
+	if err := s.allowances.check(actor, p, s.db.Now()); err != nil {
 		return nil, err
 	}
 	tenants, err := s.cache.All(ctx)
@@ -195,6 +202,7 @@ func (s *Service) attempt(
 		result.pruned = draft.pruned
 		if p.DryRun && actor.IsToken() {
 			result.WaitsFor = draft.loosenings(p, result).Reasons
+			result.hidesRevoked = true
 		}
 		if p.DryRun {
 			return errUndo
@@ -202,16 +210,23 @@ func (s *Service) attempt(
 		return s.finish(ctx, tx, p, draft, result)
 	})
 	if referred, ok := errors.AsType[ReferredError](err); ok {
-		referred.Referral, err = s.storeReferral(ctx, actor, referred.Referral)
+		asked := referred.Referral
+		referred.Referral, err = s.storeReferral(ctx, actor, asked)
 		if err != nil {
 			return nil, nil, err
+		}
+		if referred.Referral == asked { // A repeat is not recorded.
+			s.allowances.charge(actor, p, result.Changes, s.db.Now())
 		}
 		return nil, nil, referred
 	}
 	if err != nil && !errors.Is(err, errUndo) {
 		return nil, nil, err
 	}
-	if p.DryRun && result != nil {
+	if err == nil {
+		s.allowances.charge(actor, p, result.Changes, s.db.Now())
+	}
+	if p.DryRun && result != nil && !result.hidesRevoked {
 		// This reads open requests, so it is done outside the transaction, where no call waits for it.
 		result.Impact, err = s.forecast(ctx, s.db.Read, result, s.db.Now())
 		return result, nil, err

@@ -41,6 +41,7 @@ func (d *Draft) loosenings(p *Proposal, result *Result) *impact.Loosenings {
 	found := impact.FindLoosenings(d.Stored, result.Snapshot, d.author().User)
 	if d.author().IsToken() && !p.urgent {
 		found.AddWidenings(d.Stored, result.Snapshot)
+		found.AddArgumentTests(d.Stored, result.Snapshot)
 	}
 	return found
 }
@@ -89,6 +90,7 @@ func (d *Draft) referIfNeeded(p *Proposal, result *Result, extras []extra) error
 		r.Patches = append(r.Patches, patch)
 	}
 	result.WaitsFor = found.Reasons
+	result.hidesRevoked = d.Actor.IsToken()
 	return ReferredError{Referral: r, Result: result}
 }
 
@@ -138,8 +140,16 @@ func AgreementObstacle(tenant *snapshot.Snapshot, r *config.Referral, user *conf
 			"which did not store enough to check that it still does only what this page says. "+
 			"Discard it, and ask again.")
 	}
-	if _, err := snapshot.Rebase(&tenant.Tenant, r.Patches); err != nil {
+	rebased, err := snapshot.Rebase(&tenant.Tenant, r.Patches)
+	if err != nil {
 		return cannotApply(err)
+	}
+	// A server that a token moves is contacted before the change is compared with what the admin was shown.
+	// A header that was added for its present address would by then have gone to the new one.
+	mixed := snapshot.MixedTarget(r.Patches, rebased)
+	if r.TokenID != "" && mixed != "" {
+		return fault.New(fault.Conflict, "Since this was asked for, another change has also set how the server %s "+
+			"is reached. Discard it, and ask again.", mixed)
 	}
 	isOtherAdmin := func(u *config.User) bool { return isAdmin(u) && u.ID != user.ID }
 	switch {

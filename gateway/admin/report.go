@@ -34,7 +34,8 @@ type Report struct {
 	// Approvers has a sentence wherever a policy's approvers are not the only ones asked.
 	Approvers []string `json:"approvers"`
 	Warnings  []string `json:"warnings"`
-	Revokes   Revokes  `json:"revokes"`
+	// Revokes is nil for an API token, unless the change has been made.
+	Revokes *Revokes `json:"revokes,omitzero"`
 	// Offers are the servers whose changed tools await an admin.
 	Offers []Offer `json:"offers"`
 }
@@ -92,11 +93,13 @@ func NewReport(p *Proposal, result *Result, explain func([]config.Problem) []str
 		Observed:  observedItems(tenant),
 		Approvers: describeCombinedApprovers(tenant),
 		Offers:    Offers(&tenant.Tenant),
-		Revokes: Revokes{
+	}
+	if !result.hidesRevoked {
+		report.Revokes = &Revokes{
 			Requests: result.Impact.Revoked.Requests,
 			Grants:   result.Impact.Revoked.Grants,
 			Words:    result.Impact.RevokedWords(),
-		},
+		}
 	}
 	// A running gateway notices changed tools by itself. They are then no change any more, but still await an admin.
 	report.Drift = len(report.Changes) > 0 || p.Refresh && len(report.Offers) > 0

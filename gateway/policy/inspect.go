@@ -38,6 +38,12 @@ type RequesterName struct {
 // Arguments returns the top-level arguments that a condition reads.
 func Arguments(condition string) []Argument { return referencesOf(condition).arguments }
 
+// ReadsArguments reports whether a condition uses args in any way.
+func ReadsArguments(condition string) bool {
+	found := referencesOf(condition)
+	return found.readsAllArguments || len(found.arguments) > 0
+}
+
 // ReadsRequester reports whether a condition reads a fact about the requester: "user", "agent", "role" or "groups".
 func ReadsRequester(condition, fact string) bool {
 	return slices.Contains(referencesOf(condition).requesterFacts, fact)

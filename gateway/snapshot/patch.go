@@ -171,6 +171,24 @@ func ChangesTargets(patches []config.Patch) bool {
 	})
 }
 
+// MixedTarget returns the name of a server that the patches move, and that Rebase has given yet another target by
+// merging in a later change. It returns "" if there is none.
+func MixedTarget(patches, rebased []config.Patch) string {
+	for i, p := range patches {
+		var asked, merged config.Server
+		if !ChangesTargets(patches[i : i+1]) {
+			continue
+		}
+		if json.Unmarshal(p.Item, &asked) != nil || json.Unmarshal(rebased[i].Item, &merged) != nil {
+			continue
+		}
+		if asked.Target() != merged.Target() {
+			return asked.Name
+		}
+	}
+	return ""
+}
+
 // PatchedServers returns the servers whose pinned catalogue the patches set, as the patches have them.
 func PatchedServers(patches []config.Patch) []*config.Server {
 	var servers []*config.Server

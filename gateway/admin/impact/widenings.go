@@ -24,6 +24,7 @@ func (l *Loosenings) AddWidenings(before, after *snapshot.Snapshot) {
 	l.addLaterGates(before, after)
 	l.addPolicyChannels(before, after)
 	l.addPeopleAccess(before, after)
+	l.addRemovedLeavers(before, after)
 	l.addAgentAccess(before, after)
 }
 
@@ -103,12 +104,15 @@ func (l *Loosenings) addChannels(before, after *snapshot.Snapshot) {
 	}
 }
 
-// addPolicyChannels counts each further channel of a policy.
+// addPolicyChannels counts each further channel of a policy, and all its channels if it reaches a further server.
 func (l *Loosenings) addPolicyChannels(before, after *snapshot.Snapshot) {
 	for _, p := range after.Policies {
 		subject := "the policy “" + p.Name + "”"
 		old := config.ByID(before.Policies, p.ID)
-		l.addNotified(subject, cmp.Or(old, &config.Policy{}).Notify, p.Notify)
+		if old == nil || old.Server != "" && old.Server != p.Server {
+			old = &config.Policy{}
+		}
+		l.addNotified(subject, old.Notify, p.Notify)
 	}
 }
 
@@ -132,6 +136,19 @@ func (l *Loosenings) addPeopleAccess(before, after *snapshot.Snapshot) {
 			l.Add(user.Email+" joins the group "+group, user.Email, "group", group)
 		}
 		l.addScopes(user.Email, old.Scopes, user.Scopes)
+	}
+}
+
+// addRemovedLeavers counts the removal of a disabled account, if that is all that keeps its person from signing on.
+func (l *Loosenings) addRemovedLeavers(before, after *snapshot.Snapshot) {
+	if after.SignOn == nil || len(after.SignOn.Roles) == 0 {
+		return
+	}
+	for _, old := range before.Users {
+		if old.Disabled && after.User(old.ID) == nil {
+			reason := old.Email + ", who is disabled, is removed, and may get a new account by signing on"
+			l.Add(reason, old.Email, "removed", old.ID)
+		}
 	}
 }
 
