@@ -14,6 +14,7 @@ import (
 	"github.com/countersign-mcp/countersign/gateway/fault"
 	"github.com/countersign-mcp/countersign/gateway/query"
 	"github.com/countersign-mcp/countersign/views"
+	"github.com/countersign-mcp/countersign/views/page"
 )
 
 // This file serves an agent's transcript, the page of one of its calls, and that call's raw values.
@@ -27,6 +28,11 @@ func (h *Handlers) showTranscript(c echo.Context) error {
 	if err != nil {
 		return err
 	}
+	if err := checkTranscriptParameters(parameters); err != nil {
+		return err
+	}
+	useBrowserZone(c, parameters)
+	fixPeriod(parameters, h.Query.Now())
 	search, err := transcriptQueryOf(c.Param("agent"), parameters)
 	if err != nil {
 		return err
@@ -44,25 +50,33 @@ func (h *Handlers) showTranscript(c echo.Context) error {
 }
 
 // transcriptParameters are all that the URL of a transcript may have.
-var transcriptParameters = []string{"from", "to", "order", "past", "values"}
+var transcriptParameters = []string{"from", "to", page.PeriodParameter, page.ZoneParameter, "order", "past", "values"}
 
-// transcriptQueryOf reads the parameters of a transcript's URL, and drops the empty ones. It ignores no other, since
-// the page would then show other calls than were asked for.
-func transcriptQueryOf(agentID string, parameters url.Values) (query.TranscriptQuery, error) {
-	search := query.TranscriptQuery{AgentID: agentID, Order: audit.NewestFirst}
+// checkTranscriptParameters drops the empty parameters of a transcript's URL. It refuses one that is unknown or given
+// twice, since the page would otherwise show other calls than were asked for.
+func checkTranscriptParameters(parameters url.Values) error {
 	for name, values := range parameters {
 		if !slices.Contains(transcriptParameters, name) {
-			return search, fault.New(fault.Invalid, "A transcript has no parameter %q.", name)
+			return fault.New(fault.Invalid, "A transcript has no parameter %q.", name)
 		}
 		// The form sends a day and a time under one name. Either may be empty.
 		given := slices.DeleteFunc(slices.Clone(values), func(value string) bool { return value == "" })
 		if len(given) > 1 {
-			return search, fault.New(fault.Invalid, "The parameter %q is given twice, and takes one value.", name)
+			return fault.New(fault.Invalid, "The parameter %q is given twice, and takes one value.", name)
 		}
 		parameters[name] = given
+		if len(given) == 0 {
+			parameters.Del(name)
+		}
 	}
-	search.From = parameters.Get("from")
-	search.To = parameters.Get("to")
+	return nil
+}
+
+func transcriptQueryOf(agentID string, parameters url.Values) (query.TranscriptQuery, error) {
+	search := query.TranscriptQuery{
+		AgentID: agentID, From: parameters.Get("from"), To: parameters.Get("to"),
+		Period: parameters.Get(page.PeriodParameter), Zone: parameters.Get(page.ZoneParameter), Order: audit.NewestFirst,
+	}
 	order := parameters.Get("order")
 	switch order {
 	case "", "newest":
@@ -90,11 +104,20 @@ func callOf(c echo.Context) query.CallRef {
 }
 
 func (h *Handlers) renderCall(c echo.Context, secrets query.Secrets) error {
+	given := url.Values{}
+	if typed := c.QueryParam(page.ZoneParameter); typed != "" {
+		given.Set(page.ZoneParameter, typed)
+	}
+	useBrowserZone(c, given)
+	zone, err := query.ParseZone(given.Get(page.ZoneParameter))
+	if err != nil {
+		return err
+	}
 	call, err := h.Query.TranscriptCall(c.Request().Context(), actorOf(c), callOf(c), secrets)
 	if err != nil {
 		return err
 	}
-	return render(c, http.StatusOK, views.TranscriptCall(call, secrets))
+	return render(c, http.StatusOK, views.TranscriptCall(call, secrets, zone))
 }
 
 func (h *Handlers) showRawValue(c echo.Context) error { return h.renderRawValue(c, query.Mask) }

@@ -91,7 +91,8 @@ func TestValuesAreForTheAgentsUserAndAdmins(t *testing.T) {
 	call := s.capturedCall(s.Bot.Bearer, `{"note":"private note"}`, textResult("private answer"))
 	for _, who := range []string{requester, admin} {
 		v := s.signedIn(who)
-		v.get(transcriptOf(call)).shows(200, "quote", "Needed no approval", "Ran", "1.2 s", "Arguments: kept").lacks("private")
+		v.get(transcriptOf(call)).shows(200, "quote", "Needed no approval", "Ran", "1.2 s", "Arguments: kept").
+			lacks("private")
 		for _, page := range pagesWithValues(call) {
 			before := s.readings()
 			v.get(page).shows(200, "private")
@@ -158,6 +159,9 @@ func TestSecretsInATranscriptAreMaskedUntilRevealed(t *testing.T) {
 	for _, page := range pagesWithValues(call) {
 		v.get(page).shows(200, `class="mask"`).lacks(capturedSecret)
 	}
+	// A secret stays masked where a line is cut in the middle of it.
+	s.capturedCall(s.Bot.Bearer, `{}`, textResult(strings.Repeat("word ", 25)+capturedSecret))
+	v.get(transcriptOf(call)+"?values=shown").shows(200, "word word").lacks(capturedSecret[4:10])
 	for _, page := range []string{call + "/reveal", call + "/raw?of=result"} {
 		v.post(page).shows(200, "use "+capturedSecret, "Secrets are shown")
 		assert.Equal(t, s.lastEvent().Event, query.TranscriptRevealed)
@@ -247,6 +251,19 @@ func TestATranscriptRefusesParametersThatItDoesNotUnderstand(t *testing.T) {
 	v.get(call+"/raw?part=2").shows(404, "The last is 1")
 }
 
+func TestATranscriptsDaysAreThoseOfTheReadersZone(t *testing.T) {
+	s := newSite(t)
+	s.Clock.Advance(s.DB.Now().Truncate(24 * time.Hour).Add(27 * time.Hour).Sub(s.DB.Now())) // 03:00 UTC
+	call := s.capturedCall(s.Bot.Bearer, `{}`, textResult("ok"))
+	s.Clock.Advance(12 * time.Hour)
+	v := s.signedIn(requester)
+	page := v.get(transcriptOf(call)+"?period=yesterday&tz=-08:00").shows(200, "19:00:00 UTC-08:00")
+	v.get(page.find(`class="entry call-row" href="([^"]+)"`)).shows(200, "19:00:00 UTC-08:00")
+	v.get(transcriptOf(call)+"?period=yesterday").shows(200, "No calls in this period")
+	v.get(transcriptOf(call)+"?tz=Mars").shows(422, "not a time zone")
+	v.get(transcriptOf(call)+"?period=soon").shows(422, "not a period")
+}
+
 func TestAUserIsNotToldWhyAHiddenToolWasRefused(t *testing.T) {
 	s := newSite(t)
 	s.Edit(func(t *config.Tenant) {
@@ -272,7 +289,8 @@ func (s *site) failedRefund(amount int, response string) string {
 		return approval.Response{Message: assert.Must(wire.Parse([]byte(response))), Failed: true}, nil
 	}
 	connect := func(context.Context, *snapshot.Tool) (approval.Send, error) { return send, nil }
-	assert.Must(s.Approvals.Resume(s.t.Context(), approval.Caller{Principal: s.Principal(s.Bot.Bearer), Connect: connect}, id))
+	caller := approval.Caller{Principal: s.Principal(s.Bot.Bearer), Connect: connect}
+	assert.Must(s.Approvals.Resume(s.t.Context(), caller, id))
 	return id
 }
 
@@ -289,7 +307,8 @@ func TestAFailedRequestShowsTheServersErrorWithoutCapture(t *testing.T) {
 		v.get("/requests/"+id+"/status").shows(200, "The card has expired")
 		page := v.get("/requests/"+id).shows(200, "The card has expired").lacks(capturedSecret)
 		call := page.find(`href="([^"]+)">This call in it`)
-		v.get(transcriptOf(call)+"?values=shown").shows(200, "Ran and failed", "Approved by Controller", "The card has expired")
+		v.get(transcriptOf(call)+"?values=shown").
+			shows(200, "Ran and failed", "Approved by Controller", "The card has expired")
 		v.get(call).shows(200, "The card has expired").lacks(capturedSecret)
 		v.post(call+"/reveal").shows(200, capturedSecret)
 	}

@@ -31,10 +31,10 @@ func transcriptLead(agent query.TranscriptAgent) string {
 func transcriptPeriodWords(p TranscriptPage) string {
 	var parts []string
 	if !p.From.IsZero() {
-		parts = append(parts, "from "+timeToTheMinute(p.From))
+		parts = append(parts, "from "+minuteIn(p.Zone, p.From))
 	}
 	if !p.To.IsZero() {
-		parts = append(parts, "until "+timeToTheMinute(p.To))
+		parts = append(parts, "until "+minuteIn(p.Zone, p.To))
 	}
 	period := cmp.Or(strings.Join(parts, " "), "any time")
 	if p.Query.Order == audit.OldestFirst {

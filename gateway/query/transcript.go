@@ -23,9 +23,9 @@ const transcriptPageSize = 50
 // A TranscriptQuery selects a page of a transcript.
 type TranscriptQuery struct {
 	AgentID string
-	// From and To are as in a LogQuery. They select calls by when they began.
-	From, To string
-	Order    audit.Order
+	// From, To, Period and Zone are as in a LogQuery. They select calls by when they began.
+	From, To, Period, Zone string
+	Order                  audit.Order
 	// Past is the Next of the page before this one, or 0 for the first page.
 	Past int64
 	// Values asks for a summary of each value that this person may read. It takes a step-up, and is recorded.
@@ -48,6 +48,7 @@ type Transcript struct {
 	// Captured are the servers that now keep this agent's arguments and results.
 	Captured []CapturedServer
 	From, To time.Time
+	Zone     Zone
 	Calls    []TranscriptRow
 	// Next is the Past of the following page, or 0 on the last.
 	Next int64
@@ -73,7 +74,11 @@ func (s *Service) Transcript(ctx context.Context, actor access.Actor, query Tran
 	if agent.Managed {
 		page.Captured = capturedFor(rd.snap, agent.ID)
 	}
-	filter, err := rd.transcriptFilter(query)
+	page.Zone, err = ParseZone(query.Zone)
+	if err != nil {
+		return page, err
+	}
+	filter, err := rd.transcriptFilter(query, page.Zone)
 	page.From = filter.From
 	page.To = filter.To
 	if err != nil {
@@ -147,16 +152,20 @@ func (rd *reading) visibleCalls(agentID string) audit.Filter {
 }
 
 // transcriptFilter converts a query. If it has a mistake, the fault comes together with what was understood.
-func (rd *reading) transcriptFilter(query TranscriptQuery) (audit.Filter, error) {
+func (rd *reading) transcriptFilter(query TranscriptQuery, zone Zone) (audit.Filter, error) {
 	filter := rd.visibleCalls(query.AgentID)
 	if query.Order == audit.NewestFirst {
 		filter.Before = query.Past
 	} else {
 		filter.After = query.Past
 	}
+	days, err := LogQuery{From: query.From, To: query.To, Period: query.Period, Zone: query.Zone}.WithDays(rd.now)
+	if err != nil {
+		return filter, err
+	}
 	var fromErr, toErr error
-	filter.From, fromErr = parseMoment(query.From, "from", Zone{}, 0)
-	filter.To, toErr = parseMoment(query.To, "to", Zone{}, 1)
+	filter.From, fromErr = parseMoment(days.From, "from", zone, 0)
+	filter.To, toErr = parseMoment(days.To, "to", zone, 1)
 	switch {
 	case fromErr != nil:
 		return filter, fromErr

@@ -12,7 +12,6 @@ import (
 	"github.com/countersign-mcp/countersign/gateway/approval"
 	"github.com/countersign-mcp/countersign/gateway/audit"
 	"github.com/countersign-mcp/countersign/gateway/capture"
-	"github.com/countersign-mcp/countersign/gateway/config"
 	"github.com/countersign-mcp/countersign/gateway/display"
 	"github.com/countersign-mcp/countersign/gateway/preview"
 	"github.com/countersign-mcp/countersign/gateway/wire"
@@ -82,11 +81,7 @@ func (rd *reading) summarizeCall(ctx context.Context, row *TranscriptRow) error 
 		if value == nil {
 			continue
 		}
-		call := rd.displayCall(row, value)
-		if part == capture.Result {
-			call = firstLineOf(value)
-		}
-		summary, err := display.Summarize(call)
+		summary, err := rd.summarizeValue(row, part, value)
 		if err != nil {
 			return err
 		}
@@ -96,7 +91,7 @@ func (rd *reading) summarizeCall(ctx context.Context, row *TranscriptRow) error 
 	if failure == nil || failure.Text == "" {
 		return err
 	}
-	summary, err := display.Summarize(textCall(failure.Text))
+	summary, err := display.SummarizeText(failure.Text)
 	row.Error = &summary
 	return err
 }
@@ -126,7 +121,7 @@ func (rd *reading) readValue(ctx context.Context, row *TranscriptRow, part captu
 	}
 	// The gateway passes on a result that package display would refuse, such as one that has a name twice.
 	if !jsontext.Value(value).IsValid() {
-		return textCall(string(value)).Arguments, nil
+		return wire.Object{{Name: "text", Value: wire.String(strings.ToValidUTF8(string(value), "\uFFFD"))}}.Raw(), nil
 	}
 	return value, nil
 }
@@ -140,25 +135,19 @@ func (rd *reading) displayCall(row *TranscriptRow, arguments []byte) display.Cal
 	return approval.DisplayCall(rd.snap, request, arguments)
 }
 
-// textCall describes a plain text to package display, so that its summary is the start of that text.
-func textCall(text string) display.Call {
-	return display.Call{
-		Arguments: wire.Object{{Name: "text", Value: wire.String(strings.ToValidUTF8(text, "\uFFFD"))}}.Raw(),
-		Display:   map[string]config.DisplayType{"text": config.DisplayText},
-		Summary:   "{text}",
+// summarizeValue puts a call's arguments, or the first text of its result, on one line.
+func (rd *reading) summarizeValue(row *TranscriptRow, part capture.Part, value []byte) (display.Summary, error) {
+	if part == capture.Arguments {
+		return display.Summarize(rd.displayCall(row, value))
 	}
-}
-
-// firstLineOf describes the first text of a response to package display.
-func firstLineOf(response []byte) display.Call {
-	texts, _ := textsOf(response)
+	texts, _ := textsOf(value)
 	if len(texts) == 0 {
-		return display.Call{Arguments: []byte("{}")}
+		return display.Summary{}, nil
 	}
 	if object := asObject(wire.Raw(texts[0])); object != nil {
-		return display.Call{Arguments: object}
+		return display.Summarize(display.Call{Arguments: object})
 	}
-	return textCall(texts[0])
+	return display.SummarizeText(texts[0])
 }
 
 // textsOf returns the texts in the response of a tool, a resource or a prompt, and counts its other parts.

@@ -86,7 +86,7 @@ func TestATranscriptIsAccessibleAndFitsAPhone(t *testing.T) {
 	i.follow(`a[href^="/transcripts/"]`)
 	i.inspect("a transcript")
 	i.follow(`a[href$="values=shown"]`)
-	i.sees("The card issuer declined")
+	i.sees("The card issuer declined: the dispute period")
 	i.inspect("a transcript with values")
 	i.follow(".list li:nth-child(3) a")
 	i.sees("Under a grant, approved by Controller for 30 min")
