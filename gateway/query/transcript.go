@@ -272,14 +272,7 @@ func InTranscript(e *audit.Event) bool {
 
 // beginsCall reports whether an event is the first record of a call.
 func beginsCall(e *audit.Event) bool {
-	switch {
-	case e.Event == audit.ToolHeld:
-		return e.Reason != approval.Repeat
-	case e.Event == audit.Covered:
-		return e.WaitedMS == nil // A request that waited was held first.
-	default:
-		return isDirect(e) && !strings.HasSuffix(e.Event, audit.ExecutedSuffix)
-	}
+	return approval.OpensRequest(e) || isDirect(e) && !strings.HasSuffix(e.Event, audit.ExecutedSuffix)
 }
 
 // isOutcome reports whether an event says how a call ended that needed no request.
@@ -294,7 +287,7 @@ func isDirect(e *audit.Event) bool {
 	}
 	method, _, _ := strings.Cut(e.Subject, " ")
 	switch {
-	case strings.HasPrefix(e.Event, "mcp.tool."):
+	case strings.HasPrefix(e.Event, "mcp.tool."), floodSubject(e) != "":
 		return true
 	case strings.HasPrefix(e.Event, "mcp.resource."):
 		return method == wire.MethodReadResource
@@ -302,5 +295,20 @@ func isDirect(e *audit.Event) bool {
 		return method == wire.MethodGetPrompt
 	default:
 		return false
+	}
+}
+
+// floodSubject says what was asked for, if an event counts a flood of refusals of resources or of prompts. Such an
+// event has no subject of its own.
+func floodSubject(e *audit.Event) string {
+	switch {
+	case e.Count == 0:
+		return ""
+	case e.Event == "mcp.resource.refused":
+		return "resources"
+	case e.Event == "mcp.prompt.refused":
+		return "prompts"
+	default:
+		return ""
 	}
 }

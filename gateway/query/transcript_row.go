@@ -86,8 +86,8 @@ func (r *TranscriptRow) HasValues() bool { return r.Arguments.Kept || r.Result.K
 func (rd *reading) transcriptRow(ctx context.Context, first audit.Record, outcome *audit.Event) (TranscriptRow, error) {
 	row := TranscriptRow{
 		Seq: first.Seq, At: first.CreatedAt, User: first.UserName,
-		Server: first.Server, Tool: first.Tool, Subject: first.Subject, Count: first.Count,
-		RequestID: first.ConfirmationID, Observed: first.Observed,
+		Server: first.Server, Tool: first.Tool, Subject: cmp.Or(first.Subject, floodSubject(&first.Event)),
+		Count: first.Count, RequestID: first.ConfirmationID, Observed: first.Observed,
 		Outcome: first.Result, Guardrails: first.Guardrails,
 		Readable: access.ReadsValuesOf(rd.actor.User, first.UserID),
 		id:       cmp.Or(first.ConfirmationID, first.CallID), userID: first.UserID,

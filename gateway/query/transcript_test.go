@@ -222,3 +222,21 @@ func TestAnEmployeeCannotTellAHiddenToolFromAnUnknownOne(t *testing.T) {
 		"/payments__refund/", "/payments__nothing/", "/payments__nothing/")
 	assert.Equal(t, rows(querytest.Admin)[0], "payments/refund/a reason")
 }
+
+func TestAFloodOfRefusedReadsHasARow(t *testing.T) {
+	f := newTranscriptFixture(t)
+	for _, event := range []string{"mcp.resource.refused", "mcp.prompt.refused", "mcp.completion.refused"} {
+		flood := f.event
+		flood.Event = event
+		flood.Server = "payments"
+		flood.Result = query.Refused
+		flood.Count = 300
+		f.Record(flood)
+	}
+	search := query.TranscriptQuery{AgentID: f.event.AgentID, Order: audit.OldestFirst}
+	var got []string
+	for _, row := range assert.Must(f.Query.Transcript(t.Context(), f.As(querytest.Admin), search)).Calls {
+		got = append(got, fmt.Sprint(row.Subject, " ", row.Outcome, " ", row.Count))
+	}
+	assert.Items(t, "the rows", got, "resources refused 300", "prompts refused 300")
+}
