@@ -23,17 +23,15 @@ func TestATokenCannotWorkOutArgumentsFromWhatAFileWouldRevoke(t *testing.T) {
 	c := s.script("ci", config.ConfigureScope)
 	s.Bot.Refund(`{"amount":5}`)
 	const guess = "policies: [{name: guess, server: payments, tools: [refund], %s confirmation: not_allowed_for_ai}]"
-	for _, parameters := range []string{"?dryRun=true", ""} {
-		for _, amount := range []int{5, 6} {
-			r := c.post("/apply"+parameters, fmt.Sprintf(guess, fmt.Sprintf("when: args.amount == %d,", amount)))
-			assert.Contains(t, r.body, `"outcome"`)
-			r.lacks(`"revokes"`, "open request")
-		}
+	for _, amount := range []int{5, 6} {
+		r := c.post("/apply?dryRun=true", fmt.Sprintf(guess, fmt.Sprintf("when: args.amount == %d,", amount)))
+		assert.Contains(t, r.body, `"outcome"`)
+		r.lacks(`"revokes"`, "open request")
 	}
 	assert.Equal(t, c.apply("", fmt.Sprintf(guess, ""), "applied").Revokes.Requests, 1)
 }
 
-func TestANewTestOfArgumentsWaitsForAnAdmin(t *testing.T) {
+func TestANewTestOfArgumentsWaitsForAnAdminUnlessItStopsCalls(t *testing.T) {
 	s := newSite(t)
 	v := s.signedIn(admin)
 	c := s.script("ci", config.ConfigureScope)
@@ -48,13 +46,18 @@ func TestANewTestOfArgumentsWaitsForAnAdmin(t *testing.T) {
 	waits(fmt.Sprintf(policy, "a", `args.to.startsWith("a")`), "a new condition on arguments")
 	waits(fmt.Sprintf(policy, "a", `args.to.startsWith("b")`), "a new condition on arguments")
 	waits(fmt.Sprintf(policy, "b", `size(args) > 2`), "a new condition on arguments")
-	waits("guardrails: [{name: a, stage: before, action: block, pattern: '^a'}]", "a new pattern")
+	c.apply("", "guardrails: [{name: a, stage: after, action: block, pattern: '^a'}]", "applied")
 	waits("guardrails: [{name: b, stage: after, action: mask, pattern: '^a'}]", "a new pattern")
-	waits("servers: [{name: payments, url: 'https://payments.invalid/mcp', tools: {refund: {bind: {account: to}}}}]",
-		"compares the argument to with scopes")
+
+	const stricter = "policies: [{name: %s, server: payments, when: '%s', confirmation: admin_approval_required}]"
+	c.apply("", fmt.Sprintf(stricter, "large", "args.amount > 9"), "applied")
+	waits(fmt.Sprintf(policy, "large too", "args.amount > 9"), "a new condition on arguments")
 
 	c.apply("", fmt.Sprintf(policy, "known", `size(args) > 2`), "applied")
 	c.apply("", fmt.Sprintf(policy, "by person", `requester.role == "employee"`), "applied")
+
+	s.Edit(func(t *config.Tenant) { config.Find(t.Servers, "payments").Mode = config.Observe })
+	waits(fmt.Sprintf(stricter, "larger", "args.amount > 99"), "a new condition on arguments")
 }
 
 // This test is not parallel, since it sends the process's requests through a proxy on loopback.
