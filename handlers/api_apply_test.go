@@ -310,6 +310,7 @@ func TestANewServerIsNotContactedUntilAnAdminAgrees(t *testing.T) {
 	applied := bodyOf[api.Applied](answer, http.StatusAccepted)
 	assert.Equal(t, answer.header.Get("Location"), applied.Referral.URL)
 	page := v.get(pageOf(applied)).shows(200, "the server crm is added, at http://one.example.com", "No new address")
+	page.lacks("catalog crm")
 	assert.Items(t, "the hosts contacted before the agreement", proxy.Asked())
 
 	v.form(page).send().leadsTo("/referrals?done=saved")

@@ -200,6 +200,9 @@ func (s *Service) attempt(
 		}
 		result.OfferingOAuth = draft.offeringOAuth
 		result.pruned = draft.pruned
+		if !p.mayContactServers(draft) {
+			result.Changes = withoutUnreadCatalogs(result.Changes)
+		}
 		if p.DryRun && actor.IsToken() {
 			result.WaitsFor = draft.loosenings(p, result).Reasons
 			result.hidesRevoked = true
