@@ -215,9 +215,8 @@ func (c comparison) termsLoosenings(was, is policy.Terms) []string {
 // approvers are the people whose approval counts, on other people's calls and on their own agents' calls.
 type approvers struct{ others, own people }
 
-// people has display names by id and email address. The address is part of the key,
-// since whoever is given an account's address can be given the account.
-type people map[[2]string]string
+// people are users of one configuration, sorted by address.
+type people []*config.User
 
 type approversKey struct {
 	demand    string
@@ -230,36 +229,52 @@ func (s side) approversOf(d policy.Demand, waited config.Duration) approvers {
 	if known, ok := s.approvers[key]; ok {
 		return known
 	}
-	found := approvers{others: people{}, own: people{}}
+	found := approvers{}
 	candidates := s.Named(d)
 	if d.NamesRequester() {
 		candidates = s.Users
 	}
 	for _, user := range candidates {
-		person := [2]string{user.ID, user.Email}
 		othersRequest := policy.Quorum{Waited: waited}
 		if othersRequest.Names(d, user) {
-			found.others[person] = user.DisplayName()
+			found.others = append(found.others, user)
 		}
 		ownRequest := policy.Quorum{RequesterID: user.ID, Waited: waited}
 		if d.SelfApproval && ownRequest.Names(d, user) {
-			found.own[person] = user.DisplayName()
+			found.own = append(found.own, user)
 		}
 	}
 	s.approvers[key] = found
 	return found
 }
 
+// notIn returns the people who are not among the others. Both the id and the address must agree, since whoever is given
+// an account's address can be given the account.
+func (p people) notIn(others people) people {
+	var missing people
+	for _, user := range p {
+		for len(others) > 0 && others[0] != user && others[0].Email < user.Email {
+			others = others[1:]
+		}
+		if len(others) == 0 || others[0].Email != user.Email || others[0].ID != user.ID {
+			missing = append(missing, user)
+		}
+	}
+	return missing
+}
+
 // namesNotIn names the first few people who are not among the others. It is empty if there are none.
 func (p people) namesNotIn(others people) string {
 	const most = 4
-	var names []string
-	for person, name := range p {
-		if others[person] == "" {
-			names = append(names, name)
+	var names []string // the first in alphabetical order, and one more if there are too many
+	for _, user := range p.notIn(others) {
+		name := user.DisplayName()
+		if len(names) <= most || name < names[most] {
+			place, _ := slices.BinarySearch(names, name)
+			names = slices.Insert(names, place, name)
+			names = names[:min(len(names), most+1)]
 		}
 	}
-	slices.Sort(names)
 	if len(names) > most {
 		return strings.Join(names[:most-1], ", ") + " and others"
 	}

@@ -151,15 +151,11 @@ func (g gateFingerprinter) demandDifferences(before, after policy.Demand) []stri
 			was = g.from.approversOf(before, waited)
 		}
 		is := g.to.approversOf(after, waited)
-		for person := range is.others {
-			if was.others[person] == "" {
-				found.add("approver", before.PolicyID, after.PolicyID, waited, person)
-			}
+		for _, user := range is.others.notIn(was.others) {
+			found.add("approver", before.PolicyID, after.PolicyID, waited, [2]string{user.ID, user.Email})
 		}
-		for person := range is.own {
-			if was.own[person] == "" {
-				found.add("own approver", before.PolicyID, after.PolicyID, waited, person)
-			}
+		for _, user := range is.own.notIn(was.own) {
+			found.add("own approver", before.PolicyID, after.PolicyID, waited, [2]string{user.ID, user.Email})
 		}
 	}
 	for _, method := range after.Methods {

@@ -79,7 +79,8 @@ type review struct {
 	tools []*snapshot.Tool
 	// requesters returns the enabled agents of enabled people. Their Lapse may be out of date, and is not read.
 	requesters func() []access.Principal
-	// shortfalls and listedServers are caches, for shortfallOf and listsAnyOn.
+	// These are caches, for valuesOf, shortfallOf and listsAnyOn.
+	factValues    map[string][]string
 	shortfalls    map[string]shortfall
 	listedServers map[*config.Agent]map[string]bool
 	warnings      []Warning
@@ -87,7 +88,7 @@ type review struct {
 
 func newReview(tenant *snapshot.Snapshot, now time.Time) *review {
 	r := &review{
-		Snapshot: tenant, now: now,
+		Snapshot: tenant, now: now, factValues: map[string][]string{},
 		shortfalls: map[string]shortfall{}, listedServers: map[*config.Agent]map[string]bool{},
 	}
 	for _, server := range tenant.Servers {

@@ -14,7 +14,7 @@ import (
 // Unlike a mistyped argument, such a condition evaluates without an error, so the calls that were meant are not held.
 func (r *review) checkRequesterNames(p *config.Policy) {
 	for _, compared := range policy.RequesterNames(p.When) {
-		choices := r.valuesOf(compared.Fact)
+		choices := cached(r.factValues, compared.Fact, func() []string { return r.valuesOf(compared.Fact) })
 		if !slices.Contains(choices, compared.Name) {
 			at := config.Path{"policies", p.Name, "when"}
 			r.warnOf(fmt.Sprintf("%q in %s", compared.Name, at.Subject()), at,
