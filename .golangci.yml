@@ -121,7 +121,7 @@ linters:
     rules:
       - {linters: [noctx], text: httptest}
       # Tests run programs, read files and hold credentials of their own making.
-      - {path: _test\.go, linters: [gosec], text: "G101|G204|G30[1246]|G404|G602|G70[1-6]"}
+      - {path: _test\.go, linters: [gosec], text: "G101|G117|G204|G30[1246]|G404|G602|G70[1-6]"}
 
 formatters:
   enable: [gofmt, goimports]

@@ -84,7 +84,7 @@ func TestTheAPIPagesThroughTheLogWhileItGrows(t *testing.T) {
 	}
 	first := bodyOf[api.RecordPage](c.get("/audit?limit=7"), http.StatusOK)
 	s.Record(audit.Event{Event: "test.later"})
-	records := append(first.Items, everyPage[api.Record](c, "/audit?limit=7&after=0")[8:]...)
+	records := slices.Concat(first.Items, everyPage[api.Record](c, "/audit?limit=7&after=0")[8:])
 	rest := bodyOf[api.RecordPage](c.get("/audit?limit=1000&cursor="+first.Next), http.StatusOK)
 	assert.Equal(t, len(first.Items)+len(rest.Items), len(records))
 	for i, record := range records {

@@ -65,7 +65,8 @@ func (c *script) sendNow(method, path string, body io.Reader) reply {
 	s := c.site
 	r := assert.Must(http.NewRequestWithContext(s.t.Context(), method, s.listener.URL+path, body))
 	r.Header = c.header.Clone()
-	response := assert.Must(s.listener.Client().Do(r))
+	response, err := s.listener.Client().Do(r)
+	assert.NoError(s.t, err)
 	defer response.Body.Close()
 	return reply{s.t, response.StatusCode, response.Header, string(assert.Must(io.ReadAll(response.Body)))}
 }

@@ -2,6 +2,7 @@ package handlers_test
 
 import (
 	"context"
+	"crypto/rand"
 	"fmt"
 	"math"
 	"net/url"
@@ -17,9 +18,7 @@ import (
 	"github.com/countersign-mcp/countersign/gateway/query"
 	"github.com/countersign-mcp/countersign/gateway/snapshot"
 	"github.com/countersign-mcp/countersign/gateway/wire"
-	"github.com/countersign-mcp/countersign/store"
 	"github.com/countersign-mcp/countersign/store/assert"
-	"github.com/countersign-mcp/countersign/store/storetest"
 )
 
 // These tests cover the pages of a transcript, and who may read the values on them.
@@ -33,12 +32,11 @@ func textResult(text string) string {
 
 // capturedCall records a call that an agent made without a request, with its values. It returns the path of its page.
 func (s *site) capturedCall(bearer, arguments, response string) string {
-	ctx := s.t.Context()
 	p := s.Principal(bearer)
 	e := audit.ByAgent(audit.ToolStarted, p)
 	e.Server = "payments"
 	e.Tool = "quote"
-	e.CallID = store.NewID("call")
+	e.CallID = "call_" + rand.Text()
 	executed := e
 	executed.Event = audit.ToolExecuted
 	executed.Result = "succeeded"
@@ -48,9 +46,8 @@ func (s *site) capturedCall(bearer, arguments, response string) string {
 		TenantID: s.ID, AgentID: p.Agent.ID, UserID: capture.UserOf(p.Agent, p.User.ID), ID: e.CallID,
 		KeepFor: config.Duration(time.Hour),
 	}
-	keeper := capture.NewKeeper(s.DB, config.Limits{PendingBytes: 1 << 20})
-	s.Write(func(tx *store.Tx) error { return keeper.Keep(ctx, tx, call, capture.Arguments, []byte(arguments)) })
-	s.Write(func(tx *store.Tx) error { return keeper.Keep(ctx, tx, call, capture.Result, []byte(response)) })
+	s.Capture(call, capture.Arguments, arguments)
+	s.Capture(call, capture.Result, response)
 	return fmt.Sprintf("/transcripts/%s/calls/%d", p.Agent.ID, s.lastEvent().Seq-1)
 }
 
@@ -144,7 +141,7 @@ func TestReadingValuesTakesAStepUpAndARecord(t *testing.T) {
 	s.cannotRead(v, call)
 
 	v.post("/step-up", "totp", v.code(), "next", call).leadsTo(call)
-	mend := storetest.BreakLog(t, s.DB.Dir)
+	mend := s.BreakLog()
 	for _, page := range pagesWithValues(call) {
 		v.get(page).shows(500).lacks("private")
 	}
@@ -286,7 +283,8 @@ func (s *site) failedRefund(amount int, response string) string {
 	id := s.Bot.Refund(fmt.Sprintf(`{"amount":%d}`, amount)).ID
 	s.Approve(approver, id, 0)
 	send := func(context.Context, approval.Dispatch) (approval.Response, error) {
-		return approval.Response{Message: assert.Must(wire.Parse([]byte(response))), Failed: true}, nil
+		message, err := wire.Parse([]byte(response))
+		return approval.Response{Message: message, Failed: true}, err
 	}
 	connect := func(context.Context, *snapshot.Tool) (approval.Send, error) { return send, nil }
 	caller := approval.Caller{Principal: s.Principal(s.Bot.Bearer), Connect: connect}

@@ -89,7 +89,7 @@ tests:
   - {agent: reader, server: bank, tool: refund, arguments: {amount: 5}, expect: not_allowed_for_ai}
   - {agent: bot, server: bank, tool: refund, arguments: {amout: 5}, expect: refused}
 `)
-	assert.Contains(t, sh.exitsWith(exitFailed, "check", c.dir),
+	assert.Contains(t, sh.failsWith("check", c.dir),
 		"tests.yaml:2: FAILED: small: bot calls refund on bank\n"+
 			"  expected: four_eyes_required\n  got:      confirmation_required\n",
 		`the policy "large" (when args.amount > 1000) does not apply`,
@@ -187,7 +187,7 @@ func TestCheckJudgesWhatIsObservedAsIfEnforced(t *testing.T) {
 		observed.write("tests.yaml",
 			"tests: [{agent: bot, server: bank, tool: refund, arguments: {amount: 5000}, expect: four_eyes_required}]")
 		assert.Contains(t, sh.run("check", observed.dir), "1 test passed", "is observed", "the result of 1 test")
-		assert.Contains(t, sh.exitsWith(exitFailed, "check", observed.dir, "--against", c.dir), "refund on bank")
+		assert.Contains(t, sh.failsWith("check", observed.dir, "--against", c.dir), "refund on bank")
 		sh.run("check", c.dir, "--against", observed.dir)
 	}
 }
@@ -204,7 +204,7 @@ func TestCheckOfPeopleWhomOnlyTheInstallationHas(t *testing.T) {
 	c.write("assume.yaml", `assume:
   users: [{email: ada@example.com, role: employee, scopes: ["bank:*"]}]
   agents: [{name: ada, user: ada@example.com, scopes: ["bank:*"]}]`)
-	assert.Contains(t, sh.exitsWith(exitFailed, "check", c.dir), "too few people could ever approve")
+	assert.Contains(t, sh.failsWith("check", c.dir), "too few people could ever approve")
 
 	c.write("sign-on.yaml", "sign_on: {issuer: https://login.example.com, client_id: a, groups: {finance: [fin]}}")
 	assert.Contains(t, sh.run("check", c.dir), "1 test passed")
@@ -249,7 +249,7 @@ func TestCheckAgainstAnOlderVersion(t *testing.T) {
 			if c.looser == "" {
 				assert.Contains(t, sh.run("check", changed.dir, "--against", old.dir), "Nothing is looser")
 			} else {
-				assert.Contains(t, sh.exitsWith(exitFailed, "check", changed.dir, "--against", old.dir), c.looser)
+				assert.Contains(t, sh.failsWith("check", changed.dir, "--against", old.dir), c.looser)
 			}
 		})
 	}
@@ -260,7 +260,7 @@ func TestCheckAgainstCountsAPersonWhoStaysWithoutPrune(t *testing.T) {
 	c, _ := lockedCompany(t)
 	old := c.edited(t, `"group:finance"`, "fay@example.com")
 	changed := c.edited(t, "  - {email: flo@example.com, role: manager, groups: [finance]}\n", "")
-	assert.Contains(t, newShell(t).exitsWith(exitFailed, "check", changed.dir, "--against", old.dir),
+	assert.Contains(t, newShell(t).failsWith("check", changed.dir, "--against", old.dir),
 		"flo@example.com can now approve", "unless apply prunes")
 }
 
@@ -271,17 +271,17 @@ func TestCheckAgainstComparesTheLocks(t *testing.T) {
 	changed := old.edited(t)
 	bank.offer("close", "Closes the account.")
 	sh.run("lock", changed.dir)
-	assert.Contains(t, sh.exitsWith(exitFailed, "check", changed.dir, "--against", old.dir),
+	assert.Contains(t, sh.failsWith("check", changed.dir, "--against", old.dir),
 		"close on bank: agents can now call it")
 	sh.run("check", old.dir, "--against", changed.dir)
 
 	assert.NoError(t, os.Remove(old.path("countersign.lock")))
 	assert.Contains(t, sh.run("check", changed.dir, "--against", old.dir), "has no lock")
 	looser := changed.edited(t, "risk: high", "risk: low")
-	assert.Contains(t, sh.exitsWith(exitFailed, "check", looser.dir, "--against", old.path("c.yaml")), "risk falls")
+	assert.Contains(t, sh.failsWith("check", looser.dir, "--against", old.path("c.yaml")), "risk falls")
 
 	old.write("c.yaml", "users: [{email: nobody}]")
-	assert.Contains(t, sh.exitsWith(exitFailed, "check", changed.dir, "--against", old.dir), "nothing can be compared")
-	assert.Contains(t, sh.exitsWith(exitFailed, "check", changed.dir, "--against", ""), "--against is empty")
-	assert.Contains(t, sh.exitsWith(exitFailed, "check", changed.dir, "--against", "missing"), "missing")
+	assert.Contains(t, sh.failsWith("check", changed.dir, "--against", old.dir), "nothing can be compared")
+	assert.Contains(t, sh.failsWith("check", changed.dir, "--against", ""), "--against is empty")
+	assert.Contains(t, sh.failsWith("check", changed.dir, "--against", "missing"), "missing")
 }

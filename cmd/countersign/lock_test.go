@@ -36,11 +36,11 @@ func (c checkout) write(name, text string) {
 
 func (c checkout) read(name string) string { return string(assert.Must(os.ReadFile(c.path(name)))) }
 
-// exitsWith runs a command, checks its exit code, and returns all that it printed.
-func (sh shell) exitsWith(code int, args ...string) string {
+// failsWith runs a command, checks that it fails, and returns all that it printed.
+func (sh shell) failsWith(args ...string) string {
 	sh.t.Helper()
 	j := sh.start(nil, args...)
-	return j.exits(code) + j.stderr.String()
+	return j.exits(exitFailed) + j.stderr.String()
 }
 
 func TestLockIsStableAndShowsWhatChanged(t *testing.T) {
@@ -94,7 +94,7 @@ func TestLockKeepsWhatItCannotRead(t *testing.T) {
 	bank.offer("close", "Closes the account.")
 	c.write("more.yaml", `servers: [{name: keyless, url: "${LOCK_TEST_UNSET}"}]
 channels: [{name: chat, type: slack, url: "${LOCK_TEST_ALSO_UNSET}"}]`)
-	printed := sh.exitsWith(exitFailed, "lock", c.dir)
+	printed := sh.failsWith("lock", c.dir)
 	assert.Contains(t, printed, "updated  bank: 4 tools", "failed   down", "2 servers could not be read",
 		`c.yaml:11: server "down": its tools cannot be read`, "more.yaml:1:", "LOCK_TEST_UNSET is not set")
 	omits(t, printed, "ALSO_UNSET")
@@ -118,7 +118,7 @@ func TestLockTakesPinnedToolsFromAnInstallation(t *testing.T) {
 
 	bank.offer("close", "Is not pinned.")
 	exported := newCheckout(t, sh.run("export"))
-	assert.Contains(t, sh.exitsWith(exitFailed, "lock", exported.dir), "<stored>")
+	assert.Contains(t, sh.failsWith("lock", exported.dir), "<stored>")
 	sh.run("lock", exported.dir, "--pinned")
 	assert.Equal(t, exported.read("countersign.lock"), live)
 	assert.Contains(t, sh.run("check", exported.dir, "--against", c.dir), "Nothing is looser")
@@ -136,7 +136,7 @@ func TestLockAndCheckOfAServerBehindOAuth(t *testing.T) {
 	assert.Contains(t, sh.run("check", c.dir), "warning: ", "its tools are not checked")
 	assert.Contains(t, sh.run("check", c.edited(t).dir, "--against", c.dir), "Nothing is looser")
 	weaker := c.edited(t, "admin_approval_required", "confirmation_required")
-	assert.Contains(t, sh.exitsWith(exitFailed, "check", weaker.dir, "--against", c.dir), "bank: its gates may change")
+	assert.Contains(t, sh.failsWith("check", weaker.dir, "--against", c.dir), "bank: its gates may change")
 	c.write("tests.yaml", tests)
 	assert.Contains(t, sh.fails(exitFailed, "check", c.dir), "tests.yaml:1: the lock has no tools of bank")
 

@@ -80,7 +80,10 @@ func TestSecretsAreNeitherExportedNorLogged(t *testing.T) {
 	assert.Equal(t, f.Snapshot().Server("files").Target()+f.Snapshot().Server("payments").Target(), target)
 	f.env["PAYMENTS_TOKEN"] = "plum11"
 	assert.Equal(t, f.apply(exported, flags{}), "updated server files; updated server payments")
-	shown := exported + fmt.Sprintf("%s %+v", result.Changes, f.Events(audit.Filter{}))
+	shown := exported + fmt.Sprintf("%+v", f.Events(audit.Filter{}))
+	for _, change := range result.Changes {
+		shown += fmt.Sprintf("%s %s %s %s", change.Name, change.Before, change.After, change.Note)
+	}
 	for _, e := range f.Events(audit.Filter{}) {
 		shown += string(e.Before) + string(e.After)
 	}

@@ -32,10 +32,10 @@ users:
 
 var pruning = flags{prune: true}
 
-// report applies a file, and returns its changes, what it spared and its warnings.
-func (f *fixture) report(yaml string, with flags) (changes, spared, warnings string) {
+// pruneToStaff applies the file staff with pruning, and returns its changes, what it spared and its warnings.
+func (f *fixture) pruneToStaff() (changes, spared, warnings string) {
 	f.t.Helper()
-	result, err := f.try(yaml, with)
+	result, err := f.try(staff, pruning)
 	assert.NoError(f.t, err)
 	explain := func(problems []config.Problem) []string { return []string{admin.Problems(problems).Error()} }
 	report := admin.NewReport(&admin.Proposal{}, result, explain, f.DB.Now())
@@ -123,7 +123,7 @@ func TestPruningSparesWhatNoFileCreated(t *testing.T) {
 	})
 	token := f.addOwnAgent("mine", "new@example.com")
 
-	changes, spared, warnings := f.report(staff, pruning)
+	changes, spared, warnings := f.pruneToStaff()
 	assert.Equal(t, changes, "deleted user "+leaver)
 	assert.Equal(t, spared,
 		"default: console; invited@example.com: console; new@example.com: sign_on; mine: own_agent; careful: console")
@@ -141,7 +141,7 @@ func TestOnlyAPruningFileTakesOverAndNeverOwnAgentsOrSignOnAccounts(t *testing.T
 	records, version := len(f.Events(audit.Filter{})), f.policy("careful").Version
 
 	assert.Equal(t, f.apply(exported, flags{}), "")
-	changes, _, warnings := f.report(staff, pruning)
+	changes, _, warnings := f.pruneToStaff()
 	assert.Equal(t, changes, "")
 	assert.Contains(t, warnings, `policy "careful": a file listed this policy`,
 		`user "new@example.com": a file listed them`, "user disable")
@@ -149,7 +149,7 @@ func TestOnlyAPruningFileTakesOverAndNeverOwnAgentsOrSignOnAccounts(t *testing.T
 	assert.Equal(t, f.apply(exported, pruning), "")
 	assert.Equal(t, len(f.Events(audit.Filter{})), records, "the length of the log")
 	assert.Equal(t, f.policy("careful").Version, version)
-	changes, spared, _ := f.report(staff, pruning)
+	changes, spared, _ := f.pruneToStaff()
 	assert.Equal(t, changes, "deleted policy careful")
 	assert.Equal(t, spared, "new@example.com: sign_on; mine: own_agent")
 	assert.Equal(t, f.works(token), true)
@@ -162,7 +162,7 @@ func TestApplyingAnExportPutsNoInvitedPersonAtRisk(t *testing.T) {
 	token := f.addOwnAgent("mine", "invited@example.com")
 	f.apply(f.export(), flags{})
 
-	changes, spared, warnings := f.report(staff, pruning)
+	changes, spared, warnings := f.pruneToStaff()
 	assert.Equal(t, changes, "")
 	assert.Equal(t, spared, "invited@example.com: console; mine: own_agent")
 	assert.Contains(t, warnings, `user "invited@example.com": a file listed them`, "user disable")
@@ -183,7 +183,7 @@ func TestAPrunedLeaverLosesAccessWhateverStays(t *testing.T) {
 			if agents := f.Snapshot().Agents; len(agents) > 0 {
 				token = assert.Must(f.CreateToken(t.Context(), f.actor, agents[0].Name))
 			}
-			_, spared, _ := f.report(staff, pruning)
+			_, spared, _ := f.pruneToStaff()
 			assert.Contains(t, spared, leaver+": leaver")
 			assert.Equal(t, f.Snapshot().UserByEmail(leaver).Disabled, true)
 			assert.Equal(t, f.works(token), false)
@@ -207,7 +207,7 @@ func TestAPrunedGroupThatASparedPolicyNamesLosesItsScopes(t *testing.T) {
 	f.apply(staff+"  - {email: a@example.com, role: manager, groups: [legal]}\n"+
 		`groups: [{name: finance, scopes: ["*"]}]`, flags{})
 	f.addPolicy("careful", "group:finance", "group:legal")
-	changes, spared, _ := f.report(staff, pruning)
+	changes, spared, _ := f.pruneToStaff()
 	assert.Equal(t, changes, "updated group finance; created group legal; deleted user a@example.com")
 	assert.Equal(t, spared, "careful: console; finance: needed; legal: needed")
 	assert.Equal(t, len(config.Find(f.Snapshot().Groups, "finance").Scopes), 0)
@@ -249,7 +249,7 @@ func TestTheLogTellsTheOriginOfRowsStoredWithoutOne(t *testing.T) {
 	f.AddUser("unlogged@example.com", config.Employee)
 	f.forgetOrigins()
 
-	changes, spared, warnings := f.report(staff, pruning)
+	changes, spared, warnings := f.pruneToStaff()
 	assert.Equal(t, changes, "deleted user "+leaver+"; updated user listed@example.com; deleted policy renamed")
 	assert.Equal(t, spared, "invited@example.com: console; listed@example.com: leaver; new@example.com: sign_on; "+
 		"unlogged@example.com: unknown; mine: own_agent; old: console")

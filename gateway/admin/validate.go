@@ -18,7 +18,7 @@ import (
 
 var (
 	// A slug is a name that is safe in URLs, in scopes and, for a server, before "__" in the names of tools.
-	slug      = regexp.MustCompile(`^[a-z0-9]+([_.-][a-z0-9]+)*$`)
+	slug = regexp.MustCompile(`^[a-z0-9]+([_.-][a-z0-9]+)*$`)
 	// A joiner is invisible, but Persian and Indian names and emoji are spelled with it.
 	joiner = regexp.MustCompile(`\B[\x{200C}\x{200D}]\B`)
 )

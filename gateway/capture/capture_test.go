@@ -69,8 +69,8 @@ func (f fixture) fate(id string, part capture.Part) string {
 	}
 }
 
-func (f fixture) used(agent string, part capture.Part) int64 {
-	return assert.Must(f.DB.Read.GetCaptureUsage(f.t.Context(), f.ID, agent, string(part)))
+func (f fixture) resultBytesOfBot() int64 {
+	return assert.Must(f.DB.Read.GetCaptureUsage(f.t.Context(), f.ID, "bot", string(capture.Result)))
 }
 
 func (f fixture) followClock() {
@@ -111,7 +111,7 @@ func TestValuesAreErasedAtTheirTimeAndFreeTheirQuota(t *testing.T) {
 		assert.Equal(t, f.fate(id, capture.Result), "gone", id)
 	}
 	assert.Equal(t, f.fate("late", capture.Result), "kept")
-	assert.Equal(t, f.used("bot", capture.Result), 7)
+	assert.Equal(t, f.resultBytesOfBot(), 7)
 }
 
 func TestAFloodErasesOnlyItsOwnLargestValues(t *testing.T) {
@@ -123,7 +123,7 @@ func TestAFloodErasesOnlyItsOwnLargestValues(t *testing.T) {
 		f.keep("bot", fmt.Sprint("flood ", i), capture.Result, 1000)
 	}
 	// Even before a sweep, an agent has at most two quotas.
-	assert.Equal(t, f.used("bot", capture.Result), 6100)
+	assert.Equal(t, f.resultBytesOfBot(), 6100)
 	assert.Equal(t, f.fate("flood 6", capture.Result), string(capture.OverQuota))
 
 	f.sweep()
@@ -133,7 +133,7 @@ func TestAFloodErasesOnlyItsOwnLargestValues(t *testing.T) {
 		assert.Equal(t, f.fate(id, capture.Result), want, id)
 	}
 	assert.Equal(t, f.fate("arguments", capture.Arguments), "kept")
-	assert.Equal(t, f.used("bot", capture.Result), 3100)
+	assert.Equal(t, f.resultBytesOfBot(), 3100)
 	erased := f.Events(audit.Filter{Event: capture.ErasedEarly})
 	assert.Equal(t, len(erased), 1)
 	assert.Equal(t, fmt.Sprint(erased[0].AgentID, " ", erased[0].Count, " ", erased[0].Subject), "bot 3 captured results")
@@ -141,7 +141,7 @@ func TestAFloodErasesOnlyItsOwnLargestValues(t *testing.T) {
 	// A value that was erased early is not taken from the quota again at its time.
 	f.Clock.Advance(keptFor)
 	f.sweep()
-	assert.Equal(t, f.used("bot", capture.Result), 0)
+	assert.Equal(t, f.resultBytesOfBot(), 0)
 }
 
 func TestAClockThatJumpsForwardErasesNothingAtOnce(t *testing.T) {

@@ -19,7 +19,7 @@ func (t *Tenant) Clone() *Tenant {
 func unshare(v reflect.Value) {
 	switch v.Kind() {
 	case reflect.Struct:
-		for i := range v.NumField() {
+		for i := range v.NumField() { //nolint:modernize // Fields also describes each field, which a copy does not need.
 			field := v.Field(i)
 			if field.CanSet() {
 				unshare(field)

@@ -6,6 +6,7 @@ import (
 
 	"github.com/countersign-mcp/countersign/gateway/access"
 	"github.com/countersign-mcp/countersign/gateway/audit"
+	"github.com/countersign-mcp/countersign/gateway/capture"
 	"github.com/countersign-mcp/countersign/gateway/config"
 	"github.com/countersign-mcp/countersign/gateway/snapshot"
 	"github.com/countersign-mcp/countersign/store"
@@ -179,3 +180,12 @@ func (tenant *Tenant) AddDevice(owner access.Actor, id string) {
 	row := store.InsertDeviceParams{TenantID: owner.TenantID, ID: id, UserID: owner.User.ID, CookieHash: id}
 	tenant.Write(func(tx *store.Tx) error { return tx.InsertDevice(tenant.t.Context(), row) })
 }
+
+// Capture keeps one part of a call.
+func (tenant *Tenant) Capture(call capture.Call, part capture.Part, value string) {
+	keeper := capture.NewKeeper(tenant.DB, config.DefaultLimits())
+	tenant.Write(func(tx *store.Tx) error { return keeper.Keep(tenant.t.Context(), tx, call, part, []byte(value)) })
+}
+
+// BreakLog makes every append to the log fail, until mend is called.
+func (tenant *Tenant) BreakLog() (mend func()) { return storetest.BreakLog(tenant.t, tenant.DB.Dir) }

@@ -92,7 +92,7 @@ func (s *Service) Overview(ctx context.Context, actor access.Actor, of Series, p
 		policies = ByPolicy
 	case ByTool:
 		tools = ByTool
-	case ByGate:
+	default:
 	}
 	overview.Policies, err = s.rows(ctx, snap.ID, policies, from)
 	if err != nil {

@@ -54,7 +54,7 @@ func (s *Signer) Follow(ctx context.Context, w io.Writer, e Export, wait func() 
 		}
 		switch {
 		case ctx.Err() != nil:
-			return nil
+			return nil //nolint:nilerr // The end of the context is how following is meant to stop.
 		case errors.As(err, new(ReplacedError)), isBroken(err):
 			return err
 		case err != nil:

@@ -113,7 +113,7 @@ func (s *Snapshot) Listed(p access.Principal, server string) iter.Seq[[]*Tool] {
 		candidates := index.coveredBy(p.Agent.Scopes)
 		candidates.And(candidates, index.coveredBy(p.ScopeLimit()))
 		for candidates.Sign() > 0 {
-			i := int(candidates.TrailingZeroBits()) //nolint:gosec // It is a position in a slice.
+			i := int(candidates.TrailingZeroBits())
 			candidates.SetBit(candidates, i, 0)
 			set := index.sets[i]
 			if server != "" && set[0].Server.Name != server {

@@ -3,6 +3,7 @@ package api
 import (
 	"context"
 	"errors"
+	"maps"
 	"net/http"
 	"reflect"
 
@@ -64,9 +65,7 @@ func (a *API) problemOf(ctx context.Context, r route, err error) error {
 // writeProblem answers with an error from problemOf or huma.NewError, for a request that has reached no handler.
 func writeProblem(w http.ResponseWriter, err error) {
 	if withHeaders, ok := errors.AsType[huma.HeadersError](err); ok {
-		for name, values := range withHeaders.GetHeaders() {
-			w.Header()[name] = values
-		}
+		maps.Copy(w.Header(), withHeaders.GetHeaders())
 	}
 	problem, _ := errors.AsType[huma.StatusError](err)
 	w.Header().Set("Content-Type", problemType)

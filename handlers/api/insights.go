@@ -150,7 +150,7 @@ func (a *API) getInsights(ctx context.Context, actor access.Actor, in *insightFi
 		figures := ToolFigures{Server: row.Server, Tool: row.Tool, Figures: figuresOf(&row.Tally)}
 		insights.Tools = append(insights.Tools, figures)
 	}
-	return answerWith(insights)
+	return answerWith(insights), nil
 }
 
 // An Anomaly reports that an agent has begun to behave unusually.
@@ -187,5 +187,5 @@ func (a *API) listAnomalies(
 			Detail: anomaly.Detail, CreatedAt: anomaly.At.UTC(), Seq: anomaly.Seq,
 		})
 	}
-	return answerWith(page)
+	return answerWith(page), nil
 }

@@ -101,7 +101,7 @@ func (a *API) searchLog(
 	} else if found.Chain.Broken != nil {
 		page.Broken = found.Chain.Broken.Error()
 	}
-	return answerWith(page)
+	return answerWith(page), nil
 }
 
 // A CheckedRecord is one record of the log.
@@ -123,5 +123,5 @@ func (a *API) getRecord(ctx context.Context, actor access.Actor, in *recordInput
 	if found.Broken != nil {
 		checked.Broken = found.Broken.Error()
 	}
-	return answerWith(checked)
+	return answerWith(checked), nil
 }

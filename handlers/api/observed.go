@@ -68,7 +68,7 @@ func (a *API) getObserved(ctx context.Context, actor access.Actor, in *observedF
 	for _, o := range found.Observing {
 		observed.Observing = append(observed.Observing, Observing{Server: o.Server, Policy: o.Policy, Cost: costOf(o.Cost)})
 	}
-	return answerWith(observed)
+	return answerWith(observed), nil
 }
 
 func costOf(c insight.Cost) Cost {

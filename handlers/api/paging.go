@@ -16,7 +16,7 @@ import (
 type answer[T any] struct{ Body T }
 
 // answerWith returns the answer that has this body.
-func answerWith[T any](body T) (*answer[T], error) { return &answer[T]{Body: body}, nil }
+func answerWith[T any](body T) *answer[T] { return &answer[T]{Body: body} }
 
 // Identified is the parameter of a route about one thing.
 type Identified struct {
@@ -73,10 +73,10 @@ func pageByKey[T any](items []T, key func(T) string, paging Paging) (*answer[Pag
 	}
 	slices.SortFunc(items, func(a, b T) int { return cmp.Compare(key(a), key(b)) })
 	if len(items) <= paging.Limit {
-		return answerWith(Page[T]{Items: items})
+		return answerWith(Page[T]{Items: items}), nil
 	}
 	next := base64.RawURLEncoding.EncodeToString([]byte(keyCursorPrefix + key(items[paging.Limit-1])))
-	return answerWith(Page[T]{Items: items[:paging.Limit], Next: next})
+	return answerWith(Page[T]{Items: items[:paging.Limit], Next: next}), nil
 }
 
 // selects reports whether a value passes a filter. An empty filter passes all, and letter case is ignored.

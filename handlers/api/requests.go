@@ -95,7 +95,7 @@ func (a *API) listRequests(
 	for _, status := range found {
 		page.Items = append(page.Items, a.requestOf(status))
 	}
-	return answerWith(page)
+	return answerWith(page), nil
 }
 
 func (a *API) getRequest(ctx context.Context, actor access.Actor, in *Identified) (*answer[RequestDetails], error) {
@@ -114,7 +114,7 @@ func (a *API) getRequest(ctx context.Context, actor access.Actor, in *Identified
 		}
 		details.Decisions = append(details.Decisions, decision)
 	}
-	return answerWith(details)
+	return answerWith(details), nil
 }
 
 // A Grant lets one agent's calls to one tool pass for a time.

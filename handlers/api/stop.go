@@ -32,7 +32,7 @@ func pausesOf(stored []*config.Pause) (*answer[Pauses], error) {
 	for _, p := range stored {
 		pauses.Items = append(pauses.Items, Pause{Server: p.Server, Reason: p.Reason, By: p.By, Since: p.Since.UTC()})
 	}
-	return answerWith(pauses)
+	return answerWith(pauses), nil
 }
 
 func (a *API) listPauses(ctx context.Context, actor access.Actor, _ *struct{}) (*answer[Pauses], error) {
@@ -111,7 +111,7 @@ func (a *API) disablePerson(
 	if err != nil {
 		return nil, err
 	}
-	return answerWith(report)
+	return answerWith(report), nil
 }
 
 func (a *API) disableAgent(ctx context.Context, actor access.Actor, in *Identified) (*struct{}, error) {

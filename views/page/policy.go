@@ -34,7 +34,7 @@ type ToolRequirement struct {
 // ReviewedField is the hidden field that holds the Fingerprint of the preview that the page has shown.
 const ReviewedField = "reviewed"
 
-// FullReplayParameter, in the URL to which a policy's form is posted, asks for a replay of all calls, and saves nothing.
+// FullReplayParameter is in the URL of a post that asks for a replay of all calls, and saves nothing.
 const FullReplayParameter = "replay"
 
 // A PolicyPreview says what sending the form for a policy would do.

@@ -6,6 +6,7 @@ import (
 	"net/http"
 	"os"
 	"path/filepath"
+	"strings"
 	"testing"
 	"time"
 
@@ -27,11 +28,21 @@ type formatNotes struct {
 	Ran, Approved, Pending, Granted string
 	Configuration                   string
 	Hashes                          string
+	// APIToken is empty in a folder from before API tokens, pauses and capture.
+	APIToken string
 }
 
 const formatExtras = `
 guardrails:
   - {name: hide cards, stage: after, action: mask, detect: [card]}
+`
+
+// formatAdditions are applied after the office: an observed policy, and a second server to pause.
+const formatAdditions = `
+servers:
+  - {name: archive, url: BANK_URL, headers: {Authorization: "Bearer ${BANK_SECRET}"}, mode: observe}
+policies:
+  - {name: balances, server: payments, tools: [balance], confirmation: confirmation_required, mode: observe}
 `
 
 func TestStoredDataFoldersOpenWhole(t *testing.T) {
@@ -83,15 +94,23 @@ func openFormat(t *testing.T, folder string) {
 	o.connect(client{token: notes.NightToken}).call("close_account", `{"note":"under the grant"}`).is("approved")
 	o.bank.ran(`refund {"amount":2}`, `refund {"amount":3}`, `close_account {"note":"under the grant"}`)
 	assert.Equal(t, o.bank.credentials()[0], "Bearer "+bankSecret, "the server's credential")
+	if notes.APIToken != "" {
+		assert.Contains(t, o.callAPI(notes.APIToken, http.MethodGet, "/pauses", "").is(http.StatusOK), "stocktaking")
+		user := o.enrol(requester)
+		agentID := o.log().where("observed", "held")[0]["agentId"]
+		transcript := transcriptLink.FindStringSubmatch(user.get("/agents/" + agentID).is(http.StatusOK))[1]
+		assert.Contains(t, user.get(transcript+"?values=shown").text(), "a captured note")
+	}
 	o.process.stop()
 	o.run("audit", "verify")
 }
 
-// writeFormat stores a new folder, with requests in each state and a grant.
+// writeFormat stores a new folder, with requests in each state, a grant, a pause and a captured call.
 func writeFormat(t *testing.T, folder string) {
 	o := officeAtStoredBank(t)
 	o.env = append(o.env, "BANK_SECRET="+bankSecret)
-	o.apply(o.yaml() + formatExtras)
+	o.apply(o.yaml("trust_annotations: true", capturing) + formatExtras)
+	o.apply(strings.ReplaceAll(formatAdditions, "BANK_URL", o.bank.url()))
 	o.serve()
 	person := o.enrol(controller)
 	notes := formatNotes{Token: o.token("support-bot"), NightToken: o.token("night-bot"), TOTP: person.secret}
@@ -105,6 +124,9 @@ func writeFormat(t *testing.T, folder string) {
 	person.approve(notes.Approved, "once").accepted()
 	person.approve(notes.Granted, "1h").accepted()
 	bot.call("refund", exact).is("approved")
+	bot.passes("balance", `{"note":"a captured note"}`)
+	notes.APIToken = o.apiToken("monitor", "--can", "read")
+	o.run("pause", "--server", "archive", "--reason", "stocktaking")
 	o.process.stop()
 	notes.WrittenAt = o.now().UTC()
 	notes.Configuration = o.run("export")

@@ -13,7 +13,8 @@ import (
 const (
 	capturing    = "trust_annotations: true\n    capture: 30d"
 	largeEntries = `policies:
-  - {name: large entries, server: payments, tools: [balance], when: args.amount > 1000, confirmation: confirmation_required}`
+  - {name: large entries, server: payments, tools: [balance], when: args.amount > 1000,
+     confirmation: confirmation_required}`
 )
 
 // openOfficeWithHistory returns an office in which balance was called twice before capture began, and three times
@@ -38,7 +39,8 @@ func TestReplayCountsWhatAFileWouldHaveDoneAndChangesNothing(t *testing.T) {
 	o.env = append(o.env, "BANK_SECRET=")
 	exported := o.run("export")
 
-	same := o.write("same.yaml", o.yaml("trust_annotations: true", capturing)+"assume:\n  users: [{email: "+requester+"}]\n")
+	const assumed = "assume:\n  users: [{email: " + requester + "}]\n"
+	same := o.write("same.yaml", o.yaml("trust_annotations: true", capturing)+assumed)
 	assert.Equal(t, o.run("replay", same), "This affects no tool, so no call would have gone differently.")
 
 	stricter := o.write("stricter.yaml", o.yaml("policies:", largeEntries, "args.amount > 1000", "args.amount > 500"))

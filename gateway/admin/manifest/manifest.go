@@ -134,8 +134,8 @@ func (f *File) refuseOtherYAML() error {
 			found = fmt.Sprintf("there is no key %q here%s", pairs[0].key, config.Suggest(pairs[0].key, topKeys))
 		}
 		failures = append(failures, fmt.Errorf(
-			"%s: %s\n  Every YAML file in %s is read. "+
-				"If this one is for another program, move it or start its name with a dot.",
+			"%s: %s\n  Every YAML file in %s is read: "+
+				"if this one is for another program, move it or start its name with a dot",
 			place{p, p.root.Line}, found, f.name))
 	}
 	return errors.Join(failures...)

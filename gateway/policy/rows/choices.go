@@ -37,7 +37,7 @@ type schemaWalk struct {
 	root        wire.Object
 	choicesLeft int
 	found       []Choice
-	positions map[Subject]int // in found
+	positions   map[Subject]int // in found
 }
 
 // addMembers adds the properties of an object, or the items of a list.
