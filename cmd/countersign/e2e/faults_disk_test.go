@@ -64,6 +64,7 @@ var (
 )
 
 func TestFaultAFullDiskRefusesCallsAndLetsPeopleSayNo(t *testing.T) {
+	t.Run("capture stops first", captureStopsBeforeCallsDo)
 	in := installFrom(t, shippedBinary)
 	disk := mountSmallDisk(in)
 	var runs atomic.Int32

@@ -93,4 +93,16 @@ func TestATranscriptIsAccessibleAndFitsAPhone(t *testing.T) {
 	i.inspect("a call")
 	i.follow(`#result a`)
 	i.inspect("a raw result")
+
+	o.apply(`clients: [{id: portal, name: Portal, redirect_uris: ["http://127.0.0.1/callback"]}]`)
+	for name, path := range map[string]string{
+		"a captured agent":   "/agents/" + o.log().where("event", "mcp.tool.started")[0]["agentId"],
+		"a captured account": "/account",
+		"a captured consent": "/oauth/authorize?client_id=portal&redirect_uri=http://127.0.0.1/callback" +
+			"&response_type=code&code_challenge_method=S256&code_challenge=" + strings.Repeat("a", 43),
+	} {
+		i.visit(o.url + path)
+		i.sees("Capture is on")
+		i.inspect(name)
+	}
 }
