@@ -38,6 +38,7 @@ var (
 var notSettings = map[string]string{
 	"Token":                "it is made and revoked, never edited",
 	"APIToken":             "it is made and revoked, never edited",
+	"Pause":                "it is started and ended, and no file has it",
 	"Referral":             "it is made by a change that waits for a second admin",
 	"ProviderAccount":      "it is made by signing on",
 	"User.Since":           "enrolment and recovery set it",

@@ -69,7 +69,7 @@ func (d *Draft) validateUntried() Problems {
 		// The admin who agrees must be shown where the client's secret will go.
 		if server.OAuth.ClientID != "" && server.OAuth.Issuer == "" {
 			d.Refuse(config.Path{"servers", server.Name, "oauth", "issuer"},
-				"through the API, a client_id needs an issuer, since the server is not asked for it until an admin agrees")
+				"through the API, a client id needs an issuer, since the server is not asked for it until an admin agrees")
 		}
 	}
 	return d.validate(untried)

@@ -181,9 +181,9 @@ func (tenant *Tenant) AddDevice(owner access.Actor, id string) {
 	tenant.Write(func(tx *store.Tx) error { return tx.InsertDevice(tenant.t.Context(), row) })
 }
 
-// Capture keeps one part of a call.
+// Capture keeps one part of a call, under a quota of 1 MiB.
 func (tenant *Tenant) Capture(call capture.Call, part capture.Part, value string) {
-	keeper := capture.NewKeeper(tenant.DB, config.DefaultLimits())
+	keeper := capture.NewKeeper(tenant.DB, config.Limits{PendingBytes: 1 << 20})
 	tenant.Write(func(tx *store.Tx) error { return keeper.Keep(tenant.t.Context(), tx, call, part, []byte(value)) })
 }
 
