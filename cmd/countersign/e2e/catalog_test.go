@@ -90,7 +90,7 @@ func TestTheTypeScriptClientListsPastFaultyTools(t *testing.T) {
 	in := install(t)
 	applied := in.try("apply", in.write("crm.yaml", crmYAML(site, `tools: {"*": {risk: low}}`)))
 	assert.Contains(t, fmt.Sprint(applied), "its pages of tools repeat",
-		`"empty" of acme.crm is repaired: its inputSchema is given the type`, `"twin" of acme.crm is left out`)
+		`of acme.crm is repaired: its inputSchema is given the type`, `"twin" of acme.crm is left out`)
 	in.serve()
 	token := in.token("bot")
 

@@ -123,7 +123,8 @@ func TestEachUserCallsWithTheirOwnConnection(t *testing.T) {
 	page := support.get("/connections/payments").text()
 	assert.Contains(t, page, "helpdesk")
 	omits(t, "a user's page", page, "treasury", "operations")
-	assert.Contains(t, o.ops.get("/connections/payments").text(), "Treasurer treasury", "Support helpdesk")
+	assert.Contains(t, o.ops.get("/connections/payments").text(),
+		"Treasurer "+treasurer+" treasury", "Support "+requester+" helpdesk")
 	treasurerID := o.log().where("subject", "connection of "+treasurer+", as treasury").column("userId")
 	support.post("/connections/payments/end", url.Values{"owner": {treasurerID}}).is(http.StatusForbidden)
 	other.call("balance", `{}`).is("")
