@@ -44,6 +44,8 @@ type Filter struct {
 	Observed config.Observation
 	// After and Before are sequence numbers, both exclusive.
 	After, Before int64
+	// AnyEvent, unless it is nil, has the events that can pass. Other records are skipped without being decoded.
+	AnyEvent []string
 	// OtherUserIDs pass as well as UserID, which must then be set.
 	OtherUserIDs []string
 	// Only, unless it is nil, has the sequence numbers that can pass, in order.
@@ -403,10 +405,19 @@ func (s *search) worthDecoding(record string) bool {
 	if slices.ContainsFunc(s.quoted, func(term string) bool { return !strings.Contains(record, term) }) {
 		return false
 	}
-	_, rest, _ := strings.Cut(record, `"createdAt":"`)
-	text, _, _ := strings.Cut(rest, `"`)
-	at, err := time.Parse(time.RFC3339, text)
+	if s.filter.AnyEvent != nil && !slices.Contains(s.filter.AnyEvent, textAfter(record, `"event":"`)) {
+		return false
+	}
+	at, err := time.Parse(time.RFC3339, textAfter(record, `"createdAt":"`))
 	return err != nil || s.filter.spans(at)
+}
+
+// textAfter returns a record's text from the first place where it has the start of a field, up to the next quote.
+// That is the field's value only for the first few fields, which come before any text that an outsider chose.
+func textAfter(record, start string) string {
+	_, rest, _ := strings.Cut(record, start)
+	text, _, _ := strings.Cut(rest, `"`)
+	return text
 }
 
 // passes reports whether an event meets every condition of the filter. If it does, it has been annotated.

@@ -29,6 +29,9 @@ const (
 	viewCount
 )
 
+// inForce returns the view of the same configuration with observe mode as it is set.
+func (v view) inForce() view { return v % enforcedBefore }
+
 // A fate is what becomes of a call in one view.
 type fate struct {
 	held, refused bool
@@ -150,10 +153,14 @@ func (c *change) prepare(affected *affectedTool) {
 	affected.callers = map[string]*caller{}
 	for v := range viewCount {
 		tool := c.tenants[v].Server(affected.server).Tool(affected.tool)
-		if tool != nil && v >= enforcedBefore {
-			tool = tool.IfEnforced()
+		switch {
+		case v == v.inForce():
+			affected.judges[v] = gateway.NewRejudger(tool)
+		case tool != nil && tool.Observed():
+			affected.judges[v] = gateway.NewRejudger(tool.IfEnforced())
+		default:
+			affected.judges[v] = affected.judges[v.inForce()]
 		}
-		affected.judges[v] = gateway.NewRejudger(tool)
 	}
 }
 
@@ -205,6 +212,10 @@ func (c *change) changesWhatCanBeApproved(name toolName, requester *config.User)
 func (c *change) judge(ctx context.Context, from *caller, arguments []byte) (fates, error) {
 	var judged fates
 	for v := range viewCount {
+		if v != v.inForce() && from.tool.judges[v] == from.tool.judges[v.inForce()] {
+			judged[v] = judged[v.inForce()]
+			continue
+		}
 		judgement, err := from.tool.judges[v].Judge(ctx, from.principals[v], arguments)
 		if err != nil {
 			return fates{}, err

@@ -5,6 +5,7 @@
 package replay
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -36,12 +37,13 @@ type Question struct {
 const (
 	// batchSize is how many calls wait to have their arguments read together.
 	batchSize = 512
-	// quickBytes is how many bytes of arguments a quick replay reads before it stops.
+	// A quick replay stops once it has counted quickCalls, or read quickBytes of arguments.
+	quickCalls = 1000
 	quickBytes = 1 << 20
 )
 
-// errEnough ends a quick replay that has read its share of arguments.
-var errEnough = errors.New("a quick replay reads no more arguments")
+// errEnough ends a quick replay that has reached one of its bounds.
+var errEnough = errors.New("a quick replay goes no further")
 
 // Run replays the calls of a period, newest first. The actor must be an admin.
 //
@@ -64,7 +66,7 @@ func Run(ctx context.Context, db *store.Store, actor access.Actor, q Question) (
 	}
 	since := now.Add(-time.Duration(q.Period))
 	err := r.readLog(ctx, since)
-	unfinished := errors.Is(err, errEnough) || errors.As(err, new(audit.UnfinishedError))
+	unfinished := errors.Is(err, errEnough)
 	if err != nil && !unfinished {
 		return nil, fmt.Errorf("replaying the recorded calls: %w", err)
 	}
@@ -100,15 +102,15 @@ func (r *run) readLog(ctx context.Context, since time.Time) error {
 	}
 	filter := r.change.filter()
 	filter.From = since
+	filter.AnyEvent = []string{audit.ToolStarted, audit.ToolHeld, audit.Covered, audit.ToolRefused}
 	records := audit.Search(ctx, r.db, r.tenantID, filter, audit.NewestFirst)
 	if r.Quick {
 		records = audit.Skim(ctx, r.db, r.tenantID, filter)
 	}
 	for record, err := range records {
-		if errors.As(err, new(audit.UnfinishedError)) {
-			if waitingErr := r.judgeWaiting(ctx); waitingErr != nil {
-				return waitingErr
-			}
+		hasEnough := r.Quick && r.tally.calls+int64(len(r.waiting)) >= quickCalls
+		if hasEnough || errors.As(err, new(audit.UnfinishedError)) {
+			return cmp.Or(r.judgeWaiting(ctx), errEnough)
 		}
 		if err != nil {
 			return err
