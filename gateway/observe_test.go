@@ -2,6 +2,7 @@ package gateway_test
 
 import (
 	"strings"
+	"sync"
 	"testing"
 	"time"
 
@@ -137,9 +138,8 @@ func TestAnObservedServerHoldsACallThatMayHaveRunOrWasTakenBack(t *testing.T) {
 	const arguments = `{"amount":1}`
 	for name, end := range map[string]func(*testing.T, *world, string){
 		"unknown": func(t *testing.T, w *world, _ string) {
-			w.shop.onCall = w.shop.http.CloseClientConnections
+			w.shop.onCall = sync.OnceFunc(w.shop.http.CloseClientConnections)
 			w.raw().call("pay", arguments).expectStatus(t, "unknown")
-			w.shop.onCall = nil
 		},
 		"taken back": func(t *testing.T, w *world, id string) {
 			w.takeBack(id, "no")
