@@ -24,6 +24,9 @@ const (
 	maxHeaderBytes = 16 << 10
 	// maxFrameBytes is the least that HTTP/2 allows. A buffer of a frame's declared size is allocated at once.
 	maxFrameBytes = 16 << 10
+	// maxStreams is the least that HTTP/2 recommends. A stream has its headers and a goroutine before any handler can
+	// refuse it, so on a busy machine all the streams of all anonymous connections may be in memory at once.
+	maxStreams = 100
 )
 
 // Options are what a Server needs from the rest of the program.
@@ -114,7 +117,7 @@ func (s *Server) HTTPServer() *http.Server {
 		ReadTimeout:       5 * time.Minute, // for the body: once that has been read, a call or a stream may take any time
 		IdleTimeout:       2 * time.Minute,
 		MaxHeaderBytes:    maxHeaderBytes,
-		HTTP2:             &http.HTTP2Config{MaxReadFrameSize: maxFrameBytes},
+		HTTP2:             &http.HTTP2Config{MaxReadFrameSize: maxFrameBytes, MaxConcurrentStreams: maxStreams},
 		ConnContext:       withConnection,
 		ErrorLog:          newErrorLog(s.log),
 	}
