@@ -75,7 +75,8 @@ func (h *Handlers) handleError(err error, c echo.Context) {
 	c.Response().Header().Del("Content-Type")
 	c.Response().Header().Del("Content-Disposition")
 	// Anybody can hang up before the page is sent, so that is not logged.
-	if err := h.sendError(c, err); err != nil && !c.Response().Committed {
+	err = h.sendError(c, err)
+	if err != nil && !c.Response().Committed && c.Request().Context().Err() == nil {
 		h.Log.Warn("error page not sent", "route", c.Path(), "error", err)
 	}
 }
