@@ -110,7 +110,9 @@ func newFixture(t *testing.T) *fixture {
 	handler := mcp.NewStreamableHTTPHandler(func(*http.Request) *mcp.Server { return f.payments },
 		&mcp.StreamableHTTPOptions{Stateless: true})
 	f.http = httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		f.authorization.Store(r.Header.Get("Authorization"))
+		if r.Method != http.MethodOptions { // a probe of an idle connection has no credentials
+			f.authorization.Store(r.Header.Get("Authorization"))
+		}
 		handler.ServeHTTP(w, r)
 	}))
 	t.Cleanup(f.http.Close)

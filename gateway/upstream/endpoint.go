@@ -1,7 +1,6 @@
 package upstream
 
 import (
-	"bytes"
 	"context"
 	"errors"
 	"fmt"
@@ -9,7 +8,6 @@ import (
 	"maps"
 	"net"
 	"net/http"
-	"net/http/httptrace"
 	"net/url"
 	"strings"
 	"sync"
@@ -30,7 +28,7 @@ const closingTimeout = 2 * time.Second
 // endpoint is the Streamable HTTP transport.
 type endpoint struct {
 	link    *link
-	client  *network.Transport
+	client  *network.ReusingTransport
 	url     atomic.Pointer[url.URL]
 	header  http.Header // the same for every request, and never changed
 	session string      // set by the handshake
@@ -209,30 +207,15 @@ func (e *endpoint) roundTrip(
 	header http.Header,
 	body []byte,
 ) (*http.Response, error) {
-	// net/http asks for a second connection only if it wrote nothing to the first.
-	var connected atomic.Bool
-	trace := &httptrace.ClientTrace{
-		GetConn: func(string) { connected.Store(false) },
-		GotConn: func(httptrace.GotConnInfo) { connected.Store(true) },
-	}
-	request := &http.Request{Method: method, URL: target, Header: header}
-	request = request.WithContext(httptrace.WithClientTrace(ctx, trace))
-	if body != nil {
-		request.Body = io.NopCloser(bytes.NewReader(body))
-		request.ContentLength = int64(len(body))
-		// With either header, net/http would also repeat a request that it has written.
-		if header["Idempotency-Key"] == nil && header["X-Idempotency-Key"] == nil {
-			request.GetBody = func() (io.ReadCloser, error) { return io.NopCloser(bytes.NewReader(body)), nil }
-		}
-	}
+	request := (&http.Request{Method: method, URL: target, Header: header}).WithContext(ctx)
 	e.cookies.addTo(request)
-	reply, err := e.client.Send(request, e.link.server.config.URL.Value)
+	reply, connected, err := e.client.Send(request, body, e.link.server.config.URL.Value)
 	switch {
 	case err == nil:
 		e.cookies.keep(target, reply)
 		decompress(reply)
 		return reply, nil
-	case connected.Load() && !errors.Is(err, network.ErrProxy):
+	case connected && !errors.Is(err, network.ErrProxy):
 		return nil, e.broken(err)
 	case ctx.Err() != nil:
 		return nil, notSentError{context.Cause(ctx)}

@@ -20,10 +20,10 @@ import (
 // Pool holds every connection to every server. It is safe for concurrent use.
 type Pool struct {
 	options         Options
-	info            wire.Raw           // the gateway's name and version, as servers are told them
-	public, private *network.Transport // private may reach private addresses
-	lifetime        context.Context    // ends when the pool is closed
-	end             context.CancelFunc // called with mu held
+	info            wire.Raw                  // the gateway's name and version, as servers are told them
+	public, private *network.ReusingTransport // private may reach private addresses
+	lifetime        context.Context           // ends when the pool is closed
+	end             context.CancelFunc        // called with mu held
 	warnedOfSandbox sync.Once
 	// memory bounds what is read from servers. It is nil until LimitMemory is called.
 	memory atomic.Value
@@ -51,8 +51,8 @@ func NewPool(o Options) *Pool {
 		end:      end,
 		options:  o,
 		info:     info.Raw(),
-		public:   network.NewTransport(false, httpSettings),
-		private:  network.NewTransport(true, httpSettings),
+		public:   network.NewReusingTransport(false, httpSettings()),
+		private:  network.NewReusingTransport(true, httpSettings()),
 		servers:  map[string][]*server{},
 		links:    map[*link]struct{}{},
 		sessions: map[string]*session{},

@@ -85,6 +85,9 @@ func listen(t testing.TB) *Site {
 
 // serve records a request, and gives it to the script and then to the server.
 func (s *Site) serve(w http.ResponseWriter, r *http.Request) {
+	if r.Method == http.MethodOptions {
+		return // a probe of an idle connection, which comes whenever a test runs slowly
+	}
 	body, _ := io.ReadAll(r.Body)
 	r.Body = io.NopCloser(bytes.NewReader(body))
 	request := Request{new(wire.Message), r}
