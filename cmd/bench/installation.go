@@ -58,6 +58,8 @@ const (
 type installation struct {
 	binary, dir string
 	stub        *process
+	// env has further variables for the binary.
+	env []string
 	// tokens has one for each agent.
 	tokens []string
 	// gateway is set by serve.
@@ -138,7 +140,9 @@ func (in *installation) open(
 // command prepares a run of the binary on the installation's data folder.
 func (in *installation) command(ctx context.Context, args ...string) *exec.Cmd {
 	args = append(args, "--data", in.data())
-	return exec.CommandContext(ctx, in.binary, args...) //nolint:gosec // the binary to measure
+	cmd := exec.CommandContext(ctx, in.binary, args...) //nolint:gosec // the binary to measure
+	cmd.Env = append(os.Environ(), in.env...)
+	return cmd
 }
 
 // run runs a command of the binary to its end, and returns its output.

@@ -47,13 +47,14 @@ var measures = []measure{
 	{"pages", (*bench).pages},
 	{"export", (*bench).export},
 	{"company", (*bench).company},
+	{"pace", (*bench).pace},
 }
 
 func main() {
 	var b bench
 	names := flag.String("measures", "calls",
 		"all, or some of these with commas between: "+
-			"calls, policies, large, memory, prompt, changes, log, pages, export, company")
+			"calls, policies, large, memory, prompt, changes, log, pages, export, company, pace")
 	stubPort := flag.Int("stub", 0,
 		"only serve the stub, on this `port` of 127.0.0.1, for another gateway to stand in front of")
 	flag.IntVar(&b.rounds, "rounds", 7, "rounds of each comparison")
