@@ -30,7 +30,7 @@ func (s *Store) Backup(ctx context.Context, path string) (err error) {
 	}
 	defer func() { err = errors.Join(err, os.RemoveAll(scratch)) }()
 	draft := filepath.Join(scratch, DatabaseFile)
-	copied, err := openSQLite(ctx, draft)
+	copied, err := openSQLite(ctx, draft, nil)
 	if err != nil {
 		return err
 	}

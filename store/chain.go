@@ -5,22 +5,22 @@ import (
 	"crypto/sha256"
 	"encoding/hex"
 	"errors"
+	"fmt"
 	"strconv"
 	"time"
 )
 
 // This file appends events to a tenant's log. Each record holds the hash of the one before, so the log is a chain.
+// The records of one commit are stored together, in one row of events for each block that they fall in.
 
-// BlockSize is how many consecutive events one row of event_terms stands for. It is part of the stored format.
+// BlockSize is how many consecutive records are indexed, and later packed, together. Record n is in block
+// n / BlockSize. It is part of the stored format.
 const BlockSize = 256
-
-// A Term is a value that events can be searched by, such as a tool's name.
-type Term struct{ Facet, Value string }
 
 // An Entry is an event on its way into a tenant's log.
 type Entry struct {
 	TenantID string
-	// Fields is a JSON object with at least one member. The stored record is this object with
+	// Fields is a JSON object with at least one member, on one line. The stored record is this object with
 	// "seq", "prevHash" and "createdAt" put first, and its hash is the SHA-256 of those bytes.
 	Fields []byte
 	// Terms with an empty value are skipped.
@@ -29,76 +29,128 @@ type Entry struct {
 
 // chain is the end of one tenant's log, as this process last saw it.
 type chain struct {
-	seq     int64
-	hash    [sha256.Size]byte
-	block   int64
-	indexed map[Term]bool // the terms already stored for that block
+	tenantID string
+	seq      int64
+	hash     [sha256.Size]byte
+	indexed  map[Term]bool // the terms that this process has added for the block of seq
+
+	// runs and terms are the rows that the commit under way has yet to store.
+	runs  []run
+	terms []addTermBitsParams
 }
 
-// append stores an entry at the end of its tenant's log, and indexes its terms.
-func (w *writer) append(entry Entry, at time.Time) error {
+// A run is a row of events: consecutive records of one block.
+type run struct {
+	firstSeq int64
+	records  []byte // with a line break between one and the next
+	hashes   []byte
+}
+
+// appendEntries stores the entries of the jobs that have succeeded, each at the end of its tenant's log.
+func (w *writer) appendEntries(batch []*job) error {
 	ctx := context.Background()
-	c, err := w.insertAtEnd(ctx, entry, at)
-	if err != nil {
-		return err
-	}
-	if block := c.seq / BlockSize; block != c.block {
-		c.block = block
-		clear(c.indexed)
-	}
-	for _, term := range entry.Terms {
-		if term.Value == "" || c.indexed[term] {
+	extended := map[string]*chain{}
+	for _, j := range batch {
+		if j.err != nil {
 			continue
 		}
-		if err := w.queries.insertEventTerm(ctx, entry.TenantID, term.Facet, term.Value, c.block); err != nil {
+		for _, entry := range j.tx.entries {
+			if extended[entry.TenantID] == nil {
+				c, err := w.findEnd(ctx, entry.TenantID)
+				if err != nil {
+					return err
+				}
+				extended[entry.TenantID] = c
+			}
+			extended[entry.TenantID].add(entry, j.tx.Now)
+		}
+	}
+	for _, c := range extended {
+		if err := c.store(ctx, w.queries); err != nil {
 			return err
 		}
-		c.indexed[term] = true
 	}
 	return nil
 }
 
-// insertAtEnd stores an entry after the last record of its tenant's log, and returns the new end.
+// findEnd returns the end of a tenant's log, which another process may have moved since this one last wrote.
 //
-// It first tries the seq after the remembered end, and reads the end from the database only if another process has
-// taken that seq. This is safe because the writer forgets every end when a commit fails or its connection is lost.
-// If somebody has deleted the last records meanwhile, the result is a gap, which verifying the log reports.
-func (w *writer) insertAtEnd(ctx context.Context, entry Entry, at time.Time) (*chain, error) {
-	if c := w.chains[entry.TenantID]; c != nil {
-		if err := w.insertAfter(ctx, c, entry, at); !errors.Is(err, errPlaceTaken) {
-			return c, err
-		}
-	}
-	last, err := w.queries.LastEvent(ctx, entry.TenantID)
+// If somebody has deleted the last records, the remembered end is kept. The result is a gap, which verifying the log
+// reports. The remembered end is never ahead for another reason, since the writer forgets it when a commit fails.
+func (w *writer) findEnd(ctx context.Context, tenantID string) (*chain, error) {
+	last, err := w.queries.LastEvent(ctx, tenantID)
 	if err != nil && !errors.Is(err, ErrNotFound) {
-		return nil, err
+		return nil, fmt.Errorf("finding the end of the log: %w", err)
 	}
-	c := &chain{seq: last.Seq, indexed: map[Term]bool{}}
-	copy(c.hash[:], last.Hash)
-	w.chains[entry.TenantID] = c
-	return c, w.insertAfter(ctx, c, entry, at)
+	c := w.chains[tenantID]
+	if c == nil {
+		c = &chain{tenantID: tenantID, indexed: map[Term]bool{}}
+		w.chains[tenantID] = c
+	}
+	if last.Seq > c.seq {
+		c.moveTo(last.Seq)
+		copy(c.hash[:], last.Hash)
+	}
+	return c, nil
 }
 
-// errPlaceTaken means that a record with the next seq exists already.
-var errPlaceTaken = errors.New("the next place in the log is taken")
-
-// insertAfter stores an entry as the record after c, and advances c. After an error, c must not be used again.
-func (w *writer) insertAfter(ctx context.Context, c *chain, entry Entry, at time.Time) error {
-	c.seq++
-	record := w.record[:0]
-	record = append(record, `{"seq":`...)
-	record = strconv.AppendInt(record, c.seq, 10)
-	record = append(record, `,"prevHash":"`...)
-	record = hex.AppendEncode(record, c.hash[:])
-	record = append(record, `","createdAt":"`...)
-	record = at.AppendFormat(record, time.RFC3339Nano)
-	record = append(record, `",`...)
-	record = append(record, entry.Fields[1:]...) // without the opening brace
-	w.record = record
-	c.hash = sha256.Sum256(record)
-	added, err := w.queries.insertEvent(ctx, entry.TenantID, c.seq, string(w.record), c.hash[:])
-	if err == nil && added == 0 {
-		return errPlaceTaken
+func (c *chain) moveTo(seq int64) {
+	if seq/BlockSize != c.seq/BlockSize {
+		clear(c.indexed)
 	}
-	return err
+	c.seq = seq
+}
+
+// add makes an entry the next record, and indexes its terms. It stores nothing yet.
+func (c *chain) add(entry Entry, at time.Time) {
+	c.moveTo(c.seq + 1)
+	if len(c.runs) == 0 || c.seq%BlockSize == 0 {
+		c.runs = append(c.runs, run{firstSeq: c.seq})
+	}
+	r := &c.runs[len(c.runs)-1]
+	if len(r.records) > 0 {
+		r.records = append(r.records, '\n')
+	}
+	start := len(r.records)
+	r.records = appendLink(r.records, c.seq, c.hash[:])
+	r.records = append(r.records, `"createdAt":"`...)
+	r.records = at.AppendFormat(r.records, time.RFC3339Nano)
+	r.records = append(r.records, `",`...)
+	r.records = append(r.records, entry.Fields[1:]...) // without the opening brace
+	c.hash = sha256.Sum256(r.records[start:])
+	r.hashes = append(r.hashes, c.hash[:]...)
+
+	for _, term := range entry.Terms {
+		if term.Value != "" && !c.indexed[term] {
+			c.indexed[term] = true
+			c.terms = append(c.terms, termBit(c.tenantID, term, c.seq/BlockSize))
+		}
+	}
+}
+
+// appendLink appends the start of a record, which gives its place in the chain.
+func appendLink(text []byte, seq int64, prevHash []byte) []byte {
+	text = append(text, `{"seq":`...)
+	text = strconv.AppendInt(text, seq, 10)
+	text = append(text, `,"prevHash":"`...)
+	text = hex.AppendEncode(text, prevHash)
+	return append(text, `",`...)
+}
+
+// store inserts the rows that add has collected. Two writers that went on from the same end would insert the same key,
+// so the database refuses a fork.
+func (c *chain) store(ctx context.Context, q *Queries) error {
+	for _, r := range c.runs {
+		if err := q.insertRun(ctx, c.tenantID, r.firstSeq, string(r.records), r.hashes); err != nil {
+			return err
+		}
+	}
+	for _, term := range c.terms {
+		if err := q.addTermBits(ctx, term); err != nil {
+			return err
+		}
+	}
+	c.runs = nil
+	c.terms = nil
+	return nil
 }

@@ -7,173 +7,173 @@ import (
 	"context"
 )
 
-const lastEvent = `-- name: LastEvent :one
-
-SELECT seq, hash FROM events WHERE tenant_id = $1 ORDER BY seq DESC LIMIT 1
+const deletePackedRuns = `-- name: deletePackedRuns :exec
+DELETE FROM events
+WHERE events.tenant_id = $1 AND seq >= $2 AND seq <= $3
+    AND EXISTS (SELECT 1 FROM event_blocks WHERE event_blocks.tenant_id = $1 AND block = seq / 256)
 `
 
-type LastEventRow struct {
-	Seq  int64
-	Hash []byte
+func (q *Queries) deletePackedRuns(ctx context.Context, tenantID string, firstSeq int64, lastSeq int64) error {
+	_, err := q.db.ExecContext(ctx, deletePackedRuns, tenantID, firstSeq, lastSeq)
+	return err
 }
 
-// The log, and its search index: event_terms lists the blocks of consecutive events in which each term occurs.
-func (q *Queries) LastEvent(ctx context.Context, tenantID string) (LastEventRow, error) {
-	row := q.db.QueryRowContext(ctx, lastEvent, tenantID)
-	var i LastEventRow
-	err := row.Scan(&i.Seq, &i.Hash)
-	return i, err
-}
+const insertRun = `-- name: insertRun :exec
 
-const listEvents = `-- name: ListEvents :many
-SELECT seq, record, hash FROM events
-WHERE tenant_id = $1 AND seq >= $2 AND seq <= $3 ORDER BY seq
+INSERT INTO events (tenant_id, seq, record, hash) VALUES ($1, $2, $3, $4)
 `
 
-type ListEventsRow struct {
-	Seq    int64
-	Record string
-	Hash   []byte
-}
-
-func (q *Queries) ListEvents(ctx context.Context, tenantID string, firstSeq int64, lastSeq int64) ([]ListEventsRow, error) {
-	rows, err := q.db.QueryContext(ctx, listEvents, tenantID, firstSeq, lastSeq)
-	if err != nil {
-		return nil, err
-	}
-	defer rows.Close()
-	var items []ListEventsRow
-	for rows.Next() {
-		var i ListEventsRow
-		if err := rows.Scan(&i.Seq, &i.Record, &i.Hash); err != nil {
-			return nil, err
-		}
-		items = append(items, i)
-	}
-	if err := rows.Close(); err != nil {
-		return nil, err
-	}
-	if err := rows.Err(); err != nil {
-		return nil, err
-	}
-	return items, nil
-}
-
-const listEventsAfter = `-- name: ListEventsAfter :many
-SELECT seq, record, hash FROM events WHERE tenant_id = $1 AND seq > $2 ORDER BY seq LIMIT 1024
-`
-
-type ListEventsAfterRow struct {
-	Seq    int64
-	Record string
-	Hash   []byte
-}
-
-func (q *Queries) ListEventsAfter(ctx context.Context, tenantID string, seq int64) ([]ListEventsAfterRow, error) {
-	rows, err := q.db.QueryContext(ctx, listEventsAfter, tenantID, seq)
-	if err != nil {
-		return nil, err
-	}
-	defer rows.Close()
-	var items []ListEventsAfterRow
-	for rows.Next() {
-		var i ListEventsAfterRow
-		if err := rows.Scan(&i.Seq, &i.Record, &i.Hash); err != nil {
-			return nil, err
-		}
-		items = append(items, i)
-	}
-	if err := rows.Close(); err != nil {
-		return nil, err
-	}
-	if err := rows.Err(); err != nil {
-		return nil, err
-	}
-	return items, nil
-}
-
-const nextTermBlock = `-- name: NextTermBlock :one
-SELECT block FROM event_terms WHERE tenant_id = $1 AND facet = $2 AND term = $3 AND block >= $4 ORDER BY block LIMIT 1
-`
-
-func (q *Queries) NextTermBlock(ctx context.Context, tenantID string, facet string, term string, block int64) (int64, error) {
-	row := q.db.QueryRowContext(ctx, nextTermBlock,
-		tenantID,
-		facet,
-		term,
-		block,
-	)
-	var block_2 int64
-	err := row.Scan(&block_2)
-	return block_2, err
-}
-
-const previousTermBlock = `-- name: PreviousTermBlock :one
-SELECT block FROM event_terms
-WHERE tenant_id = $1 AND facet = $2 AND term = $3 AND block <= $4 ORDER BY block DESC LIMIT 1
-`
-
-func (q *Queries) PreviousTermBlock(ctx context.Context, tenantID string, facet string, term string, block int64) (int64, error) {
-	row := q.db.QueryRowContext(ctx, previousTermBlock,
-		tenantID,
-		facet,
-		term,
-		block,
-	)
-	var block_2 int64
-	err := row.Scan(&block_2)
-	return block_2, err
-}
-
-const termBlockRange = `-- name: TermBlockRange :one
-SELECT CAST(COALESCE(MIN(block), 0) AS BIGINT) AS first_block, CAST(COALESCE(MAX(block), -1) AS BIGINT) AS last_block
-FROM event_terms WHERE tenant_id = $1 AND facet = $2 AND term >= $3 AND term <= $4
-`
-
-type TermBlockRangeRow struct {
-	FirstBlock int64
-	LastBlock  int64
-}
-
-func (q *Queries) TermBlockRange(ctx context.Context, tenantID string, facet string, firstTerm string, lastTerm string) (TermBlockRangeRow, error) {
-	row := q.db.QueryRowContext(ctx, termBlockRange,
-		tenantID,
-		facet,
-		firstTerm,
-		lastTerm,
-	)
-	var i TermBlockRangeRow
-	err := row.Scan(&i.FirstBlock, &i.LastBlock)
-	return i, err
-}
-
-const insertEvent = `-- name: insertEvent :execrows
-INSERT INTO events (tenant_id, seq, record, hash) VALUES ($1, $2, $3, $4) ON CONFLICT DO NOTHING
-`
-
-func (q *Queries) insertEvent(ctx context.Context, tenantID string, seq int64, record string, hash []byte) (int64, error) {
-	result, err := q.db.ExecContext(ctx, insertEvent,
+// The log. Its newest records are in events, where a row is a run of records. The rest are in event_blocks.
+func (q *Queries) insertRun(ctx context.Context, tenantID string, seq int64, record string, hash []byte) error {
+	_, err := q.db.ExecContext(ctx, insertRun,
 		tenantID,
 		seq,
 		record,
 		hash,
 	)
-	if err != nil {
-		return 0, err
-	}
-	return result.RowsAffected()
+	return err
 }
 
-const insertEventTerm = `-- name: insertEventTerm :exec
-INSERT INTO event_terms (tenant_id, facet, term, block) VALUES ($1, $2, $3, $4) ON CONFLICT DO NOTHING
+const lastBlock = `-- name: lastBlock :one
+SELECT block, last_hash FROM event_blocks WHERE tenant_id = $1 ORDER BY block DESC LIMIT 1
 `
 
-func (q *Queries) insertEventTerm(ctx context.Context, tenantID string, facet string, term string, block int64) error {
-	_, err := q.db.ExecContext(ctx, insertEventTerm,
-		tenantID,
-		facet,
-		term,
-		block,
-	)
-	return err
+type lastBlockRow struct {
+	Block    int64
+	LastHash []byte
+}
+
+func (q *Queries) lastBlock(ctx context.Context, tenantID string) (lastBlockRow, error) {
+	row := q.db.QueryRowContext(ctx, lastBlock, tenantID)
+	var i lastBlockRow
+	err := row.Scan(&i.Block, &i.LastHash)
+	return i, err
+}
+
+const lastRun = `-- name: lastRun :one
+SELECT seq, hash FROM events WHERE tenant_id = $1 ORDER BY seq DESC LIMIT 1
+`
+
+type lastRunRow struct {
+	Seq  int64
+	Hash []byte
+}
+
+func (q *Queries) lastRun(ctx context.Context, tenantID string) (lastRunRow, error) {
+	row := q.db.QueryRowContext(ctx, lastRun, tenantID)
+	var i lastRunRow
+	err := row.Scan(&i.Seq, &i.Hash)
+	return i, err
+}
+
+const listBlocks = `-- name: listBlocks :many
+SELECT tenant_id, block, prev_hash, last_hash, packed FROM event_blocks
+WHERE tenant_id = $1 AND block >= $2 AND block <= $3 ORDER BY block
+`
+
+func (q *Queries) listBlocks(ctx context.Context, tenantID string, firstBlock int64, lastBlock int64) ([]EventBlock, error) {
+	rows, err := q.db.QueryContext(ctx, listBlocks, tenantID, firstBlock, lastBlock)
+	if err != nil {
+		return nil, err
+	}
+	defer rows.Close()
+	var items []EventBlock
+	for rows.Next() {
+		var i EventBlock
+		if err := rows.Scan(
+			&i.TenantID,
+			&i.Block,
+			&i.PrevHash,
+			&i.LastHash,
+			&i.Packed,
+		); err != nil {
+			return nil, err
+		}
+		items = append(items, i)
+	}
+	if err := rows.Close(); err != nil {
+		return nil, err
+	}
+	if err := rows.Err(); err != nil {
+		return nil, err
+	}
+	return items, nil
+}
+
+const listRuns = `-- name: listRuns :many
+SELECT seq, record, hash FROM events
+WHERE events.tenant_id = $1 AND events.seq <= $2 AND events.seq >= COALESCE(
+    (SELECT MAX(earlier.seq) FROM events earlier WHERE earlier.tenant_id = $1 AND earlier.seq <= $3), 0)
+ORDER BY seq
+`
+
+type listRunsRow struct {
+	Seq    int64
+	Record string
+	Hash   []byte
+}
+
+func (q *Queries) listRuns(ctx context.Context, tenantID string, lastSeq int64, firstSeq int64) ([]listRunsRow, error) {
+	rows, err := q.db.QueryContext(ctx, listRuns, tenantID, lastSeq, firstSeq)
+	if err != nil {
+		return nil, err
+	}
+	defer rows.Close()
+	var items []listRunsRow
+	for rows.Next() {
+		var i listRunsRow
+		if err := rows.Scan(&i.Seq, &i.Record, &i.Hash); err != nil {
+			return nil, err
+		}
+		items = append(items, i)
+	}
+	if err := rows.Close(); err != nil {
+		return nil, err
+	}
+	if err := rows.Err(); err != nil {
+		return nil, err
+	}
+	return items, nil
+}
+
+const nextBlock = `-- name: nextBlock :one
+SELECT block FROM event_blocks WHERE tenant_id = $1 AND block >= $2 ORDER BY block LIMIT 1
+`
+
+func (q *Queries) nextBlock(ctx context.Context, tenantID string, block int64) (int64, error) {
+	row := q.db.QueryRowContext(ctx, nextBlock, tenantID, block)
+	var block_2 int64
+	err := row.Scan(&block_2)
+	return block_2, err
+}
+
+const nextRun = `-- name: nextRun :one
+SELECT seq FROM events WHERE tenant_id = $1 AND seq >= $2 ORDER BY seq LIMIT 1
+`
+
+func (q *Queries) nextRun(ctx context.Context, tenantID string, seq int64) (int64, error) {
+	row := q.db.QueryRowContext(ctx, nextRun, tenantID, seq)
+	var seq_2 int64
+	err := row.Scan(&seq_2)
+	return seq_2, err
+}
+
+const unpackedRuns = `-- name: unpackedRuns :one
+SELECT
+    CAST(COALESCE((SELECT MIN(seq) FROM events WHERE events.tenant_id = $1 AND seq >= 256 * COALESCE(
+        (SELECT MAX(block) + 1 FROM event_blocks WHERE event_blocks.tenant_id = $1), 0)), 0) AS BIGINT) AS first_seq,
+    CAST(COALESCE((SELECT MAX(seq) FROM events WHERE events.tenant_id = $1), 0) AS BIGINT) AS last_seq
+`
+
+type unpackedRunsRow struct {
+	FirstSeq int64
+	LastSeq  int64
+}
+
+// unpackedRuns gives the first and the last run after the last packed block, or zeros.
+func (q *Queries) unpackedRuns(ctx context.Context, tenantID string) (unpackedRunsRow, error) {
+	row := q.db.QueryRowContext(ctx, unpackedRuns, tenantID)
+	var i unpackedRunsRow
+	err := row.Scan(&i.FirstSeq, &i.LastSeq)
+	return i, err
 }

@@ -15,3 +15,12 @@ func Listen(ctx context.Context, s *Store) error { return (&replicaMonitor{Store
 
 // ParsePostgres is exported for tests.
 var ParsePostgres = parsePostgres
+
+// PackedBlocks returns the numbers of a tenant's packed blocks.
+func (s *Store) PackedBlocks(ctx context.Context, tenantID string) (numbers []int64, err error) {
+	blocks, err := s.Read.listBlocks(ctx, tenantID, 0, 1<<40)
+	for _, b := range blocks {
+		numbers = append(numbers, b.Block)
+	}
+	return numbers, err
+}

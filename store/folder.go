@@ -75,7 +75,7 @@ func sizeOf(path string) int64 {
 }
 
 // openFolder opens the SQLite database of a data folder. It makes one only where there has never been one.
-func openFolder(ctx context.Context, dir string) (*database, error) {
+func openFolder(ctx context.Context, dir string, progress Progress) (*database, error) {
 	path := filepath.Join(dir, DatabaseFile)
 	if sizeOf(filepath.Join(dir, KeyFile)) > 0 && sizeOf(path) == 0 {
 		// The key may be the only one to a database that has moved, so nobody is told to remove it.
@@ -86,5 +86,5 @@ func openFolder(ctx context.Context, dir string) (*database, error) {
 	if err := refuseBackup(ctx, path); err != nil {
 		return nil, err
 	}
-	return openSQLite(ctx, path)
+	return openSQLite(ctx, path, progress)
 }

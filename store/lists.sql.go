@@ -88,11 +88,13 @@ func (q *Queries) ListAgentRequests(ctx context.Context, tenantID string, agentI
 }
 
 const listRequestsBefore = `-- name: ListRequestsBefore :many
+
 SELECT tenant_id, id, state, user_id, agent_id, client_id, client_name, session_id, server_id, server_name, tool, risk, call_hash, attempt, input_hash, input_summary, input_size, input_digest, guardrails, verdict, target, admin_fallback, held, grant_id, twin_id, asked_again, reason, created_at, expires_at, decided_at, claimed_at, ended_at, heard_at, waiting_until, waited, chase_at, replica, decided_by, revision, hushed_until, trace_id FROM requests
 WHERE tenant_id = $1 AND created_at <= $2 AND (created_at < $2 OR id < $3)
 ORDER BY created_at DESC, id DESC LIMIT 200
 `
 
+// Reads for the console's lists and filters.
 func (q *Queries) ListRequestsBefore(ctx context.Context, tenantID string, createdAt int64, iD string) ([]Request, error) {
 	rows, err := q.db.QueryContext(ctx, listRequestsBefore, tenantID, createdAt, iD)
 	if err != nil {
@@ -233,17 +235,4 @@ func (q *Queries) ListUserRequestsBefore(ctx context.Context, tenantID string, u
 		return nil, err
 	}
 	return items, nil
-}
-
-const nextTerm = `-- name: NextTerm :one
-
-SELECT term FROM event_terms WHERE tenant_id = $1 AND facet = $2 AND term > $3 ORDER BY term LIMIT 1
-`
-
-// Reads for the console's lists and filters.
-func (q *Queries) NextTerm(ctx context.Context, tenantID string, facet string, term string) (string, error) {
-	row := q.db.QueryRowContext(ctx, nextTerm, tenantID, facet, term)
-	var term_2 string
-	err := row.Scan(&term_2)
-	return term_2, err
 }

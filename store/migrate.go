@@ -2,7 +2,6 @@ package store
 
 import (
 	"context"
-	"database/sql"
 	"embed"
 	"fmt"
 	"io/fs"
@@ -10,22 +9,23 @@ import (
 	"github.com/pressly/goose/v3"
 )
 
-// This file creates and upgrades the schema.
+// This file creates the schema, and upgrades what an earlier version stored. Each step is a transaction, and what is
+// left to do follows from the data. So after a crash, the next process goes on from there.
 
 //go:embed migrations/*.sql
 var migrations embed.FS
 
-// AppendOnly are the tables whose rows the database refuses to change or delete.
-var AppendOnly = []string{"events", "event_terms", "checkpoints"}
-
-// migrate brings the schema up to date, and refuses one that is newer than this program. The two databases write
-// triggers differently, so guard is a format for the statements that make the table %[1]s append-only.
-func migrate(ctx context.Context, db *sql.DB, dialect goose.Dialect, guard string) error {
+// migrate brings the schema up to date, and refuses one that is newer than this program.
+func (d *database) migrate(ctx context.Context, progress Progress) error {
 	files, err := fs.Sub(migrations, "migrations")
 	if err != nil {
 		return err
 	}
-	provider, err := goose.NewProvider(dialect, db, files)
+	dialect := goose.DialectSQLite3
+	if d.postgres != nil {
+		dialect = goose.DialectPostgres
+	}
+	provider, err := goose.NewProvider(dialect, d.writers, files)
 	if err != nil {
 		return err
 	}
@@ -36,13 +36,51 @@ func migrate(ctx context.Context, db *sql.DB, dialect goose.Dialect, guard strin
 	if stored > known {
 		return fmt.Errorf("it has format %d, and this Countersign knows formats up to %d: run a newer one", stored, known)
 	}
-	if _, err := provider.Up(ctx); err != nil {
+	if stored < known {
+		const step = "upgrading the tables"
+		if stored == 0 {
+			progress = nil // A new database is not being upgraded.
+		}
+		progress.Report(step, 0, 1)
+		if err := d.unguard(ctx); err != nil {
+			return err
+		}
+		if _, err := provider.Up(ctx); err != nil {
+			return err
+		}
+		progress.Report(step, 1, 1)
+	}
+	return d.guard(ctx)
+}
+
+// longBacklog is more blocks than a running gateway leaves unpacked.
+const longBacklog = 200
+
+// packOldLogs packs the logs that an earlier version wrote, and gives back the space that they took.
+// A short log is left to the gateway's background job.
+func (s *Store) packOldLogs(ctx context.Context) error {
+	backlogs, blocks, err := s.findBacklogs(ctx)
+	if err != nil {
 		return err
 	}
-	for _, table := range AppendOnly {
-		if _, err := db.ExecContext(ctx, fmt.Sprintf(guard, table)); err != nil {
+	isShort := blocks < longBacklog
+	if !isShort {
+		const step = "packing the log"
+		done := int64(0)
+		s.Progress.Report(step, done, blocks*BlockSize)
+		err := s.packBacklogs(ctx, backlogs, func(more int64) {
+			done += more
+			s.Progress.Report(step, done*BlockSize, blocks*BlockSize)
+		})
+		if err != nil {
 			return err
 		}
 	}
-	return nil
+	if s.postgres == nil {
+		return s.allowShrinking(ctx)
+	}
+	if isShort {
+		return nil
+	}
+	return s.ReclaimSpace(ctx)
 }

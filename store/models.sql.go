@@ -149,11 +149,12 @@ type Event struct {
 	Hash     []byte
 }
 
-type EventTerm struct {
+type EventBlock struct {
 	TenantID string
-	Facet    string
-	Term     string
 	Block    int64
+	PrevHash []byte
+	LastHash []byte
+	Packed   []byte
 }
 
 type Feed struct {
@@ -402,6 +403,14 @@ type Tenant struct {
 	CreatedAt     int64
 	DeletedAt     int64
 	SignOnVersion int64
+}
+
+type TermBlock struct {
+	TenantID string
+	Facet    string
+	Term     string
+	Span     int64
+	Bits     int64
 }
 
 type UnreachedRecipient struct {

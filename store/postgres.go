@@ -7,7 +7,6 @@ import (
 
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/stdlib"
-	"github.com/pressly/goose/v3"
 )
 
 // This file connects to PostgreSQL, and holds the SQL that only PostgreSQL needs.
@@ -30,12 +29,12 @@ const (
 )
 
 // openPostgres connects to the database at a URL, and brings its schema up to date.
-func openPostgres(ctx context.Context, address string) (*database, error) {
+func openPostgres(ctx context.Context, address string, progress Progress) (*database, error) {
 	d, err := connectPostgres(ctx, address)
 	if err != nil {
 		return nil, err
 	}
-	if err := d.migratePostgres(ctx); err != nil {
+	if err := d.migratePostgres(ctx, progress); err != nil {
 		return nil, errors.Join(atPostgres(d.postgres, err), d.close())
 	}
 	return d, nil
@@ -99,7 +98,7 @@ func keepReplicasOff(ctx context.Context, address string) (unlock func(), err er
 }
 
 // migratePostgres brings the schema up to date. It holds commitLock meanwhile, since replicas may start together.
-func (d *database) migratePostgres(ctx context.Context) error {
+func (d *database) migratePostgres(ctx context.Context, progress Progress) error {
 	conn, err := pgx.ConnectConfig(ctx, d.postgres)
 	if err != nil {
 		return err
@@ -111,7 +110,7 @@ func (d *database) migratePostgres(ctx context.Context) error {
 	if err := refuseForeign(ctx, conn); err != nil {
 		return err
 	}
-	return migrate(ctx, d.writers, goose.DialectPostgres, postgresAppendOnly)
+	return d.migrate(ctx, progress)
 }
 
 // refuseForeign fails if the schema has no installation but has another program's tables. That program's table of
@@ -133,12 +132,3 @@ func refuseForeign(ctx context.Context, conn *pgx.Conn) error {
 	}
 	return fmt.Errorf("it has another program's tables, such as %q: give Countersign an empty database or schema", table)
 }
-
-// postgresAppendOnly is a format for the statement that makes a table append-only.
-// It keeps a trigger that exists, because replacing it would wait for every reader of the log.
-const postgresAppendOnly = `DO $$ BEGIN
-IF NOT EXISTS (SELECT FROM pg_trigger WHERE tgrelid = '%[1]s'::regclass AND tgname = 'append_only') THEN
-	CREATE OR REPLACE FUNCTION refuse_change() RETURNS trigger LANGUAGE plpgsql
-		AS 'BEGIN RAISE ''the log is append-only''; END';
-	CREATE TRIGGER append_only BEFORE UPDATE OR DELETE OR TRUNCATE ON %[1]s EXECUTE FUNCTION refuse_change();
-END IF; END $$`

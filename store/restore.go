@@ -38,7 +38,7 @@ func Restore(
 	if err := unpack(ctx, path, scratch); err != nil {
 		return "", err
 	}
-	staged, err := Open(ctx, Location{Dir: scratch}, clock)
+	staged, err := Open(ctx, Location{Dir: scratch, Progress: at.Progress}, clock)
 	if err != nil {
 		return "", err
 	}
@@ -116,7 +116,7 @@ func Move(ctx context.Context, to Location, clock func() time.Time) (moved strin
 		return "", fmt.Errorf("%s has no %s: it has been moved already, or --data names the wrong folder",
 			to.Dir, DatabaseFile)
 	}
-	s, err := Open(ctx, Location{Dir: to.Dir}, clock)
+	s, err := Open(ctx, Location{Dir: to.Dir, Progress: to.Progress}, clock)
 	if err != nil {
 		return "", err
 	}
@@ -133,7 +133,7 @@ func (s *Store) copyTo(ctx context.Context, address string) error {
 		return err
 	}
 	defer unlock()
-	target, err := openPostgres(ctx, address)
+	target, err := openPostgres(ctx, address, nil)
 	if err != nil {
 		return err
 	}

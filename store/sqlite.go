@@ -10,8 +10,8 @@ import (
 	"os"
 	"path/filepath"
 	"runtime"
+	"strings"
 
-	"github.com/pressly/goose/v3"
 	"modernc.org/sqlite"
 )
 
@@ -23,22 +23,36 @@ const DatabaseFile = "countersign.db"
 // sqliteWriterOptions make each commit durable.
 // With secure_delete, erased arguments are overwritten instead of being left in free pages.
 const sqliteWriterOptions = "&_txlock=immediate&_pragma=journal_mode(WAL)&_pragma=synchronous(FULL)" +
-	"&_pragma=foreign_keys(1)&_pragma=secure_delete(1)&_pragma=temp_store(MEMORY)&_pragma=journal_size_limit(16777216)"
+	"&_pragma=foreign_keys(1)&_pragma=secure_delete(1)&_pragma=journal_size_limit(16777216)"
 
-// openSQLite connects to the database at path, and brings its schema up to date.
-func openSQLite(ctx context.Context, path string) (*database, error) {
-	d, err := connectSQLite(path)
+// openSQLite brings the schema of the database at path up to date, and connects to it.
+func openSQLite(ctx context.Context, path string, progress Progress) (*database, error) {
+	d, err := connectForUpgrade(path)
+	if err == nil {
+		err = errors.Join(d.migrate(ctx, progress), d.close())
+	}
+	if err == nil {
+		d, err = connectSQLite(path)
+	}
 	if err != nil {
 		return nil, fmt.Errorf("database %s: %w", path, err)
-	}
-	if err := migrate(ctx, d.writers, goose.DialectSQLite3, sqliteAppendOnly); err != nil {
-		return nil, fmt.Errorf("database %s: %w", path, errors.Join(err, d.close()))
 	}
 	return d, nil
 }
 
 // connectSQLite sets up the pools for the database at path, and creates an empty file if there is none.
 func connectSQLite(path string) (*database, error) {
+	return connectSQLiteWith(path, "&_pragma=temp_store(MEMORY)")
+}
+
+// connectForUpgrade is connectSQLite for statements whose temporary data may be as large as the database.
+// They keep it beside the database, because the system's temporary folder may be small, in memory or read-only.
+func connectForUpgrade(path string) (*database, error) {
+	folder := "'" + strings.ReplaceAll(filepath.Dir(path), "'", "''") + "'"
+	return connectSQLiteWith(path, "&_pragma=temp_store(FILE)&_pragma="+url.QueryEscape("temp_store_directory("+folder+")"))
+}
+
+func connectSQLiteWith(path, writerOptions string) (*database, error) {
 	// SQLite would let everybody read a new file, and gives its journals the mode of the database.
 	// Only a new file is opened here: closing an existing one would drop this process's locks on it.
 	file, err := os.OpenFile(path, os.O_CREATE|os.O_EXCL|os.O_WRONLY, 0o600) //nolint:gosec // the operator's folder
@@ -52,7 +66,7 @@ func connectSQLite(path string) (*database, error) {
 	_, _ = sqlite.Fdatasync(true)
 	dsn := "file:" + (&url.URL{Path: filepath.ToSlash(path)}).EscapedPath() + "?_pragma=busy_timeout(10000)"
 	d := &database{begin: "BEGIN IMMEDIATE"}
-	d.writers, err = sql.Open("sqlite", dsn+sqliteWriterOptions)
+	d.writers, err = sql.Open("sqlite", dsn+sqliteWriterOptions+writerOptions)
 	if err != nil {
 		return nil, err
 	}
@@ -65,10 +79,3 @@ func connectSQLite(path string) (*database, error) {
 	d.readers.SetMaxIdleConns(size)
 	return d, nil
 }
-
-// sqliteAppendOnly is a format for the statements that make a table append-only.
-const sqliteAppendOnly = `
-CREATE TRIGGER IF NOT EXISTS %[1]s_no_update BEFORE UPDATE ON %[1]s ` + sqliteRefuseChange + `
-CREATE TRIGGER IF NOT EXISTS %[1]s_no_delete BEFORE DELETE ON %[1]s ` + sqliteRefuseChange
-
-const sqliteRefuseChange = `BEGIN SELECT RAISE(ABORT, 'the log is append-only'); END;`

@@ -25,6 +25,8 @@ type Location struct {
 	Dir string
 	// Postgres is a connection URL.
 	Postgres string
+	// Progress, if set, is told of long work on the data, such as an upgrade.
+	Progress Progress
 }
 
 // Store is an open installation.
@@ -37,6 +39,8 @@ type Store struct {
 	Dir string
 	// Replica is the id of this process. No other process that opens the database, now or later, has the same.
 	Replica string
+	// Progress is the Location's.
+	Progress Progress
 
 	*database
 	clock     clock
@@ -62,19 +66,19 @@ func (d *database) close() error { return errors.Join(d.readers.Close(), d.write
 
 // Open opens an installation, creating and migrating it as needed. The clock is the product's only source of time.
 func Open(ctx context.Context, at Location, systemClock func() time.Time) (s *Store, err error) {
-	s = &Store{Replica: NewID("rep"), clock: clock{system: systemClock}}
+	s = &Store{Replica: NewID("rep"), Progress: at.Progress, clock: clock{system: systemClock}}
 	s.Dir, err = prepareFolder(at.Dir)
 	if err != nil {
 		return nil, fmt.Errorf("data folder: %w", err)
 	}
 	if at.Postgres == "" {
-		s.database, err = openFolder(ctx, s.Dir)
+		s.database, err = openFolder(ctx, s.Dir, at.Progress)
 		s.openedFile = statDatabase(s.Dir)
 	} else {
 		if err := refuseNewInstallation(ctx, at); err != nil {
 			return nil, err
 		}
-		s.database, err = openPostgres(ctx, at.Postgres)
+		s.database, err = openPostgres(ctx, at.Postgres, at.Progress)
 	}
 	if err != nil {
 		return nil, err
@@ -85,6 +89,9 @@ func Open(ctx context.Context, at Location, systemClock func() time.Time) (s *St
 		return nil, errors.Join(err, s.close())
 	}
 	s.writer = startWriter(s)
+	if err := s.packOldLogs(ctx); err != nil {
+		return nil, errors.Join(err, s.Close())
+	}
 	return s, nil
 }
 

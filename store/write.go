@@ -80,7 +80,6 @@ type writer struct {
 	conn     *prepared // held, with prepared statements
 	queries  *Queries
 	chains   map[string]*chain               // the end of each tenant's log
-	record   []byte                          // a buffer for the record being appended
 	versions map[string]GetTenantVersionsRow // each tenant's versions, as read in this commit
 	failure  error                           // why the commit under way has failed
 	// timeSavedAt is the time that was last added to a commit.
@@ -180,6 +179,9 @@ func (w *writer) commit(first *job) []*job {
 			batch = append(batch, <-w.jobs)
 		}
 	}
+	if w.failure == nil {
+		w.failure = w.appendEntries(batch)
+	}
 	if w.store.postgres != nil && w.failure == nil {
 		if topics := topicsOf(batch); len(topics) > 0 {
 			w.failure = w.broadcast(topics)
@@ -252,15 +254,6 @@ func (w *writer) perform(j *job) {
 			clear(w.versions)
 		}
 		w.exec("RELEASE caller")
-	}
-	if j.err != nil {
-		return
-	}
-	for _, entry := range tx.entries {
-		if w.failure != nil {
-			return
-		}
-		w.failure = w.append(entry, tx.Now)
 	}
 }
 

@@ -167,7 +167,7 @@ func (g *globals) location() (store.Location, error) {
 	case strings.Contains(dir, "://"): // it would become a folder with the password in its name, and hold SQLite
 		return store.Location{}, errors.New("--data takes a folder: give a database's URL to --database")
 	}
-	return store.Location{Dir: kong.ExpandPath(dir), Postgres: strings.TrimSpace(g.Database)}, nil
+	return store.Location{Dir: kong.ExpandPath(dir), Postgres: strings.TrimSpace(g.Database), Progress: g.progress}, nil
 }
 
 // defaultDataFolder follows each system's convention. It is empty for a user with no home.

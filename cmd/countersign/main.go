@@ -20,6 +20,7 @@ import (
 
 	"github.com/countersign-mcp/countersign/gateway/network"
 	"github.com/countersign-mcp/countersign/gateway/upstream/sandbox"
+	"github.com/countersign-mcp/countersign/store"
 )
 
 // Exit codes.
@@ -83,6 +84,7 @@ type globals struct {
 	stdin          io.Reader
 	stdout, stderr io.Writer
 	log            *slog.Logger
+	progress       store.Progress
 }
 
 func main() {
@@ -122,11 +124,15 @@ func run(ctx context.Context, args []string, stdin io.Reader, stdout, stderr io.
 
 	sandbox.HideArgument(cli.Database) // it may hold a password
 	cli.log = cli.newLogger()
+	progress := newProgressLog(cli.log)
+	cli.progress = progress.report
 	err = network.UseProxy(network.ProxyOptions{Getenv: os.Getenv, Hosts: cli.ProxyHosts, Resolver: resolver})
 	if err != nil {
 		cli.log.Warn("requests that need the proxy will fail", "error", err)
 	}
-	if err := command.Run(&cli.globals); err != nil {
+	err = command.Run(&cli.globals)
+	progress.stop()
+	if err != nil {
 		if errors.Is(err, context.Canceled) {
 			err = errors.New("interrupted")
 		}

@@ -43,9 +43,13 @@ func whenLogsParted(ctx context.Context, backup, replaced *store.Store, tenantID
 	if err != nil && !errors.Is(err, store.ErrNotFound) {
 		return time.Time{}, err
 	}
+	theirLast, err := replaced.Read.LastEvent(ctx, tenantID)
+	if err != nil && !errors.Is(err, store.ErrNotFound) {
+		return time.Time{}, err
+	}
 	// Each hash covers all earlier records, so a binary search finds the last one that the logs share.
 	shared := int64(0)
-	differs := last.Seq + 1
+	differs := min(last.Seq, theirLast.Seq) + 1
 	record := ""
 	for shared+1 < differs {
 		seq := (shared + differs) / 2

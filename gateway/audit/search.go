@@ -269,29 +269,45 @@ func (s *search) run(ctx context.Context, yield func(Record) bool) (err error) {
 	}
 }
 
-// runListed is run for a filter that lists its records. It reads those alone.
+// runListed is run for a filter that lists its records. It reads those of one block together, since a packed block is
+// read whole.
 func (s *search) runListed(ctx context.Context, yield func(Record) bool) error {
-	listed := slices.All(s.filter.Only)
+	start, _ := slices.BinarySearch(s.filter.Only, s.first)
+	end, _ := slices.BinarySearch(s.filter.Only, s.last+1)
+	groups := groupByBlock(s.filter.Only[start:end])
 	if s.order == NewestFirst {
-		listed = slices.Backward(s.filter.Only)
+		slices.Reverse(groups)
 	}
-	for _, seq := range listed {
-		if seq < s.first || seq > s.last {
-			continue
-		}
+	for _, group := range groups {
+		first, last := group[0], group[len(group)-1]
 		if s.effortLeft <= 0 {
-			return UnfinishedError{Before: seq + 1}
+			return UnfinishedError{Before: last + 1}
 		}
-		s.effortLeft -= lookUpEffort
-		rows, err := s.db.Read.ListEvents(ctx, s.tenantID, seq, seq)
+		rows, err := s.read(ctx, first, last)
 		if err != nil {
-			return fmt.Errorf("reading record %d: %w", seq, err)
+			return err
 		}
+		s.effortLeft -= store.BlockSize
+		rows = slices.DeleteFunc(rows, func(row store.ListEventsRow) bool {
+			_, isListed := slices.BinarySearch(group, row.Seq)
+			return !isListed
+		})
 		if more, err := s.yieldMatches(ctx, rows, yield); !more {
 			return err
 		}
 	}
 	return nil
+}
+
+// groupByBlock splits ascending sequence numbers into those of each block.
+func groupByBlock(seqs []int64) (groups [][]int64) {
+	for len(seqs) > 0 {
+		nextBlockStart := (seqs[0]/store.BlockSize + 1) * store.BlockSize
+		n, _ := slices.BinarySearch(seqs, nextBlockStart)
+		groups = append(groups, seqs[:n])
+		seqs = seqs[n:]
+	}
+	return groups
 }
 
 // yieldMatches passes the matching rows to yield, and reports whether the search is to go on.
@@ -317,11 +333,17 @@ func (s *search) yieldMatches(ctx context.Context, rows []store.ListEventsRow, y
 func (s *search) readBlock(ctx context.Context, block int64) ([]store.ListEventsRow, error) {
 	first := max(s.first, block*store.BlockSize)
 	last := min(s.last, (block+1)*store.BlockSize-1)
+	rows, err := s.read(ctx, first, last)
+	s.effortLeft -= int64(len(rows))
+	return rows, err
+}
+
+// read returns the rows from first to last, in the search's order.
+func (s *search) read(ctx context.Context, first, last int64) ([]store.ListEventsRow, error) {
 	rows, err := s.db.Read.ListEvents(ctx, s.tenantID, first, last)
 	if err != nil {
 		return nil, fmt.Errorf("reading records %d to %d: %w", first, last, err)
 	}
-	s.effortLeft -= int64(len(rows))
 	if s.order == NewestFirst {
 		slices.Reverse(rows)
 	}
@@ -446,6 +468,9 @@ func (s *search) passes(ctx context.Context, e *Event) (bool, error) {
 
 // decode turns a stored row into a Record. It does not check the hash.
 func decode(row store.ListEventsRow) (Record, error) {
+	if row.Hash == nil {
+		return Record{}, &BrokenError{Seq: row.Seq, Cause: inAlteredBlock}
+	}
 	record := Record{JSON: row.Record}
 	if err := json.Unmarshal([]byte(row.Record), &record.Event); err != nil {
 		return Record{}, &BrokenError{Seq: row.Seq, Cause: "has been altered: it cannot be read"}

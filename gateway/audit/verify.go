@@ -30,6 +30,9 @@ type BrokenError struct {
 // altered is the Cause for a record whose text does not match its hash.
 const altered = "has been altered: it does not match its hash"
 
+// inAlteredBlock is the Cause for each record of a packed block that does not lead to its last hash.
+const inAlteredBlock = "has been altered, or another of the records that are packed with it has"
+
 func (e *BrokenError) Error() string { return fmt.Sprintf("record %d %s", e.Seq, e.Cause) }
 
 // Next returns the head after one more record, or this head and a *BrokenError if that record does not follow it.
@@ -39,6 +42,8 @@ func (h Head) Next(tenantID string, seq int64, record string, hash []byte) (Head
 	switch {
 	case seq != next.Seq:
 		cause = fmt.Sprintf("is missing: record %d is in its place", seq)
+	case record == "" && hash == nil:
+		cause = inAlteredBlock
 	case !bytes.Equal(hash, next.Hash[:]):
 		cause = altered
 	case !strings.HasPrefix(record, fmt.Sprintf(`{"seq":%d,"prevHash":"%x",`, next.Seq, h.Hash)):

@@ -124,7 +124,11 @@ func (f *signOnFixture) backUp() string {
 
 // downgrade gives the data the format that it had before sign-ons had a table.
 func (f *signOnFixture) downgrade() {
+	storetest.Unguard(f.t, f.DB.Dir)
 	assert.NoError(f.t, storetest.Tamper(f.t, f.DB.Dir, `
+		DROP TABLE event_blocks;
+		DROP TABLE term_blocks;
+		CREATE TABLE event_terms (tenant_id TEXT, facet TEXT, term TEXT, block BIGINT);
 		ALTER TABLE requests DROP COLUMN trace_id;
 		DROP TABLE capture_usage;
 		DROP TABLE captures;

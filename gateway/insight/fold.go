@@ -17,8 +17,8 @@ import (
 // This file folds the log: it reads a batch of new records, works out what each counts as, and stores the new totals.
 
 const (
-	// batchSize is how many records ListEventsAfter returns, and so how many are folded in one transaction.
-	batchSize = 1024
+	// batchSize is how many records are folded in one transaction.
+	batchSize = store.EventsAtOnce
 	// hourlyKept is how long every hourly mark is kept. After that, only the first mark of each day is.
 	hourlyKept = 2 * day
 )

@@ -163,7 +163,7 @@ func TestARecordCannotBeHiddenFromTheLedger(t *testing.T) {
 	if err := f.verify(); err != nil {
 		t.Fatal(err)
 	}
-	f.tamper(`DELETE FROM event_terms WHERE term = 'approval.approved'`)
+	f.tamper(`DELETE FROM term_blocks WHERE term = 'approval.approved'`)
 	brokenAt(t, f.verify(), 301, "hidden from searches")
 }
 

@@ -1,28 +1,38 @@
--- The log, and its search index: event_terms lists the blocks of consecutive events in which each term occurs.
+-- The log. Its newest records are in events, where a row is a run of records. The rest are in event_blocks.
 
--- name: LastEvent :one
+-- name: insertRun :exec
+INSERT INTO events (tenant_id, seq, record, hash) VALUES ($1, $2, $3, $4);
+
+-- name: lastRun :one
 SELECT seq, hash FROM events WHERE tenant_id = $1 ORDER BY seq DESC LIMIT 1;
 
--- name: insertEvent :execrows
-INSERT INTO events (tenant_id, seq, record, hash) VALUES ($1, $2, $3, $4) ON CONFLICT DO NOTHING;
-
--- name: insertEventTerm :exec
-INSERT INTO event_terms (tenant_id, facet, term, block) VALUES ($1, $2, $3, $4) ON CONFLICT DO NOTHING;
-
--- name: ListEvents :many
+-- name: listRuns :many
 SELECT seq, record, hash FROM events
-WHERE tenant_id = $1 AND seq >= sqlc.arg(first_seq) AND seq <= sqlc.arg(last_seq) ORDER BY seq;
+WHERE events.tenant_id = $1 AND events.seq <= sqlc.arg(last_seq) AND events.seq >= COALESCE(
+    (SELECT MAX(earlier.seq) FROM events earlier WHERE earlier.tenant_id = $1 AND earlier.seq <= sqlc.arg(first_seq)), 0)
+ORDER BY seq;
 
--- name: NextTermBlock :one
-SELECT block FROM event_terms WHERE tenant_id = $1 AND facet = $2 AND term = $3 AND block >= $4 ORDER BY block LIMIT 1;
+-- name: nextRun :one
+SELECT seq FROM events WHERE tenant_id = $1 AND seq >= $2 ORDER BY seq LIMIT 1;
 
--- name: PreviousTermBlock :one
-SELECT block FROM event_terms
-WHERE tenant_id = $1 AND facet = $2 AND term = $3 AND block <= $4 ORDER BY block DESC LIMIT 1;
+-- name: deletePackedRuns :exec
+DELETE FROM events
+WHERE events.tenant_id = $1 AND seq >= sqlc.arg(first_seq) AND seq <= sqlc.arg(last_seq)
+    AND EXISTS (SELECT 1 FROM event_blocks WHERE event_blocks.tenant_id = $1 AND block = seq / 256);
 
--- name: TermBlockRange :one
-SELECT CAST(COALESCE(MIN(block), 0) AS BIGINT) AS first_block, CAST(COALESCE(MAX(block), -1) AS BIGINT) AS last_block
-FROM event_terms WHERE tenant_id = $1 AND facet = $2 AND term >= sqlc.arg(first_term) AND term <= sqlc.arg(last_term);
+-- name: lastBlock :one
+SELECT block, last_hash FROM event_blocks WHERE tenant_id = $1 ORDER BY block DESC LIMIT 1;
 
--- name: ListEventsAfter :many
-SELECT seq, record, hash FROM events WHERE tenant_id = $1 AND seq > $2 ORDER BY seq LIMIT 1024;
+-- name: listBlocks :many
+SELECT * FROM event_blocks
+WHERE tenant_id = $1 AND block >= sqlc.arg(first_block) AND block <= sqlc.arg(last_block) ORDER BY block;
+
+-- name: nextBlock :one
+SELECT block FROM event_blocks WHERE tenant_id = $1 AND block >= $2 ORDER BY block LIMIT 1;
+
+-- unpackedRuns gives the first and the last run after the last packed block, or zeros.
+-- name: unpackedRuns :one
+SELECT
+    CAST(COALESCE((SELECT MIN(seq) FROM events WHERE events.tenant_id = $1 AND seq >= 256 * COALESCE(
+        (SELECT MAX(block) + 1 FROM event_blocks WHERE event_blocks.tenant_id = $1), 0)), 0) AS BIGINT) AS first_seq,
+    CAST(COALESCE((SELECT MAX(seq) FROM events WHERE events.tenant_id = $1), 0) AS BIGINT) AS last_seq;

@@ -1,8 +1,5 @@
 -- Reads for the console's lists and filters.
 
--- name: NextTerm :one
-SELECT term FROM event_terms WHERE tenant_id = $1 AND facet = $2 AND term > $3 ORDER BY term LIMIT 1;
-
 -- name: ListRequestsBefore :many
 SELECT * FROM requests
 WHERE tenant_id = $1 AND created_at <= sqlc.arg(created_at) AND (created_at < sqlc.arg(created_at) OR id < sqlc.arg(id))

@@ -10,6 +10,7 @@ import (
 	"net/url"
 	"os"
 	"path/filepath"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"testing"
@@ -102,8 +103,8 @@ func Location(t testing.TB, dir string) store.Location {
 	return place
 }
 
-// run executes SQL on a connection of its own.
-func run(t testing.TB, place store.Location, statements string, args ...any) error {
+// connect opens a pool of its own.
+func connect(t testing.TB, place store.Location) *sql.DB {
 	t.Helper()
 	driver, address := "pgx", place.Postgres
 	if address == "" {
@@ -113,8 +114,15 @@ func run(t testing.TB, place store.Location, statements string, args ...any) err
 	if err != nil {
 		t.Fatal(err)
 	}
+	return db
+}
+
+// run executes SQL on a connection of its own.
+func run(t testing.TB, place store.Location, statements string, args ...any) error {
+	t.Helper()
+	db := connect(t, place)
 	defer func() { _ = db.Close() }()
-	_, err = db.ExecContext(t.Context(), statements, args...)
+	_, err := db.ExecContext(t.Context(), statements, args...)
 	return err
 }
 
@@ -135,14 +143,38 @@ func inDialect(t testing.TB, dir, sqlite, postgres string) {
 	}
 }
 
-// Unguard lets the append-only tables be changed.
+// Unguard lets the append-only tables be changed. It also gives each record that is not packed a row of its own,
+// so that a statement can name it by its seq.
 func Unguard(t testing.TB, dir string) {
 	t.Helper()
 	for _, table := range store.AppendOnly {
 		inDialect(t, dir,
-			fmt.Sprintf(`DROP TRIGGER IF EXISTS %[1]s_no_update; DROP TRIGGER IF EXISTS %[1]s_no_delete`, table),
-			`DROP TRIGGER IF EXISTS append_only ON `+table)
+			fmt.Sprintf(`DROP TRIGGER IF EXISTS %[1]s_no_update; DROP TRIGGER IF EXISTS %[1]s_no_delete`, table.Name),
+			`DROP TRIGGER IF EXISTS append_only ON `+table.Name)
 	}
+	splitRuns(t, dir)
+}
+
+func splitRuns(t testing.TB, dir string) {
+	t.Helper()
+	db := connect(t, Location(t, dir))
+	defer func() { _ = db.Close() }()
+	tx := assert.Must(db.BeginTx(t.Context(), nil))
+	const takeRun = `DELETE FROM events WHERE (tenant_id, seq) IN
+		(SELECT tenant_id, seq FROM events WHERE length(hash) > 32 LIMIT 1) RETURNING tenant_id, seq, record, hash`
+	for {
+		var r store.Event
+		err := tx.QueryRowContext(t.Context(), takeRun).Scan(&r.TenantID, &r.Seq, &r.Record, &r.Hash)
+		if errors.Is(err, sql.ErrNoRows) {
+			break
+		}
+		assert.NoError(t, err)
+		for i, record := range strings.Split(r.Record, "\n") {
+			assert.Must(tx.ExecContext(t.Context(), `INSERT INTO events VALUES ($1, $2, $3, $4)`,
+				r.TenantID, r.Seq+int64(i), record, r.Hash[i*sha256.Size:][:sha256.Size]))
+		}
+	}
+	assert.NoError(t, tx.Commit())
 }
 
 // BreakLog makes every append to the log fail, until mend is called.

@@ -1,0 +1,24 @@
+-- The log's search index: which blocks of records hold each term.
+
+-- name: addTermBits :exec
+INSERT INTO term_blocks (tenant_id, facet, term, span, bits) VALUES ($1, $2, $3, $4, $5)
+ON CONFLICT (tenant_id, facet, term, span) DO UPDATE SET bits = term_blocks.bits | excluded.bits;
+
+-- name: nextTermSpans :many
+SELECT span, bits FROM term_blocks
+WHERE tenant_id = $1 AND facet = $2 AND term = $3 AND span >= $4 ORDER BY span LIMIT 2;
+
+-- name: previousTermSpans :many
+SELECT span, bits FROM term_blocks
+WHERE tenant_id = $1 AND facet = $2 AND term = $3 AND span <= $4 ORDER BY span DESC LIMIT 2;
+
+-- outerTermSpans gives the rows of the first and the last span that hold any term of a range.
+-- name: outerTermSpans :many
+WITH hits AS (
+    SELECT span, bits FROM term_blocks
+    WHERE tenant_id = $1 AND facet = $2 AND term >= sqlc.arg(first_term) AND term <= sqlc.arg(last_term)
+)
+SELECT span, bits FROM hits WHERE span = (SELECT MIN(span) FROM hits) OR span = (SELECT MAX(span) FROM hits);
+
+-- name: NextTerm :one
+SELECT term FROM term_blocks WHERE tenant_id = $1 AND facet = $2 AND term > $3 ORDER BY term LIMIT 1;

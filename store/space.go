@@ -1,0 +1,112 @@
+package store
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"path/filepath"
+)
+
+// This file gives the space of deleted rows back to the disk.
+
+const (
+	// keptFreePages is how much free space may stay in a SQLite file, 1 MiB, because the next writes need some anyway.
+	keptFreePages = 256
+	// pagesPerCommit bounds how long calls wait for one step of shrinking.
+	pagesPerCommit = 512
+	// incrementalVacuum is the value of SQLite's auto_vacuum under which a file can shrink in small steps.
+	incrementalVacuum = 2
+
+	// rewrittenTableSize is the most bytes of rows that a PostgreSQL table may have to be rewritten.
+	// Nobody can use a table while that lasts.
+	rewrittenTableSize = 128 << 20
+)
+
+// ReclaimSpace is for a command that has deleted much of the log. It gives the space back to the disk. PostgreSQL can do
+// that only by rewriting a table, so there a table that is still large only gets its space back for new rows.
+func (s *Store) ReclaimSpace(ctx context.Context) error {
+	if s.postgres == nil {
+		return s.ShrinkFile(ctx)
+	}
+	for _, table := range AppendOnly {
+		var size int64
+		query := `SELECT COALESCE(SUM(pg_column_size(r)), 0) FROM ` + table.Name + ` r`
+		if table.Name == "event_blocks" {
+			query = `SELECT COALESCE(SUM(pg_column_size(packed)), 0) FROM event_blocks` // This reads no block.
+		}
+		if err := s.readers.QueryRowContext(ctx, query).Scan(&size); err != nil {
+			return fmt.Errorf("measuring %s: %w", table.Name, err)
+		}
+		// With SKIP_LOCKED it does not wait for a backup, which would make all others wait behind it.
+		statement := fmt.Sprintf(`VACUUM (FULL %t, SKIP_LOCKED) %s`, size <= rewrittenTableSize, table.Name)
+		if _, err := s.writers.ExecContext(ctx, statement); err != nil {
+			return fmt.Errorf("giving back the space of %s: %w", table.Name, err)
+		}
+	}
+	return nil
+}
+
+// ShrinkFile cuts the free pages off the SQLite file. It does nothing for PostgreSQL, which has its own job for that.
+func (s *Store) ShrinkFile(ctx context.Context) error {
+	if s.postgres != nil {
+		return nil
+	}
+	file, err := s.readFileState(ctx)
+	if err != nil || !file.canShrink || file.freePages <= keptFreePages {
+		return err
+	}
+	for range file.freePages/pagesPerCommit + 1 {
+		err := s.Write(ctx, func(tx *Tx) error {
+			_, err := tx.db.ExecContext(ctx, fmt.Sprintf(`PRAGMA incremental_vacuum(%d)`, pagesPerCommit))
+			return err
+		})
+		if err != nil {
+			return fmt.Errorf("shrinking the database: %w", err)
+		}
+	}
+	// The file gets shorter when the write-ahead log is copied into it.
+	_, err = s.writers.ExecContext(ctx, `PRAGMA wal_checkpoint(PASSIVE)`)
+	return err
+}
+
+// A fileState describes a SQLite file.
+type fileState struct {
+	canShrink            bool
+	freePages, usedBytes int64
+}
+
+func (s *Store) readFileState(ctx context.Context) (file fileState, err error) {
+	const query = `SELECT auto_vacuum = $1, freelist_count, (page_count - freelist_count) * page_size
+		FROM pragma_auto_vacuum, pragma_freelist_count, pragma_page_count, pragma_page_size`
+	row := s.readers.QueryRowContext(ctx, query, incrementalVacuum)
+	if err := row.Scan(&file.canShrink, &file.freePages, &file.usedBytes); err != nil {
+		return file, fmt.Errorf("reading the size of the database: %w", err)
+	}
+	return file, nil
+}
+
+// allowShrinking rewrites a SQLite file that ShrinkFile cannot work on: a new one, a backup, or one of an earlier
+// version. That takes room for two more copies of the data. Without that room, it is left to a later start.
+func (s *Store) allowShrinking(ctx context.Context) error {
+	file, err := s.readFileState(ctx)
+	if err != nil || file.canShrink {
+		return err
+	}
+	free, total, err := diskSpace(s.Dir)
+	if err == nil && total > 0 && free < 3*file.usedBytes {
+		return nil
+	}
+	const step = "giving disk space back"
+	s.Progress.Report(step, 0, 1)
+	d, err := connectForUpgrade(filepath.Join(s.Dir, DatabaseFile))
+	if err != nil {
+		return err
+	}
+	rewrite := fmt.Sprintf(`PRAGMA auto_vacuum = %d; VACUUM; PRAGMA wal_checkpoint(TRUNCATE)`, incrementalVacuum)
+	_, err = d.writers.ExecContext(ctx, rewrite)
+	if err := errors.Join(err, d.close()); err != nil {
+		return fmt.Errorf("rewriting the database: %w", err)
+	}
+	s.Progress.Report(step, 1, 1)
+	return nil
+}
