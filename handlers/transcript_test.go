@@ -261,7 +261,7 @@ func TestATranscriptsDaysAreThoseOfTheReadersZone(t *testing.T) {
 	v.get(transcriptOf(call)+"?period=soon").shows(422, "not a period")
 }
 
-func TestAUserIsNotToldWhyAHiddenToolWasRefused(t *testing.T) {
+func TestAUserIsNotToldOfARefusedHiddenTool(t *testing.T) {
 	s := newSite(t)
 	s.Edit(func(t *config.Tenant) {
 		config.Find(t.Servers, "payments").Tools["payout"] = config.ToolRule{Risk: config.Forbidden}
@@ -274,7 +274,7 @@ func TestAUserIsNotToldWhyAHiddenToolWasRefused(t *testing.T) {
 	visible.Tool, visible.Reason = "refund", "a guardrail stopped it"
 	s.Record(hidden, visible)
 	page := "/transcripts/" + e.AgentID
-	s.signedIn(requester).get(page).shows(200, "payout", visible.Reason).lacks(hidden.Reason)
+	s.signedIn(requester).get(page).shows(200, visible.Reason).lacks("payout", hidden.Reason)
 	s.signedIn(viewer).get(page).shows(200, hidden.Reason)
 }
 
@@ -304,7 +304,7 @@ func TestAFailedRequestShowsTheServersErrorWithoutCapture(t *testing.T) {
 		v.get("/requests/"+rpc).shows(200, "ééé", "code is -32001", "Only its start is kept")
 		v.get("/requests/"+id+"/status").shows(200, "The card has expired")
 		page := v.get("/requests/"+id).shows(200, "The card has expired").lacks(capturedSecret)
-		call := page.find(`href="([^"]+)">This call in it`)
+		call := page.find(`href="([^"]+)">this call in it`)
 		v.get(transcriptOf(call)+"?values=shown").
 			shows(200, "Ran and failed", "Approved by Controller", "The card has expired")
 		v.get(call).shows(200, "The card has expired").lacks(capturedSecret)

@@ -22,7 +22,8 @@ import (
 func transcriptLead(agent query.TranscriptAgent) string {
 	lead := "Each of its calls, with the decision and the outcome."
 	if agent.OnlyOwn {
-		lead = "Each call that it made for you, with the decision and the outcome."
+		lead = "Each call that it made for you, with the decision and the outcome. " +
+			"Refused calls to tools that it cannot list are left out."
 	}
 	return lead + only(agent.Removed, " The agent has been removed.")
 }

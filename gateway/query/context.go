@@ -128,6 +128,9 @@ func (rd *reading) otherCalls(ctx context.Context, request *approval.Request) ([
 		if seen[record.ConfirmationID] || !slices.Contains(callEvents, record.Event.Event) {
 			continue
 		}
+		if record.UserID == rd.actor.User.ID && rd.hidesCall(&record.Event) {
+			continue
+		}
 		call := Call{Server: record.Server, Tool: record.Tool, Result: record.Result, At: record.CreatedAt}
 		if record.ConfirmationID != "" {
 			seen[record.ConfirmationID] = true

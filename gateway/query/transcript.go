@@ -219,7 +219,7 @@ func (rd *reading) findCalls(
 		if isOutcome(&record.Event) && (known == nil || known.Seq < record.Seq) {
 			found.outcomes[record.CallID] = &record.Event
 		}
-		if !beginsCall(&record.Event) {
+		if !beginsCall(&record.Event) || rd.hidesCall(&record.Event) {
 			continue
 		}
 		if len(found.firsts) == transcriptPageSize {

@@ -113,7 +113,7 @@ func (s *Service) openCall(ctx context.Context, actor access.Actor, ref CallRef)
 	if err != nil {
 		return nil, TranscriptCall{}, explainBreak(err)
 	}
-	if first.AgentID != agent.ID || agent.OnlyOwn && first.UserID != actor.User.ID {
+	if first.AgentID != agent.ID || agent.OnlyOwn && first.UserID != actor.User.ID || rd.hidesCall(&first.Event) {
 		return nil, TranscriptCall{}, errNoCall
 	}
 	row, err := rd.transcriptRow(ctx, first, outcome)

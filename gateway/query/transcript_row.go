@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"fmt"
-	"strings"
 	"time"
 
 	"github.com/countersign-mcp/countersign/gateway/access"
@@ -106,8 +105,6 @@ func (rd *reading) transcriptRow(ctx context.Context, first audit.Record, outcom
 		}
 	case rd.explainsRefusal(&first.Event):
 		row.Reason = first.Reason
-	case row.Outcome == Refused:
-		rd.nameAsUnknown(&row)
 	}
 	if !row.Readable || row.id == "" {
 		return row, nil
@@ -123,21 +120,18 @@ func (rd *reading) explainsRefusal(e *audit.Event) bool {
 		return true
 	}
 	requester, exists := rd.snap.Requester(e.AgentID)
-	return exists && snapshot.Judge(requester, rd.snap.Server(e.Server).Tool(e.Tool), nil).Listed()
+	tool := rd.snap.Server(e.Server).Tool(e.Tool)
+	if e.Server == "" { // It was refused on the endpoint of all servers, before its tool was looked up.
+		tool = rd.snap.QualifiedTool(e.Tool)
+	}
+	return exists && snapshot.Judge(requester, tool, nil).Listed()
 }
 
-// nameAsUnknown names a refused tool in the way that the log names one which does not exist: as an agent would call it
-// among the tools of all servers. A server's name on the row would tell that the tool exists.
-func (rd *reading) nameAsUnknown(row *TranscriptRow) {
-	server := rd.snap.Server(row.Server)
-	if server == nil || row.Tool == "" {
-		return
-	}
-	if !strings.HasPrefix(row.Tool, server.QualifiedPrefix()) {
-		named := snapshot.Tool{Definition: config.Definition{Name: row.Tool}, Server: server}
-		row.Tool = named.Qualified()
-	}
-	row.Server = ""
+// hidesCall reports whether the call that began with a record is kept from this person: a refused call to a tool that
+// the agent cannot list. Even a row without a reason would tell whether the tool exists, because the log counts a
+// flood of unknown names together, and each hidden tool by itself.
+func (rd *reading) hidesCall(first *audit.Event) bool {
+	return first.Event == audit.ToolRefused && first.ConfirmationID == "" && !rd.explainsRefusal(first)
 }
 
 // describeRequest fills in a call's decision and outcome from its request.

@@ -12,6 +12,7 @@ import (
 	"github.com/countersign-mcp/countersign/gateway/audit"
 	"github.com/countersign-mcp/countersign/gateway/capture"
 	"github.com/countersign-mcp/countersign/gateway/config"
+	"github.com/countersign-mcp/countersign/gateway/fault"
 	"github.com/countersign-mcp/countersign/gateway/query"
 	"github.com/countersign-mcp/countersign/gateway/query/querytest"
 	"github.com/countersign-mcp/countersign/store"
@@ -209,18 +210,34 @@ func TestAnEmployeeCannotTellAHiddenToolFromAnUnknownOne(t *testing.T) {
 		e.Reason = "a reason"
 		return e
 	}
-	// A hidden tool, and then an unknown one on the endpoint of all servers and on its server's own.
-	f.Record(refused("payments", "refund"), refused("", "payments__nothing"), refused("payments", "nothing"))
-	rows := func(person string) (lines []string) {
-		search := query.TranscriptQuery{AgentID: f.event.AgentID, Order: audit.OldestFirst}
-		for _, row := range assert.Must(f.Query.Transcript(t.Context(), f.As(person), search)).Calls {
-			lines = append(lines, row.Server+"/"+row.Tool+"/"+row.Reason)
-		}
-		return lines
+	flood := func(server, tool string) audit.Event {
+		e := refused(server, tool)
+		e.Count = 300
+		return e
 	}
-	assert.Items(t, "the employee's rows", rows(querytest.Requester),
-		"/payments__refund/", "/payments__nothing/", "/payments__nothing/")
-	assert.Equal(t, rows(querytest.Admin)[0], "payments/refund/a reason")
+	// A hidden tool and its flood, an unknown one on both endpoints and its flood, and a tool that the agent can list.
+	f.Record(refused("payments", "refund"), flood("payments", "refund"),
+		refused("", "payments__nothing"), refused("payments", "nothing"), flood("", ""),
+		refused("", "payments__payout"))
+	rows := func(person string) []query.TranscriptRow {
+		search := query.TranscriptQuery{AgentID: f.event.AgentID, Order: audit.OldestFirst}
+		return assert.Must(f.Query.Transcript(t.Context(), f.As(person), search)).Calls
+	}
+	own, all := rows(querytest.Requester), rows(querytest.Admin)
+	assert.Equal(t, len(own), 1, "the employee's rows")
+	assert.Equal(t, own[0].Tool+"/"+own[0].Reason, "payments__payout/a reason")
+	assert.Equal(t, len(all), 6, "the admin's rows")
+	for _, row := range all[:5] {
+		ref := query.CallRef{AgentID: f.event.AgentID, Call: fmt.Sprint(row.Seq)}
+		_, err := f.Query.TranscriptCall(t.Context(), f.As(querytest.Requester), ref, query.Mask)
+		assert.Equal(t, fault.CodeOf(err), fault.NotFound, "the page of the call")
+	}
+
+	f.Edit(func(t *config.Tenant) { config.Find(t.Policies, "never").Tools = []string{"quote"} })
+	f.Record(refused("payments", "quote"))
+	recent := assert.Must(f.Query.Context(t.Context(), f.As(querytest.Requester), f.Bot.Refund(`{"amount":1}`).ID)).Calls
+	isHidden := func(call query.Call) bool { return call.Tool == "quote" || call.Tool == "nothing" }
+	assert.Equal(t, len(recent) > 0 && !slices.ContainsFunc(recent, isHidden), true, "a request's recent calls")
 }
 
 func TestAFloodOfRefusedReadsHasARow(t *testing.T) {
