@@ -48,6 +48,9 @@ type commands struct {
 		Invite  inviteCommand      `cmd:"" help:"Print a one-time link to enrol, or to recover an account."`
 		Disable userDisableCommand `cmd:"" help:"End all access of a person and their agents."`
 	} `cmd:"" help:"People."`
+	Agent struct {
+		Disable agentDisableCommand `cmd:"" help:"Refuse an agent's calls, and end its open requests and grants."`
+	} `cmd:"" help:"Agents."`
 	Token struct {
 		Create tokenCommand       `cmd:"" help:"Print a new bearer token for an agent."`
 		List   tokenListCommand   `cmd:"" help:"List an agent's tokens, without their values."`

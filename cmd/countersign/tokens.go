@@ -13,7 +13,6 @@ import (
 	"text/tabwriter"
 	"time"
 
-	"github.com/countersign-mcp/countersign/gateway/admin"
 	"github.com/countersign-mcp/countersign/gateway/config"
 	"github.com/countersign-mcp/countersign/gateway/fault"
 	"github.com/countersign-mcp/countersign/gateway/oauth"
@@ -31,9 +30,9 @@ type tokenListCommand struct {
 
 func (c *tokenListCommand) Run(ctx context.Context, g *globals) error {
 	return c.withTenant(ctx, g, func(in *installation, tenant *snapshot.Snapshot) error {
-		agent := admin.Find(tenant.Agents, c.Agent)
-		if agent == nil {
-			return fmt.Errorf("there is no agent named %q%s", c.Agent, config.Suggest(c.Agent, config.Names(tenant.Agents)))
+		agent, err := agentNamed(tenant, c.Agent)
+		if err != nil {
+			return err
 		}
 		queries := query.New(in.db, in.cache, nil, in.pool, in.signer) // Listing tokens reads no requests.
 		tokens, err := queries.Tokens(ctx, operator(tenant.ID), agent.ID)

@@ -52,6 +52,22 @@ func TestATokenIsRevokedByItsIDOrByItsValue(t *testing.T) {
 	omits(t, sh.fails(exitFailed, "token", "revoke", other), other)
 }
 
+func TestAnAgentIsDisabledByCommand(t *testing.T) {
+	t.Parallel()
+	sh := newShell(t)
+	file := newBank(t).yaml()
+	sh.apply(file)
+	_, gateway := sh.serve()
+	token := strings.TrimSpace(sh.run("token", "create", "bot"))
+	assert.Contains(t, callTool(t.Context(), gateway, token, "balance", "{}"), "the bank ran balance")
+
+	assert.Contains(t, sh.fails(exitFailed, "agent", "disable", "bott"), `did you mean "bot"`)
+	assert.Contains(t, sh.run("agent", "disable", "Bot"), "Disabled bot.")
+	assert.Contains(t, callTool(t.Context(), gateway, token, "balance", "{}"), "401")
+	sh.apply(file)
+	assert.Contains(t, sh.run("export"), "disabled: true")
+}
+
 func TestTheTokenCommandsNameAMistake(t *testing.T) {
 	t.Parallel()
 	sh := newShell(t)
