@@ -1,6 +1,7 @@
 package admin_test
 
 import (
+	"fmt"
 	"testing"
 	"time"
 
@@ -67,4 +68,41 @@ func TestAnAPITokensEditCannotEndAPauseOrAgree(t *testing.T) {
 		_, err := service.Apply(t.Context(), actor, &admin.Proposal{Edit: edit})
 		assert.Equal(t, err, error(access.ErrNeedsPerson), what)
 	}
+}
+
+// An agreement is judged by more rules than a token that stops something, so such a referral could never be agreed to.
+func TestDisablingByAnAPITokenNeverWaitsForASecondAdmin(t *testing.T) {
+	tenant, service := withAPITokens(t, config.StopScope, "pager")
+	tenant.AddUser("second@example.com", config.Admin)
+	leavers := []*config.User{
+		tenant.AddUser("approver@example.com", config.Manager, "finance"),
+		tenant.AddUser("backup@example.com", config.Manager, "directors"),
+	}
+	tenant.AddAgent("bot", leavers[0])
+	tenant.AddServer(&config.Server{
+		Name: "payments", URL: config.Secret{Value: "https://payments.example.com"},
+		Approvers: []config.Approver{"approver@example.com"}, Catalog: gatewaytest.Catalog("refund"),
+	})
+	for i := range 24 {
+		conditions := []string{
+			fmt.Sprintf("args.field%d > 1", i), `"finance" in requester.groups`, `requester.agent == "bot"`,
+		}
+		tenant.AddPolicy(&config.Policy{
+			Name: fmt.Sprint("policy ", i), Server: "payments", Tools: []string{"refund"},
+			When: conditions[i%3], Exception: i%4 == 0, ReplacesDefault: i%4 == 1,
+			Confirmation: config.Confirm, Approvers: []config.Approver{"group:finance"},
+			Backups: []config.Approver{"group:directors"}, EscalateAfter: config.Duration(time.Hour),
+		})
+	}
+	tenant.EnrolEverybody()
+	tenant.Edit(func(t *config.Tenant) { t.Settings.SecondAdmin = true })
+
+	current := tenant.Snapshot()
+	actor := access.ByAPIToken(tenant.ID, current.UserByEmail("ops@example.com"), current.APITokens[0])
+	assert.NoError(t, service.DisableAgent(t.Context(), actor, current.Agents[0].ID))
+	for _, user := range leavers {
+		_, err := service.DisableUser(t.Context(), actor, user.ID)
+		assert.NoError(t, err)
+	}
+	assert.Equal(t, len(tenant.Snapshot().Referrals), 0, "the referrals")
 }
