@@ -125,6 +125,7 @@ func TestOAuthForMailThatCouldNotWorkIsRefused(t *testing.T) {
 		{client + `token_url: "http://example.com"`, "a whole https address"},
 		{client + `token_url: "https://example.com?key=s3cr"`, "no user, query or fragment"},
 		{entra + `common/oauth2/v2.0/token`, "your directory's ID"},
+		{client + `token_url: https://login.microsoftonline.us/common/oauth2/v2.0/token`, "your directory's ID"},
 		{entra + `contoso.example/oauth2/token`, "your directory's ID"},
 		{mail + `token_url: "https://example.com", client_id: a`, "needs a client secret"},
 		{mail + `token_url: "https://example.com", client_secret: s3cr`, "needs a client ID"},

@@ -6,7 +6,7 @@ import (
 	"strings"
 )
 
-// This file recognises Microsoft Entra, which both sign-on and connections to servers must treat in its own way.
+// This file recognises Microsoft Entra, which sign-on, mail and connections to servers must treat in its own way.
 
 // entraHosts are the hosts of Entra's issuers and endpoints, in each of its clouds.
 var entraHosts = []string{

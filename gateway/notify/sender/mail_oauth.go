@@ -25,8 +25,7 @@ import (
 
 const (
 	microsoftScope        = "https://outlook.office365.com/.default"
-	microsoftLoginHost    = "login.microsoftonline.com"
-	microsoftTokenExample = "https://" + microsoftLoginHost + "/TENANT-ID/oauth2/v2.0/token"
+	microsoftTokenExample = "https://login.microsoftonline.com/TENANT-ID/oauth2/v2.0/token"
 
 	// renewBefore is how long before its end a token is replaced.
 	renewBefore = 2 * time.Minute
@@ -52,8 +51,8 @@ func validateMailOAuth(channel *config.Channel) []Problem {
 		refuse(KeyTokenURL, "the token URL must be a whole https address, such as "+microsoftTokenExample)
 	case u.User != nil || u.RawQuery != "" || u.Fragment != "":
 		refuse(KeyTokenURL, "the token URL is not kept secret, so it can have no user, query or fragment")
-	case strings.EqualFold(u.Hostname(), microsoftLoginHost) && !isOneTenantsTokenPath(u.Path):
-		refuse(KeyTokenURL, "Microsoft's token URL must be "+microsoftTokenExample+
+	case config.IsEntra(channel.OAuth.TokenURL) && !isOneTenantsTokenPath(u.Path):
+		refuse(KeyTokenURL, "Microsoft's token URL must be like "+microsoftTokenExample+
 			", with your directory's ID or domain in place of TENANT-ID")
 	}
 	if channel.OAuth.ClientID == "" {
