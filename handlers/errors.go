@@ -55,6 +55,20 @@ func rejected(c echo.Context, err error) (views.Form, bool) {
 	return views.Form{Values: c.Request().PostForm, Field: e.Field, Problem: e.Message}, true
 }
 
+// filterForm returns the form of a page's filters, and the page's status. It marks a mistake in the filters if err is
+// one, and returns any other error.
+func filterForm(c echo.Context, filters url.Values, err error) (views.Form, int, error) {
+	if err == nil {
+		return views.Form{Values: filters}, http.StatusOK, nil
+	}
+	form, mistyped := rejected(c, err)
+	if !mistyped {
+		return views.Form{}, 0, err
+	}
+	form.Values = filters
+	return form, statusOf(err), nil
+}
+
 // handleError answers for a handler that returned an error, and logs the error if it was unexpected.
 func (h *Handlers) handleError(err error, c echo.Context) {
 	if c.Request().Context().Err() != nil {

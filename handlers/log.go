@@ -55,14 +55,10 @@ func (h *Handlers) showLog(c echo.Context) error {
 	}
 
 	results, filters, err := h.searchLog(c, page.WithoutPickerFields(parameters), start)
-	status := http.StatusOK
-	form, mistyped := rejected(c, err)
-	if mistyped {
-		status = statusOf(err)
-	} else if err != nil {
+	form, status, err := filterForm(c, filters, err)
+	if err != nil {
 		return err
 	}
-	form.Values = filters
 	if before != "" {
 		form.Values.Set("before", before)
 	}

@@ -38,14 +38,10 @@ func (h *Handlers) showTranscript(c echo.Context) error {
 		return err
 	}
 	transcript, err := h.Query.Transcript(c.Request().Context(), actorOf(c), search)
-	status := http.StatusOK
-	form, mistyped := rejected(c, err)
-	if mistyped {
-		status = statusOf(err)
-	} else if err != nil {
+	form, status, err := filterForm(c, parameters, err)
+	if err != nil {
 		return err
 	}
-	form.Values = parameters
 	return render(c, status, views.Transcript(views.TranscriptPage{Transcript: transcript, Query: search, Form: form}))
 }
 

@@ -3,9 +3,11 @@ package views
 import (
 	"fmt"
 	"slices"
-	"strconv"
 	"strings"
 	"time"
+
+	"github.com/dustin/go-humanize"
+	"github.com/dustin/go-humanize/english"
 
 	"github.com/countersign-mcp/countersign/gateway/config"
 	"github.com/countersign-mcp/countersign/gateway/display"
@@ -48,21 +50,10 @@ func validityWords(v config.Validity) string {
 }
 
 // plural writes a count with its noun, such as "1 call" or "1,200 calls".
-func plural[N int | int64](n N, noun string) string {
-	if n != 1 {
-		noun += "s"
-	}
-	return withCommas(n) + " " + noun
-}
+func plural[N int | int64](n N, noun string) string { return english.Plural(int(n), noun, "") }
 
 // withCommas writes a count with commas.
-func withCommas[N int | int64](n N) string {
-	digits := strconv.FormatInt(int64(n), 10)
-	for i := len(digits) - 3; i > 0; i -= 3 {
-		digits = digits[:i] + "," + digits[i:]
-	}
-	return digits
-}
+func withCommas[N int | int64](n N) string { return humanize.Comma(int64(n)) }
 
 func sizeWords(bytes int64) string {
 	switch {

@@ -67,21 +67,12 @@ func (c *replayCommand) question(stored, applied *snapshot.Snapshot) (question r
 	if c.Since != nil {
 		question.Period = *c.Since
 	}
-	question.Before, err = settingsOf(stored)
+	question.Before, err = stored.Normalized()
 	if err != nil {
 		return replay.Question{}, err
 	}
-	question.After, err = settingsOf(applied)
+	question.After, err = applied.Normalized()
 	return question, err
-}
-
-// settingsOf copies only the stored form of a configuration, so that two with the same settings compare as equal.
-func settingsOf(tenant *snapshot.Snapshot) (*snapshot.Snapshot, error) {
-	copied, err := tenant.Copy()
-	if err != nil {
-		return nil, err
-	}
-	return snapshot.Unsaved(copied), nil
 }
 
 // asApplied returns the configuration that applying a file would give, with the tools that are pinned now.

@@ -181,15 +181,16 @@ func (db records) view(ctx context.Context, user *config.User, r *Request, now t
 
 // notPendingError tells a person why a request can no longer be decided.
 func notPendingError(r *Request, now time.Time) *fault.Error {
+	state, _ := r.StateAt(now)
 	what := "has already been approved"
 	switch {
-	case r.State == Expired || r.ClaimedAt.IsZero() && r.Due(now):
+	case state == Expired:
 		what = "has expired"
-	case r.State == Denied || r.State == Revoked || r.State == Withdrawn:
-		what = "has been " + string(r.State)
+	case state == Denied || state == Revoked || state == Withdrawn:
+		what = "has been " + string(state)
 	case !r.ClaimedAt.IsZero():
 		what = "has already been approved and sent"
-	case r.State == Unknown:
+	case state == Unknown:
 		what = "ended when the gateway was restored from a backup"
 	}
 	return fault.New(fault.Conflict, "This request %s, so there is nothing to decide.", what)

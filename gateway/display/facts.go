@@ -52,15 +52,12 @@ func (cr *callReading) disagreement() Text {
 		return say("Not checked against the tool's schema: its patterns are too costly to run on these arguments")
 	}
 	var parts []Text
-	for _, mistake := range cr.Disagreement.Mistakes {
-		subject := say("the call")
-		if mistake.Path != "" {
-			subject = shorten(mistake.Path, 0, len(mistake.Path), nil, inPhrase)
+	for _, phrase := range cr.Disagreement.Phrases() {
+		var part Text
+		if phrase.Path != "" {
+			part = shorten(phrase.Path, 0, len(phrase.Path), nil, inPhrase)
 		}
-		parts = append(parts, say("%s %s", subject, Text{{Words, mistake.Problem}}))
-	}
-	if more := cr.Disagreement.More; more > 0 {
-		parts = append(parts, say("and %s more", numeral(more)))
+		parts = append(parts, append(part, Span{Words, phrase.Words}))
 	}
 	return say("Disagrees with the tool's schema: %s", joined("; ", parts...))
 }

@@ -8,6 +8,7 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/dustin/go-humanize"
 	"github.com/santhosh-tekuri/jsonschema/v6"
 
 	"github.com/countersign-mcp/countersign/gateway/wire"
@@ -51,21 +52,38 @@ func (d *Disagreement) KeepAgreeing(arguments wire.Raw) wire.Raw {
 	return members.Filter(d.Agrees).Raw()
 }
 
+// A Phrase is a piece of the words for a disagreement. A path in it comes from the server's schema, and the rest is
+// the gateway's own.
+type Phrase struct{ Path, Words string }
+
+// Phrases words the mistakes, for agents and approvers alike. Each phrase is its path, if it has one, followed by its
+// words.
+func (d *Disagreement) Phrases() []Phrase {
+	var phrases []Phrase
+	for _, m := range d.Mistakes {
+		phrase := Phrase{Path: m.Path, Words: " " + m.Problem}
+		if m.Path == "" {
+			phrase.Words = "the call " + m.Problem
+		}
+		phrases = append(phrases, phrase)
+	}
+	if d.More > 0 {
+		phrases = append(phrases, Phrase{Words: "and " + humanize.Comma(int64(d.More)) + " more"})
+	}
+	return phrases
+}
+
 // String says what is wrong, as a sentence without its capital and its full stop.
 func (d *Disagreement) String() string {
 	if d.Unchecked {
 		return "the arguments could not be checked against the tool's schema, whose patterns are too costly to run on them"
 	}
 	var parts []string
-	for _, m := range d.Mistakes {
-		subject := "the call"
-		if m.Path != "" {
-			subject = strconv.Quote(m.Path)
+	for _, phrase := range d.Phrases() {
+		if phrase.Path != "" {
+			phrase.Words = strconv.Quote(phrase.Path) + phrase.Words
 		}
-		parts = append(parts, subject+" "+m.Problem)
-	}
-	if d.More > 0 {
-		parts = append(parts, fmt.Sprintf("and %d more", d.More))
+		parts = append(parts, phrase.Words)
 	}
 	return "the arguments disagree with the tool's schema: " + strings.Join(parts, "; ")
 }

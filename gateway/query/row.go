@@ -45,12 +45,10 @@ const (
 	smallArguments = 4 << 10
 )
 
-// state returns a request's state. One that is past its deadline is Expired, even before the sweep has stored that.
+// state returns a request's state. One that is past its deadline has ended, even before the sweep has stored that.
 func (rd *reading) state(request *approval.Request) approval.State {
-	if request.Due(rd.now) && request.ClaimedAt.IsZero() {
-		return approval.Expired
-	}
-	return request.State
+	state, _ := request.StateAt(rd.now)
+	return state
 }
 
 // row returns a request's row without a summary, which summarize adds.

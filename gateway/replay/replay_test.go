@@ -71,10 +71,9 @@ func (s *shop) passed(calls int, p access.Principal, tool, arguments string) {
 // question asks what an edit of the configuration would have done.
 func (s *shop) question(edit func(*config.Tenant)) replay.Question {
 	s.t.Helper()
-	draft, err := s.Snapshot().Copy()
-	assert.NoError(s.t, err)
+	present := assert.Must(s.Snapshot().Normalized())
+	draft := present.Clone()
 	edit(draft)
-	present := snapshot.Unsaved(assert.Must(s.Snapshot().Copy()))
 	return replay.Question{Before: present, After: snapshot.Unsaved(draft), Period: replay.DefaultPeriod}
 }
 

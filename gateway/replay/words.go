@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/dustin/go-humanize"
+	"github.com/dustin/go-humanize/english"
 )
 
 // This file words a report, for the command and the console alike.
@@ -20,6 +21,8 @@ type Section struct {
 type List struct {
 	Heading string
 	Rows    []Row
+	// RepeatsTotal is whether its only row has the counts that the headline has given already.
+	RepeatsTotal bool
 }
 
 // Opening says which calls were replayed.
@@ -52,11 +55,15 @@ func (r *Report) Sections() []Section {
 
 func (c Comparison) section(lead string) Section {
 	s := Section{Headline: lead + c.Total.String() + "."}
-	for _, list := range []List{{"By tool", c.ByTool}, {"By person", c.ByPerson}, {"By approver", c.ByApprover}} {
-		if len(list.Rows) > 0 {
-			s.Lists = append(s.Lists, list)
+	add := func(heading string, rows []Row) {
+		if len(rows) > 0 {
+			repeatsTotal := len(rows) == 1 && rows[0].Counts == c.Total
+			s.Lists = append(s.Lists, List{Heading: heading, Rows: rows, RepeatsTotal: repeatsTotal})
 		}
 	}
+	add("By tool", c.ByTool)
+	add("By person", c.ByPerson)
+	add("By approver", c.ByApprover)
 	return s
 }
 
@@ -64,11 +71,12 @@ func (c Comparison) section(lead string) Section {
 func (r *Report) Notes() []string {
 	var notes []string
 	if len(r.NotKept) > 0 {
-		notes = append(notes, fmt.Sprintf("Counted apart: %s whose arguments were not kept, and would decide (%s). "+
-			"A server's capture keeps them.", counted(r.notKeptCalls(), "call"), r.notKeptTools()))
+		notes = append(notes, fmt.Sprintf("Counted apart: %s, for which a condition needs arguments that were not kept "+
+			"(%s). To keep those of later calls, turn on the server's capture.",
+			counted(r.notKeptCalls(), "call"), r.notKeptTools()))
 	}
 	if r.Unread > 0 {
-		notes = append(notes, fmt.Sprintf("Not judged yet: %s whose arguments would decide. "+
+		notes = append(notes, fmt.Sprintf("Not judged yet: %s, for which a condition needs the arguments. "+
 			"Reading arguments takes a passkey or a code.", counted(r.Unread, "call")))
 	}
 	if r.ByRemovedAgents > 0 {
@@ -131,9 +139,4 @@ func pronoun(n int) string {
 	return "them"
 }
 
-func counted(n int64, noun string) string {
-	if n != 1 {
-		noun += "s"
-	}
-	return humanize.Comma(n) + " " + noun
-}
+func counted(n int64, noun string) string { return english.Plural(int(n), noun, "") }

@@ -12,7 +12,7 @@ import (
 )
 
 // This file adds the times of people's last sign-ons to a snapshot. They are state and not configuration, but a
-// snapshot carries them so that a call can be paused without reading the database.
+// snapshot carries them so that a lapse can be found without reading the database.
 
 // withSignOns returns a copy of the snapshot that has the stored times of sign-ons, whose version is given.
 func (s *Snapshot) withSignOns(ctx context.Context, db *store.Queries, version int64) (*Snapshot, error) {

@@ -24,8 +24,9 @@ func Unsaved(draft *config.Tenant) *Snapshot {
 	return build(draft, 0, nil)
 }
 
-// Copy returns a draft that shares nothing with the snapshot. Its items have no origins, since those are no settings.
-func (s *Snapshot) Copy() (*config.Tenant, error) {
+// Normalized returns the snapshot of only the stored form of the settings, with no origins or sign-ons. Two items
+// with the same settings are then deeply equal, whether they were read from the store or from a file.
+func (s *Snapshot) Normalized() (*Snapshot, error) {
 	draft := &config.Tenant{ID: s.ID, Name: s.Name, Deleted: s.Deleted}
 	for _, k := range kinds {
 		for _, item := range k.list(&s.Tenant) {
@@ -39,5 +40,5 @@ func (s *Snapshot) Copy() (*config.Tenant, error) {
 			}
 		}
 	}
-	return draft, nil
+	return Unsaved(draft), nil
 }

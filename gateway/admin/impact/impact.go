@@ -12,6 +12,8 @@ import (
 	"strings"
 	"time"
 
+	"github.com/dustin/go-humanize/english"
+
 	"github.com/countersign-mcp/countersign/gateway/approval"
 	"github.com/countersign-mcp/countersign/gateway/config"
 	"github.com/countersign-mcp/countersign/gateway/snapshot"
@@ -42,10 +44,10 @@ func (i Impact) Fingerprint() string {
 func (i Impact) RevokedWords() string {
 	var counts []string
 	if i.Revoked.Requests > 0 {
-		counts = append(counts, countOf(i.Revoked.Requests, "open request"))
+		counts = append(counts, english.Plural(i.Revoked.Requests, "open request", ""))
 	}
 	if i.Revoked.Grants > 0 {
-		counts = append(counts, countOf(i.Revoked.Grants, "grant"))
+		counts = append(counts, english.Plural(i.Revoked.Grants, "grant", ""))
 	}
 	if counts == nil {
 		return ""

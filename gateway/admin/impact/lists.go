@@ -37,14 +37,6 @@ func FirstTen(names []string) string {
 	return fmt.Sprintf("%s, and %d more", strings.Join(names[:named], ", "), len(names)-named)
 }
 
-// countOf writes a number with its noun, such as "2 grants".
-func countOf(n int, noun string) string {
-	if n == 1 {
-		return "1 " + noun
-	}
-	return fmt.Sprintf("%d %ss", n, noun)
-}
-
 // without returns, once each and in order, the items of the first list that the second does not have.
 func without(these, those []string) (left []string) {
 	for _, item := range these {
