@@ -201,7 +201,7 @@ func TestANotificationStreamEndsWithItsTokenOrTheGateway(t *testing.T) {
 	})
 }
 
-func TestAPausedAgentsStreamCarriesNothingFromTheServer(t *testing.T) {
+func TestALapsedAgentsStreamCarriesNothingFromTheServer(t *testing.T) {
 	w := newWorld(t, stateless, stateless)
 	subscribe := func() chan struct{} {
 		received := make(chan struct{}, 10_000)
@@ -217,15 +217,15 @@ func TestAPausedAgentsStreamCarriesNothingFromTheServer(t *testing.T) {
 		t.SignOn = &config.SignOn{}
 		t.ProviderAccounts = []*config.ProviderAccount{{UserID: userID}}
 	})
-	paused := subscribe()
+	lapsed := subscribe()
 	w.token = w.AddAgent("other", w.admin)
 	other := subscribe()
 	eventually(t, "another agent hears ten updates", func() bool {
 		return w.shop.ResourceUpdated(t.Context(), &mcp.ResourceUpdatedNotificationParams{URI: priceList}) == nil &&
 			len(other) >= 10
 	})
-	if len(paused) > 0 {
-		t.Errorf("the paused agent received %d", len(paused))
+	if len(lapsed) > 0 {
+		t.Errorf("the lapsed agent received %d", len(lapsed))
 	}
 }
 

@@ -10,8 +10,7 @@ import (
 	"github.com/countersign-mcp/countersign/gateway/wire"
 )
 
-// This file stops the calls of an agent whose user single sign-on has not confirmed lately. Agents are told that they
-// are "paused". An admin's pause of a server is something else, and is in pause.go.
+// This file stops the calls of an agent whose user single sign-on has not confirmed lately.
 
 // checkLapse returns access.ErrLapsed if such an agent asks a server to do something. The agent can still connect
 // and list tools, because a client that cannot would never show the reason to its model.

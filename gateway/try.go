@@ -98,8 +98,8 @@ func Try(ctx context.Context, tried TrialCall) (*Trial, error) {
 	trial.Quorum = policy.Quorum{Demands: trial.Verdict.Demands, RequesterID: principal.User.ID, OpenedAt: tried.Now}
 	trial.Requirement = trial.Quorum.Requirement(tried.Snapshot.Users)
 
-	paused := principal.Lapse.Begun(tried.Now)
-	if paused {
+	lapsed := principal.Lapse.Begun(tried.Now)
+	if lapsed {
 		trial.Levels = append(trial.Levels, Level{Name: "Sign-on", Finding: access.ErrLapsed.Error(), Stops: true})
 	}
 	trial.Levels = append(trial.Levels, accessLevels(principal, c, tried.SeveralTenants)...)
@@ -117,7 +117,7 @@ func Try(ctx context.Context, tried TrialCall) (*Trial, error) {
 
 	// A real call meets a pause before the checks, and the lack of approvers after them.
 	switch {
-	case paused:
+	case lapsed:
 		trial.refuse(access.ErrLapsed.Error())
 	case !c.Listed():
 		trial.Reason = refusals[0].reasonForAdmin()

@@ -119,7 +119,7 @@ func TestATrialAgreesWithTheCall(t *testing.T) {
 // givesReason reports whether the agent's answer names the same check as the trial's reason. Two checks are worded
 // differently for agents and admins, so only their key words are compared.
 func givesReason(a answer, reason string) bool {
-	for _, key := range []string{"paused", "too few people"} {
+	for _, key := range []string{"lapsed", "too few people"} {
 		if strings.Contains(reason, key) {
 			reason = key
 		}

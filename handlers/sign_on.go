@@ -123,13 +123,13 @@ func (h *Handlers) editSignOn(c echo.Context, tenant *snapshot.Snapshot) error {
 }
 
 func (h *Handlers) removeSignOn(c echo.Context, tenant *snapshot.Snapshot) error {
-	var paused []string
+	var lapsed []string
 	for _, user := range tenant.Users {
 		if !user.Disabled && tenant.Lapse(user).Begun(h.Query.Now()) {
-			paused = append(paused, user.Email)
+			lapsed = append(lapsed, user.Email)
 		}
 	}
-	draw := func(f views.Form) templ.Component { return views.RemoveSignOn(f, paused) }
+	draw := func(f views.Form) templ.Component { return views.RemoveSignOn(f, lapsed) }
 	return h.serveForm(c, form.RemoveSignOn(), draw, views.Removed.At("/settings"))
 }
 

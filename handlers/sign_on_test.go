@@ -87,7 +87,7 @@ func TestTheProviderAndItsMappingsTakeASecondAdmin(t *testing.T) {
 
 	id := s.As(bystander).User.ID
 	s.Edit(func(t *config.Tenant) { t.ProviderAccounts = []*config.ProviderAccount{{UserID: id, Subject: "u1"}} })
-	first.get(signOnForm+"/remove").shows(200, "ends the pause of "+bystander)
+	first.get(signOnForm+"/remove").shows(200, "gives access back to "+bystander)
 	page = s.referred(first.form(first.get("/people/" + id + "/unlink")).send())
 	other.form(other.get(page)).send().leadsTo("/referrals?done=saved")
 	assert.Items(t, "the linked accounts", s.Snapshot().ProviderAccounts)

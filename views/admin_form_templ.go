@@ -1062,7 +1062,7 @@ func channelPicker(f Form, channels []page.ChannelChoice, hint string) templ.Com
 		ctx = templ.InitializeContext(ctx)
 		ctx = templ.ClearChildren(ctx)
 		if len(channels) == 0 {
-			templ_7745c5c3_Err = templruntime.WriteString(templ_7745c5c3_Buffer, 56, "<p class=\"field faint\">Approvers are not notified until there is a <a href=\"/channels\">channel</a>.</p>")
+			templ_7745c5c3_Err = templruntime.WriteString(templ_7745c5c3_Buffer, 56, "<p class=\"field faint\">There is no <a href=\"/channels\">channel</a> yet, so only approvers who have pressed Notify me are told.</p>")
 			if templ_7745c5c3_Err != nil {
 				return templ_7745c5c3_Err
 			}

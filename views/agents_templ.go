@@ -60,8 +60,8 @@ func agentBadge(agent query.AgentRow) templ.Component {
 			if templ_7745c5c3_Err != nil {
 				return templ_7745c5c3_Err
 			}
-		} else if agent.Paused {
-			templ_7745c5c3_Err = Badge(Warn, "clock", "Paused").Render(ctx, templ_7745c5c3_Buffer)
+		} else if agent.Lapsed {
+			templ_7745c5c3_Err = Badge(Warn, "clock", "Sign-on lapsed").Render(ctx, templ_7745c5c3_Buffer)
 			if templ_7745c5c3_Err != nil {
 				return templ_7745c5c3_Err
 			}
@@ -81,7 +81,7 @@ type AgentFilters struct{ Groups, Servers []string }
 var agentStates = []Option{
 	{string(query.AgentActive), "Active"},
 	{string(query.AgentDisabled), "Disabled"},
-	{string(query.AgentPaused), "Paused"},
+	{string(query.AgentLapsed), "Sign-on lapsed"},
 	{string(query.AgentService), "Service agent"},
 	{string(query.AgentNoTools), "Sees no tool"},
 	{string(query.AgentNoToken), "Has no token"},
@@ -490,7 +490,7 @@ func Agent(agent query.Agent, tools search.Page[query.Tool], revocable, endpoint
 					if templ_7745c5c3_Err != nil {
 						return templ_7745c5c3_Err
 					}
-					templ_7745c5c3_Err = templruntime.WriteString(templ_7745c5c3_Buffer, 22, "\">Remove</a>")
+					templ_7745c5c3_Err = templruntime.WriteString(templ_7745c5c3_Buffer, 22, "\">Remove…</a>")
 					if templ_7745c5c3_Err != nil {
 						return templ_7745c5c3_Err
 					}
@@ -583,7 +583,7 @@ func Agent(agent query.Agent, tools search.Page[query.Tool], revocable, endpoint
 				if templ_7745c5c3_Err != nil {
 					return templ_7745c5c3_Err
 				}
-			} else if agent.Paused {
+			} else if agent.Lapsed {
 				templ_7745c5c3_Var24 := templruntime.GeneratedTemplate(func(templ_7745c5c3_Input templruntime.GeneratedComponentInput) (templ_7745c5c3_Err error) {
 					templ_7745c5c3_W, ctx := templ_7745c5c3_Input.Writer, templ_7745c5c3_Input.Context
 					templ_7745c5c3_Buffer, templ_7745c5c3_IsBuffer := templruntime.GetBuffer(templ_7745c5c3_W)
@@ -596,20 +596,20 @@ func Agent(agent query.Agent, tools search.Page[query.Tool], revocable, endpoint
 						}()
 					}
 					ctx = templ.InitializeContext(ctx)
-					templ_7745c5c3_Err = templruntime.WriteString(templ_7745c5c3_Buffer, 27, "This agent is paused until ")
+					templ_7745c5c3_Err = templruntime.WriteString(templ_7745c5c3_Buffer, 27, "Its user's sign-on has lapsed. Its calls are refused until ")
 					if templ_7745c5c3_Err != nil {
 						return templ_7745c5c3_Err
 					}
 					var templ_7745c5c3_Var25 string
 					templ_7745c5c3_Var25, templ_7745c5c3_Err = templ.JoinStringErrs(agent.User.DisplayName())
 					if templ_7745c5c3_Err != nil {
-						return templ.Error{Err: templ_7745c5c3_Err, FileName: `agents.templ`, Line: 163, Col: 58}
+						return templ.Error{Err: templ_7745c5c3_Err, FileName: `agents.templ`, Line: 163, Col: 90}
 					}
 					_, templ_7745c5c3_Err = templ_7745c5c3_Buffer.WriteString(templ.EscapeString(templ_7745c5c3_Var25))
 					if templ_7745c5c3_Err != nil {
 						return templ_7745c5c3_Err
 					}
-					templ_7745c5c3_Err = templruntime.WriteString(templ_7745c5c3_Buffer, 28, " signs in through single sign-on.")
+					templ_7745c5c3_Err = templruntime.WriteString(templ_7745c5c3_Buffer, 28, " signs on again.")
 					if templ_7745c5c3_Err != nil {
 						return templ_7745c5c3_Err
 					}

@@ -233,8 +233,8 @@ func personBadges(user *config.User, enrolment identity.EnrolmentStatus) templ.C
 			if templ_7745c5c3_Err != nil {
 				return templ_7745c5c3_Err
 			}
-		} else if enrolment.Paused {
-			templ_7745c5c3_Err = Badge(Warn, "clock", "Paused").Render(ctx, templ_7745c5c3_Buffer)
+		} else if enrolment.Lapsed {
+			templ_7745c5c3_Err = Badge(Warn, "clock", "Sign-on lapsed").Render(ctx, templ_7745c5c3_Buffer)
 			if templ_7745c5c3_Err != nil {
 				return templ_7745c5c3_Err
 			}
@@ -256,7 +256,7 @@ func personBadges(user *config.User, enrolment identity.EnrolmentStatus) templ.C
 var personStates = []Option{
 	{identity.StateEnrolled, "Enrolled"},
 	{identity.StateNotEnrolled, "Not enrolled"},
-	{identity.StatePaused, "Paused"},
+	{identity.StateLapsed, "Sign-on lapsed"},
 	{identity.StateDisabled, "Disabled"},
 }
 
@@ -746,7 +746,7 @@ func Person(f Form, choices PersonChoices, person PersonDetails) templ.Component
 				if templ_7745c5c3_Err != nil {
 					return templ_7745c5c3_Err
 				}
-				templ_7745c5c3_Err = templruntime.WriteString(templ_7745c5c3_Buffer, 32, "\">Remove</a></div>")
+				templ_7745c5c3_Err = templruntime.WriteString(templ_7745c5c3_Buffer, 32, "\">Remove…</a></div>")
 				if templ_7745c5c3_Err != nil {
 					return templ_7745c5c3_Err
 				}

@@ -60,7 +60,7 @@ func EditServer(f Form, server page.ServerForm) templ.Component {
 			if templ_7745c5c3_Err != nil {
 				return templ_7745c5c3_Err
 			}
-			templ_7745c5c3_Err = Heading("Edit "+server.Name, "Open requests and grants end if the connection or the approvers change.").Render(ctx, templ_7745c5c3_Buffer)
+			templ_7745c5c3_Err = Heading("Edit "+server.Name, "Open requests and grants end if the connection changes, or an approver is replaced or removed.").Render(ctx, templ_7745c5c3_Buffer)
 			if templ_7745c5c3_Err != nil {
 				return templ_7745c5c3_Err
 			}

@@ -74,7 +74,7 @@ func Settings(f Form, operator bool) templ.Component {
 						}()
 					}
 					ctx = templ.InitializeContext(ctx)
-					templ_7745c5c3_Err = templruntime.WriteString(templ_7745c5c3_Buffer, 1, "<p class=\"faint\">A held call's arguments are stored encrypted, and erased after this long, such as 90d or 12h. A change applies to later calls. The audit log and the ledger hold no arguments, and are kept for good.</p><div class=\"pair fields\">")
+					templ_7745c5c3_Err = templruntime.WriteString(templ_7745c5c3_Buffer, 1, "<p class=\"faint\">A held call's arguments are stored encrypted, and erased after this long, such as 90d or 12h. A change applies to later calls. The audit log and the ledger hold no arguments, and do not expire.</p><div class=\"pair fields\">")
 					if templ_7745c5c3_Err != nil {
 						return templ_7745c5c3_Err
 					}

@@ -202,7 +202,7 @@ func (c *stopCarrier) carryProviderAccounts() {
 		}
 		if same && later.AdmittedAt.IsZero() && !account.AdmittedAt.IsZero() {
 			account.AdmittedAt = time.Time{}
-			c.note("person %s: stays paused until single sign-on confirms them", users[account.UserID].Email)
+			c.note("person %s: stays lapsed until single sign-on confirms them", users[account.UserID].Email)
 		}
 		kept = append(kept, account)
 	}

@@ -16,9 +16,9 @@ import (
 
 // This file validates and shows the settings of single sign-on.
 
-// shortestPause is the least time after which agents may be paused. It leaves an admin time to enrol, and to undo the
+// shortestLapse is the least time after which a sign-on may lapse. It leaves an admin time to enrol, and to undo the
 // setting.
-const shortestPause = config.Duration(time.Hour)
+const shortestLapse = config.Duration(time.Hour)
 
 // oauthScope is the scope-token of RFC 6749.
 var oauthScope = regexp.MustCompile(`^[!#-\[\]-~]+$`)
@@ -57,8 +57,8 @@ func (d *Draft) checkSignOn() {
 				"%q is not a group that claims can fill: write a bare name other than everyone", group)
 		}
 	}
-	if s.PauseAfter != 0 && s.PauseAfter < shortestPause {
-		d.Refuse(at.To("pause_after"), "the time until agents pause must be at least %s", shortestPause)
+	if s.PauseAfter != 0 && s.PauseAfter < shortestLapse {
+		d.Refuse(at.To("pause_after"), "the time until a sign-on lapses must be at least %s", shortestLapse)
 	}
 }
 

@@ -39,7 +39,7 @@ func (d *Draft) ensureTwoAdmins(ctx context.Context, tx *store.Tx) error {
 
 // keepTwoAdmins refuses a change that costs the tenant an admin, unless two remain who can agree to changes.
 // With fewer, no change that needs a second admin could be made in the console, including the one that undoes this.
-// An admin who has yet to enrol or is paused does not count as remaining, but losing one does count as a loss.
+// An admin who has yet to enrol or has lapsed does not count as remaining, but losing one does count as a loss.
 func (d *Draft) keepTwoAdmins(ctx context.Context, tx *store.Tx) error {
 	var lost *config.User
 	for _, old := range d.Stored.Users {
@@ -83,7 +83,7 @@ func (d *Draft) losesAdmin(ctx context.Context, tx *store.Tx, old *config.User) 
 }
 
 // countAbleAdmins counts the admins of a tenant who could agree to a change now, leaving out the one with exceptID.
-// Stored is the tenant before any edit, which knows who is paused.
+// Stored is the tenant before any edit, which knows whose sign-on has lapsed.
 func countAbleAdmins(
 	ctx context.Context, tx *store.Tx, stored *snapshot.Snapshot, tenant *config.Tenant, exceptID string,
 ) (int, error) {

@@ -26,7 +26,7 @@ type SignOn struct {
 	Claim  string              `json:"claim,omitempty"`
 	Roles  map[string][]string `json:"roles,omitempty"`
 	Groups map[string][]string `json:"groups,omitempty"`
-	// PauseAfter is how long after a person's last sign-on they and their agents are paused.
+	// PauseAfter is how long after a person's last sign-on it lapses, which stops them and their agents.
 	PauseAfter Duration `json:"pauseAfter,omitzero"`
 }
 

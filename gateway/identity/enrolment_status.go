@@ -19,8 +19,8 @@ type EnrolmentStatus struct {
 	Factors Factors
 	// LinkExpires is when their unused link ends, if they have one.
 	LinkExpires time.Time
-	// Paused means that they must use single sign-on again before they or their agents can do anything.
-	Paused bool
+	// Lapsed means that they must use single sign-on again before they or their agents can do anything.
+	Lapsed bool
 }
 
 // Enrolled reports whether the person has a passkey or an authenticator app.
@@ -52,7 +52,7 @@ func (s *Service) EnrolmentStatuses(
 		statuses[user.ID] = EnrolmentStatus{
 			Factors:     factors,
 			LinkExpires: store.Time(link.ExpiresAt),
-			Paused:      tenant.Lapse(user).Begun(s.db.Now()),
+			Lapsed:      tenant.Lapse(user).Begun(s.db.Now()),
 		}
 	}
 	return statuses, nil
@@ -112,7 +112,7 @@ func HasEnrolled(ctx context.Context, tx *store.Tx, tenantID string, user *confi
 	return factors.enrolled(), err
 }
 
-// IsLastAdmin reports whether a user is an admin, and every other admin is either paused or not enrolled.
+// IsLastAdmin reports whether a user is an admin, and every other admin has either lapsed or not enrolled.
 func IsLastAdmin(ctx context.Context, tx *store.Tx, tenant *snapshot.Snapshot, user *config.User) (bool, error) {
 	if !access.Can(tenant.User(user.ID), access.Administer) {
 		return false, nil

@@ -15,7 +15,7 @@ import (
 const (
 	StateEnrolled    = "enrolled"
 	StateNotEnrolled = "not_enrolled"
-	StatePaused      = "paused"
+	StateLapsed      = "lapsed"
 	StateDisabled    = "disabled"
 )
 
@@ -58,7 +58,7 @@ func (s *Service) People(ctx context.Context, actor access.Actor, query PeopleQu
 	return search.Describe(found, describe), err
 }
 
-func statesOf(user *config.User, enrolled, paused bool) []string {
+func statesOf(user *config.User, enrolled, lapsed bool) []string {
 	if user.Disabled {
 		return []string{StateDisabled}
 	}
@@ -66,8 +66,8 @@ func statesOf(user *config.User, enrolled, paused bool) []string {
 	if enrolled {
 		states = []string{StateEnrolled}
 	}
-	if paused {
-		states = append(states, StatePaused)
+	if lapsed {
+		states = append(states, StateLapsed)
 	}
 	return states
 }

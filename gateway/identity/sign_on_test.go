@@ -28,7 +28,7 @@ import (
 	"github.com/countersign-mcp/countersign/store/storetest"
 )
 
-// These tests are about the time of a person's last sign-on, which decides when their agents are paused.
+// These tests are about the time of a person's last sign-on, which decides when it lapses.
 
 const (
 	day        = 24 * time.Hour
@@ -95,12 +95,12 @@ func (f *signOnFixture) signOn(group string) error {
 	return err
 }
 
-// wantPauseAt checks when the agent is paused, as a process that starts on this store sees it.
-func (f *signOnFixture) wantPauseAt(db *store.Store, want time.Time) {
+// wantLapseAt checks when the sign-on lapses, as a process that starts on this store sees it.
+func (f *signOnFixture) wantLapseAt(db *store.Store, want time.Time) {
 	f.t.Helper()
 	_, principal, err := snapshot.NewCache(db).Authenticate(f.t.Context(), f.bearer)
 	assert.NoError(f.t, err)
-	assert.Equal(f.t, principal.Lapse.From.UTC(), want.UTC(), "the start of the pause")
+	assert.Equal(f.t, principal.Lapse.From.UTC(), want.UTC(), "the start of the lapse")
 }
 
 // restore returns the store that restoring a backup over the fixture's data gives.
@@ -166,7 +166,7 @@ func TestAnOrdinarySignOnChangesNoConfiguration(t *testing.T) {
 		f.Clock.Advance(wait)
 		assert.NoError(t, f.signOn("Staff"))
 		assert.Equal(t, stored(), before, "the configuration")
-		f.wantPauseAt(f.DB, f.DB.Now().Add(pauseAfter))
+		f.wantLapseAt(f.DB, f.DB.Now().Add(pauseAfter))
 	}
 }
 
@@ -189,18 +189,18 @@ func TestAnotherReplicaFindsOutAboutASignOnWhenItRecordsACall(t *testing.T) {
 	assert.Equal(t, principal.Lapse.From.Equal(f.DB.Now().Add(pauseAfter)), true)
 }
 
-func TestLosingTheRolePausesAtOnceDespiteARecentSignOn(t *testing.T) {
+func TestLosingTheRoleLapsesAtOnceDespiteARecentSignOn(t *testing.T) {
 	f := newSignOnFixture(t)
 	assert.NoError(t, f.signOn("Staff"))
 	backup := f.backUp()
 	f.refused(f.signOn("Former staff"), fault.Forbidden, "no longer gives you a role")
 	longAgo := time.Time{}.Add(pauseAfter)
-	f.wantPauseAt(f.DB, longAgo)
-	f.wantPauseAt(f.restore(backup), longAgo)
+	f.wantLapseAt(f.DB, longAgo)
+	f.wantLapseAt(f.restore(backup), longAgo)
 
 	f.Clock.Advance(day)
 	assert.NoError(t, f.signOn("Staff"))
-	f.wantPauseAt(f.DB, f.DB.Now().Add(pauseAfter))
+	f.wantLapseAt(f.DB, f.DB.Now().Add(pauseAfter))
 }
 
 func TestABackupHasTheLastSignOn(t *testing.T) {
@@ -209,13 +209,13 @@ func TestABackupHasTheLastSignOn(t *testing.T) {
 	f.Clock.Advance(day)
 	assert.NoError(t, f.signOn("Staff"))
 	backup := f.backUp()
-	f.wantPauseAt(f.restore(backup), f.DB.Now().Add(pauseAfter))
+	f.wantLapseAt(f.restore(backup), f.DB.Now().Add(pauseAfter))
 
 	f.downgrade() // The data that a restore replaces is read without being upgraded.
-	f.wantPauseAt(f.restore(backup), f.DB.Now().Add(pauseAfter))
+	f.wantLapseAt(f.restore(backup), f.DB.Now().Add(pauseAfter))
 }
 
-func TestSettingTheClockBackKeepsTheTimeLeftUntilThePause(t *testing.T) {
+func TestSettingTheClockBackKeepsTheTimeLeftUntilTheLapse(t *testing.T) {
 	f := newSignOnFixture(t)
 	followClock := func() { assert.Must(admin.New(f.DB, f.Cache, nil).FollowClock(t.Context())) }
 	assert.NoError(t, f.signOn("Staff"))
@@ -240,10 +240,10 @@ func TestWhatReleasedVersionsStoredOfASignOnCarriesOver(t *testing.T) {
 	for _, confirmedAt := range []time.Time{{}, f.DB.Now().Add(-2 * day)} {
 		f.linkAsReleased(confirmedAt)
 		f.downgrade()
-		f.wantPauseAt(storetest.OpenAt(t, f.DB.Dir, f.Clock), confirmedAt.Add(pauseAfter))
+		f.wantLapseAt(storetest.OpenAt(t, f.DB.Dir, f.Clock), confirmedAt.Add(pauseAfter))
 	}
 	version := f.Snapshot().Version
 	assert.NoError(t, f.signOn("Staff"))
 	assert.Equal(t, f.Snapshot().Version, version)
-	f.wantPauseAt(f.DB, f.DB.Now().Add(pauseAfter))
+	f.wantLapseAt(f.DB, f.DB.Now().Add(pauseAfter))
 }

@@ -21,9 +21,9 @@ type AgentState string
 
 // The states. An agent may be in several.
 const (
-	AgentActive   AgentState = "active"   // neither disabled nor paused
+	AgentActive   AgentState = "active"   // neither disabled nor lapsed
 	AgentDisabled AgentState = "disabled" // itself, or its user
-	AgentPaused   AgentState = "paused"   // until its user signs on again
+	AgentLapsed   AgentState = "lapsed"   // until its user signs on again
 	AgentService  AgentState = "service"
 	AgentNoTools  AgentState = "no_tools"
 	AgentNoToken  AgentState = "no_token" // none that works
@@ -96,7 +96,7 @@ func (rd *reading) agentStateTest(state AgentState) func(access.Principal) bool 
 			return !disabled && !p.Lapse.Begun(rd.now)
 		case AgentDisabled:
 			return disabled
-		case AgentPaused:
+		case AgentLapsed:
 			return !disabled && p.Lapse.Begun(rd.now)
 		case AgentService:
 			return p.Agent.Role != ""

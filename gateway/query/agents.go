@@ -24,8 +24,8 @@ type AgentRow struct {
 	ToolCount int
 	// LastUse is zero if the agent has never made a call.
 	LastUse time.Time
-	// Paused means that its calls are refused until its user signs on again.
-	Paused bool
+	// Lapsed means that its calls are refused until its user signs on again.
+	Lapsed bool
 }
 
 // An Agent is one agent with its tokens and tools.
@@ -139,7 +139,7 @@ func (s *Service) agentRow(
 		User:      requester.User,
 		ToolCount: tenant.CountListed(requester, ""),
 		LastUse:   lastUse,
-		Paused:    requester.Lapse.Begun(s.db.Now()),
+		Lapsed:    requester.Lapse.Begun(s.db.Now()),
 	}, err
 }
 

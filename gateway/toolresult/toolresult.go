@@ -63,7 +63,7 @@ func Busy(limit string) wire.Object {
 
 // Lapsed is for an agent whose user the provider has not confirmed lately.
 func Lapsed(email, link string) wire.Object {
-	return failure("NOT RUN. This agent is paused, because single sign-on has not confirmed its user lately.\n"+
+	return failure("NOT RUN. The sign-on of this agent's user has lapsed: single sign-on has not confirmed them lately.\n"+
 		"Ask %s to sign in at %s and then call again.", email, link)
 }
 

@@ -55,8 +55,8 @@ It would have meant 1 more hold, 1 hold for a different approval.
   By approver
     group:finance: 1 more hold, 1 hold for a different approval
 
-Counted apart: 2 calls whose arguments were not kept, and would decide (2 to balance on payments). `+
-		"A server's capture keeps them.")
+Counted apart: 2 calls, for which a condition needs arguments that were not kept (2 to balance on payments). `+
+		"To keep those of later calls, turn on the server's capture.")
 	assert.Equal(t, o.run("export"), exported)
 	assert.Equal(t, o.log().where("event", "replay.arguments_read").column("count"), "4")
 
@@ -96,7 +96,7 @@ func TestThePolicyFormReplaysAfterAStepUpAndSavesNothing(t *testing.T) {
 
 	ops.follow("#replay [data-passkey]")
 	assert.Contains(t, ops.eval(`replay.innerText`),
-		"would have meant 1 more hold.", "support@example.com: 1 more hold", "Counted apart: 2 calls")
+		"would have meant 1 more hold.", "By person", "support@example.com", "Counted apart: 2 calls")
 	omits(t, "the form", ops.text(), "7777", "Nothing is saved yet")
 	omits(t, "the configuration", o.run("export"), "large entries")
 	ops.screenshot("replay")

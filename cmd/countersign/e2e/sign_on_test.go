@@ -352,7 +352,7 @@ func TestClaimsAreMappedAtEachSignOn(t *testing.T) {
 	demoted.get("/people").is(http.StatusForbidden)
 }
 
-func TestAgentsPauseUntilTheirUserSignsOn(t *testing.T) {
+func TestAgentsStopUntilTheirUserSignsOn(t *testing.T) {
 	t.Parallel()
 	o, p := openSignOnOffice(t)
 	user := o.enrol(requester)
@@ -364,7 +364,7 @@ func TestAgentsPauseUntilTheirUserSignsOn(t *testing.T) {
 	user.signIn(requester)
 	request := patient.call("refund", `{"amount":25}`).is("pending")
 
-	// This call came in before the pause, and is approved after it has begun.
+	// This call came in before the lapse, and is approved after it has begun.
 	waiting := patient.begin(1, "refund", `{"amount":25}`)
 	eventually(t, "the agent to wait", func() bool {
 		return strings.Contains(approver.get("/requests/"+request).text(), "Agent is waiting")
@@ -373,17 +373,17 @@ func TestAgentsPauseUntilTheirUserSignsOn(t *testing.T) {
 	approver.approve(request, "once").accepted()
 	night := o.agent("night-bot")
 	for _, refused := range []answer{<-waiting, bot.call("balance", `{}`), night.call("refund", `{"amount":1}`)} {
-		assert.Contains(t, refused.text(), "NOT RUN", "paused", requester, o.url+"/sign-on ")
+		assert.Contains(t, refused.text(), "NOT RUN", "lapsed", requester, o.url+"/sign-on ")
 	}
 	o.bank.ran()
 
-	// Signing in with a password does not end the pause: only the provider can.
+	// Signing in with a password does not end the lapse: only the provider can.
 	user.isSignedOut()
 	user.post("/login", url.Values{"email": {requester}, "password": {password}, "totp": {user.code()}}).
 		says(http.StatusUnprocessableEntity, "Sign in with Example ID first")
 	operator := o.enrol(admin)
-	operator.get("/people").says(http.StatusOK, "Support Paused")
-	operator.get("/agents").says(http.StatusOK, "support-bot Paused")
+	operator.get("/people").says(http.StatusOK, "Support Sign-on lapsed")
+	operator.get("/agents").says(http.StatusOK, "support-bot Sign-on lapsed")
 
 	p.signOn("u1")
 	patient.call("refund", `{"amount":25}`).is("approved")

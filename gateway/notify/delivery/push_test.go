@@ -280,7 +280,7 @@ func TestOnlyAnOperatorsPushReachesAPrivateAddress(t *testing.T) {
 	assert.Equal(t, f.approversDevices()[0].Problem, "it has a private address")
 }
 
-func TestNoPushIsTriedForAPausedPerson(t *testing.T) {
+func TestNoPushIsTriedForALapsedPerson(t *testing.T) {
 	f := newFixture(t)
 	f.phone(querytest.Approver)
 	// An operator is never paused. So a push that is tried shows here as the refusal of its private address.
