@@ -5,8 +5,8 @@ import (
 	"time"
 )
 
-// This file is the model for the random walk in promises_test.go. It implements docs/requests.md a second time, in
-// memory and with none of the product's code.
+// This file is the model for the random walk in promises_test.go. It implements docs/requests.md and
+// docs/grants.md a second time, in memory and with none of the product's code.
 // It knows one tool, pay, whose large amounts take two people.
 
 type modelTenant struct {
