@@ -46,12 +46,13 @@ type encodedRun struct {
 func encodedRuns(text string) iter.Seq2[encodedRun, []byte] {
 	return func(yield func(encodedRun, []byte) bool) {
 		shortest := min(shortestRun, max(shortestString, len(text)))
-		for start := base64Digits.Next(text, 0); start < len(text); {
+		fewestDigits := shortest - len("==")
+		for start := base64Digits.NextRun(text, 0, fewestDigits); start < len(text); {
 			end := runEnd(text, start)
 			if end-start >= shortest && !yieldRun(text, start, end, yield) {
 				return
 			}
-			start = base64Digits.Next(text, end)
+			start = base64Digits.NextRun(text, end, fewestDigits)
 		}
 	}
 }

@@ -48,11 +48,13 @@ func unescape(text string) (string, bool) {
 // nextEscape returns the first escape from a position on, with what it stands for. Its length is 0 if there is none.
 func nextEscape(text string, from int) (start, length int, meaning string) {
 	for start = plainBytes.End(text, from); start < len(text); start = plainBytes.End(text, start) {
-		length, meaning = escapeAt(text, start)
+		_, size := utf8.DecodeRuneInString(text[start:])
+		if size == 1 { // A valid rune of several bytes is no escape.
+			length, meaning = escapeAt(text, start)
+		}
 		if length > 0 {
 			return start, length, meaning
 		}
-		_, size := utf8.DecodeRuneInString(text[start:])
 		start += size
 	}
 	return len(text), 0, ""

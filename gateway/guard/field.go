@@ -4,6 +4,7 @@ import (
 	"slices"
 	"strings"
 	"unicode"
+	"unicode/utf8"
 )
 
 // This file decides whether a name is one of the fields that a guardrail lists.
@@ -26,10 +27,20 @@ func (r *compiledGuardrail) fieldAt(path []string) string {
 
 // sameName compares two names, and ignores letter case and differences in white space.
 func sameName(a, b string) bool {
+	a = strings.TrimSpace(a)
+	b = strings.TrimSpace(b)
+	if !strings.EqualFold(firstRune(a), firstRune(b)) { // This tells most names apart quickly.
+		return false
+	}
 	if strings.EqualFold(a, b) {
 		return true
 	}
 	return (hasSpace(a) || hasSpace(b)) && slices.EqualFunc(strings.Fields(a), strings.Fields(b), strings.EqualFold)
+}
+
+func firstRune(text string) string {
+	_, size := utf8.DecodeRuneInString(text)
+	return text[:size]
 }
 
 func hasSpace(name string) bool { return strings.ContainsFunc(name, unicode.IsSpace) }

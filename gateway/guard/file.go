@@ -6,6 +6,8 @@ import (
 	"unicode/utf8"
 
 	"golang.org/x/text/encoding/unicode"
+
+	"github.com/countersign-mcp/countersign/gateway/guard/detect"
 )
 
 // This file checks a file that was decoded from base64 or hex, in the way that suits its format.
@@ -92,9 +94,12 @@ func isText(data []byte) bool {
 			high++
 		case !isPrintable(c) && c != '\f' && c != '\x1b':
 			controls++
+			if controls > len(data)/64 {
+				return false
+			}
 		}
 	}
-	if len(data) == 0 || controls > len(data)/64 || zeros > len(data)/4 {
+	if len(data) == 0 || zeros > len(data)/4 {
 		return false
 	}
 	// One random byte in nine is a control character, so their absence proves something only in a longer file.
@@ -105,34 +110,40 @@ func isText(data []byte) bool {
 // isPrintable reports whether a byte is visible ASCII or ordinary white space.
 func isPrintable(c byte) bool { return c >= ' ' && c <= '~' || c == '\t' || c == '\r' || c == '\n' }
 
+// printableOrZero has the bytes that a piece of printableText may have.
+var printableOrZero = func() (set detect.ByteSet) {
+	for c := range byte(utf8.RuneSelf) {
+		set[c] = c == 0 || isPrintable(c)
+	}
+	return set
+}()
+
+// shortestPrintable is the shortest piece of text in binary data. Shorter ones turn up in random bytes too often.
+const shortestPrintable = 12
+
 // printableText returns the runs of ASCII within binary data, each on a line. The zero bytes that UTF-16 and UTF-32
-// put between characters are kept. Shorter runs turn up in random bytes too often.
+// put between characters are kept.
 func printableText(data []byte) string {
-	const shortest, mostZeros = 12, 3
-	var text strings.Builder
-	start := 0
-	printable := 0
-	zeros := 0
-	endRun := func(end int) {
-		if printable >= shortest {
-			text.Write(data[start:end])
-			text.WriteByte('\n')
-		}
-		start = end + 1
-		printable = 0
-		zeros = 0
+	all := string(data)
+	var text []byte
+	for start := printableOrZero.NextRun(all, 0, shortestPrintable); start < len(all); {
+		end := printableOrZero.End(all, start)
+		text = appendPieces(text, all[start:end])
+		start = printableOrZero.NextRun(all, end, shortestPrintable)
 	}
-	for i, c := range data {
-		switch {
-		case isPrintable(c):
-			printable++
-			zeros = 0
-		case c == 0 && zeros < mostZeros:
-			zeros++
-		default:
-			endRun(i)
+	return string(text)
+}
+
+// appendPieces appends the pieces of a run of printableOrZero. More zero bytes than UTF-32 has end a piece.
+func appendPieces(text []byte, run string) []byte {
+	const tooManyZeros = "\x00\x00\x00\x00"
+	for piece := range strings.SplitAfterSeq(run, tooManyZeros) {
+		if strings.HasSuffix(piece, tooManyZeros) {
+			piece = piece[:len(piece)-1]
+		}
+		if len(piece)-strings.Count(piece, "\x00") >= shortestPrintable {
+			text = append(append(text, piece...), '\n')
 		}
 	}
-	endRun(len(data))
-	return text.String()
+	return text
 }

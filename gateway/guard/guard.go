@@ -6,13 +6,13 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"regexp"
 	"slices"
 	"strings"
 
 	"github.com/countersign-mcp/countersign/gateway/access"
 	"github.com/countersign-mcp/countersign/gateway/config"
 	"github.com/countersign-mcp/countersign/gateway/guard/detect"
+	"github.com/countersign-mcp/countersign/gateway/guard/pattern"
 	"github.com/countersign-mcp/countersign/gateway/throttle"
 	"github.com/countersign-mcp/countersign/gateway/wire"
 )
@@ -28,7 +28,7 @@ type compiledGuardrail struct {
 	paths   [][]string // its fields, split at the dots; nil if it names none
 	finders []finder   // its detectors, and last its pattern
 	// fieldNames finds the names of its fields in prose.
-	fieldNames *regexp.Regexp
+	fieldNames *pattern.Pattern
 }
 
 // A finder is one detector or pattern, with the kind of finding that it makes.
@@ -75,8 +75,8 @@ func compile(g *config.Guardrail) *compiledGuardrail {
 		r.finders = append(r.finders, finder{detect.Finders[kind], kind})
 	}
 	if g.Pattern != "" {
-		pattern := regexp.MustCompile(g.Pattern) // it compiled when it was saved
-		find := func(_, text string) [][]int { return pattern.FindAllStringIndex(text, -1) }
+		own := pattern.MustCompile(g.Pattern) // it compiled when it was saved
+		find := func(_, text string) [][]int { return own.FindAll(text) }
 		r.finders = append(r.finders, finder{find, byPattern})
 	}
 	return r
@@ -220,6 +220,6 @@ func (p *pass) apply(subject wire.Raw, check func(*pass, *node)) (wire.Raw, *Sto
 	case p.Action == config.Block && !p.drops:
 		return nil, stop("found " + p.found)
 	default:
-		return tree.encode(nil), nil
+		return tree.encode(make([]byte, 0, len(subject))), nil
 	}
 }

@@ -11,7 +11,8 @@ import (
 
 const pngSignature = "\x89PNG\r\n\x1a\n"
 
-// mediaSignatures begin the other formats of images, sound and video. A question mark stands for any byte.
+// mediaSignatures begin the other formats of images, sound and video. A question mark stands for any byte, and
+// is never the first.
 var mediaSignatures = []string{
 	"GIF87a", "GIF89a", "BM????\x00\x00\x00\x00", "II*\x00", "MM\x00*", "\x00\x00\x01\x00?\x00", "\x00\x00??ftyp",
 	"RIFF????WEBP", "RIFF????WAVE", "RIFF????AVI ", "FORM????AIF", "\x1aE\xdf\xa3",
@@ -24,8 +25,11 @@ func isJPEG(data []byte) bool { return hasSignature(data, "\xff\xd8\xff") }
 
 // isMedia reports whether data begins like an image, a sound or a video.
 func isMedia(data []byte) bool {
-	return isPNG(data) || isJPEG(data) ||
-		slices.ContainsFunc(mediaSignatures, func(signature string) bool { return hasSignature(data, signature) })
+	if len(data) == 0 {
+		return false
+	}
+	begins := func(signature string) bool { return signature[0] == data[0] && hasSignature(data, signature) }
+	return isPNG(data) || isJPEG(data) || slices.ContainsFunc(mediaSignatures, begins)
 }
 
 // hasSignature reports whether data begins with a signature, in which a question mark stands for any byte.

@@ -115,7 +115,7 @@ func (n *node) setString(text string) {
 func (n *node) encode(b []byte) []byte {
 	switch n.kind {
 	case '"':
-		return append(b, wire.String(n.text)...)
+		return wire.AppendString(b, n.text)
 	case '{', '[':
 		b = append(b, byte(n.kind))
 		for i, item := range n.items {
@@ -123,7 +123,7 @@ func (n *node) encode(b []byte) []byte {
 				b = append(b, ',')
 			}
 			if n.kind == '{' {
-				b = append(append(b, wire.String(item.name)...), ':')
+				b = append(wire.AppendString(b, item.name), ':')
 			}
 			b = item.encode(b)
 		}

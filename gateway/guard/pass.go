@@ -2,12 +2,12 @@ package guard
 
 import (
 	"fmt"
-	"regexp"
 	"slices"
 	"strings"
 
 	"github.com/countersign-mcp/countersign/gateway/config"
 	"github.com/countersign-mcp/countersign/gateway/guard/detect"
+	"github.com/countersign-mcp/countersign/gateway/guard/pattern"
 )
 
 // This file walks a JSON tree for one guardrail, and masks what the guardrail looks for.
@@ -23,6 +23,8 @@ type pass struct {
 	drops bool
 	// hidden are values that were masked because of their field or label. Other parts of the tree may repeat them.
 	hidden []string
+	// harmlessNames are names of members in which the finders found nothing.
+	harmlessNames map[string]bool
 	// depth counts the strings of JSON that the pass is now inside. tooDeep is whether it met one past maxDepth.
 	depth   int
 	tooDeep bool
@@ -71,7 +73,7 @@ func (p *pass) visitJSONInString(n *node, visit func(inner *node)) bool {
 	valuesLeft := p.valuesLeft
 	inner := n.document(&valuesLeft)
 	if p.visitDocument(inner, valuesLeft, visit) {
-		n.text = string(inner.encode(nil))
+		n.text = string(inner.encode(make([]byte, 0, len(n.text))))
 	}
 	return inner != nil
 }
@@ -166,7 +168,7 @@ func (p *pass) searchScalar(n *node, path []string, within bool) {
 }
 
 // objectStart matches the start of a JSON object that has members.
-var objectStart = regexp.MustCompile(`\{\s*"`)
+var objectStart = pattern.MustCompile(`\{\s*"`)
 
 // searchEmbeddedJSON visits the JSON objects that stand within a text, as in a code block or a log.
 func (p *pass) searchEmbeddedJSON(n *node, visit func(*node)) {
@@ -190,8 +192,20 @@ func (p *pass) searchEmbeddedJSON(n *node, visit func(*node)) {
 
 // searchName masks findings in a member's name, since an object may be keyed by an address or the like.
 func (p *pass) searchName(m *node, index int) {
-	find := func(text string) []finding { return p.find("", text) }
-	p.maskName(m, index, find, func(inner *node) { p.search(inner, nil, true) })
+	p.maskName(m, index, p.findInName, func(inner *node) { p.search(inner, nil, true) })
+}
+
+// findInName is find for a member's name. The rows of a list repeat their names, so it remembers harmless ones.
+func (p *pass) findInName(name string) []finding {
+	const mostRemembered = 1024
+	if p.harmlessNames[name] {
+		return nil
+	}
+	found := p.find("", name)
+	if found == nil && len(p.harmlessNames) < mostRemembered {
+		p.harmlessNames[name] = true
+	}
+	return found
 }
 
 // maskName is maskText for the name of a member, which has the given index in its object.
@@ -224,6 +238,6 @@ func (p *pass) findWithColumns(field, text string) []finding {
 
 // findPattern finds only the matches of the guardrail's pattern, which is its last finder.
 func (p *pass) findPattern(text string) []finding {
-	pattern := p.finders[len(p.finders)-1]
-	return appendFindings(nil, pattern.find("", text), byPattern)
+	last := p.finders[len(p.finders)-1]
+	return appendFindings(nil, last.find("", text), byPattern)
 }

@@ -5,6 +5,7 @@ import (
 	"strings"
 
 	"github.com/countersign-mcp/countersign/gateway/guard/detect"
+	"github.com/countersign-mcp/countersign/gateway/guard/pattern"
 )
 
 // This file finds a guardrail's fields in plain text, where a value is labelled by a name before a colon or an equals
@@ -13,13 +14,13 @@ import (
 var lineEnds = detect.NewByteSet("\r\n")
 
 // compileFieldNames matches the last name of any of the paths as a label or as an opening tag.
-func compileFieldNames(paths [][]string) *regexp.Regexp {
+func compileFieldNames(paths [][]string) *pattern.Pattern {
 	var names []string
 	for _, path := range paths {
 		words := strings.Fields(regexp.QuoteMeta(path[len(path)-1]))
 		names = append(names, strings.Join(words, `[ \t\x{a0}]+`))
 	}
-	return regexp.MustCompile(`(?i)(?:^|\W)(` + strings.Join(names, "|") + `)(?:[\\"'*]*[ \t]*[:=][ \t*]*|>)`)
+	return pattern.MustCompile(`(?i)(?:^|\W)(` + strings.Join(names, "|") + `)(?:[\\"'*]*[ \t]*[:=][ \t*]*|>)`)
 }
 
 // findLabelled finds the rest of a line after "field:" or "field=", and the content of an element <field>.

@@ -81,7 +81,10 @@ func (c Chain) runLocal(
 
 	current := s.encode()
 	for _, r := range c {
-		p := &pass{compiledGuardrail: r, valuesLeft: maxValues, unpackLimit: unpackLimit, unpackLeft: unpackLimit}
+		p := &pass{
+			compiledGuardrail: r, harmlessNames: map[string]bool{},
+			valuesLeft: maxValues, unpackLimit: unpackLimit, unpackLeft: unpackLimit,
+		}
 		changed, stop := p.apply(current, check)
 		if stop != nil {
 			report.add(r, stop)

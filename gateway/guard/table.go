@@ -15,13 +15,13 @@ type cell struct{ start, end int }
 // findInTables finds what the guardrail masks in the columns of CSV, TSV, Markdown and the tables of SQL shells.
 // A column's name counts as the field of its cells.
 func (p *pass) findInTables(text string) (found []finding) {
-	var previous string
+	var previous delimiterCounts
 	for start := 0; start < len(text); {
-		end := lineEnds.Next(text, start)
+		counts, end := countDelimiters(text, start)
 		line := text[start:end]
 		next := nextLine(text, end)
-		for _, delimiter := range []byte("|\t,;") {
-			if next == len(text) || !mayBeHeader(line, previous, delimiter) {
+		for i, delimiter := range delimiters {
+			if next == len(text) || !mayBeHeader(line, counts[i], previous[i]) {
 				continue
 			}
 			if columns, width := p.soughtColumns(line, delimiter); columns != nil {
@@ -32,16 +32,34 @@ func (p *pass) findInTables(text string) (found []finding) {
 			}
 		}
 		start = next
-		previous = line
+		previous = counts
 	}
 	return found
 }
 
-// mayBeHeader rules out a line that has no columns, or that goes on with those of the line before.
-func mayBeHeader(line, previous string, delimiter byte) bool {
+// delimiters may separate the cells of a row. They are tried in this order.
+var delimiters = [...]byte{'|', '\t', ',', ';'}
+
+// delimiterCounts says how often a line has each of the delimiters.
+type delimiterCounts [len(delimiters)]int
+
+var delimitersAndLineEnds = detect.NewByteSet(string(delimiters[:]) + "\r\n")
+
+// countDelimiters reads the line that begins at start, and also returns its end.
+func countDelimiters(text string, start int) (counts delimiterCounts, end int) {
+	end = delimitersAndLineEnds.Next(text, start)
+	for end < len(text) && !lineEnds[text[end]] {
+		counts[slices.Index(delimiters[:], text[end])]++
+		end = delimitersAndLineEnds.Next(text, end+1)
+	}
+	return counts, end
+}
+
+// mayBeHeader rules out a line that has no columns, or that goes on with those of the line before. It is given how
+// often each of the two has the delimiter.
+func mayBeHeader(line string, count, previousCount int) bool {
 	const longestHeader = 16 << 10
-	count := strings.Count(line, string(delimiter))
-	return count > 0 && len(line) <= longestHeader && count != strings.Count(previous, string(delimiter))
+	return count > 0 && len(line) <= longestHeader && count != previousCount
 }
 
 // soughtColumns reads a header. It returns the names that matter to the guardrail, by the index of their column, and
@@ -50,9 +68,9 @@ func (p *pass) soughtColumns(line string, delimiter byte) (columns map[int]strin
 	if p.paths == nil && looksLikeCode(line, delimiter) {
 		return nil, 0
 	}
-	cells, _ := splitRow(line, 0, delimiter)
+	cells, _ := splitRow(make([]cell, 0, 16), line, 0, delimiter)
 	for i, c := range cells {
-		name := strings.Trim(line[c.start:c.end], "\"*`\uFEFF")
+		name := strings.TrimFunc(line[c.start:c.end], isQuoteOrMark)
 		if p.seeksColumn(name) {
 			if columns == nil {
 				columns = map[int]string{}
@@ -62,6 +80,9 @@ func (p *pass) soughtColumns(line string, delimiter byte) (columns map[int]strin
 	}
 	return columns, len(cells)
 }
+
+// isQuoteOrMark reports whether a rune may stand around a column's name.
+func isQuoteOrMark(r rune) bool { return r == '"' || r == '*' || r == '`' || r == '\uFEFF' }
 
 // seeksColumn reports whether the guardrail looks at the cells under a column's name.
 func (p *pass) seeksColumn(name string) bool {
@@ -74,20 +95,16 @@ func (p *pass) seeksColumn(name string) bool {
 
 // looksLikeCode reports whether a line is more likely a sentence or a program's list of names than a header.
 func looksLikeCode(line string, delimiter byte) bool {
-	if strings.ContainsAny(line, "=:{}[]<>") {
-		return true
-	}
-	if delimiter == '|' {
-		return false
-	}
-	return line[0] == ' ' || line[0] == '\t' || line[len(line)-1] == delimiter ||
-		strings.Contains(line, string(delimiter)+" ")
+	spaced := delimiter != '|' && (line[0] == ' ' || line[0] == '\t' || line[len(line)-1] == delimiter ||
+		strings.Contains(line, string([]byte{delimiter, ' '})))
+	return spaced || strings.ContainsAny(line, "=:{}[]<>")
 }
 
 // findInRows searches rows until a line is not a row, and also returns where that line begins.
 // The first row must be as wide as the header, since a sentence with commas can look like a header.
 func (p *pass) findInRows(text string, start int, delimiter byte, columns map[int]string, width int) ([]finding, int) {
 	var found []finding
+	var cells []cell
 	first := true
 	for start < len(text) {
 		lineEnd := lineEnds.Next(text, start)
@@ -95,7 +112,8 @@ func (p *pass) findInRows(text string, start int, delimiter byte, columns map[in
 			start = nextLine(text, lineEnd) // the rule below a header
 			continue
 		}
-		cells, end := splitRow(text, start, delimiter)
+		var end int
+		cells, end = splitRow(cells[:0], text, start, delimiter)
 		if len(cells) == 1 || first && len(cells) != width {
 			break
 		}
@@ -110,9 +128,9 @@ func (p *pass) findInRows(text string, start int, delimiter byte, columns map[in
 	return found, start
 }
 
-// splitRow returns the cells of the row that begins at start, and its end. A cell in quotes may span lines.
-func splitRow(text string, start int, delimiter byte) (cells []cell, end int) {
-	for end = start; ; end++ {
+// splitRow appends the cells of the row that begins at start, and returns its end. A cell in quotes may span lines.
+func splitRow(cells []cell, text string, start int, delimiter byte) ([]cell, int) {
+	for end := start; ; end++ {
 		start = end
 		for start < len(text) && text[start] == ' ' {
 			start++

@@ -125,6 +125,9 @@ func (o Object) checkCase(fields ...string) error {
 // String encodes s as a JSON string.
 func String(s string) Raw { return appendQuote(make([]byte, 0, len(s)+2), s) }
 
+// AppendString appends s to b as a JSON string.
+func AppendString(b []byte, s string) []byte { return appendQuote(b, s) }
+
 // Int encodes n as a JSON number.
 func Int(n int64) Raw { return strconv.AppendInt(nil, n, 10) }
 

@@ -30,6 +30,30 @@ func (s *ByteSet) Next(text string, start int) int {
 	return start
 }
 
+// NextRun returns the start of the first run of at least length members from start on, or the length of the text.
+// It is several times faster than Next and End on short runs, since it takes no branch at the ends of each.
+func (s *ByteSet) NextRun(text string, start, length int) int {
+	run := 0
+	for i := start; i < len(text); i++ {
+		run++
+		if !s[text[i]] {
+			run = 0
+		}
+		if run == length {
+			return i + 1 - length
+		}
+	}
+	return len(text)
+}
+
+// runStart returns the start of the run of members that ends at end, and goes no further back than limit.
+func (s *ByteSet) runStart(text string, limit, end int) int {
+	for end > limit && s[text[end-1]] {
+		end--
+	}
+	return end
+}
+
 // at reports whether the text has a member at a position, which may lie outside the text.
 func (s *ByteSet) at(text string, i int) bool { return i >= 0 && i < len(text) && s[text[i]] }
 
@@ -50,6 +74,8 @@ const (
 
 	// Alphanumeric lists the ASCII letters and digits.
 	Alphanumeric = digitChars + lowerChars + upperChars
+
+	lowerCaseBit = 0x20
 )
 
 var (

@@ -46,11 +46,15 @@ func Expand(detectors []config.Detector) (members []config.Detector) {
 // by its shape alone.
 func IsLabel(name string) bool {
 	label := snakeCase(name)
-	return NamesSecret(name) || isPhoneLabel(label) || ssnLabel.MatchString(label) || cardLabel.MatchString(label)
+	return NamesSecret(name) || isPhoneLabel(name) || ssnLabel.MatchString(label) || cardLabel.MatchString(label)
 }
 
 // Merge orders spans, and joins those that overlap.
 func Merge(spans [][]int) (merged [][]int) {
+	if len(spans) < 2 {
+		return spans
+	}
+	merged = make([][]int, 0, len(spans))
 	slices.SortFunc(spans, func(a, b []int) int { return cmp.Compare(a[0], b[0]) })
 	for _, span := range spans {
 		if last := len(merged) - 1; last >= 0 && span[0] < merged[last][1] {

@@ -67,7 +67,7 @@ func isAddress(text string, start, at, end int) bool {
 		// An address can be part of a file's name, as in ann@example.com.pdf.
 		return !digits[text[at+1]] && domainLength(text[at+1:end-len(topLevel)]) > 0
 	}
-	isMessageID := strings.HasSuffix(strings.ToLower(text[max(0, start-len("-id: <")):start]), "-id: <")
+	isMessageID := strings.EqualFold(text[max(0, start-len("-id: <")):start], "-id: <")
 	if text[start:at] == "git" || isMessageID || digits[text[at+1]] && hasByte(text, end, '(') {
 		return false
 	}

@@ -18,17 +18,17 @@ var (
 
 // findIBANs is the Finder for IBANs. It looks for the two check digits, and then for a country's letters before them.
 func findIBANs(_, text string) (found [][]int) {
-	for check := digits.Next(text, 0); check < len(text); {
+	for check := digits.NextRun(text, 0, 2); check < len(text); {
 		start := check - 2
 		next := digits.End(text, check)
-		if letters.at(text, start) && letters.at(text, start+1) && !wordBytes.at(text, start-1) && next >= check+2 {
+		if !wordBytes.at(text, start-1) && letters.at(text, start) && letters.at(text, start+1) {
 			match := ibanShape.FindString(text[start:min(len(text), start+longestIBANText)])
 			if length := ibanLength(match); length > 0 {
 				next = start + length
 				found = append(found, []int{start, next})
 			}
 		}
-		check = digits.Next(text, next)
+		check = digits.NextRun(text, next, 2)
 	}
 	return found
 }

@@ -48,15 +48,18 @@ const longestGap = 64
 
 // findLabelled finds the values that follow a secret's name, in configuration, commands, URLs, markup and prose.
 func findLabelled(text string) (found []labelledSecret) {
-	for start := nameBytes.Next(text, 0); start < len(text); {
-		end := nameBytes.End(text, start)
+	from := 0
+	for last := nextSecretEnding(text, 0); last < len(text); {
+		start := nameBytes.runStart(text, from, last)
+		end := nameBytes.End(text, last)
 		if l := labelAt(text, start, end); l.kind != ordinaryName {
 			if secret, ok := l.secret(); ok {
 				found = append(found, secret)
 				end = secret.end
 			}
 		}
-		start = nameBytes.Next(text, end)
+		from = end
+		last = nextSecretEnding(text, from)
 	}
 	return found
 }

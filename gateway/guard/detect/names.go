@@ -102,6 +102,40 @@ var nameEndings = func() (byLastByte [256][]string) {
 	return byLastByte
 }()
 
+// A tail is the last three bytes that were read, with five bits for each. Those tell letters apart, but not their case.
+type tail uint16
+
+const tailCount = 1 << 15
+
+func (t tail) add(c byte) tail { return (t<<5 | tail(c&31)) % tailCount }
+
+// secretTails has the tails of nameEndings. An ending of two letters is there with every byte before it.
+var secretTails = func() (tails [tailCount]bool) {
+	for _, ending := range slices.Concat(nameEndings[:]...) {
+		for before := range tail(32) {
+			t := before
+			for _, c := range []byte(ending) {
+				t = t.add(c)
+			}
+			tails[t] = true
+		}
+	}
+	return tails
+}()
+
+// nextSecretEnding returns the position of the next letter that may be the last of one of nameEndings, or the length of
+// the text. It spares a search from looking at each word.
+func nextSecretEnding(text string, from int) int {
+	var t tail
+	for i := from; i < len(text); i++ {
+		t = t.add(text[i])
+		if secretTails[t] && letters[text[i]] && !letters.at(text, i+1) {
+			return i
+		}
+	}
+	return len(text)
+}
+
 // NamesSecret reports whether a field of this name is likely to hold a secret.
 func NamesSecret(name string) bool {
 	kind := kindOfName(name)
@@ -155,7 +189,6 @@ func hasSecretEnding(name string) bool {
 	if end == 0 {
 		return false
 	}
-	const lowerCaseBit = 0x20
 	for _, ending := range nameEndings[name[end-1]|lowerCaseBit] {
 		if len(ending) <= end && strings.EqualFold(name[end-len(ending):end], ending) {
 			return true
@@ -177,10 +210,10 @@ func snakeCase(name string) string {
 		if startsWord && len(snake) > 0 {
 			snake = append(snake, '_')
 		}
-		snake = append(snake, name[i])
+		snake = append(snake, name[i]|lowerCaseBit) // A digit has that bit already.
 	}
 	if digits.at(name, len(name)-1) {
-		return strings.ToLower(strings.TrimRight(string(snake), digitChars+"_"))
+		return strings.TrimRight(string(snake), digitChars+"_")
 	}
-	return strings.ToLower(string(snake))
+	return string(snake)
 }

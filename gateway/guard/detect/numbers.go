@@ -2,8 +2,9 @@ package detect
 
 import (
 	"iter"
-	"regexp"
 	"strings"
+
+	"github.com/countersign-mcp/countersign/gateway/guard/pattern"
 )
 
 // This file has the search that all finders of numbers share, and the finder of US social security numbers.
@@ -11,47 +12,59 @@ import (
 // numberBytes are those of numbers that are written in groups. The last two are a no-break space.
 var numberBytes = NewByteSet(digitChars + " ().+-\u00a0")
 
-// numberRuns yields the start and end of each run of digits and their punctuation that has enough digits.
-func numberRuns(text string, minDigits int) iter.Seq2[int, int] {
-	return func(yield func(start, end int) bool) {
-		for first := digits.Next(text, 0); first < len(text); {
-			start := first
-			end := numberBytes.End(text, first)
-			for start > 0 && (text[start-1] == '(' || text[start-1] == '+') {
-				start--
+// A numberRun is a run of digits and their punctuation in a text.
+type numberRun struct {
+	text               string
+	start, end, digits int
+}
+
+// numberRuns yields each run that has enough digits.
+func numberRuns(text string, minDigits int) iter.Seq[numberRun] {
+	return func(yield func(numberRun) bool) {
+		// Such a run is at least minDigits long, so it cannot lie between two of the bytes that are tested.
+		for at := minDigits - 1; at < len(text); at += minDigits {
+			if !numberBytes[text[at]] {
+				continue
 			}
-			if end-start >= minDigits && digits.count(text[start:end]) >= minDigits && !yield(start, end) {
+			start := numberBytes.runStart(text, 0, at)
+			at = numberBytes.End(text, at)
+			if at-start < minDigits {
+				continue
+			}
+			start = digits.Next(text[:at], start)
+			run := numberRun{text: text, start: start, end: at, digits: digits.count(text[start:at])}
+			for run.start > 0 && (text[run.start-1] == '(' || text[run.start-1] == '+') {
+				run.start--
+			}
+			if run.digits >= minDigits && !yield(run) {
 				return
 			}
-			first = digits.Next(text, end)
 		}
 	}
 }
 
-// findNumbers returns the matches of a shape that stand alone and that valid accepts.
-func findNumbers(text string, minDigits int, shape *regexp.Regexp, valid func(start, end int) bool) (found [][]int) {
-	for from, runEnd := range numberRuns(text, minDigits) {
-		for runEnd-from >= minDigits {
-			// The window is short, so that the cost stays linear however many matches are refused.
-			const window, longestNumber = 128, 48
-			to := min(runEnd, from+window)
-			match := shape.FindStringIndex(text[from:to])
-			if match == nil && to == runEnd {
-				break
-			}
-			if match == nil || to < runEnd && match[0] > window-longestNumber {
-				from = to - longestNumber
-				continue
-			}
-			start := from + match[0]
-			end := from + match[1]
-			if standsAlone(text, start, end) && valid(start, end) {
-				found = append(found, []int{start, end})
-				from = end
-			} else {
-				// The first group may be a neighbour of the number, so the search goes on with the second.
-				from = digits.End(text, digits.Next(text, start))
-			}
+// find appends the matches of a shape that stand alone and that valid accepts. A match has at least minDigits.
+func (r numberRun) find(found [][]int, minDigits int, shape *pattern.Pattern, valid func(start, end int) bool) [][]int {
+	for from := r.start; r.digits >= minDigits && r.end-from >= minDigits; {
+		// The window is short, so that the cost stays linear however many matches are refused.
+		const window, longestNumber = 128, 48
+		to := min(r.end, from+window)
+		match := shape.FindStringIndex(r.text[from:to])
+		if match == nil && to == r.end {
+			break
+		}
+		if match == nil || to < r.end && match[0] > window-longestNumber {
+			from = to - longestNumber
+			continue
+		}
+		start := from + match[0]
+		end := from + match[1]
+		if standsAlone(r.text, start, end) && valid(start, end) {
+			found = append(found, []int{start, end})
+			from = end
+		} else {
+			// The first group may be a neighbour of the number, so the search goes on with the second.
+			from = digits.End(r.text, digits.Next(r.text, start))
 		}
 	}
 	return found
@@ -66,15 +79,18 @@ func standsAlone(text string, start, end int) bool {
 }
 
 // labelOf returns the words just before a position, in snake case. At the start of a text, they are its field's name.
-func labelOf(field, text string, start int) string {
+func labelOf(field, text string, start int) string { return snakeCase(wordsBefore(field, text, start)) }
+
+// wordsBefore returns the words of labelOf as they are written.
+func wordsBefore(field, text string, start int) string {
 	if start == 0 {
-		return snakeCase(field)
+		return field
 	}
 	before := text[max(0, start-longestName):start]
 	if !strings.HasSuffix(strings.TrimSpace(before), ":") { // only a colon carries a label over to the next line
 		before = before[strings.LastIndexByte(before, '\n')+1:]
 	}
-	return snakeCase(before)
+	return before
 }
 
 func onlyDigits(text string) string {
@@ -87,13 +103,13 @@ func onlyDigits(text string) string {
 }
 
 var (
-	ssnShape = regexp.MustCompile(`\d{3}(?:-\d{2}-| \d{2} |\d{2})\d{4}`)
-	ssnLabel = regexp.MustCompile(`(?:(?:^|_)ssn|social_security(?:_number|_no)?)(?:_is)?$`)
+	ssnShape = pattern.MustCompile(`\d{3}(?:-\d{2}-| \d{2} |\d{2})\d{4}`)
+	ssnLabel = pattern.MustCompile(`(?:(?:^|_)ssn|social_security(?:_number|_no)?)(?:_is)?$`)
 )
 
 // findSSNs is the Finder for social security numbers. One without dashes counts only after a label.
-func findSSNs(field, text string) [][]int {
-	return findNumbers(text, 9, ssnShape, func(start, end int) bool {
+func findSSNs(field, text string) (found [][]int) {
+	isSSN := func(start, end int) bool {
 		number := onlyDigits(text[start:end])
 		area := number[:3]
 		group := number[3:5]
@@ -105,7 +121,11 @@ func findSSNs(field, text string) [][]int {
 			return true
 		}
 		return ssnLabel.MatchString(labelOf(field, text, start))
-	})
+	}
+	for run := range numberRuns(text, 9) {
+		found = run.find(found, 9, ssnShape, isSSN)
+	}
+	return found
 }
 
 // continuesWithDash reports whether a number is part of a longer one, such as a part number.

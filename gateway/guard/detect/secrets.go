@@ -1,8 +1,9 @@
 package detect
 
 import (
-	"regexp"
 	"strings"
+
+	"github.com/countersign-mcp/countersign/gateway/guard/pattern"
 )
 
 // This file finds secrets, by combining known tokens, known shapes and labelled values.
@@ -10,28 +11,27 @@ import (
 // A secretShape is a regular expression whose first group is a secret. It is tried only on a text that has its marker.
 type secretShape struct {
 	marker string
-	shape  *regexp.Regexp
+	shape  *pattern.Pattern
 }
 
-// Each expression begins with literal text, which the regexp package can skip to quickly.
 var (
 	// wholeShapes run to a secret's end, whatever it holds.
 	wholeShapes = []secretShape{
-		{"PRIVATE KEY", regexp.MustCompile(`(?s)BEGIN[A-Z\d ]* PRIVATE KEY(?: BLOCK)?-----(.+?)(?:-----END|$)`)},
-		{"@", regexp.MustCompile(`://[\w.%+-]*:([^\s/?#"]+)@`)},
-		{"curl ", regexp.MustCompile(`curl (?:[^\n]*? )??(?:-u|--user) ["']?[^\s:]*:([^\s"']+)`)},
-		{"mysql", regexp.MustCompile(`mysql(?:dump|admin)? (?:[^\n|;&]*? )??-p["']?([^\s"']{4,})`)},
-		{"sshpass ", regexp.MustCompile(`sshpass -p ?["']?([^\s"']+)`)},
-		{"redis-cli ", regexp.MustCompile(`redis-cli (?:[^\n|;&]*? )??-a ["']?([^\s"']+)`)},
-		{"@", regexp.MustCompile(`://([A-Za-z\d]{32,})@`)},
-		{" code", regexp.MustCompile(` code(?: is:?|:) (\d{6,8})\b`)},
-		{"IDENTIFIED ", regexp.MustCompile(`IDENTIFIED (?:WITH \w+ )?BY '([^'\n]+)'`)},
+		{"PRIVATE KEY", pattern.MustCompile(`(?s)BEGIN[A-Z\d ]* PRIVATE KEY(?: BLOCK)?-----(.+?)(?:-----END|$)`)},
+		{"@", pattern.MustCompile(`://[\w.%+-]*:([^\s/?#"]+)@`)},
+		{"curl ", pattern.MustCompile(`curl (?:[^\n]*? )??(?:-u|--user) ["']?[^\s:]*:([^\s"']+)`)},
+		{"mysql", pattern.MustCompile(`mysql(?:dump|admin)? (?:[^\n|;&]*? )??-p["']?([^\s"']{4,})`)},
+		{"sshpass ", pattern.MustCompile(`sshpass -p ?["']?([^\s"']+)`)},
+		{"redis-cli ", pattern.MustCompile(`redis-cli (?:[^\n|;&]*? )??-a ["']?([^\s"']+)`)},
+		{"@", pattern.MustCompile(`://([A-Za-z\d]{32,})@`)},
+		{" code", pattern.MustCompile(` code(?: is:?|:) (\d{6,8})\b`)},
+		{"IDENTIFIED ", pattern.MustCompile(`IDENTIFIED (?:WITH \w+ )?BY '([^'\n]+)'`)},
 	}
 	// displayShapes take in no space and no character that a shell acts on.
 	displayShapes = []secretShape{
-		{"PRIVATE KEY", regexp.MustCompile(
+		{"PRIVATE KEY", pattern.MustCompile(
 			`PRIVATE KEY(?: BLOCK)?-----\s+((?:[A-Za-z0-9+/=]{16,}\r?\n)+(?:[A-Za-z0-9+/=]*=)?)`)},
-		{"@", regexp.MustCompile(`://[\w.%+-]*:([\w.%+!*~=,^-]+)@`)},
+		{"@", pattern.MustCompile(`://[\w.%+-]*:([\w.%+!*~=,^-]+)@`)},
 	}
 	// inertBytes are those that a shell does not act on within a word, and inertStart those that begin no path.
 	inertBytes = NewByteSet(Alphanumeric + "_.+/=@%!#^~-")
@@ -75,7 +75,7 @@ func findShapes(shapes []secretShape, text string) (found [][]int) {
 		if !strings.Contains(text, s.marker) {
 			continue
 		}
-		for _, match := range s.shape.FindAllStringSubmatchIndex(text, -1) {
+		for _, match := range s.shape.FindAllSubmatches(text) {
 			found = append(found, match[2:4])
 		}
 	}

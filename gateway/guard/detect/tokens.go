@@ -20,7 +20,12 @@ var (
 	base64Bytes = NewByteSet(Alphanumeric + "_-+/=")
 	upperDigits = NewByteSet(upperChars + digitChars)
 	lowerDigits = NewByteSet(lowerChars + digitChars)
+	// tokenBytes has every byte that a token of any shape may have.
+	tokenBytes = NewByteSet(Alphanumeric + "_-.+/=")
 )
+
+// shortestToken is the length of the shortest JWT. Every other token is longer.
+const shortestToken = 18
 
 // tokenShapes lists the shapes by the first byte of their prefix.
 var tokenShapes = func() (byFirstByte [256][]tokenShape) {
@@ -59,8 +64,18 @@ func notWords(body string) bool {
 
 // findTokens finds tokens with a well-known prefix, and JWTs. None has a character that a shell acts on.
 func findTokens(text string) (found [][]int) {
+	for start := tokenBytes.NextRun(text, 0, shortestToken); start < len(text); {
+		end := tokenBytes.End(text, start)
+		found = appendTokens(found, text[:end], start)
+		start = tokenBytes.NextRun(text, end, shortestToken)
+	}
+	return append(found, findLinkTokens(text)...)
+}
+
+// appendTokens appends the tokens that begin a word of the text, from a position on.
+func appendTokens(found [][]int, text string, from int) [][]int {
 	jwtFrom := 0
-	for start := wordBytes.Next(text, 0); start < len(text); {
+	for start := wordBytes.Next(text, from); start < len(text); {
 		end := start + prefixedLength(text[start:])
 		if end == start && start >= jwtFrom && strings.HasPrefix(text[start:], "eyJ") {
 			end += jwtLength(text[start:])
@@ -72,7 +87,7 @@ func findTokens(text string) (found [][]int) {
 		}
 		start = wordBytes.Next(text, wordBytes.End(text, end))
 	}
-	return append(found, findLinkTokens(text)...)
+	return found
 }
 
 // prefixedLength returns the length of the token that the text begins with, or 0.
