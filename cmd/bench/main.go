@@ -47,6 +47,7 @@ var measures = []measure{
 	{"pages", (*bench).pages},
 	{"export", (*bench).export},
 	{"company", (*bench).company},
+	{"mask", (*bench).mask},
 	{"pace", (*bench).pace},
 }
 
@@ -54,7 +55,7 @@ func main() {
 	var b bench
 	names := flag.String("measures", "calls",
 		"all, or some of these with commas between: "+
-			"calls, policies, large, memory, prompt, changes, log, pages, export, company, pace")
+			"calls, policies, large, memory, prompt, changes, log, pages, export, company, mask, pace")
 	stubPort := flag.Int("stub", 0,
 		"only serve the stub, on this `port` of 127.0.0.1, for another gateway to stand in front of")
 	flag.IntVar(&b.rounds, "rounds", 7, "rounds of each comparison")
