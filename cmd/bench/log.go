@@ -42,13 +42,15 @@ func (b *bench) withLog(ctx context.Context) (in *installation, length int64, er
 	usualPercent := debug.SetGCPercent(1000)
 	defer debug.SetGCPercent(usualPercent)
 	var behind atomic.Int64 // the part of logSpan that is still to be written
+	// The store's time never goes back, so it must not see the present first.
+	behind.Store(int64(logSpan))
 	clock := func() time.Time { return time.Now().Add(-time.Duration(behind.Load())) }
 	err = in.open(ctx, clock, func(db *store.Store, cache *snapshot.Cache, tenant *snapshot.Snapshot) error {
 		signer, err := proof.NewSigner(db, slog.Default())
 		if err != nil {
 			return err
 		}
-		// Insights and checkpoints keep up with the writing, as they do in a running gateway.
+		// Insights, checkpoints and packing keep up with the writing, as they do in a running gateway.
 		// That way they read the records while those are still in the page cache.
 		insights := insight.New(db, cache, slog.Default())
 		written := make(chan struct{}, 1)
@@ -59,6 +61,9 @@ func (b *bench) withLog(ctx context.Context) (in *installation, length int64, er
 					return err
 				}
 				if err := insights.CatchUp(ctx); err != nil {
+					return err
+				}
+				if err := db.PackLogs(ctx); err != nil {
 					return err
 				}
 			}
@@ -91,7 +96,6 @@ func (b *bench) withLog(ctx context.Context) (in *installation, length int64, er
 
 // appendCalls records calls of any tool by any agent, as the gateway would have.
 func appendCalls(tx *store.Tx, tenant *snapshot.Snapshot) error {
-	hash := tenant.Hash([]byte("{}"))
 	decider := tenant.UserByEmail(approver)
 	var agent *config.Agent
 	var tool string
@@ -110,7 +114,7 @@ func appendCalls(tx *store.Tx, tenant *snapshot.Snapshot) error {
 		e.RiskLevel = "high"
 		e.Policy = "echo"
 		e.PolicyVersion = 1
-		e.InputHash = hash
+		e.InputHash = tenant.Hash([]byte(e.CallID))
 		e.InputSummary = "text: string (17)"
 		e.Authority = audit.NoneNeeded
 		e.Result = "running"

@@ -43,6 +43,7 @@ var measures = []measure{
 	{"memory", (*bench).memory},
 	{"prompt", (*bench).prompt},
 	{"changes", (*bench).changes},
+	{"storage", (*bench).storage},
 	{"log", (*bench).buildLog},
 	{"pages", (*bench).pages},
 	{"export", (*bench).export},
