@@ -54,9 +54,11 @@ var measures = []measure{
 
 func main() {
 	var b bench
-	names := flag.String("measures", "calls",
-		"all, or some of these with commas between: "+
-			"calls, policies, large, memory, prompt, changes, log, pages, export, company, mask, pace")
+	var known []string
+	for _, m := range measures {
+		known = append(known, m.name)
+	}
+	names := flag.String("measures", "calls", "all, or some of these with commas between: "+strings.Join(known, ", "))
 	stubPort := flag.Int("stub", 0,
 		"only serve the stub, on this `port` of 127.0.0.1, for another gateway to stand in front of")
 	flag.IntVar(&b.rounds, "rounds", 7, "rounds of each comparison")
