@@ -32,7 +32,7 @@ type probe struct {
 
 // transportFor returns the transport for a request. If the request has come too late for the idle connections, it
 // starts a probe of whether it could have used one, and returns that too.
-func (p *originPool) transportFor(request *http.Request, configured string) (_ *Transport, started *probe) {
+func (p *originPool) transportFor(request *http.Request, configured string) (*Transport, *probe) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	if p.newest == nil || p.probe != nil {
@@ -45,7 +45,7 @@ func (p *originPool) transportFor(request *http.Request, configured string) (_ *
 	}
 
 	ctx, cancel := context.WithTimeout(context.Background(), wanted-gap+probeTimeout)
-	started = &probe{transport: p.transport, conn: p.newest, idleTime: wanted, cancel: cancel}
+	started := &probe{transport: p.transport, conn: p.newest, idleTime: wanted, cancel: cancel}
 	p.probe = started
 	p.replaceTransport()
 	// It has no credentials, like the OPTIONS that a browser sends before it calls another origin.

@@ -74,6 +74,7 @@ func withServer(t *testing.T, timeout time.Duration, e ending, test func(*testin
 }
 
 func (s *farServer) accept() net.Conn {
+	time.Sleep(3 * roundTrip) // the handshakes of TCP and TLS
 	client, server := net.Pipe()
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -134,10 +135,17 @@ func (s *farServer) record(request *http.Request) {
 	}
 }
 
-// restart changes the timeout of later connections, and closes the present ones.
-func (s *farServer) restart(timeout time.Duration) {
+// setTimeout changes the timeout of later connections.
+func (s *farServer) setTimeout(timeout time.Duration) {
 	s.mu.Lock()
+	defer s.mu.Unlock()
 	s.timeout = timeout
+}
+
+// restart also closes the present connections.
+func (s *farServer) restart(timeout time.Duration) {
+	s.setTimeout(timeout)
+	s.mu.Lock()
 	for _, conn := range s.conns {
 		_ = conn.Close()
 	}
@@ -289,10 +297,31 @@ func TestTheLimitFallsAsSoonAsAServerClosesEarly(t *testing.T) {
 func TestAProbeProvesNothingOnceAnotherConnectionHasEndedSooner(t *testing.T) {
 	withServer(t, 75*time.Second, closes, func(_ *testing.T, s *farServer) {
 		s.callAfter(0)
-		s.mu.Lock()
-		s.timeout = 5 * time.Second // as when a load balancer has two kinds of server
-		s.mu.Unlock()
+		s.setTimeout(5 * time.Second) // as when a load balancer has two kinds of server
 		s.callAfter(30*time.Second, 30*time.Second, 5*time.Second+roundTrip/2)
+	})
+}
+
+func TestA408ProvesNothing(t *testing.T) {
+	const gap = 6 * time.Second
+	const probedAfter = 8875 * time.Millisecond
+	withServer(t, probedAfter-roundTrip/2, sends408, func(t *testing.T, s *farServer) {
+		s.callAfter(0, gap, gap)
+		assert.Equal(t, s.connections(), 3, "connections")
+	})
+}
+
+func TestTheProofDoesNotCoverAConnectionThatHasHadNoRequest(t *testing.T) {
+	withServer(t, forever, resets, func(t *testing.T, s *farServer) {
+		s.callAfter(0, 30*time.Second, 30*time.Second)
+		s.setTimeout(2 * time.Second)
+		// One of two calls dials, but the other's connection is free before the new one is ready.
+		var other sync.WaitGroup
+		other.Go(func() { assert.Equal(t, s.try("Authorization"), nil) })
+		s.callAfter(0)
+		other.Wait()
+		s.callAfter(5 * time.Second)
+		assert.Equal(t, s.connections(), 3, "connections")
 	})
 }
 
