@@ -762,7 +762,7 @@ const replacesDefaultHint = "This replaces the default for the tool's risk when 
 func confirmationOptions() []Option {
 	options := []Option{{Label: "Choose…"}}
 	for _, confirmation := range config.Confirmations {
-		options = append(options, Option{Value: string(confirmation), Label: confirmationWords[confirmation]})
+		options = append(options, Option{Value: string(confirmation), Label: page.ConfirmationLabels[confirmation]})
 	}
 	return options
 }

@@ -16,15 +16,6 @@ import (
 
 // This file has the wording of values that many templates show: counts, sizes, durations and lists of names.
 
-var confirmationWords = map[config.Confirmation]string{
-	config.NoConfirmation: "Nobody needs to approve",
-	config.Confirm:        "One person must approve",
-	config.StepUp:         "One person must approve, and confirm who they are",
-	config.AdminApproval:  "An admin must approve, and confirm who they are",
-	config.FourEyes:       "Two people must approve, and each confirm who they are",
-	config.NotAllowed:     "No agent may do this",
-}
-
 // sentence turns one of the product's own identifiers into a label. See page.IdentifierLabel.
 func sentence(identifier string) string { return page.IdentifierLabel(identifier) }
 
@@ -73,10 +64,7 @@ func listWords(names []string, conjunction string) string {
 		others := plural(len(names)-(most-1), "other")
 		names = append(slices.Clone(names[:most-1]), others)
 	}
-	if len(names) < 2 {
-		return strings.Join(names, "")
-	}
-	return strings.Join(names[:len(names)-1], ", ") + " " + conjunction + " " + names[len(names)-1]
+	return english.WordSeries(names, conjunction)
 }
 
 // optionsOf makes an option of each value, labelled by the function words.

@@ -7,6 +7,8 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/dustin/go-humanize/english"
+
 	"github.com/countersign-mcp/countersign/gateway/approval"
 	"github.com/countersign-mcp/countersign/gateway/audit"
 	"github.com/countersign-mcp/countersign/gateway/config"
@@ -46,10 +48,9 @@ func texts[T ~string](values ...T) []string {
 	return converted
 }
 
-// listOf writes alternatives, of which there are at least two.
+// listOf writes alternatives.
 func listOf[T ~string](values []T) string {
-	last := len(values) - 1
-	return strings.Join(texts(values[:last]...), ", ") + " or " + string(values[last])
+	return english.WordSeries(texts(values...), "or")
 }
 
 // plainly takes away the differences that do not matter between a typed word and a shown or a stored one.

@@ -5,6 +5,7 @@ import (
 	"strings"
 
 	"github.com/countersign-mcp/countersign/gateway/config"
+	"github.com/countersign-mcp/countersign/views/page"
 )
 
 // Package admin words its messages for the YAML file, so they name settings by their keys. This file rewrites
@@ -47,16 +48,6 @@ var fieldLabels = map[string]string{
 	"wait_repeat":         "A repeat waits",
 }
 
-// confirmationLabels has the label of each choice of a policy's field "confirmation".
-var confirmationLabels = map[config.Confirmation]string{
-	config.NoConfirmation: "Nobody needs to approve",
-	config.Confirm:        "One person must approve",
-	config.StepUp:         "One person must approve, and confirm who they are",
-	config.AdminApproval:  "An admin must approve, and confirm who they are",
-	config.FourEyes:       "Two people must approve, and each confirm who they are",
-	config.NotAllowed:     "No agent may do this",
-}
-
 // fieldInWords returns a field's label in quotes or, if fieldLabels has none, its name with spaces between the words.
 func fieldInWords(field string) string {
 	if label, ok := fieldLabels[field]; ok {
@@ -84,7 +75,7 @@ func newYAMLPhrases() *strings.Replacer {
 		"smtps url", "smtps URL",
 	}
 	for _, confirmation := range config.Confirmations {
-		pairs = append(pairs, string(confirmation), "“"+confirmationLabels[confirmation]+"”")
+		pairs = append(pairs, string(confirmation), "“"+page.ConfirmationLabels[confirmation]+"”")
 	}
 	return strings.NewReplacer(pairs...)
 }

@@ -8,6 +8,16 @@ import (
 
 // This file has the values that describe a policy, and what saving or removing one would change.
 
+// ConfirmationLabels has the label of each choice of a policy's field "confirmation".
+var ConfirmationLabels = map[config.Confirmation]string{
+	config.NoConfirmation: "Nobody needs to approve",
+	config.Confirm:        "One person must approve",
+	config.StepUp:         "One person must approve, and confirm who they are",
+	config.AdminApproval:  "An admin must approve, and confirm who they are",
+	config.FourEyes:       "Two people must approve, and each confirm who they are",
+	config.NotAllowed:     "No agent may do this",
+}
+
 // A Policy is a policy's settings, with what they mean for the tenant's tools and people.
 type Policy struct {
 	config.Policy
