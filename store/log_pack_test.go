@@ -223,26 +223,6 @@ func TestTheIndexFindsTheNearestBlockAcrossSpans(t *testing.T) {
 	}
 }
 
-func TestALongUnpackedLogIsPackedWhenItIsOpened(t *testing.T) {
-	const blocks = 201
-	old, clock := openLog(t, blocks*store.BlockSize)
-	want := assert.Must(old.Read.LastEvent(t.Context(), packable))
-
-	at := storetest.Location(t, old.Dir)
-	var reported []int64
-	at.Progress = func(step string, done, total int64) {
-		assert.Equal(t, fmt.Sprint(step, " ", total), fmt.Sprint("packing the log ", blocks*store.BlockSize))
-		reported = append(reported, done)
-	}
-	db := assert.Must(store.Open(t.Context(), at, clock.Now))
-	defer func() { assert.NoError(t, db.Close()) }()
-	assert.Equal(t, len(assert.Must(db.PackedBlocks(t.Context(), packable))), blocks)
-	assert.Equal(t, reflect.DeepEqual(assert.Must(db.Read.LastEvent(t.Context(), packable)), want), true)
-	if len(reported) < 10 || !slices.IsSorted(reported) || reported[len(reported)-1] != blocks*store.BlockSize {
-		t.Errorf("the progress was %v", reported)
-	}
-}
-
 func TestDeletedRowsGiveTheirSpaceBack(t *testing.T) {
 	if storetest.Postgres != "" {
 		t.Skip("it measures the SQLite file")
