@@ -50,7 +50,7 @@ func (x *exchange) traceID() string {
 // record makes an event durable. It fails if the configuration has changed since the exchange was judged.
 func (x *exchange) record(ctx context.Context, e audit.Event) error {
 	add := audit.Prepare(e)
-	return x.opts.DB.Write(ctx, func(tx *store.Tx) error {
+	return x.opts.DB.WriteTenant(ctx, e.TenantID, func(tx *store.Tx) error {
 		if err := x.checkJudgement(tx); err != nil {
 			return err
 		}
@@ -125,7 +125,7 @@ func (g *Gateway) recordPastEvent(ctx context.Context, e audit.Event) bool {
 		}
 		e.TenantID = tenants[0].ID
 	}
-	err := g.opts.DB.Write(ctx, audit.Prepare(e))
+	err := g.opts.DB.WriteTenant(ctx, e.TenantID, audit.Prepare(e))
 	if err != nil {
 		g.opts.Log.Error("cannot write to the audit log", "event", e.Event, "result", e.Result, "error", err)
 	}

@@ -47,7 +47,7 @@ func (q *Queries) ListOrphanedCallWatermarks(ctx context.Context, replica string
 	return items, nil
 }
 
-const putCallWatermark = `-- name: PutCallWatermark :exec
+const putCallWatermark = `-- name: putCallWatermark :exec
 
 INSERT INTO call_watermarks (replica, tenant_id, seq) VALUES ($1, $2, $3)
 ON CONFLICT (replica, tenant_id) DO UPDATE SET seq = excluded.seq
@@ -55,7 +55,7 @@ ON CONFLICT (replica, tenant_id) DO UPDATE SET seq = excluded.seq
 
 // A call watermark is a position in a tenant's log from which a replica's unfinished calls are looked for after a
 // crash. It is orphaned when its replica is no longer listed.
-func (q *Queries) PutCallWatermark(ctx context.Context, replica string, tenantID string, seq int64) error {
+func (q *Queries) putCallWatermark(ctx context.Context, replica string, tenantID string, seq int64) error {
 	_, err := q.db.ExecContext(ctx, putCallWatermark, replica, tenantID, seq)
 	return err
 }

@@ -47,7 +47,8 @@ type run struct {
 }
 
 // appendEntries stores the entries of the jobs that have succeeded, each at the end of its tenant's log.
-func (w *writer) appendEntries(batch []*job) error {
+// The statements that insert go to inserts.
+func (w *writer) appendEntries(batch []*job, inserts *Queries) error {
 	ctx := context.Background()
 	extended := map[string]*chain{}
 	for _, j := range batch {
@@ -66,7 +67,7 @@ func (w *writer) appendEntries(batch []*job) error {
 		}
 	}
 	for _, c := range extended {
-		if err := c.store(ctx, w.queries); err != nil {
+		if err := c.store(ctx, inserts); err != nil {
 			return err
 		}
 	}
@@ -76,9 +77,10 @@ func (w *writer) appendEntries(batch []*job) error {
 // findEnd returns the end of a tenant's log, which another process may have moved since this one last wrote.
 //
 // If somebody has deleted the last records, the remembered end is kept. The result is a gap, which verifying the log
-// reports. The remembered end is never ahead for another reason, since the writer forgets it when a commit fails.
+// reports. The remembered end is never ahead for another reason, since the writer forgets it when a commit fails,
+// and when there is a new connection to the database.
 func (w *writer) findEnd(ctx context.Context, tenantID string) (*chain, error) {
-	last, err := w.queries.LastEvent(ctx, tenantID)
+	last, err := w.lastEvent(ctx, tenantID)
 	if err != nil && !errors.Is(err, ErrNotFound) {
 		return nil, fmt.Errorf("finding the end of the log: %w", err)
 	}
@@ -92,6 +94,14 @@ func (w *writer) findEnd(ctx context.Context, tenantID string) (*chain, error) {
 		copy(c.hash[:], last.Hash)
 	}
 	return c, nil
+}
+
+// lastEvent is LastEvent, without a query if the commit read the answer when it began.
+func (w *writer) lastEvent(ctx context.Context, tenantID string) (LastEventRow, error) {
+	if w.logEnd != nil && tenantID == w.scope.tenantID {
+		return *w.logEnd, nil
+	}
+	return w.queries.LastEvent(ctx, tenantID)
 }
 
 func (c *chain) moveTo(seq int64) {

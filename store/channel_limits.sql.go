@@ -73,11 +73,11 @@ func (q *Queries) ListUnreachedRecipients(ctx context.Context, tenantID string, 
 }
 
 const prunePostQuotas = `-- name: PrunePostQuotas :exec
-DELETE FROM post_quotas WHERE free_at < $1
+DELETE FROM post_quotas WHERE tenant_id = $1 AND free_at < $2
 `
 
-func (q *Queries) PrunePostQuotas(ctx context.Context, freeAt int64) error {
-	_, err := q.db.ExecContext(ctx, prunePostQuotas, freeAt)
+func (q *Queries) PrunePostQuotas(ctx context.Context, tenantID string, freeAt int64) error {
+	_, err := q.db.ExecContext(ctx, prunePostQuotas, tenantID, freeAt)
 	return err
 }
 

@@ -119,8 +119,8 @@ func (s *Store) FollowClock(ctx context.Context, adjust func(*Tx, SetBack) error
 	if !due || s.LowOnDisk() { // On a full disk, the little space that is left is for people's decisions.
 		return nil
 	}
-	return s.Write(ctx, func(tx *Tx) error {
-		return tx.saveTrustedTime(ctx, Millis(trusted), doubtedFor.Milliseconds())
+	return s.WriteShared(ctx, func(tx *Tx) error {
+		return tx.execAtCommit(saveTrustedTime, Millis(trusted), doubtedFor.Milliseconds())
 	})
 }
 
@@ -172,12 +172,13 @@ func (c *clock) advanceTrusted() (trusted time.Time, doubtedFor time.Duration, d
 	return c.trusted, c.doubtedFor, due
 }
 
-// saveTime adds the time to the commit under way, so the next start knows how late it was when anything was last done.
-func (w *writer) saveTime() {
-	now := w.store.Now()
-	if w.failure != nil || w.store.LowOnDisk() || now.Sub(w.timeSavedAt).Abs() < saveWithWritesEvery {
-		return
+// timeToSave returns the time, and whether to add it to the commit under way.
+// That tells the next start how late it was when anything was last done.
+func (w *writer) timeToSave() (now time.Time, due bool) {
+	now = w.store.Now()
+	if w.store.LowOnDisk() || now.Sub(w.timeSavedAt).Abs() < saveWithWritesEvery {
+		return now, false
 	}
 	w.timeSavedAt = now
-	w.failure = w.queries.raiseLatestTime(context.Background(), Millis(now))
+	return now, true
 }

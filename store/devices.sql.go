@@ -365,13 +365,13 @@ func (q *Queries) PostponeDeviceNotices(ctx context.Context, tenantID string, ch
 }
 
 const pruneDeviceStates = `-- name: PruneDeviceStates :exec
-DELETE FROM channel_states WHERE channel_id LIKE 'dev%' AND NOT EXISTS (
+DELETE FROM channel_states WHERE channel_states.tenant_id = $1 AND channel_id LIKE 'dev%' AND NOT EXISTS (
     SELECT 1 FROM devices AS d WHERE d.tenant_id = channel_states.tenant_id AND d.id = channel_states.channel_id
 )
 `
 
-func (q *Queries) PruneDeviceStates(ctx context.Context) error {
-	_, err := q.db.ExecContext(ctx, pruneDeviceStates)
+func (q *Queries) PruneDeviceStates(ctx context.Context, tenantID string) error {
+	_, err := q.db.ExecContext(ctx, pruneDeviceStates, tenantID)
 	return err
 }
 

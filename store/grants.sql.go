@@ -20,11 +20,13 @@ func (q *Queries) CountGrantUse(ctx context.Context, tenantID string, iD string,
 }
 
 const expireDueGrants = `-- name: ExpireDueGrants :exec
-UPDATE grants SET expired = TRUE WHERE NOT expired AND expires_at <= $1
+UPDATE grants SET expired = TRUE
+WHERE tenant_id || '' = CAST($1 AS TEXT) AND NOT expired AND expires_at <= $2
 `
 
-func (q *Queries) ExpireDueGrants(ctx context.Context, expiresAt int64) error {
-	_, err := q.db.ExecContext(ctx, expireDueGrants, expiresAt)
+// The empty string makes the database use the index of due grants, and not read all that the tenant ever had.
+func (q *Queries) ExpireDueGrants(ctx context.Context, tenantID string, now int64) error {
+	_, err := q.db.ExecContext(ctx, expireDueGrants, tenantID, now)
 	return err
 }
 
@@ -52,17 +54,6 @@ func (q *Queries) GetGrant(ctx context.Context, tenantID string, iD string) (Gra
 		&i.Expired,
 	)
 	return i, err
-}
-
-const hasDueGrants = `-- name: HasDueGrants :one
-SELECT EXISTS (SELECT 1 FROM grants WHERE NOT expired AND expires_at <= $1)
-`
-
-func (q *Queries) HasDueGrants(ctx context.Context, expiresAt int64) (bool, error) {
-	row := q.db.QueryRowContext(ctx, hasDueGrants, expiresAt)
-	var exists bool
-	err := row.Scan(&exists)
-	return exists, err
 }
 
 const insertGrant = `-- name: InsertGrant :exec
@@ -187,6 +178,35 @@ func (q *Queries) ListLiveGrantsOfAgent(ctx context.Context, tenantID string, ag
 			return nil, err
 		}
 		items = append(items, i)
+	}
+	if err := rows.Close(); err != nil {
+		return nil, err
+	}
+	if err := rows.Err(); err != nil {
+		return nil, err
+	}
+	return items, nil
+}
+
+const listTenantsWithDueGrants = `-- name: ListTenantsWithDueGrants :many
+SELECT DISTINCT due.tenant_id FROM (
+    SELECT tenant_id FROM grants WHERE NOT expired AND expires_at <= $1 ORDER BY expires_at LIMIT 10000
+) AS due
+`
+
+func (q *Queries) ListTenantsWithDueGrants(ctx context.Context, expiresAt int64) ([]string, error) {
+	rows, err := q.db.QueryContext(ctx, listTenantsWithDueGrants, expiresAt)
+	if err != nil {
+		return nil, err
+	}
+	defer rows.Close()
+	var items []string
+	for rows.Next() {
+		var tenant_id string
+		if err := rows.Scan(&tenant_id); err != nil {
+			return nil, err
+		}
+		items = append(items, tenant_id)
 	}
 	if err := rows.Close(); err != nil {
 		return nil, err

@@ -695,38 +695,38 @@ func (q *Queries) SweepAddressGuesses(ctx context.Context, lastAt int64) error {
 }
 
 const sweepBrowsers = `-- name: SweepBrowsers :exec
-DELETE FROM browsers WHERE seen_at < $1 OR created_at < $2
+DELETE FROM browsers WHERE tenant_id = $1 AND (seen_at < $2 OR created_at < $3)
 `
 
-func (q *Queries) SweepBrowsers(ctx context.Context, seenAt int64, createdAt int64) error {
-	_, err := q.db.ExecContext(ctx, sweepBrowsers, seenAt, createdAt)
+func (q *Queries) SweepBrowsers(ctx context.Context, tenantID string, seenAt int64, createdAt int64) error {
+	_, err := q.db.ExecContext(ctx, sweepBrowsers, tenantID, seenAt, createdAt)
 	return err
 }
 
 const sweepChallenges = `-- name: SweepChallenges :exec
-DELETE FROM spent_challenges WHERE expires_at < $1
+DELETE FROM spent_challenges WHERE tenant_id = $1 AND expires_at < $2
 `
 
-func (q *Queries) SweepChallenges(ctx context.Context, expiresAt int64) error {
-	_, err := q.db.ExecContext(ctx, sweepChallenges, expiresAt)
+func (q *Queries) SweepChallenges(ctx context.Context, tenantID string, expiresAt int64) error {
+	_, err := q.db.ExecContext(ctx, sweepChallenges, tenantID, expiresAt)
 	return err
 }
 
 const sweepInvitations = `-- name: SweepInvitations :exec
-DELETE FROM invitations WHERE expires_at < $1
+DELETE FROM invitations WHERE tenant_id = $1 AND expires_at < $2
 `
 
-func (q *Queries) SweepInvitations(ctx context.Context, expiresAt int64) error {
-	_, err := q.db.ExecContext(ctx, sweepInvitations, expiresAt)
+func (q *Queries) SweepInvitations(ctx context.Context, tenantID string, expiresAt int64) error {
+	_, err := q.db.ExecContext(ctx, sweepInvitations, tenantID, expiresAt)
 	return err
 }
 
 const sweepWrongGuesses = `-- name: SweepWrongGuesses :exec
-DELETE FROM wrong_guesses WHERE last_at < $1
+DELETE FROM wrong_guesses WHERE tenant_id = $1 AND last_at < $2
 `
 
-func (q *Queries) SweepWrongGuesses(ctx context.Context, lastAt int64) error {
-	_, err := q.db.ExecContext(ctx, sweepWrongGuesses, lastAt)
+func (q *Queries) SweepWrongGuesses(ctx context.Context, tenantID string, lastAt int64) error {
+	_, err := q.db.ExecContext(ctx, sweepWrongGuesses, tenantID, lastAt)
 	return err
 }
 

@@ -155,16 +155,16 @@ func (q *Queries) ListThreadRequests(ctx context.Context, tenantID string, chann
 }
 
 const pruneIncidents = `-- name: PruneIncidents :exec
-DELETE FROM incidents WHERE incidents.alert = '' AND incidents.attempts = 0 AND incidents.triggered_at < $1
-    AND NOT EXISTS (
+DELETE FROM incidents WHERE incidents.tenant_id = $1 AND incidents.alert = '' AND incidents.attempts = 0
+    AND incidents.triggered_at < $2 AND NOT EXISTS (
     SELECT 1 FROM notices AS n WHERE n.tenant_id = incidents.tenant_id AND n.channel_id = incidents.channel_id
     AND n.thread = incidents.thread
 )
 `
 
 // An incident for requests has nothing left to resolve it once their notices are gone.
-func (q *Queries) PruneIncidents(ctx context.Context, triggeredAt int64) error {
-	_, err := q.db.ExecContext(ctx, pruneIncidents, triggeredAt)
+func (q *Queries) PruneIncidents(ctx context.Context, tenantID string, triggeredAt int64) error {
+	_, err := q.db.ExecContext(ctx, pruneIncidents, tenantID, triggeredAt)
 	return err
 }
 

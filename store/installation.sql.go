@@ -46,17 +46,6 @@ func (q *Queries) beat(ctx context.Context, id string) error {
 	return err
 }
 
-const countSignals = `-- name: countSignals :one
-UPDATE installation SET signals = signals + 1 RETURNING signals
-`
-
-func (q *Queries) countSignals(ctx context.Context) (int64, error) {
-	row := q.db.QueryRowContext(ctx, countSignals)
-	var signals int64
-	err := row.Scan(&signals)
-	return signals, err
-}
-
 const forgetReplica = `-- name: forgetReplica :exec
 DELETE FROM replicas WHERE id = $1
 `

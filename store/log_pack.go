@@ -78,7 +78,7 @@ func (s *Store) pack(ctx context.Context, b backlog) error {
 	if len(blocks) == 0 {
 		return nil
 	}
-	return s.Write(ctx, func(tx *Tx) error { return tx.replaceRuns(ctx, blocks) })
+	return s.WriteTenant(ctx, b.tenantID, func(tx *Tx) error { return tx.replaceRuns(ctx, blocks) })
 }
 
 // replaceRuns stores packed blocks, and deletes their runs. It skips those that another process has packed or archived

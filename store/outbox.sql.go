@@ -546,14 +546,14 @@ func (q *Queries) PostponeThread(ctx context.Context, arg PostponeThreadParams) 
 }
 
 const pruneNotices = `-- name: PruneNotices :exec
-DELETE FROM notices WHERE notices.created_at < $1 AND NOT EXISTS (
+DELETE FROM notices WHERE notices.tenant_id = $1 AND notices.created_at < $2 AND NOT EXISTS (
     SELECT 1 FROM requests AS r WHERE r.tenant_id = notices.tenant_id AND r.id = notices.request_id
     AND r.state = 'pending'
-) AND (notices.kind <> 'alert' OR notices.done_at > 0 OR notices.created_at < $2)
+) AND (notices.kind <> 'alert' OR notices.done_at > 0 OR notices.created_at < $3)
 `
 
-func (q *Queries) PruneNotices(ctx context.Context, createdAt int64, undeliveredBefore int64) error {
-	_, err := q.db.ExecContext(ctx, pruneNotices, createdAt, undeliveredBefore)
+func (q *Queries) PruneNotices(ctx context.Context, tenantID string, createdAt int64, undeliveredBefore int64) error {
+	_, err := q.db.ExecContext(ctx, pruneNotices, tenantID, createdAt, undeliveredBefore)
 	return err
 }
 

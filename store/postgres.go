@@ -12,16 +12,17 @@ import (
 // This file connects to PostgreSQL, and holds the SQL that only PostgreSQL needs.
 
 const (
-	// commitLock is the key of the advisory lock that every commit takes, so that the commits of all replicas run one
-	// at a time, as they do in SQLite. Then no log can fork, and what a transaction has read stays true until it
-	// commits. There is one lock for each schema, since each schema is an installation.
-	commitLock = `hashtext('countersign'), hashtext(current_schema())`
+	// installationLock is the key of the advisory lock that a commit in InstallationScope takes exclusively, and that
+	// all other commits share. There is one lock for each schema, since each schema is an installation.
+	installationLock = `hashtext('countersign'), hashtext(current_schema())`
 	// servingLock is the key of the advisory lock that each replica shares for as long as it listens for signals.
 	servingLock = `hashtext('countersign serving'), hashtext(current_schema())`
 
-	// writerSettings take commitLock away from a replica that freezes while it holds it. They also make our commits
-	// wait for the disk on a server where synchronous_commit is off.
+	// writerSettings take the locks away from a replica that freezes while it holds them. The TCP settings do so for
+	// one that is cut off in the middle of a pipeline, where the session does not count as idle. The last statement
+	// makes our commits wait for the disk on a server where synchronous_commit is off.
 	writerSettings = `SET lock_timeout = '45s'; SET idle_in_transaction_session_timeout = '30s';
+		SET tcp_keepalives_idle = 10; SET tcp_keepalives_interval = 5; SET tcp_keepalives_count = 4;
 		SELECT set_config('synchronous_commit', 'on', false) WHERE current_setting('synchronous_commit') = 'off'`
 
 	// postgresReaders is the size of the pool of read-only connections.
@@ -58,13 +59,11 @@ func connectPostgres(ctx context.Context, address string) (*database, error) {
 			return err
 		})
 	}
-	// By default pgx does not check a connection that was used in the last second.
-	// After a quick restart of the database, each such connection would fail one read.
-	checkFirst := stdlib.OptionShouldPing(func(context.Context, stdlib.ShouldPingParams) bool { return true })
+	// A writer finds out at BEGIN whether its connection works.
+	neverPing := stdlib.OptionShouldPing(func(context.Context, stdlib.ShouldPingParams) bool { return false })
 	d := &database{
-		writers:  stdlib.OpenDB(*config, connect(writerSettings)),
-		readers:  stdlib.OpenDB(*config, connect(`SET default_transaction_read_only = on`), checkFirst),
-		begin:    `BEGIN ISOLATION LEVEL READ COMMITTED; SELECT pg_advisory_xact_lock(` + commitLock + `)`,
+		writers:  stdlib.OpenDB(*config, connect(writerSettings), neverPing),
+		readers:  stdlib.OpenDB(*config, connect(`SET default_transaction_read_only = on`)),
 		postgres: config,
 	}
 	d.readers.SetMaxOpenConns(postgresReaders)
@@ -97,14 +96,18 @@ func keepReplicasOff(ctx context.Context, address string) (unlock func(), err er
 	return unlock, nil
 }
 
-// migratePostgres brings the schema up to date. It holds commitLock meanwhile, since replicas may start together.
+// migratePostgres brings the schema up to date. It holds installationLock meanwhile, since replicas may start together.
 func (d *database) migratePostgres(ctx context.Context, progress Progress) error {
 	conn, err := pgx.ConnectConfig(ctx, d.postgres)
 	if err != nil {
 		return err
 	}
 	defer conn.Close(ctx)
-	if _, err := conn.Exec(ctx, `SELECT pg_advisory_lock(`+commitLock+`)`); err != nil {
+	err = takeInstallationLock(ctx, func() error {
+		_, err := conn.Exec(ctx, `SET LOCAL lock_timeout = `+exclusiveWait+`; SELECT pg_advisory_lock(`+installationLock+`)`)
+		return err
+	})
+	if err != nil {
 		return err
 	}
 	if err := refuseForeign(ctx, conn); err != nil {

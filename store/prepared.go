@@ -12,6 +12,8 @@ import (
 // prepared wraps a connection or a pool, so that each query's text is parsed only once.
 type prepared struct {
 	DBTX
+	// byDriver is set for PostgreSQL, whose driver keeps the statements of each connection prepared.
+	byDriver   bool
 	statements sync.Map // query text → *sql.Stmt
 }
 
@@ -39,6 +41,9 @@ func (p *prepared) close() {
 }
 
 func (p *prepared) ExecContext(ctx context.Context, query string, args ...any) (sql.Result, error) {
+	if p.byDriver {
+		return p.DBTX.ExecContext(ctx, query, storable(args)...)
+	}
 	statement, err := p.statement(ctx, query)
 	if err != nil {
 		return nil, err
@@ -47,6 +52,9 @@ func (p *prepared) ExecContext(ctx context.Context, query string, args ...any) (
 }
 
 func (p *prepared) QueryContext(ctx context.Context, query string, args ...any) (*sql.Rows, error) {
+	if p.byDriver {
+		return p.DBTX.QueryContext(ctx, query, storable(args)...)
+	}
 	statement, err := p.statement(ctx, query)
 	if err != nil {
 		return nil, err
@@ -55,6 +63,9 @@ func (p *prepared) QueryContext(ctx context.Context, query string, args ...any) 
 }
 
 func (p *prepared) QueryRowContext(ctx context.Context, query string, args ...any) *sql.Row {
+	if p.byDriver {
+		return p.DBTX.QueryRowContext(ctx, query, storable(args)...)
+	}
 	statement, err := p.statement(ctx, query)
 	if err != nil {
 		// A Row cannot be made from an error. Running the query unprepared gives a Row with the same error.

@@ -34,13 +34,13 @@ var ErrWentBack = errors.New(
 
 // Join registers this process as a replica that serves at a public URL. With SQLite it is the only one.
 func (s *Store) Join(ctx context.Context, publicURL string) error {
-	return s.Write(ctx, func(tx *Tx) error {
+	return s.WriteShared(ctx, func(tx *Tx) error {
 		if s.postgres == nil {
 			if err := tx.forgetReplicas(ctx); err != nil {
 				return fmt.Errorf("removing earlier replicas: %w", err)
 			}
 		}
-		if err := tx.setPublicURL(ctx, publicURL); err != nil {
+		if err := tx.execAtCommit(setPublicURL, publicURL); err != nil {
 			return fmt.Errorf("storing the public URL: %w", err)
 		}
 		return tx.beat(ctx, s.Replica)
@@ -96,7 +96,7 @@ func (m *replicaMonitor) heartbeat(ctx context.Context) error {
 	missed := map[Replica]int{}
 	m.highest = max(m.highest, m.received.Load())
 	var stored int64 // the number of the last commit that had signals
-	err := m.Write(ctx, func(tx *Tx) error {
+	err := m.WriteShared(ctx, func(tx *Tx) error {
 		if err := tx.beat(ctx, m.Replica); err != nil {
 			return fmt.Errorf("writing the heartbeat: %w", err)
 		}
@@ -136,20 +136,16 @@ func (m *replicaMonitor) heartbeat(ctx context.Context) error {
 	return nil
 }
 
-// broadcast sends a commit's signals to every replica, as part of that commit. The notification is the commit's
-// number, its replica and its topics, separated by spaces. If that is too long, an empty one is sent.
-func (w *writer) broadcast(topics []string) error {
-	ctx := context.Background()
-	number, err := w.queries.countSignals(ctx)
-	if err != nil {
-		return err
+// broadcast returns the statement that sends a commit's signals to every replica. The notification is the commit's
+// number, its replica and its topics, separated by spaces. If that is too long, it is only the number.
+func (s *Store) broadcast(topics []string) statement {
+	rest := " " + s.Replica + " " + strings.Join(topics, " ")
+	if len(rest) > maxNotification {
+		rest = ""
 	}
-	payload := fmt.Sprint(number, " ", w.store.Replica, " ", strings.Join(topics, " "))
-	if len(payload) > maxNotification {
-		payload = ""
-	}
-	_, err = w.conn.ExecContext(ctx, `SELECT pg_notify('countersign ' || current_schema(), $1)`, payload)
-	return err
+	const notify = `WITH counted AS (UPDATE installation SET signals = signals + 1 RETURNING signals)
+		SELECT pg_notify('countersign ' || current_schema(), signals::text || $1) FROM counted`
+	return statement{notify, []any{rest}}
 }
 
 // listen wakes watchers for other processes' commits, until the connection fails.
@@ -173,7 +169,7 @@ func (m *replicaMonitor) listen(ctx context.Context) error {
 	}
 }
 
-// receive wakes the watchers of the topics in a notification from broadcast. If the notification is empty, or an
+// receive wakes the watchers of the topics in a notification from broadcast. If the notification has none, or an
 // earlier one was lost, anything may have changed, so it wakes every watcher.
 func (m *replicaMonitor) receive(payload string) {
 	fields := strings.Fields(payload)

@@ -31,12 +31,15 @@ func (q *Queries) CountOpenRequestsOn(ctx context.Context, tenantID string, agen
 
 const eraseDuePayloads = `-- name: EraseDuePayloads :exec
 DELETE FROM payloads WHERE (tenant_id, request_id, kind) IN (
-    SELECT due.tenant_id, due.request_id, due.kind FROM payloads AS due WHERE due.erase_at <= $1 LIMIT 200
+    SELECT due.tenant_id, due.request_id, due.kind FROM payloads AS due
+    WHERE due.tenant_id || '' = CAST($1 AS TEXT) AND due.erase_at <= $2
+    ORDER BY due.erase_at LIMIT 200
 )
 `
 
-func (q *Queries) EraseDuePayloads(ctx context.Context, eraseAt int64) error {
-	_, err := q.db.ExecContext(ctx, eraseDuePayloads, eraseAt)
+// The empty string makes the database use the index of due payloads, and not read all that the tenant has.
+func (q *Queries) EraseDuePayloads(ctx context.Context, tenantID string, now int64) error {
+	_, err := q.db.ExecContext(ctx, eraseDuePayloads, tenantID, now)
 	return err
 }
 
@@ -102,17 +105,6 @@ func (q *Queries) GetRequest(ctx context.Context, tenantID string, iD string) (R
 		&i.TraceID,
 	)
 	return i, err
-}
-
-const hasDuePayloads = `-- name: HasDuePayloads :one
-SELECT EXISTS (SELECT 1 FROM payloads WHERE erase_at <= $1)
-`
-
-func (q *Queries) HasDuePayloads(ctx context.Context, eraseAt int64) (bool, error) {
-	row := q.db.QueryRowContext(ctx, hasDuePayloads, eraseAt)
-	var exists bool
-	err := row.Scan(&exists)
-	return exists, err
 }
 
 const insertDecision = `-- name: InsertDecision :exec
@@ -708,6 +700,35 @@ func (q *Queries) ListRevisedRequests(ctx context.Context, tenantID string, revi
 			return nil, err
 		}
 		items = append(items, i)
+	}
+	if err := rows.Close(); err != nil {
+		return nil, err
+	}
+	if err := rows.Err(); err != nil {
+		return nil, err
+	}
+	return items, nil
+}
+
+const listTenantsWithDuePayloads = `-- name: ListTenantsWithDuePayloads :many
+SELECT DISTINCT due.tenant_id FROM (
+    SELECT tenant_id FROM payloads WHERE erase_at <= $1 ORDER BY erase_at LIMIT 200
+) AS due
+`
+
+func (q *Queries) ListTenantsWithDuePayloads(ctx context.Context, eraseAt int64) ([]string, error) {
+	rows, err := q.db.QueryContext(ctx, listTenantsWithDuePayloads, eraseAt)
+	if err != nil {
+		return nil, err
+	}
+	defer rows.Close()
+	var items []string
+	for rows.Next() {
+		var tenant_id string
+		if err := rows.Scan(&tenant_id); err != nil {
+			return nil, err
+		}
+		items = append(items, tenant_id)
 	}
 	if err := rows.Close(); err != nil {
 		return nil, err

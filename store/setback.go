@@ -67,7 +67,7 @@ func setBackStatements(step SetBack) []statement {
 	const totpStep = 30_000 // milliseconds for which an authenticator app shows one code
 	return []statement{
 		// What has ended stays ended, and the rest keeps the time that it had left.
-		run(expireDueGrants, from),
+		run(`UPDATE grants SET expired = TRUE WHERE NOT expired AND expires_at <= $1`, from),
 		run(`UPDATE grants SET created_at = created_at - $1, expires_at = expires_at - $1 WHERE NOT expired`, by),
 		run(`UPDATE requests SET expires_at = expires_at - $1,
 			waiting_until = CASE WHEN waiting_until > 0 THEN waiting_until - $1 ELSE 0 END,

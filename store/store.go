@@ -1,7 +1,7 @@
 // Package store holds all SQL: the schema, the queries, and the one way to write.
 // The same queries run on SQLite, which is the default, and on PostgreSQL, which replicas can share.
 //
-// Reads go through Store.Read and see committed data. Writes go through Store.Write.
+// Reads go through Store.Read and see committed data. Writes go through Store.WriteIn, or one of its short forms.
 package store
 
 import (
@@ -44,7 +44,7 @@ type Store struct {
 
 	*database
 	clock     clock
-	writer    *writer
+	writerSet writerSet
 	signals   signals
 	lowOnDisk atomic.Bool
 	// openedFile is the SQLite file that was opened. It is nil for PostgreSQL.
@@ -56,7 +56,7 @@ type Store struct {
 // A database is two pools of connections, and what differs between SQLite and PostgreSQL.
 type database struct {
 	writers, readers *sql.DB
-	// begin is the SQL that starts a write transaction. It waits until no other process has one open.
+	// begin is the SQL that starts a write transaction in SQLite. It waits until no other process has one open.
 	begin string
 	// postgres is the configuration for connections outside the pools. It is nil for SQLite.
 	postgres *pgx.ConnConfig
@@ -83,12 +83,12 @@ func Open(ctx context.Context, at Location, systemClock func() time.Time) (s *St
 	if err != nil {
 		return nil, err
 	}
-	s.Read = New(newPrepared(s.readers))
+	s.Read = s.reads()
 	s.Keys, err = loadKeys(ctx, s.Dir, New(s.writers))
 	if err != nil {
 		return nil, errors.Join(err, s.close())
 	}
-	s.writer = startWriter(s)
+	s.prepareWriters()
 	if err := s.packOldLogs(ctx); err != nil {
 		return nil, errors.Join(err, s.Close())
 	}
@@ -100,9 +100,7 @@ func (s *Store) Ping(ctx context.Context) error { return s.readers.PingContext(c
 
 // Close finishes the writes under way and closes the database.
 func (s *Store) Close() error {
-	if s.writer != nil { // OpenPrevious starts none.
-		s.writer.stop()
-	}
+	s.writerSet.stop()
 	return s.close()
 }
 

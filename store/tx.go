@@ -17,9 +17,12 @@ type Tx struct {
 	Now time.Time
 
 	writer      *writer
-	savepoint   bool // whether a savepoint has been set for this caller
-	endsCommit  bool // no other caller may follow in the same commit
+	scope       Scope
+	pipeline    *pipeline // nil if the queries use txConn
+	savepoint   bool      // whether a savepoint has been set for this caller
+	endsCommit  bool      // no other caller may follow in the same commit
 	entries     []Entry
+	atCommit    []statement
 	afterCommit []func()
 	topics      []Topic
 	// failed is the error of the first statement that failed. As in PostgreSQL, no later statement runs.
@@ -36,7 +39,22 @@ func (tx *Tx) SteadyNow() time.Time { return tx.writer.store.SteadyNow() }
 func (tx *Tx) ClockLag() time.Duration { return tx.writer.store.ClockLag() }
 
 // Append adds an entry to a tenant's log when the transaction commits.
-func (tx *Tx) Append(entry Entry) { tx.entries = append(tx.entries, entry) }
+// If the tenant is outside the transaction's scope, the transaction fails.
+func (tx *Tx) Append(entry Entry) {
+	tx.failed = cmp.Or(tx.failed, tx.scope.check(entry.TenantID))
+	tx.entries = append(tx.entries, entry)
+}
+
+// execAtCommit runs a statement whose effect nothing in the commit reads. With PostgreSQL it is sent together with
+// COMMIT, so it costs no round trip, and the database never holds its rows locked while it waits for this process.
+func (tx *Tx) execAtCommit(query string, args ...any) error {
+	if tx.writer.store.postgres == nil {
+		_, err := tx.db.ExecContext(context.Background(), query, args...)
+		return err
+	}
+	tx.atCommit = append(tx.atCommit, statement{query, args})
+	return nil
+}
 
 // AfterCommit runs a quick function once the transaction is durable. It must not write.
 func (tx *Tx) AfterCommit(do func()) { tx.afterCommit = append(tx.afterCommit, do) }
@@ -52,8 +70,16 @@ func (tx *Tx) ConfigVersion(tenantID string) (int64, error) {
 
 // tenantVersions reads both of a tenant's versions in one query, and remembers them for the rest of the commit.
 func (tx *Tx) tenantVersions(tenantID string) (GetTenantVersionsRow, error) {
+	if err := tx.scope.check(tenantID); err != nil {
+		return GetTenantVersionsRow{}, err
+	}
 	if versions, ok := tx.writer.versions[tenantID]; ok {
 		return versions, nil
+	}
+	if tx.pipeline != nil && tx.pipeline.used {
+		if err := tx.pipeline.flush(); err != nil {
+			return GetTenantVersionsRow{}, err
+		}
 	}
 	versions, err := tx.writer.queries.GetTenantVersions(context.Background(), tenantID)
 	if err == nil {
@@ -66,9 +92,17 @@ func (tx *Tx) tenantVersions(tenantID string) (GetTenantVersionsRow, error) {
 
 // AdvanceConfigVersion marks a change to a tenant's configuration, and returns the new version.
 func (tx *Tx) AdvanceConfigVersion(ctx context.Context, tenantID string) (int64, error) {
+	if err := tx.scope.check(tenantID); err != nil {
+		return 0, err
+	}
 	delete(tx.writer.versions, tenantID)
 	tx.Signal(ConfigTopic)
 	return tx.advanceConfigVersion(ctx, tenantID)
+}
+
+// PutCallWatermark stores this replica's call watermark for a tenant. It adds no round trip to the commit.
+func (tx *Tx) PutCallWatermark(tenantID string, seq int64) error {
+	return tx.execAtCommit(putCallWatermark, tx.Replica(), tenantID, seq)
 }
 
 // txConn is the connection as a Tx's queries see it. It sets a savepoint before the first of them,
@@ -94,6 +128,19 @@ func (c *txConn) context() context.Context {
 		return cancelledContext
 	}
 	return context.Background()
+}
+
+// end completes a job that has returned err, or undoes it. It returns the job's result.
+func (c *txConn) end(err error) error {
+	if !c.savepoint {
+		return err
+	}
+	if err != nil {
+		c.writer.exec("ROLLBACK TO caller")
+		clear(c.writer.versions)
+	}
+	c.writer.exec("RELEASE caller")
+	return err
 }
 
 func (c *txConn) ExecContext(_ context.Context, query string, args ...any) (sql.Result, error) {

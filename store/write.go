@@ -1,8 +1,10 @@
 package store
 
 import (
+	"cmp"
 	"context"
 	"database/sql"
+	"database/sql/driver"
 	"errors"
 	"fmt"
 	"runtime"
@@ -12,8 +14,8 @@ import (
 	"time"
 )
 
-// This file is the one way to write. A single goroutine runs the callers' functions one after another, and commits
-// those that arrive together in one database transaction.
+// This file is the one way to write. A writer is a goroutine that runs the callers' functions one after another, and
+// commits those that arrive together in one database transaction. See scope.go for which writer a caller gets.
 
 // ErrClosed is what Write returns after Close.
 var ErrClosed = errors.New("the store is closed")
@@ -21,12 +23,20 @@ var ErrClosed = errors.New("the store is closed")
 // maxBatch bounds how long the first caller of a commit waits for the others.
 const maxBatch = 256
 
-// Write runs do in a transaction. When it returns nil, all that do wrote and appended is durable;
-// when do fails, none of it is. Concurrent callers run one after another and share one commit,
-// so do must be quick and must not call Write. Once do has started, the context no longer stops it.
-func (s *Store) Write(ctx context.Context, do func(*Tx) error) error {
-	j := &job{ctx: ctx, do: do, done: make(chan struct{})}
-	if err := s.writer.submit(j); err != nil {
+// WriteIn runs do in a transaction. When it returns nil, all that do wrote and appended is durable;
+// when do fails, none of it is. What do reads within its scope stays true until the commit.
+// Concurrent callers run one after another and share one commit, so do must be quick and must not start another write.
+// Once do has started, the context no longer stops it.
+func (s *Store) WriteIn(ctx context.Context, scope Scope, do func(*Tx) error) error {
+	if scope == TenantScope("") {
+		return errNoTenant
+	}
+	j := &job{ctx: ctx, scope: scope, do: do, done: make(chan struct{})}
+	w, err := s.writerFor(scope)
+	if err != nil {
+		return err
+	}
+	if err := w.submit(j); err != nil {
 		return err
 	}
 	<-j.done
@@ -37,36 +47,40 @@ func (s *Store) Write(ctx context.Context, do func(*Tx) error) error {
 // outagePatience is long enough for a database's restart or failover.
 const outagePatience = 30 * time.Second
 
-// WriteOutcome is Write for recording how a forwarded call ended, which cannot be learned again later. It retries while
-// PostgreSQL is unreachable. It still runs do at most once, since a commit that reported failure may have been made.
-func (s *Store) WriteOutcome(ctx context.Context, do func(*Tx) error) error {
+// WriteOutcome is WriteTenant for recording how a forwarded call ended, which cannot be learned again later.
+// It retries while PostgreSQL is unreachable. It still runs do at most once, since a commit that reported failure may
+// have been made.
+func (s *Store) WriteOutcome(ctx context.Context, tenantID string, do func(*Tx) error) error {
 	ctx = context.WithoutCancel(ctx)
 	deadline := time.Now().Add(outagePatience)
 	for {
 		began := false
-		err := s.Write(ctx, func(tx *Tx) error {
+		err := s.WriteTenant(ctx, tenantID, func(tx *Tx) error {
 			began = true
 			return do(tx)
 		})
-		if began || s.postgres == nil || errors.Is(err, ErrClosed) || time.Now().After(deadline) {
+		final := began || errors.Is(err, ErrClosed) || errors.Is(err, errNoTenant)
+		if final || s.postgres == nil || time.Now().After(deadline) {
 			return err
 		}
 		time.Sleep(heartbeatEvery / 4)
 	}
 }
 
-// A job is one call of Write. The writer sets err, and then closes done.
+// A job is one call of WriteIn. The writer sets err, and then closes done.
 type job struct {
-	ctx  context.Context //nolint:containedctx // it lives as long as the Write call
-	do   func(*Tx) error
-	tx   Tx
-	err  error
-	done chan struct{}
+	ctx   context.Context //nolint:containedctx // it lives as long as the Write call
+	scope Scope
+	do    func(*Tx) error
+	tx    Tx
+	err   error
+	done  chan struct{}
 }
 
-// writer owns the one connection that writes.
+// A writer commits the jobs of one scope. With SQLite, the writer of InstallationScope commits all jobs.
 type writer struct {
 	store   *Store
+	scope   Scope
 	jobs    chan *job
 	stopped chan struct{}
 	closing sync.RWMutex
@@ -74,8 +88,8 @@ type writer struct {
 
 	// The rest belongs to the writer's goroutine.
 
-	// held is the writer's connection, or nil after a failure. Plain BEGIN and COMMIT statements are sent on it,
-	// because with a sql.Tx the statements would not stay prepared from one commit to the next.
+	// held is the writer's connection. It is nil after a failure, and with PostgreSQL between commits. Plain BEGIN and
+	// COMMIT statements are sent on it, because with a sql.Tx the statements would not stay prepared.
 	held     *sql.Conn
 	conn     *prepared // held, with prepared statements
 	queries  *Queries
@@ -84,12 +98,23 @@ type writer struct {
 	failure  error                           // why the commit under way has failed
 	// timeSavedAt is the time that was last added to a commit.
 	timeSavedAt time.Time
+
+	// The rest is only for PostgreSQL.
+
+	// logEnd is the end of the tenant's log when the commit began, or nil if it has not been read.
+	logEnd *LastEventRow
+	// savepointIsBehind is set while a job has run statements since the savepoint.
+	savepointIsBehind bool
+	// connectionsSeen is writerSet.connections at the last commit.
+	connectionsSeen int64
+	// holdsHooks is set while this writer holds writerSet.hooks.
+	holdsHooks bool
 }
 
-func startWriter(s *Store) *writer {
-	s.writers.SetMaxIdleConns(0) // a connection that the writer gives up is closed
+func startWriter(s *Store, scope Scope) *writer {
 	w := &writer{
 		store:    s,
+		scope:    scope,
 		jobs:     make(chan *job, maxBatch),
 		stopped:  make(chan struct{}),
 		chains:   map[string]*chain{},
@@ -144,6 +169,11 @@ func (w *writer) run() {
 					w.store.Signal(topic)
 				}
 			}
+		}
+		if w.store.postgres != nil {
+			w.leavePostgres()
+		}
+		for _, j := range batch {
 			close(j.done)
 		}
 	}
@@ -164,14 +194,10 @@ func (w *writer) commit(first *job) []*job {
 	clear(w.versions)
 	if w.store.postgres == nil {
 		drawOnReserve(w.store.Dir)
+		w.failure = w.beginSQLite()
+	} else {
+		w.failure = w.beginPostgres()
 	}
-	w.failure = w.begin()
-	if w.failure != nil && w.store.postgres != nil {
-		// The connection may have broken while it was idle, as when the database restarted. Try a new one.
-		w.disconnect()
-		w.failure = w.begin()
-	}
-	w.saveTime()
 	batch := []*job{first}
 	for i := 0; i < len(batch) && w.failure == nil; i++ {
 		w.perform(batch[i])
@@ -179,15 +205,11 @@ func (w *writer) commit(first *job) []*job {
 			batch = append(batch, <-w.jobs)
 		}
 	}
-	if w.failure == nil {
-		w.failure = w.appendEntries(batch)
+	if w.store.postgres == nil {
+		w.commitSQLite(batch)
+	} else if w.failure == nil {
+		w.failure = w.commitPostgres(batch)
 	}
-	if w.store.postgres != nil && w.failure == nil {
-		if topics := topicsOf(batch); len(topics) > 0 {
-			w.failure = w.broadcast(topics)
-		}
-	}
-	w.exec("COMMIT")
 	if w.failure != nil {
 		w.disconnect()
 	}
@@ -205,8 +227,8 @@ func topicsOf(batch []*job) (topics []string) {
 	return slices.Compact(topics)
 }
 
-// begin starts a database transaction, and connects first if need be.
-func (w *writer) begin() (err error) {
+// beginSQLite starts a database transaction, and connects first if need be.
+func (w *writer) beginSQLite() (err error) {
 	ctx := context.Background()
 	if w.held == nil {
 		w.held, err = w.store.writers.Conn(ctx)
@@ -216,12 +238,20 @@ func (w *writer) begin() (err error) {
 		w.conn = newPrepared(w.held)
 		w.queries = New(w.conn)
 	}
-	if w.store.postgres != nil {
-		_, err = w.held.ExecContext(ctx, w.store.begin) // two statements in one round trip, which cannot be prepared
-	} else {
-		_, err = w.conn.ExecContext(ctx, w.store.begin)
-	}
+	_, err = w.conn.ExecContext(ctx, w.store.begin)
 	return err
+}
+
+// commitSQLite stores the records and commits, unless the transaction has already failed.
+func (w *writer) commitSQLite(batch []*job) {
+	if w.failure == nil {
+		w.failure = w.appendEntries(batch, w.queries)
+	}
+	now, due := w.timeToSave()
+	if due && w.failure == nil {
+		w.failure = w.queries.raiseLatestTime(context.Background(), Millis(now))
+	}
+	w.exec("COMMIT")
 }
 
 // disconnect rolls back what is uncommitted, and closes the connection.
@@ -231,6 +261,7 @@ func (w *writer) disconnect() {
 	if w.held != nil {
 		_, _ = w.held.ExecContext(context.Background(), "ROLLBACK")
 		w.conn.close()
+		_ = w.held.Raw(func(any) error { return driver.ErrBadConn }) // This keeps it from going back to the pool.
 		_ = w.held.Close()
 		w.held = nil
 	}
@@ -243,18 +274,20 @@ func (w *writer) perform(j *job) {
 		return
 	}
 	tx := &j.tx
-	*tx = Tx{Queries: New((*txConn)(tx)), Now: w.store.Now(), writer: w}
-	j.err = callRecovering(j.do, tx)
-	if j.err == nil {
-		j.err = tx.failed // The caller may have ignored a failed statement.
+	*tx = Tx{Now: w.store.Now(), writer: w, scope: j.scope}
+	end := (*txConn)(tx).end
+	tx.Queries = New((*txConn)(tx))
+	if w.scope != InstallationScope { // which means PostgreSQL
+		tx.pipeline = &pipeline{tx: tx}
+		end = tx.pipeline.end
+		tx.Queries = New(tx.pipeline)
 	}
-	if tx.savepoint {
-		if j.err != nil {
-			w.exec("ROLLBACK TO caller")
-			clear(w.versions)
-		}
-		w.exec("RELEASE caller")
+	err := callRecovering(j.do, tx)
+	if err == nil || errors.Is(err, context.Canceled) {
+		// The caller may have ignored a failed statement, or have seen only that the next one was cancelled.
+		err = cmp.Or(tx.failed, err)
 	}
+	j.err = end(err)
 }
 
 // exec runs a statement that controls the transaction, unless the commit has already failed.

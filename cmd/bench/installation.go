@@ -32,6 +32,8 @@ type shape struct {
 	requests int
 	// wait is how long a held call waits for its decision.
 	wait time.Duration
+	// database is a PostgreSQL URL, or empty for SQLite.
+	database string
 }
 
 // usual is the shape that most measures use.
@@ -56,8 +58,8 @@ const (
 
 // An installation is the binary under test, a folder for its files, and a stub behind it.
 type installation struct {
-	binary, dir string
-	stub        *process
+	binary, dir, database string
+	stub                  *process
 	// env has further variables for the binary.
 	env []string
 	// tokens has one for each agent.
@@ -71,7 +73,7 @@ func (b *bench) install(ctx context.Context, dir string, s shape) (in *installat
 	if !filepath.IsAbs(dir) {
 		dir = filepath.Join(b.scratch, dir)
 	}
-	in = &installation{binary: b.binary, dir: dir}
+	in = &installation{binary: b.binary, dir: dir, database: s.database}
 	if err := os.MkdirAll(dir, 0o700); err != nil {
 		return nil, err
 	}
@@ -125,7 +127,7 @@ func (in *installation) open(
 	clock func() time.Time,
 	job func(*store.Store, *snapshot.Cache, *snapshot.Snapshot) error,
 ) error {
-	db, err := store.Open(ctx, store.Location{Dir: in.data()}, clock)
+	db, err := store.Open(ctx, store.Location{Dir: in.data(), Postgres: in.database}, clock)
 	if err != nil {
 		return err
 	}
@@ -140,6 +142,9 @@ func (in *installation) open(
 // command prepares a run of the binary on the installation's data folder.
 func (in *installation) command(ctx context.Context, args ...string) *exec.Cmd {
 	args = append(args, "--data", in.data())
+	if in.database != "" {
+		args = append(args, "--database", in.database)
+	}
 	cmd := exec.CommandContext(ctx, in.binary, args...) //nolint:gosec // the binary to measure
 	cmd.Env = append(os.Environ(), in.env...)
 	return cmd
@@ -204,12 +209,12 @@ policies:
 	})
 }
 
-// checkLog checks that the log verifies, and holds both records of each call.
-func (in *installation) checkLog(ctx context.Context, calls int64) error {
+// checkLog checks that the log verifies, and holds both records of each call. The flags are for its export.
+func (in *installation) checkLog(ctx context.Context, calls int64, flags ...string) error {
 	if _, err := in.run(ctx, "audit", "verify"); err != nil {
 		return err
 	}
-	export := in.command(ctx, "audit", "export", "--format", "jsonl")
+	export := in.command(ctx, append([]string{"audit", "export", "--format", "jsonl"}, flags...)...)
 	lines, err := export.StdoutPipe()
 	if err != nil {
 		return err

@@ -27,6 +27,8 @@ type target struct {
 	client *http.Client
 	// calls counts the calls made, and so gives each its id.
 	calls atomic.Int64
+	// parts, if set, are the targets that take the load instead, each on its share of the connections.
+	parts []*target
 }
 
 // sessionVersion is spoken to a gateway that does not take 2026-07-28.
@@ -99,6 +101,10 @@ func (t *target) load(ctx context.Context, connections int, length time.Duration
 	group, ctx := errgroup.WithContext(ctx)
 	began := time.Now()
 	for i := range connections {
+		t := t
+		if len(t.parts) > 0 {
+			t = t.parts[i%len(t.parts)]
+		}
 		group.Go(func() error {
 			for sent := began; sent.Sub(began) < length; {
 				sent = time.Now()

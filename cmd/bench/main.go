@@ -48,6 +48,7 @@ var measures = []measure{
 	{"pages", (*bench).pages},
 	{"export", (*bench).export},
 	{"company", (*bench).company},
+	{"postgres", (*bench).postgres},
 	{"mask", (*bench).mask},
 	{"pace", (*bench).pace},
 }

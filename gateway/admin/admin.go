@@ -136,7 +136,7 @@ func (s *Service) Apply(ctx context.Context, actor access.Actor, p *Proposal) (*
 	if err := s.recordServersTried(ctx, actor, p, unread); err != nil {
 		return nil, err
 	}
-	// Servers are slow, and every other write waits for a transaction, so servers are read between two attempts.
+	// Servers are slow, and other writes wait for a transaction, so servers are read between two attempts.
 	if err := s.testServers(ctx, actor, p, unread); err != nil {
 		return nil, err
 	}
@@ -159,7 +159,11 @@ func (s *Service) attempt(
 	p *Proposal,
 	noAdminYet bool,
 ) (result *Result, unread []*config.Server, err error) {
-	err = s.db.Write(ctx, func(tx *store.Tx) (err error) {
+	scope := store.TenantScope(actor.TenantID)
+	if p.NewTenant != "" {
+		scope = store.InstallationScope
+	}
+	err = s.db.WriteIn(ctx, scope, func(tx *store.Tx) (err error) {
 		if p.NewTenant != "" {
 			actor.TenantID, err = s.createTenant(ctx, tx, actor, p.NewTenant)
 			if err != nil {

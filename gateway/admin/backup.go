@@ -91,7 +91,7 @@ func (s *Service) inEachTenant(
 	}
 	for _, tenant := range tenants {
 		actor.TenantID = tenant.ID
-		err := s.db.Write(ctx, func(tx *store.Tx) error {
+		err := s.db.WriteTenant(ctx, tenant.ID, func(tx *store.Tx) error {
 			if err := audit.Append(tx, audit.ByActor(event, actor)); err != nil {
 				return fmt.Errorf("recording %s: %w", event, err)
 			}

@@ -30,7 +30,7 @@ func (s *Service) ObserveCatalog(ctx context.Context, tenantID, serverID string,
 	if sameListing(latest, listing) && slices.Equal(latest.Notes, listing.Notes) {
 		return nil
 	}
-	return s.db.Write(ctx, func(tx *store.Tx) error {
+	return s.db.WriteTenant(ctx, tenantID, func(tx *store.Tx) error {
 		draft, err := s.cache.Draft(ctx, tx, tenantID)
 		if err != nil {
 			return err

@@ -85,7 +85,7 @@ func (s *Service) changePause(
 	ctx context.Context, actor access.Actor, typed string, edit func(d *Draft, server string) error,
 ) (PauseResult, error) {
 	var result PauseResult
-	err := s.db.Write(ctx, func(tx *store.Tx) error {
+	err := s.db.WriteTenant(ctx, actor.TenantID, func(tx *store.Tx) error {
 		draft, err := s.newDraft(ctx, tx, actor, &Proposal{urgent: true})
 		if err != nil {
 			return err

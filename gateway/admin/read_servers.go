@@ -165,7 +165,7 @@ func (s *Service) recordServersTried(
 	if actor.IsCommand() || p.NewTenant != "" {
 		return nil
 	}
-	return s.db.Write(ctx, func(tx *store.Tx) error {
+	return s.db.WriteTenant(ctx, actor.TenantID, func(tx *store.Tx) error {
 		tenant, err := s.cache.In(ctx, tx, actor.TenantID)
 		if err != nil {
 			return err

@@ -99,7 +99,7 @@ func (d *Draft) referIfNeeded(p *Proposal, result *Result, extras []extra) error
 func (s *Service) storeReferral(
 	ctx context.Context, actor access.Actor, r *config.Referral,
 ) (stored *config.Referral, err error) {
-	err = s.db.Write(ctx, func(tx *store.Tx) error {
+	err = s.db.WriteTenant(ctx, actor.TenantID, func(tx *store.Tx) error {
 		draft, err := s.cache.Draft(ctx, tx, actor.TenantID)
 		if err != nil {
 			return err

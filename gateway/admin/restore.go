@@ -55,7 +55,7 @@ func (s *Service) RestoreOver(
 	}
 	for i, tenant := range tenants {
 		actor.TenantID = tenant.ID
-		err := s.db.Write(ctx, func(tx *store.Tx) error {
+		err := s.db.WriteTenant(ctx, tenant.ID, func(tx *store.Tx) error {
 			return s.keepStopped(ctx, tx, actor, found[i], &report[i])
 		})
 		if err != nil {

@@ -121,7 +121,7 @@ func (s *Service) enforceQuota(ctx context.Context, agent store.PayloadGrowth) e
 			}
 		}
 	}
-	return s.db.Write(ctx, func(tx *store.Tx) error {
+	return s.db.WriteTenant(ctx, agent.TenantID, func(tx *store.Tx) error {
 		return tx.SubtractPayloadGrowth(ctx, agent.TenantID, agent.AgentID, agent.Bytes)
 	})
 }

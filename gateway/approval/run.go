@@ -145,7 +145,7 @@ func (w *waiter) claim(ctx context.Context, c change, dispatch *Dispatch, timeou
 func (s *Service) writeOutcome(ctx context.Context, tenantID string, do func(context.Context, change) error) {
 	ctx = context.WithoutCancel(ctx)
 	transaction := s.transaction(ctx, tenantID, func(c change) error { return do(ctx, c) })
-	if err := s.db.WriteOutcome(ctx, transaction); err != nil {
+	if err := s.db.WriteOutcome(ctx, tenantID, transaction); err != nil {
 		s.log.ErrorContext(ctx, "could not record how a call ended", "error", err)
 	}
 }

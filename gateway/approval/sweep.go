@@ -63,14 +63,18 @@ func (s *Service) noticeChanges(ctx context.Context) error {
 
 // expireGrants stores that a grant's time has run out, so that a replica whose clock is behind cannot use it.
 func (s *Service) expireGrants(ctx context.Context) error {
-	due, err := s.db.Read.HasDueGrants(ctx, store.Millis(s.db.Now()))
-	if due {
-		err = s.db.Write(ctx, func(tx *store.Tx) error { return tx.ExpireDueGrants(ctx, store.Millis(tx.Now)) })
-	}
+	tenantIDs, err := s.db.Read.ListTenantsWithDueGrants(ctx, store.Millis(s.db.Now()))
 	if err != nil {
-		return fmt.Errorf("expiring grants: %w", err)
+		return fmt.Errorf("looking for grants that are past their deadline: %w", err)
 	}
-	return nil
+	var failed failures
+	for _, tenantID := range tenantIDs {
+		err := s.db.WriteTenant(ctx, tenantID, func(tx *store.Tx) error {
+			return tx.ExpireDueGrants(ctx, tenantID, store.Millis(tx.Now))
+		})
+		failed.add("expiring grants", err)
+	}
+	return failed.err()
 }
 
 // expireRequests settles the requests that are past their deadline, which ends them.
@@ -107,15 +111,19 @@ func (s *Service) sendDueReminders(ctx context.Context) error {
 func (s *Service) eraseOldPayloads(ctx context.Context) error {
 	now := store.Millis(s.db.TrustedNow())
 	for {
-		due, err := s.db.Read.HasDuePayloads(ctx, now)
-		if due {
-			err = s.db.Write(ctx, func(tx *store.Tx) error { return tx.EraseDuePayloads(ctx, now) })
-		}
+		tenantIDs, err := s.db.Read.ListTenantsWithDuePayloads(ctx, now)
 		if err != nil {
-			return fmt.Errorf("erasing old arguments and results: %w", err)
+			return fmt.Errorf("looking for old arguments and results: %w", err)
 		}
-		if !due {
-			return nil
+		var failed failures
+		for _, tenantID := range tenantIDs {
+			err := s.db.WriteTenant(ctx, tenantID, func(tx *store.Tx) error {
+				return tx.EraseDuePayloads(ctx, tenantID, now)
+			})
+			failed.add("erasing old arguments and results", err)
+		}
+		if len(tenantIDs) == 0 || failed.count > 0 {
+			return failed.err()
 		}
 	}
 }

@@ -27,7 +27,7 @@ type change struct {
 
 // write runs do in a transaction on one tenant's requests.
 func (s *Service) write(ctx context.Context, tenantID string, do func(change) error) error {
-	return s.db.Write(ctx, s.transaction(ctx, tenantID, do))
+	return s.db.WriteTenant(ctx, tenantID, s.transaction(ctx, tenantID, do))
 }
 
 // transaction adapts do to the store's transactions. It reads the configuration inside the transaction.

@@ -49,28 +49,44 @@ func (k Keeper) eraseDue(ctx context.Context) (bool, error) {
 	if err != nil || len(due) == 0 {
 		return false, err
 	}
-	return true, k.db.Write(ctx, func(tx *store.Tx) error {
+	tenantIDs := map[string]bool{}
+	for _, row := range due {
+		tenantIDs[row.TenantID] = true
+	}
+	var failures []error
+	for tenantID := range tenantIDs {
+		failures = append(failures, k.eraseDueIn(ctx, tenantID, now))
+	}
+	return true, errors.Join(failures...)
+}
+
+// eraseDueIn erases one tenant's part of the batch that is due.
+func (k Keeper) eraseDueIn(ctx context.Context, tenantID string, now int64) error {
+	return k.db.WriteTenant(ctx, tenantID, func(tx *store.Tx) error {
 		due, err := tx.ListDueCaptures(ctx, now) // Another replica may have erased some meanwhile.
 		if err != nil {
 			return err
 		}
-		type quotaKey struct{ tenantID, agentID, part string }
+		type quotaKey struct{ agentID, part string }
 		freed := map[quotaKey]int64{}
 		var total int64
 		for _, row := range due {
 			if total >= erasedBytesPerCommit {
 				break
 			}
+			if row.TenantID != tenantID {
+				continue
+			}
 			if err := tx.EraseCapture(ctx, row.TenantID, row.CallID, row.Part); err != nil {
 				return err
 			}
 			if row.Omission == "" {
-				freed[quotaKey{row.TenantID, row.AgentID, row.Part}] += row.Size
+				freed[quotaKey{row.AgentID, row.Part}] += row.Size
 				total += row.Size
 			}
 		}
 		for key, bytes := range freed {
-			if err := tx.SubtractCaptureUsage(ctx, key.tenantID, key.agentID, key.part, bytes); err != nil {
+			if err := tx.SubtractCaptureUsage(ctx, tenantID, key.agentID, key.part, bytes); err != nil {
 				return err
 			}
 		}
@@ -89,7 +105,7 @@ func (k Keeper) eraseLargest(ctx context.Context, cache *snapshot.Cache, of stor
 	if snap, err := cache.Current(ctx, of.TenantID); err == nil && snap.Agent(of.AgentID) != nil {
 		e.AgentName = snap.Agent(of.AgentID).Name
 	}
-	return k.db.Write(ctx, func(tx *store.Tx) error {
+	return k.db.WriteTenant(ctx, of.TenantID, func(tx *store.Tx) error {
 		used, err := tx.GetCaptureUsage(ctx, of.TenantID, of.AgentID, of.Part)
 		if err != nil || used <= k.quota {
 			return err // Without an error, another replica was quicker.

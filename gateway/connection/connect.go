@@ -67,7 +67,7 @@ func (s *Service) Begin(ctx context.Context, actor access.Actor, browser, server
 	state := rand.Text()
 	hash := stateHash(state, browser)
 	binding := server.ConnectionBinding()
-	err = s.db.Write(ctx, func(tx *store.Tx) error {
+	err = s.db.WriteTenant(ctx, tenant.ID, func(tx *store.Tx) error {
 		return tx.PutConnectionAttempt(ctx, store.PutConnectionAttemptParams{
 			TenantID:  tenant.ID,
 			UserID:    actor.User.ID,
@@ -164,7 +164,7 @@ func (s *Service) recordFailure(
 	cause error,
 ) error {
 	row := store.Connection{ServerID: server.ID, OwnerID: server.ConnectionOwner(actor.User.ID)}
-	err := s.db.Write(ctx, func(tx *store.Tx) error {
+	err := s.db.WriteTenant(ctx, tenant.ID, func(tx *store.Tx) error {
 		return record(tx, audit.ByActor("", actor), "failed", tenant, row, cause.Error())
 	})
 	if err != nil {
@@ -212,7 +212,7 @@ func (s *Service) Finish(
 	stored.Flow.Verifier = ""
 	stored.setTokens(tokens, asked)
 	made := s.newConnection(tenant.ID, server, actor.User.ID, stored, tokens.Account())
-	return server.Name, s.db.Write(ctx, func(tx *store.Tx) error {
+	return server.Name, s.db.WriteTenant(ctx, tenant.ID, func(tx *store.Tx) error {
 		tenant, err := s.cache.In(ctx, tx, actor.TenantID)
 		if err != nil {
 			return err
@@ -231,7 +231,7 @@ func (s *Service) Finish(
 // takeAttempt deletes and returns the attempt that Begin stored, so that each can be finished only once.
 func (s *Service) takeAttempt(ctx context.Context, actor access.Actor, hash string) (store.ConnectionAttempt, error) {
 	var attempt store.ConnectionAttempt
-	err := s.db.Write(ctx, func(tx *store.Tx) (err error) {
+	err := s.db.WriteTenant(ctx, actor.TenantID, func(tx *store.Tx) (err error) {
 		attempt, err = tx.TakeConnectionAttempt(ctx, actor.TenantID, actor.User.ID, hash)
 		return err
 	})

@@ -226,7 +226,7 @@ const maxWantedScopes = 2000
 
 // Wants stores scopes that the server said a token lacks. They are asked for when the person connects again.
 func (c *credential) Wants(ctx context.Context, scopes []string) {
-	err := c.service.db.Write(ctx, func(tx *store.Tx) error {
+	err := c.service.db.WriteTenant(ctx, c.tenantID, func(tx *store.Tx) error {
 		row, err := tx.GetConnection(ctx, c.tenantID, c.server.ID, c.ownerID)
 		if err != nil {
 			return err

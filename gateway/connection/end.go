@@ -23,7 +23,7 @@ func (s *Service) End(ctx context.Context, actor access.Actor, serverName, owner
 	}
 	var row store.Connection
 	var server *config.Server
-	err := s.db.Write(ctx, func(tx *store.Tx) error {
+	err := s.db.WriteTenant(ctx, actor.TenantID, func(tx *store.Tx) error {
 		tenant, err := s.cache.In(ctx, tx, actor.TenantID)
 		if err != nil {
 			return err

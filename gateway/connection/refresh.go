@@ -115,7 +115,7 @@ func (c *credential) refresh(
 ) (token string, err error) {
 	s := c.service
 	var leased, until int64
-	err = s.db.Write(ctx, func(tx *store.Tx) (err error) {
+	err = s.db.WriteTenant(ctx, row.TenantID, func(tx *store.Tx) (err error) {
 		until = store.Millis(tx.Now.Add(leaseLifetime))
 		leased, err = tx.LeaseConnection(ctx, store.LeaseConnectionParams{
 			TenantID:   row.TenantID,
@@ -142,7 +142,7 @@ func (c *credential) refresh(
 	if err != nil {
 		s.log.WarnContext(ctx, "cannot refresh a connection's token", "server", server.Name, "error", err)
 		stored.Setback = s.setbackAfter(stored.Setback, server, err)
-		return "", s.db.Write(ctx, func(tx *store.Tx) error {
+		return "", s.db.WriteTenant(ctx, row.TenantID, func(tx *store.Tx) error {
 			return tx.ReleaseConnection(ctx, store.ReleaseConnectionParams{
 				TenantID:    row.TenantID,
 				ServerID:    row.ServerID,
@@ -155,7 +155,7 @@ func (c *credential) refresh(
 
 	stored.setTokens(tokens, asked)
 	var renewed int64
-	err = s.db.Write(ctx, func(tx *store.Tx) error {
+	err = s.db.WriteTenant(ctx, row.TenantID, func(tx *store.Tx) error {
 		tenant, err := s.cache.In(ctx, tx, row.TenantID)
 		if err != nil {
 			return err
@@ -219,7 +219,7 @@ func needsReconnecting(err error, server *config.Server) bool {
 
 // markLapsed erases the tokens of a connection that can no longer be refreshed.
 func (c *credential) markLapsed(ctx context.Context, row store.Connection, reason string) error {
-	return c.service.db.Write(ctx, func(tx *store.Tx) error {
+	return c.service.db.WriteTenant(ctx, row.TenantID, func(tx *store.Tx) error {
 		return c.service.eraseTokens(ctx, tx, audit.Event{}, row, Lapsed, reason)
 	})
 }

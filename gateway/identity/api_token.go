@@ -71,7 +71,7 @@ func (s *Service) recordUse(ctx context.Context, actor access.Actor) {
 	}
 	event := audit.ByActor(APITokenUsed, actor)
 	event.Subject = "api_token " + actor.Token.Name
-	if err := s.db.Write(context.WithoutCancel(ctx), audit.Prepare(event)); err != nil {
+	if err := s.db.WriteTenant(context.WithoutCancel(ctx), event.TenantID, audit.Prepare(event)); err != nil {
 		s.apiTokenUses.Delete(actor.Token.ID)
 		slog.WarnContext(ctx, "the use of an API token was not recorded", "error", err)
 	}

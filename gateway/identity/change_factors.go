@@ -40,7 +40,7 @@ func (s *Service) changeFactors(
 		return err
 	}
 	who := session.Actor
-	return s.db.Write(ctx, func(tx *store.Tx) error {
+	return s.db.WriteTenant(ctx, who.TenantID, func(tx *store.Tx) error {
 		// A recovery may have ended the session since it was read.
 		_, err := tx.GetBrowser(ctx, who.TenantID, who.User.ID, session.browserID)
 		if errors.Is(err, store.ErrNotFound) {

@@ -67,7 +67,9 @@ func (s *Service) ChoosePassword(
 	}
 	row := invitation.row
 	sealed := s.db.Keys.Seal(plain, row.TenantID, "invitation", row.TokenHash)
-	err = s.db.Write(ctx, func(tx *store.Tx) error { return tx.SetInvitationDraft(ctx, row.TokenHash, sealed) })
+	err = s.db.WriteTenant(ctx, row.TenantID, func(tx *store.Tx) error {
+		return tx.SetInvitationDraft(ctx, row.TokenHash, sealed)
+	})
 	if err != nil {
 		return AppSetup{}, fmt.Errorf("storing an unfinished enrolment: %w", err)
 	}
@@ -172,7 +174,11 @@ func (s *Service) enrol(
 	userAgent string,
 	addFactor func(*store.Tx) error,
 ) (token string, err error) {
-	err = s.db.Write(ctx, func(tx *store.Tx) error {
+	scope := store.TenantScope(who.TenantID)
+	if invitation.row.IsSetup {
+		scope = store.InstallationScope // An admin who enrols in any tenant ends the set-up link.
+	}
+	err = s.db.WriteIn(ctx, scope, func(tx *store.Tx) error {
 		if _, err := findInvitation(ctx, tx.Queries, invitation.row.TokenHash, tx.Now); err != nil {
 			return err
 		}

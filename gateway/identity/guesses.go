@@ -132,8 +132,13 @@ func (s *Service) runGuess(
 	if err != nil {
 		return false, err
 	}
+	// All guesses at one target have the same scope. An address that nobody has belongs to the first tenant, if any.
+	scope := store.TenantScope(wrong.TenantID)
+	if wrong.TenantID == "" {
+		scope = store.SharedScope
+	}
 	// The guess is counted even if the visitor has closed the connection.
-	err = s.db.Write(context.WithoutCancel(ctx), func(tx *store.Tx) (err error) {
+	err = s.db.WriteIn(context.WithoutCancel(ctx), scope, func(tx *store.Tx) (err error) {
 		accepted, err = s.acceptOrCountGuess(ctx, tx, t, wrong, right)
 		return err
 	})

@@ -80,27 +80,36 @@ func New(db *store.Store, cache *snapshot.Cache, publicURL *url.URL) (*Service, 
 
 // Sweep deletes what has expired, and records the floods of refusals. Things expire on time without it.
 func (s *Service) Sweep(ctx context.Context) error {
-	sweepErr := s.db.Write(ctx, func(tx *store.Tx) error { return deleteExpired(ctx, tx) })
+	tenantsErr := s.db.WriteEachTenant(ctx, func(tx *store.Tx, tenantID string) error {
+		return deleteExpired(ctx, tx, tenantID)
+	})
+	sharedErr := s.db.WriteShared(ctx, func(tx *store.Tx) error { return deleteExpiredShared(ctx, tx) })
 	floodsErr := s.recordFloods(ctx, s.db.Now())
-	return errors.Join(sweepErr, floodsErr)
+	return errors.Join(tenantsErr, sharedErr, floodsErr)
 }
 
-func deleteExpired(ctx context.Context, tx *store.Tx) error {
+// deleteExpired deletes what has expired in one tenant.
+func deleteExpired(ctx context.Context, tx *store.Tx, tenantID string) error {
 	ago := func(d time.Duration) int64 { return tx.Now.Add(-d).UnixMilli() }
-	steadyAgo := func(d time.Duration) int64 { return tx.SteadyNow().Add(-d).UnixMilli() }
-	if err := tx.SweepChallenges(ctx, steadyAgo(challengeLifetime)); err != nil {
+	if err := tx.SweepChallenges(ctx, tenantID, tx.SteadyNow().Add(-challengeLifetime).UnixMilli()); err != nil {
 		return fmt.Errorf("deleting expired challenges: %w", err)
 	}
-	if err := tx.SweepBrowsers(ctx, ago(sessionIdle), ago(sessionLifetime)); err != nil {
+	if err := tx.SweepBrowsers(ctx, tenantID, ago(sessionIdle), ago(sessionLifetime)); err != nil {
 		return fmt.Errorf("deleting expired sessions: %w", err)
 	}
-	if err := tx.SweepInvitations(ctx, ago(0)); err != nil {
+	if err := tx.SweepInvitations(ctx, tenantID, ago(0)); err != nil {
 		return fmt.Errorf("deleting expired links: %w", err)
 	}
-	if err := tx.SweepWrongGuesses(ctx, ago(guessMemory)); err != nil {
+	if err := tx.SweepWrongGuesses(ctx, tenantID, ago(guessMemory)); err != nil {
 		return fmt.Errorf("deleting old wrong guesses at accounts: %w", err)
 	}
-	if err := tx.SweepAddressGuesses(ctx, ago(guessMemory)); err != nil {
+	return nil
+}
+
+// deleteExpiredShared deletes what has expired and belongs to no tenant.
+func deleteExpiredShared(ctx context.Context, tx *store.Tx) error {
+	steadyAgo := func(d time.Duration) int64 { return tx.SteadyNow().Add(-d).UnixMilli() }
+	if err := tx.SweepAddressGuesses(ctx, tx.Now.Add(-guessMemory).UnixMilli()); err != nil {
 		return fmt.Errorf("deleting old wrong guesses at addresses: %w", err)
 	}
 	if err := tx.SweepSubmissions(ctx, steadyAgo(0)); err != nil {

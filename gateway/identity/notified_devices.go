@@ -68,6 +68,7 @@ func (s *Service) AddDevice(ctx context.Context, session Session, device NewDevi
 		row.SealedSubscription = sealed
 		row.EndpointHash = config.HashToken(device.Subscription.Endpoint)
 	}
+	// The device that it replaces may be in another tenant.
 	return s.db.Write(ctx, func(tx *store.Tx) error { return insertDevice(ctx, tx, who, row) })
 }
 
@@ -187,7 +188,9 @@ func OwnDevice(ctx context.Context, db *store.Queries, actor access.Actor, devic
 
 // RemoveDevice stops the notifications on one of the actor's own devices, unless they have stopped already.
 func (s *Service) RemoveDevice(ctx context.Context, actor access.Actor, deviceID string) error {
-	return s.db.Write(ctx, func(tx *store.Tx) error { return removeDevice(ctx, tx, actor, deviceID, "") })
+	return s.db.WriteTenant(ctx, actor.TenantID, func(tx *store.Tx) error {
+		return removeDevice(ctx, tx, actor, deviceID, "")
+	})
 }
 
 // ForgetDevice removes a device that its push service no longer knows.
@@ -214,7 +217,7 @@ func (s *Service) HandOverDevice(ctx context.Context, cookie string, session Ses
 	if err != nil || row.ID == "" {
 		return err
 	}
-	return s.db.Write(ctx, func(tx *store.Tx) error {
+	return s.db.WriteTenant(ctx, row.TenantID, func(tx *store.Tx) error {
 		if belongsTo(row, session.Actor) {
 			return tx.SetDeviceBrowser(ctx, row.TenantID, row.ID, session.browserID)
 		}

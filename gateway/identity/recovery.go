@@ -105,7 +105,7 @@ func (s *Service) UseRecoveryCode(ctx context.Context, email, typed string, devi
 		return "", errWrongRecoveryCode
 	}
 	token := newToken()
-	err = s.db.Write(ctx, func(tx *store.Tx) error {
+	err = s.db.WriteTenant(ctx, who.TenantID, func(tx *store.Tx) error {
 		spent, err := tx.SpendRecoveryCode(ctx, who.TenantID, userID, hash)
 		if err != nil {
 			return fmt.Errorf("spending a recovery code: %w", err)

@@ -58,7 +58,7 @@ func (s *Service) recordRefusal(
 func (s *Service) refuse(ctx context.Context, event audit.Event, answer error) error {
 	ownRecord := s.countRefusal(event, s.db.Now())
 	if ownRecord {
-		if err := s.db.Write(context.WithoutCancel(ctx), audit.Prepare(event)); err != nil {
+		if err := s.db.WriteTenant(context.WithoutCancel(ctx), event.TenantID, audit.Prepare(event)); err != nil {
 			return fmt.Errorf("recording a refusal: %w", err)
 		}
 	}
@@ -93,7 +93,7 @@ func (s *Service) Flush(ctx context.Context) error {
 func (s *Service) recordFloods(ctx context.Context, now time.Time) error {
 	var errs []error
 	for kind, count := range s.floods.Collect(now) {
-		err := s.db.Write(ctx, audit.Prepare(audit.Event{
+		err := s.db.WriteTenant(ctx, kind.tenantID, audit.Prepare(audit.Event{
 			Event:    kind.event,
 			TenantID: kind.tenantID,
 			UserID:   kind.userID,

@@ -51,7 +51,7 @@ func (s *Service) Authenticate(ctx context.Context, token string) (Session, erro
 		return Session{}, errSignedOut
 	}
 	if now.Sub(store.Time(browser.SeenAt)) > seenPrecision {
-		err := s.db.Write(ctx, func(tx *store.Tx) error {
+		err := s.db.WriteTenant(ctx, browser.TenantID, func(tx *store.Tx) error {
 			return tx.SetBrowserSeen(ctx, browser.TenantID, browser.UserID, browser.ID, tx.Now.UnixMilli())
 		})
 		if err != nil {
@@ -124,7 +124,7 @@ func (s *Service) SignOut(ctx context.Context, token string) error {
 // SignOutBrowser ends one of the person's own sessions, unless it has ended already.
 func (s *Service) SignOutBrowser(ctx context.Context, session Session, browserID string) error {
 	who := session.Actor
-	return s.db.Write(ctx, func(tx *store.Tx) error {
+	return s.db.WriteTenant(ctx, who.TenantID, func(tx *store.Tx) error {
 		if err := tx.DeleteBrowserDevices(ctx, who.TenantID, who.User.ID, browserID); err != nil {
 			return fmt.Errorf("ending a browser's notifications: %w", err)
 		}
@@ -138,7 +138,9 @@ func (s *Service) SignOutBrowser(ctx context.Context, session Session, browserID
 
 // SignOutOthers ends all of the person's sessions but this one.
 func (s *Service) SignOutOthers(ctx context.Context, session Session) error {
-	return s.db.Write(ctx, func(tx *store.Tx) error { return signOutOthers(ctx, tx, session) })
+	return s.db.WriteTenant(ctx, session.Actor.TenantID, func(tx *store.Tx) error {
+		return signOutOthers(ctx, tx, session)
+	})
 }
 
 func signOutOthers(ctx context.Context, tx *store.Tx, session Session) error {

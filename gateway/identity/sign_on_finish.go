@@ -62,7 +62,7 @@ func (s *Service) FinishSignOn(ctx context.Context, r ProviderReturn, provision 
 
 	var result SignedOn
 	var admitted bool
-	err = s.db.Write(ctx, func(tx *store.Tx) error {
+	err = s.db.WriteTenant(ctx, tenant.ID, func(tx *store.Tx) error {
 		current, err := s.spendFlow(ctx, tx, tenant, f)
 		if err != nil {
 			return err

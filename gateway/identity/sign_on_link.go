@@ -114,7 +114,7 @@ func (s *Service) ConfirmLink(ctx context.Context, r LinkRequest, p Proof, provi
 
 	state.Claims.ProvedUserID = who.User.ID
 	result := SignedOn{Next: state.Flow.Next}
-	err = s.db.Write(ctx, func(tx *store.Tx) error {
+	err = s.db.WriteTenant(ctx, tenant.ID, func(tx *store.Tx) error {
 		current, err := s.spendFlow(ctx, tx, tenant, state.Flow)
 		if err != nil {
 			return err

@@ -70,7 +70,7 @@ func (s *Service) SignIn(ctx context.Context, email string, p Proof, userAgent s
 		event := failureEvent(SignInFailed, who, config.TOTP, "spent code")
 		return "", s.refuse(ctx, event, errSpentCode(app.SpentStep, s.db.Now()))
 	}
-	err = s.db.Write(ctx, func(tx *store.Tx) (err error) {
+	err = s.db.WriteTenant(ctx, who.TenantID, func(tx *store.Tx) (err error) {
 		if err := samePassword(ctx, tx, who, hash); err != nil {
 			return err
 		}
@@ -116,7 +116,7 @@ func (s *Service) SignInWithPasskey(ctx context.Context, p Proof, userAgent stri
 	if err != nil {
 		return "", s.recordRefusal(ctx, SignInFailed, who, config.Passkey, err)
 	}
-	err = s.db.Write(ctx, func(tx *store.Tx) (err error) {
+	err = s.db.WriteTenant(ctx, who.TenantID, func(tx *store.Tx) (err error) {
 		if err := stepUp.Spend(tx); err != nil {
 			return err
 		}

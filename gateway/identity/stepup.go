@@ -170,7 +170,7 @@ func (s *Service) StepUpSession(ctx context.Context, session Session, p Proof) e
 	if err != nil {
 		return err
 	}
-	return s.db.Write(ctx, func(tx *store.Tx) error {
+	return s.db.WriteTenant(ctx, who.TenantID, func(tx *store.Tx) error {
 		if err := stepUp.Spend(tx); err != nil {
 			return err
 		}

@@ -164,7 +164,7 @@ func (c *Claim) topic() store.Topic { return store.Topic("submission/" + c.id) }
 // take marks the submission as running and returns nil. If an earlier post is running, has changed something or has
 // an answer to give again, it returns that post instead.
 func (c *Claim) take(ctx context.Context) (first *store.Submission, err error) {
-	err = c.db.Write(ctx, func(tx *store.Tx) error {
+	err = c.db.WriteShared(ctx, func(tx *store.Tx) error {
 		row, err := tx.GetSubmission(ctx, c.id, tx.SteadyNow().UnixMilli())
 		if err != nil && !errors.Is(err, store.ErrNotFound) {
 			return err
@@ -192,7 +192,7 @@ func (c *Claim) Recorded() bool { return c.recorded != nil && c.recorded() }
 // Finish stores what a repeat of the submission needs, and wakes the repeats that wait.
 func (c *Claim) Finish(ctx context.Context, outcome Outcome, answer []byte) error {
 	sealed := c.seal(answer)
-	return c.db.Write(context.WithoutCancel(ctx), func(tx *store.Tx) error {
+	return c.db.WriteShared(context.WithoutCancel(ctx), func(tx *store.Tx) error {
 		tx.Signal(c.topic())
 		if outcome == Changed {
 			return c.put(ctx, tx, Changed, sealed, formLifetime)

@@ -97,7 +97,7 @@ func (t *Tracker) afterSearch(ctx context.Context, s *search, write func(*store.
 	if err := s.readToEnd(ctx, t.db.Read); err != nil {
 		return err
 	}
-	return t.db.Write(ctx, func(tx *store.Tx) error {
+	return t.db.WriteTenant(ctx, s.tenantID, func(tx *store.Tx) error {
 		if err := s.readToEnd(ctx, tx.Queries); err != nil {
 			return err
 		}

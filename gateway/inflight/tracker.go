@@ -96,12 +96,12 @@ func (t *Tracker) Start(
 	started.CallID = call.ID
 	appendRecord := audit.Prepare(started)
 	mayBeCommitted := false
-	err = t.db.Write(ctx, func(tx *store.Tx) error {
+	err = t.db.WriteTenant(ctx, started.TenantID, func(tx *store.Tx) error {
 		if err := check(tx); err != nil {
 			return err
 		}
 		if t.needsRewrite(call.tenant, tx.Now) {
-			if err := t.storeWatermark(ctx, tx, call.tenant); err != nil {
+			if err := t.storeWatermark(tx, call.tenant); err != nil {
 				return err
 			}
 		}
@@ -140,7 +140,7 @@ func addAll(tx *store.Tx, callID string, additions []Addition) error {
 func (t *Tracker) Finish(ctx context.Context, call Call, outcome audit.Event, additions ...Addition) error {
 	outcome.CallID = call.ID
 	appendRecord := audit.Prepare(outcome)
-	err := t.db.WriteOutcome(ctx, func(tx *store.Tx) error {
+	err := t.db.WriteOutcome(ctx, call.tenant.id, func(tx *store.Tx) error {
 		if err := addAll(tx, call.ID, additions); err != nil {
 			return err
 		}
@@ -221,11 +221,11 @@ func (t *Tracker) needsRewrite(calls *tenantCalls, now time.Time) bool {
 }
 
 // storeWatermark stores the position before the tenant's oldest call that has no outcome yet.
-func (t *Tracker) storeWatermark(ctx context.Context, tx *store.Tx, calls *tenantCalls) error {
+func (t *Tracker) storeWatermark(tx *store.Tx, calls *tenantCalls) error {
 	t.mu.Lock()
 	seq := calls.groups[0].after
 	t.mu.Unlock()
-	if err := tx.PutCallWatermark(ctx, t.db.Replica, calls.id, seq); err != nil {
+	if err := tx.PutCallWatermark(calls.id, seq); err != nil {
 		return fmt.Errorf("storing the watermark of calls: %w", err)
 	}
 	tx.AfterCommit(func() {
@@ -272,5 +272,5 @@ func (t *Tracker) advanceWatermark(ctx context.Context, calls *tenantCalls) erro
 	if !moved {
 		return nil
 	}
-	return t.db.Write(ctx, func(tx *store.Tx) error { return t.storeWatermark(ctx, tx, calls) })
+	return t.db.WriteTenant(ctx, calls.id, func(tx *store.Tx) error { return t.storeWatermark(tx, calls) })
 }

@@ -81,7 +81,7 @@ func (s *Service) fold(ctx context.Context, tenantID string) (more bool, err err
 	}
 	last := records[len(records)-1].Seq
 	more = len(records) == batchSize
-	err = s.db.Write(ctx, func(tx *store.Tx) error {
+	err = s.db.WriteTenant(ctx, tenantID, func(tx *store.Tx) error {
 		moved, err := tx.MoveInsightCursor(ctx, tenantID, last, cursor)
 		if err != nil {
 			return fmt.Errorf("storing how far the log is folded: %w", err)

@@ -18,7 +18,7 @@ func (s *Service) Sweep(ctx context.Context) error {
 	tenants, err := s.cache.Readable(ctx)
 	failures := []error{err}
 	for _, tenant := range tenants {
-		err := s.db.Write(ctx, func(tx *store.Tx) error { return s.sweepTenant(ctx, tx, tenant.ID) })
+		err := s.db.WriteTenant(ctx, tenant.ID, func(tx *store.Tx) error { return s.sweepTenant(ctx, tx, tenant.ID) })
 		if err != nil {
 			failures = append(failures, fmt.Errorf("sweeping the authorizations of tenant %s: %w", tenant.Name, err))
 		}

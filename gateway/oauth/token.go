@@ -100,7 +100,7 @@ func (s *Service) exchange(ctx context.Context, t ticket, params url.Values, aud
 	var answer *tokens
 	// The transaction that revokes an authorization must commit, so this refusal is not returned from inside it.
 	var ended *Error
-	err := s.db.Write(ctx, func(tx *store.Tx) error {
+	err := s.db.WriteTenant(ctx, t.TenantID, func(tx *store.Tx) error {
 		tenant, err := s.cache.In(ctx, tx, t.TenantID)
 		if err != nil {
 			return err
@@ -214,7 +214,7 @@ func (s *Service) revoke(ctx context.Context, params url.Values) error {
 	case token.OAuth.ClientID != clientID:
 		return refuse(invalidGrant, "it was issued to another client")
 	}
-	return s.db.Write(ctx, func(tx *store.Tx) error {
+	return s.db.WriteTenant(ctx, t.TenantID, func(tx *store.Tx) error {
 		return s.admin.EndAuthorization(ctx, tx, t.TenantID, t.TokenID, "its client revoked it")
 	})
 }

@@ -157,7 +157,7 @@ func (s *Signer) save(ctx context.Context, tenantID string, heads []audit.Head) 
 		}
 		notes[i] = c.Note
 	}
-	return s.db.Write(ctx, func(tx *store.Tx) error {
+	return s.db.WriteTenant(ctx, tenantID, func(tx *store.Tx) error {
 		for i, head := range heads {
 			if err := tx.InsertCheckpoint(ctx, tenantID, head.Seq, notes[i]); err != nil {
 				return fmt.Errorf("storing a checkpoint: %w", err)

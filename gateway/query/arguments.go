@@ -9,7 +9,6 @@ import (
 	"github.com/countersign-mcp/countersign/gateway/audit"
 	"github.com/countersign-mcp/countersign/gateway/display"
 	"github.com/countersign-mcp/countersign/gateway/fault"
-	"github.com/countersign-mcp/countersign/store"
 )
 
 // This file reads the arguments of a request, with likely secrets masked unless the person asks to see them.
@@ -101,7 +100,7 @@ func (rd *reading) rawArguments(ctx context.Context, view approval.View, secrets
 	event.ConfirmationID = view.ID
 	event.TraceID = view.TraceID
 	event.InputHash = view.InputHash
-	if err := rd.db.Write(ctx, func(tx *store.Tx) error { return audit.Append(tx, event) }); err != nil {
+	if err := rd.db.WriteTenant(ctx, event.TenantID, audit.Prepare(event)); err != nil {
 		return nil, fmt.Errorf("recording that secrets are revealed: %w", err)
 	}
 	return raw, nil

@@ -8,7 +8,6 @@ import (
 	"github.com/countersign-mcp/countersign/gateway/access"
 	"github.com/countersign-mcp/countersign/gateway/audit"
 	"github.com/countersign-mcp/countersign/gateway/proof"
-	"github.com/countersign-mcp/countersign/store"
 )
 
 // This file authorizes, records and writes a download of the log or the ledger.
@@ -60,7 +59,7 @@ func (s *Service) Export(
 	if err := s.signer.CanResume(ctx, actor.TenantID, filter.After); err != nil {
 		return err
 	}
-	if err := s.db.Write(ctx, func(tx *store.Tx) error { return audit.Append(tx, event) }); err != nil {
+	if err := s.db.WriteTenant(ctx, event.TenantID, audit.Prepare(event)); err != nil {
 		return fmt.Errorf("recording the export: %w", err)
 	}
 

@@ -36,7 +36,7 @@ func (rd *reading) recordReading(ctx context.Context, agent TranscriptAgent, e a
 	}
 	e.AgentID = agent.ID
 	e.AgentName = agent.Name
-	if err := rd.db.Write(ctx, audit.Prepare(e)); err != nil {
+	if err := rd.db.WriteTenant(ctx, e.TenantID, audit.Prepare(e)); err != nil {
 		return fmt.Errorf("recording that a transcript is read: %w", err)
 	}
 	return nil

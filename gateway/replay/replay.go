@@ -208,7 +208,7 @@ func (r *run) recordReading(ctx context.Context, actor access.Actor) error {
 	e.Server = filter.Server
 	e.Tool = filter.Tool
 	e.Count = r.callsRead
-	if err := r.db.Write(ctx, audit.Prepare(e)); err != nil {
+	if err := r.db.WriteTenant(ctx, e.TenantID, audit.Prepare(e)); err != nil {
 		return fmt.Errorf("recording the replay: %w", err)
 	}
 	return nil

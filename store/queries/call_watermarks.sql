@@ -1,7 +1,7 @@
 -- A call watermark is a position in a tenant's log from which a replica's unfinished calls are looked for after a
 -- crash. It is orphaned when its replica is no longer listed.
 
--- name: PutCallWatermark :exec
+-- name: putCallWatermark :exec
 INSERT INTO call_watermarks (replica, tenant_id, seq) VALUES ($1, $2, $3)
 ON CONFLICT (replica, tenant_id) DO UPDATE SET seq = excluded.seq;
 

@@ -19,4 +19,4 @@ INSERT INTO post_quotas (tenant_id, destination, free_at) VALUES ($1, $2, $3)
 ON CONFLICT (tenant_id, destination) DO UPDATE SET free_at = excluded.free_at;
 
 -- name: PrunePostQuotas :exec
-DELETE FROM post_quotas WHERE free_at < $1;
+DELETE FROM post_quotas WHERE tenant_id = $1 AND free_at < $2;

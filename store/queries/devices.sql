@@ -39,7 +39,7 @@ DELETE FROM devices WHERE devices.tenant_id = $1 AND devices.user_id = $2 AND NO
 );
 
 -- name: PruneDeviceStates :exec
-DELETE FROM channel_states WHERE channel_id LIKE 'dev%' AND NOT EXISTS (
+DELETE FROM channel_states WHERE channel_states.tenant_id = $1 AND channel_id LIKE 'dev%' AND NOT EXISTS (
     SELECT 1 FROM devices AS d WHERE d.tenant_id = channel_states.tenant_id AND d.id = channel_states.channel_id
 );
 

@@ -23,8 +23,12 @@ UPDATE grants SET uses = uses + 1 WHERE tenant_id = $1 AND id = $2 AND uses = $3
 -- name: RevokeGrant :exec
 UPDATE grants SET revoked_at = $3 WHERE tenant_id = $1 AND id = $2;
 
--- name: HasDueGrants :one
-SELECT EXISTS (SELECT 1 FROM grants WHERE NOT expired AND expires_at <= $1);
+-- name: ListTenantsWithDueGrants :many
+SELECT DISTINCT due.tenant_id FROM (
+    SELECT tenant_id FROM grants WHERE NOT expired AND expires_at <= $1 ORDER BY expires_at LIMIT 10000
+) AS due;
 
+-- The empty string makes the database use the index of due grants, and not read all that the tenant ever had.
 -- name: ExpireDueGrants :exec
-UPDATE grants SET expired = TRUE WHERE NOT expired AND expires_at <= $1;
+UPDATE grants SET expired = TRUE
+WHERE tenant_id || '' = CAST(sqlc.arg(tenant_id) AS TEXT) AND NOT expired AND expires_at <= sqlc.arg(now);

@@ -53,7 +53,7 @@ INSERT INTO spent_challenges (tenant_id, nonce, expires_at) VALUES ($1, $2, $3) 
 SELECT EXISTS (SELECT 1 FROM spent_challenges WHERE nonce = $1);
 
 -- name: SweepChallenges :exec
-DELETE FROM spent_challenges WHERE expires_at < $1;
+DELETE FROM spent_challenges WHERE tenant_id = $1 AND expires_at < $2;
 
 -- name: InsertBrowser :exec
 INSERT INTO browsers (tenant_id, user_id, id, token_hash, name, created_at, seen_at, stepped_up_at)
@@ -84,7 +84,7 @@ DELETE FROM browsers WHERE tenant_id = $1 AND user_id = $2 AND id <> $3;
 DELETE FROM browsers WHERE tenant_id = $1 AND user_id = $2 AND stepped_up_at = 0;
 
 -- name: SweepBrowsers :exec
-DELETE FROM browsers WHERE seen_at < $1 OR created_at < $2;
+DELETE FROM browsers WHERE tenant_id = $1 AND (seen_at < $2 OR created_at < $3);
 
 -- name: PutInvitation :exec
 INSERT INTO invitations (tenant_id, user_id, token_hash, is_setup, by_admin, expires_at) VALUES ($1, $2, $3, $4, $5, $6)
@@ -111,7 +111,7 @@ DELETE FROM invitations WHERE tenant_id = $1 AND by_admin;
 DELETE FROM invitations WHERE is_setup;
 
 -- name: SweepInvitations :exec
-DELETE FROM invitations WHERE expires_at < $1;
+DELETE FROM invitations WHERE tenant_id = $1 AND expires_at < $2;
 
 -- name: GetWrongGuesses :one
 SELECT * FROM wrong_guesses WHERE tenant_id = $1 AND target = $2;
@@ -124,7 +124,7 @@ ON CONFLICT (tenant_id, target) DO UPDATE SET total = wrong_guesses.total + 1, l
 DELETE FROM wrong_guesses WHERE tenant_id = $1 AND target = $2;
 
 -- name: SweepWrongGuesses :exec
-DELETE FROM wrong_guesses WHERE last_at < $1;
+DELETE FROM wrong_guesses WHERE tenant_id = $1 AND last_at < $2;
 
 -- name: GetAddressGuesses :one
 SELECT * FROM address_guesses WHERE slot = $1 AND target = $2;

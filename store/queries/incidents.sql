@@ -29,8 +29,8 @@ WHERE n.tenant_id = $1 AND n.channel_id = $2 AND n.thread = $3 AND n.tried_at > 
 
 -- An incident for requests has nothing left to resolve it once their notices are gone.
 -- name: PruneIncidents :exec
-DELETE FROM incidents WHERE incidents.alert = '' AND incidents.attempts = 0 AND incidents.triggered_at < $1
-    AND NOT EXISTS (
+DELETE FROM incidents WHERE incidents.tenant_id = $1 AND incidents.alert = '' AND incidents.attempts = 0
+    AND incidents.triggered_at < $2 AND NOT EXISTS (
     SELECT 1 FROM notices AS n WHERE n.tenant_id = incidents.tenant_id AND n.channel_id = incidents.channel_id
     AND n.thread = incidents.thread
 );

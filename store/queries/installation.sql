@@ -9,9 +9,6 @@ UPDATE installation SET key_check = $1 WHERE key_check = '';
 -- name: setPublicURL :exec
 UPDATE installation SET public_url = $1;
 
--- name: countSignals :one
-UPDATE installation SET signals = signals + 1 RETURNING signals;
-
 -- name: beat :exec
 INSERT INTO replicas (id, beats) VALUES ($1, 0) ON CONFLICT (id) DO UPDATE SET beats = replicas.beats + 1;
 

@@ -84,7 +84,7 @@ SELECT COUNT(*) FROM notices WHERE tenant_id = $1 AND channel_id = $2 AND done_a
 DELETE FROM notices WHERE tenant_id = $1 AND channel_id = $2;
 
 -- name: PruneNotices :exec
-DELETE FROM notices WHERE notices.created_at < $1 AND NOT EXISTS (
+DELETE FROM notices WHERE notices.tenant_id = $1 AND notices.created_at < $2 AND NOT EXISTS (
     SELECT 1 FROM requests AS r WHERE r.tenant_id = notices.tenant_id AND r.id = notices.request_id
     AND r.state = 'pending'
 ) AND (notices.kind <> 'alert' OR notices.done_at > 0 OR notices.created_at < sqlc.arg(undelivered_before));

@@ -91,12 +91,17 @@ ON CONFLICT (tenant_id, request_id, kind) DO UPDATE SET erase_at = excluded.eras
 -- name: GetPayload :one
 SELECT sealed FROM payloads WHERE tenant_id = $1 AND request_id = $2 AND kind = $3;
 
--- name: HasDuePayloads :one
-SELECT EXISTS (SELECT 1 FROM payloads WHERE erase_at <= $1);
+-- name: ListTenantsWithDuePayloads :many
+SELECT DISTINCT due.tenant_id FROM (
+    SELECT tenant_id FROM payloads WHERE erase_at <= $1 ORDER BY erase_at LIMIT 200
+) AS due;
 
+-- The empty string makes the database use the index of due payloads, and not read all that the tenant has.
 -- name: EraseDuePayloads :exec
 DELETE FROM payloads WHERE (tenant_id, request_id, kind) IN (
-    SELECT due.tenant_id, due.request_id, due.kind FROM payloads AS due WHERE due.erase_at <= $1 LIMIT 200
+    SELECT due.tenant_id, due.request_id, due.kind FROM payloads AS due
+    WHERE due.tenant_id || '' = CAST(sqlc.arg(tenant_id) AS TEXT) AND due.erase_at <= sqlc.arg(now)
+    ORDER BY due.erase_at LIMIT 200
 );
 
 -- Somebody who has become a backup since they approved can approve again.

@@ -27,7 +27,7 @@ func (d *Dispatcher) PushKey() string { return d.pusher.PublicKey() }
 func (d *Dispatcher) TestDevice(ctx context.Context, actor access.Actor, deviceID string) error {
 	l := lease{tenantID: actor.TenantID, channelID: deviceID, holder: store.NewID("lease")}
 	p := &devicePush{user: actor.User}
-	err := d.db.Write(ctx, func(tx *store.Tx) (err error) {
+	err := d.db.WriteTenant(ctx, actor.TenantID, func(tx *store.Tx) (err error) {
 		p.tenant, err = d.cache.In(ctx, tx, actor.TenantID)
 		if err != nil {
 			return err
@@ -95,7 +95,7 @@ func (d *Dispatcher) TabUpdate(ctx context.Context, actor access.Actor, device i
 // SkipEndedPush is for a tab that has cleared its device's notification. Every push must show a notification, so one
 // that said that the request has ended would bring back what has just been cleared.
 func (d *Dispatcher) SkipEndedPush(ctx context.Context, actor access.Actor, device identity.Device) error {
-	return d.db.Write(ctx, func(tx *store.Tx) error {
+	return d.db.WriteTenant(ctx, actor.TenantID, func(tx *store.Tx) error {
 		return tx.DeleteThreadNotices(ctx, actor.TenantID, device.ID, notify.EndedThread, string(notify.Resolved))
 	})
 }

@@ -62,24 +62,24 @@ func New(
 // devices, former recipients and unused quotas.
 func (d *Dispatcher) Prune(ctx context.Context) error {
 	tenants, readErr := d.cache.Readable(ctx)
-	err := d.db.Write(ctx, func(tx *store.Tx) error {
+	err := d.db.WriteEachTenant(ctx, func(tx *store.Tx, tenantID string) error {
 		before := store.Millis(d.db.TrustedNow().Add(-noticeRetention))
-		if err := tx.PruneIncidents(ctx, before); err != nil {
+		if err := tx.PruneIncidents(ctx, tenantID, before); err != nil {
 			return fmt.Errorf("deleting old incidents: %w", err)
 		}
 		undeliveredBefore := store.Millis(d.db.TrustedNow().Add(-undeliveredAlertRetention))
-		if err := tx.PruneNotices(ctx, before, undeliveredBefore); err != nil {
+		if err := tx.PruneNotices(ctx, tenantID, before, undeliveredBefore); err != nil {
 			return fmt.Errorf("deleting old notices: %w", err)
 		}
-		if err := tx.PruneDeviceStates(ctx); err != nil {
+		if err := tx.PruneDeviceStates(ctx, tenantID); err != nil {
 			return fmt.Errorf("deleting the states of removed devices: %w", err)
 		}
-		if err := tx.PrunePostQuotas(ctx, before); err != nil {
+		if err := tx.PrunePostQuotas(ctx, tenantID, before); err != nil {
 			return fmt.Errorf("deleting unused quotas: %w", err)
 		}
 		for _, tenant := range tenants {
-			if err := notify.PruneUnreached(ctx, tx, tenant); err != nil {
-				return err
+			if tenant.ID == tenantID {
+				return notify.PruneUnreached(ctx, tx, tenant)
 			}
 		}
 		return nil
@@ -130,7 +130,7 @@ func (d *Dispatcher) deliverAll(ctx context.Context, tenantID, channelID string)
 // deliverNext deals with a channel's next notice, and reports whether to look for another.
 func (d *Dispatcher) deliverNext(ctx context.Context, l lease) (more bool, err error) {
 	var m *message
-	err = d.db.Write(ctx, func(tx *store.Tx) (err error) {
+	err = d.db.WriteTenant(ctx, l.tenantID, func(tx *store.Tx) (err error) {
 		m, more, err = d.takeNext(ctx, tx, l)
 		return err
 	})
@@ -159,7 +159,7 @@ func (d *Dispatcher) attempt(
 	// An attempt that a shutdown has interrupted is no fault of the service's, so it is not recorded.
 	interrupted := failure != nil && ctx.Err() != nil
 	ctx = context.WithoutCancel(ctx)
-	return failure, d.db.Write(ctx, func(tx *store.Tx) error {
+	return failure, d.db.WriteTenant(ctx, l.tenantID, func(tx *store.Tx) error {
 		err := l.release(ctx, tx)
 		if err != nil || interrupted {
 			return err
@@ -206,7 +206,7 @@ func (d *Dispatcher) sendUnderLease(ctx context.Context, l lease, send func() *s
 		case failure := <-result:
 			return failure
 		case <-time.After(leaseDuration / 3):
-			err := d.db.Write(ctx, func(tx *store.Tx) error { return l.renew(ctx, tx) })
+			err := d.db.WriteTenant(ctx, l.tenantID, func(tx *store.Tx) error { return l.renew(ctx, tx) })
 			if err != nil && ctx.Err() == nil {
 				d.log.ErrorContext(ctx, "could not renew a channel's lease", "error", err)
 			}

@@ -99,7 +99,7 @@ func (f *Feeder) sendBatch(ctx context.Context, tenantID, channelID string) (mor
 		return false, err
 	}
 	l := lease{tenantID: tenantID, channelID: channelID, holder: store.NewID("lease")}
-	err = f.db.Write(ctx, func(tx *store.Tx) error { return f.take(ctx, tx, l, a) })
+	err = f.db.WriteTenant(ctx, tenantID, func(tx *store.Tx) error { return f.take(ctx, tx, l, a) })
 	if err != nil || a.message == nil {
 		return false, err
 	}
@@ -206,7 +206,7 @@ func (f *Feeder) recordAttempt(ctx context.Context, tx *store.Tx, a *feedAttempt
 
 // alertToStuckFeed tells admins of a feed whose alert is due, unless another process has just done so.
 func (f *Feeder) alertToStuckFeed(ctx context.Context, feed store.Feed) error {
-	return f.db.Write(ctx, func(tx *store.Tx) error {
+	return f.db.WriteTenant(ctx, feed.TenantID, func(tx *store.Tx) error {
 		next := store.Millis(tx.Now.Add(stuckAlertEvery))
 		claimed, err := tx.SetFeedAlert(ctx, feed.TenantID, feed.ChannelID, next, feed.AlertAt)
 		if err != nil || claimed == 0 {

@@ -121,7 +121,7 @@ func (d *Dispatcher) resolveIfCauseEnded(
 		return err
 	}
 	tenantID, channelID, thread := incident.TenantID, incident.ChannelID, incident.Thread
-	return d.db.Write(ctx, func(tx *store.Tx) error {
+	return d.db.WriteTenant(ctx, tenantID, func(tx *store.Tx) error {
 		current, err := d.cache.In(ctx, tx, tenantID)
 		if err != nil {
 			return err
@@ -178,7 +178,7 @@ func (d *Dispatcher) moveIncident(ctx context.Context, incident store.Incident) 
 		return err
 	}
 	var claimed bool
-	err = d.db.Write(ctx, func(tx *store.Tx) (err error) {
+	err = d.db.WriteTenant(ctx, incident.TenantID, func(tx *store.Tx) (err error) {
 		claimed, err = claimIncident(ctx, tx, incident, moveBackoff.Doubled(int(incident.Attempts)), 1)
 		return err
 	})
@@ -189,7 +189,7 @@ func (d *Dispatcher) moveIncident(ctx context.Context, incident store.Incident) 
 	if failure != nil && !failure.Permanent && incident.Attempts+1 < maxMoveAttempts {
 		return nil // A later round tries again, once the claim has run out.
 	}
-	return d.db.Write(ctx, func(tx *store.Tx) (err error) {
+	return d.db.WriteTenant(ctx, incident.TenantID, func(tx *store.Tx) (err error) {
 		m.tenant, err = d.cache.In(ctx, tx, incident.TenantID)
 		if err != nil {
 			return err

@@ -50,7 +50,7 @@ type devicePush struct {
 // pushNext deals with a device's notices, and reports whether to look for more.
 func (d *Dispatcher) pushNext(ctx context.Context, l lease) (more bool, err error) {
 	var p *devicePush
-	err = d.db.Write(ctx, func(tx *store.Tx) (err error) {
+	err = d.db.WriteTenant(ctx, l.tenantID, func(tx *store.Tx) (err error) {
 		p, more, err = d.takePush(ctx, tx, l)
 		return err
 	})
@@ -62,12 +62,12 @@ func (d *Dispatcher) pushNext(ctx context.Context, l lease) (more bool, err erro
 		return false, err
 	}
 	if !worthSending {
-		return true, d.db.Write(ctx, func(tx *store.Tx) error {
+		return true, d.db.WriteTenant(ctx, l.tenantID, func(tx *store.Tx) error {
 			return errors.Join(l.release(ctx, tx), p.drop(ctx, tx))
 		})
 	}
 	if n.named != nil {
-		err = d.db.Write(ctx, func(tx *store.Tx) error { return p.follow(ctx, tx, n.named) })
+		err = d.db.WriteTenant(ctx, l.tenantID, func(tx *store.Tx) error { return p.follow(ctx, tx, n.named) })
 		if err != nil {
 			return false, err
 		}

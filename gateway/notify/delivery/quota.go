@@ -115,7 +115,7 @@ func (d *Dispatcher) spendOnTest(ctx context.Context, tenantID string, channel *
 	if about.Quota == nil {
 		return nil
 	}
-	return d.db.Write(ctx, func(tx *store.Tx) error {
+	return d.db.WriteTenant(ctx, tenantID, func(tx *store.Tx) error {
 		q, err := d.readQuota(ctx, tx, tenantID, channel)
 		if err != nil {
 			return err

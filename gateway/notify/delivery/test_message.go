@@ -48,7 +48,7 @@ func (d *Dispatcher) Test(ctx context.Context, actor access.Actor, channelID str
 		}
 	}
 
-	return d.db.Write(ctx, func(tx *store.Tx) error {
+	return d.db.WriteTenant(ctx, tenant.ID, func(tx *store.Tx) error {
 		event := audit.ByActor("channel.tested", actor)
 		event.Subject = "channel " + channel.Name
 		event.Result = "succeeded"
