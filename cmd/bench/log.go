@@ -11,6 +11,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/go-json-experiment/json"
 	"golang.org/x/sync/errgroup"
 
 	"github.com/countersign-mcp/countersign/gateway/audit"
@@ -136,12 +137,20 @@ func appendCalls(tx *store.Tx, tenant *snapshot.Snapshot) error {
 		e.Result = "approved"
 		e.CallID = ""
 		e.ConfirmationID = store.NewID("req")
+		statement, err := json.Marshal(audit.Statement{
+			Decision: audit.Approve, Tenant: tenant.ID, Approver: decider.ID,
+			Requests: []audit.Subject{{ID: e.ConfirmationID, Agent: e.AgentID, Server: e.Server, Tool: e.Tool}},
+		})
+		if err != nil {
+			return err
+		}
 		e.Consent = &audit.Consent{
 			ID:              store.NewID("con"),
 			RequesterUserID: e.UserID,
 			Method:          config.TOTP,
 			ExpiresAt:       tx.Now,
 			RunBy:           tx.Now,
+			Statement:       string(statement),
 		}
 		e.UserID, e.UserName = decider.ID, decider.DisplayName()
 		if err := audit.Append(tx, e); err != nil {

@@ -47,6 +47,7 @@ var measures = []measure{
 	{"log", (*bench).buildLog},
 	{"pages", (*bench).pages},
 	{"export", (*bench).export},
+	{"archive", (*bench).archive},
 	{"company", (*bench).company},
 	{"postgres", (*bench).postgres},
 	{"mask", (*bench).mask},
