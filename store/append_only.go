@@ -19,17 +19,32 @@ type AppendOnlyTable struct {
 // AppendOnly are the tables of the log.
 var AppendOnly = []AppendOnlyTable{
 	{
-		Name:      "events",
-		mayDelete: `EXISTS (SELECT 1 FROM event_blocks WHERE tenant_id = OLD.tenant_id AND block = OLD.seq / 256)`,
+		Name: "events",
+		mayDelete: `EXISTS (SELECT 1 FROM event_blocks WHERE tenant_id = OLD.tenant_id AND block = OLD.seq / 256)
+			OR OLD.seq / 256 < ` + archivedBlocks,
 	},
-	{Name: "event_blocks"},
+	{Name: "event_blocks", mayDelete: `OLD.block < ` + archivedBlocks},
 	{
-		Name: "term_blocks",
+		Name:      "term_blocks",
+		mayDelete: `OLD.span < ` + archivedBlocks + ` / 63`,
 		mayUpdate: `(NEW.tenant_id, NEW.facet, NEW.term, NEW.span) = (OLD.tenant_id, OLD.facet, OLD.term, OLD.span)
 			AND (NEW.bits & OLD.bits) = OLD.bits`,
 	},
-	{Name: "checkpoints"},
+	{
+		Name: "checkpoints",
+		mayDelete: `OLD.seq < ` + lastArchived + `
+			AND NOT EXISTS (SELECT 1 FROM kept_events WHERE tenant_id = OLD.tenant_id AND seq = OLD.seq)`,
+	},
+	{Name: "archives"},
+	{Name: "kept_events"},
+	{Name: "kept_terms"},
 }
+
+// These are the last archived record of the row's tenant, and how many whole blocks end there or before.
+const (
+	lastArchived   = `(SELECT COALESCE(MAX(last_seq), 0) FROM archives WHERE tenant_id = OLD.tenant_id)`
+	archivedBlocks = `((` + lastArchived + ` + 1) / 256)`
+)
 
 // The two databases write triggers differently. In these formats, %[1]s is the table, %[2]s is the condition for
 // deleting, and %[3]s is the one for updating.

@@ -19,6 +19,15 @@ type Anomaly struct {
 	CreatedAt int64
 }
 
+type Archive struct {
+	TenantID string
+	LastSeq  int64
+	LastHash []byte
+	LastAt   int64
+	Path     string
+	Note     string
+}
+
 type AuthenticatorApp struct {
 	TenantID     string
 	UserID       string
@@ -245,6 +254,20 @@ type Invitation struct {
 	ByAdmin     bool
 	SealedDraft []byte
 	ExpiresAt   int64
+}
+
+type KeptEvent struct {
+	TenantID string
+	Seq      int64
+	Record   string
+	Hash     []byte
+}
+
+type KeptTerm struct {
+	TenantID string
+	Facet    string
+	Term     string
+	Block    int64
 }
 
 type LargePayload struct {

@@ -43,9 +43,6 @@ func (c *auditExportCommand) Run(ctx context.Context, g *globals) error {
 		return err
 	}
 	return c.withTenant(ctx, g, func(in *installation, tenant *snapshot.Snapshot) error {
-		if err := in.signer.CanResume(ctx, tenant.ID, int64(c.After)); err != nil {
-			return err
-		}
 		export := proof.Export{
 			TenantID: tenant.ID,
 			Filter:   audit.Filter{After: int64(c.After)},
@@ -55,6 +52,12 @@ func (c *auditExportCommand) Run(ctx context.Context, g *globals) error {
 		if c.Ledger {
 			export.Filter.Event = audit.Approved
 		}
+		if err := in.signer.CanResume(ctx, tenant.ID, export.Filter); err != nil {
+			return err
+		}
+		if err := warnOfArchive(ctx, g, in, export); err != nil {
+			return err
+		}
 		if c.Format == proof.CSV {
 			export.Filter.Annotate = lookup.NewIndex(in.db).Annotator(in.cache, tenant.ID, zone.Location()).Annotate
 		}
@@ -63,6 +66,15 @@ func (c *auditExportCommand) Run(ctx context.Context, g *globals) error {
 		}
 		return in.signer.Export(ctx, g.stdout, export)
 	})
+}
+
+// warnOfArchive says where an export begins, if it was asked for from the start and that is archived.
+func warnOfArchive(ctx context.Context, g *globals, in *installation, export proof.Export) error {
+	archive, err := audit.ArchiveOf(ctx, in.db.Read, export.TenantID)
+	if archive.Seq > 0 && export.Filter.After == 0 && !export.Ledger {
+		g.log.InfoContext(ctx, "the earlier records are archived, and are not in this export", "first", archive.Seq+1)
+	}
+	return err
 }
 
 // auditCheckpointCommand signs the end of a tenant's log, and prints the checkpoint.

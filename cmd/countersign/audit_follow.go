@@ -10,6 +10,7 @@ import (
 	"syscall"
 	"time"
 
+	"github.com/countersign-mcp/countersign/gateway/audit"
 	"github.com/countersign-mcp/countersign/gateway/proof"
 )
 
@@ -53,6 +54,8 @@ func follow(ctx context.Context, signer *proof.Signer, out io.Writer, export pro
 	case errors.As(err, new(proof.ReplacedError)):
 		return fmt.Errorf("%w. The records after a restored backup's last one are new, whatever their numbers: "+
 			"follow again from the event installation.restored", err)
+	case audit.IsArchived(err):
+		return fmt.Errorf("%w. Take them from the archive's files, and follow again after the last of them", err)
 	default:
 		return err
 	}

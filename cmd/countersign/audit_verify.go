@@ -16,23 +16,35 @@ import (
 	"github.com/countersign-mcp/countersign/gateway/snapshot"
 )
 
-// auditVerifyCommand checks the logs in the data folder or, if a file is named, a receipt or an export.
+// auditVerifyCommand checks the logs in the data folder or, if files are named, a receipt, an export or an
+// archive.
 //
 //nolint:lll // a struct tag cannot be wrapped
 type auditVerifyCommand struct {
-	File       *string      `arg:"" optional:"" help:"A receipt or a JSON Lines export, or - for standard input. It is checked with no data folder."`
+	Files      []string     `arg:"" optional:"" name:"file" help:"A receipt, a JSON Lines export, - for standard input, or an archive's folder or files in order. They are checked with no data folder."`
+	Archive    []string     `placeholder:"DIR" sep:"none" env:"-" help:"Also check the archive in this folder, and that it joins on to the log in the data folder."`
 	Checkpoint []string     `placeholder:"FILE" sep:"none" xor:"reach" help:"A checkpoint or receipt that was kept elsewhere. The log or export must still hold all that it covers."`
 	PublicKey  *string      `placeholder:"KEY" help:"The installation's public key, or a file that holds it."`
-	After      recordNumber `placeholder:"SEQ" help:"The export resumes after this record."`
+	After      recordNumber `placeholder:"SEQ" help:"The export resumes, or the archive begins, after this record."`
 	Ledger     bool         `xor:"reach" help:"The export is of the ledger."`
 	Tenant     string       `placeholder:"NAME" help:"Check only this tenant's log in the data folder."`
 }
 
 func (c *auditVerifyCommand) Validate() error {
-	if c.File == nil && (c.After > 0 || c.Ledger) {
+	switch {
+	case len(c.Files) == 0 && (c.After > 0 && len(c.Archive) == 0 || c.Ledger):
 		return errors.New("--after and --ledger describe an export: name its file")
+	case len(c.Files) > 0 && len(c.Archive) > 0:
+		return errors.New("--archive is for checking the data folder. To check an archive without that, name only its folder")
+	case c.namesSeveralFiles() && (c.Ledger || slices.Contains(c.Files, "-")):
+		return errors.New("an export of the ledger, or standard input, must be the only file")
+	default:
+		return nil
 	}
-	return nil
+}
+
+func (c *auditVerifyCommand) namesSeveralFiles() bool {
+	return len(c.Files) > 1 || len(c.Files) == 1 && isFolder(c.Files[0])
 }
 
 func (c *auditVerifyCommand) Run(ctx context.Context, g *globals) error {
@@ -40,7 +52,10 @@ func (c *auditVerifyCommand) Run(ctx context.Context, g *globals) error {
 	if err != nil {
 		return fmt.Errorf("--public-key: %w", err)
 	}
-	if c.File != nil {
+	if c.namesSeveralFiles() {
+		return c.verifyArchives(ctx, g, pinned)
+	}
+	if len(c.Files) == 1 {
 		return c.verifyFile(ctx, g, pinned)
 	}
 	return g.withExisting(ctx, func(in *installation) error { return c.verifyFolder(ctx, g.stdout, in, pinned) })
@@ -111,23 +126,49 @@ func (c *auditVerifyCommand) verifyFolder(ctx context.Context, w io.Writer, in *
 				c.Checkpoint[i], checkpoint.TenantID))
 		}
 	}
+	archives, err := describeArchives(c.Archive)
+	if err != nil {
+		return err
+	}
+	for _, files := range archives {
+		isKnown := slices.ContainsFunc(tenants, func(t *snapshot.Snapshot) bool { return t.ID == files[0].TenantID })
+		if !isKnown && c.Tenant == "" {
+			failures = append(failures, fmt.Errorf("%s is of the tenant %s, which is missing", files[0].Path, files[0].TenantID))
+		}
+	}
 	for _, tenant := range tenants {
 		log := "the log"
 		if several {
 			log += " of " + tenant.Name
 		}
-		end, latest, err := in.signer.Verify(ctx, tenant.ID, keptOf[tenant.ID]...)
+		found, err := in.signer.Verify(ctx, tenant.ID, keptOf[tenant.ID]...)
 		if err != nil {
 			failures = append(failures, fmt.Errorf("%s does not verify: %w", log, err))
 			continue
 		}
-		fmt.Fprintf(w, "Verified %s: %s, ending in hash %x\n", log, counted(end.Seq, "record"), end.Hash)
-		if latest.Seq > 0 {
-			fmt.Fprintf(w, "It matches its latest stored checkpoint: %s.\n", describeCheckpoint(latest))
+		printLog(w, log, found)
+		if err := c.verifyJoin(ctx, w, in, found, archives); err != nil {
+			failures = append(failures, fmt.Errorf("the archive of %s cannot be verified: %w", log, err))
+			continue
 		}
 		printKept(w, keptOf[tenant.ID], "records could have been cut off together with their checkpoints")
 	}
 	return errors.Join(failures...)
+}
+
+// printLog says what a log in the data folder was found to hold.
+func printLog(w io.Writer, name string, log proof.Verified) {
+	start := log.Start
+	fmt.Fprintf(w, "Verified %s: %s, ending in hash %x\n", name, counted(log.End.Seq-start.Seq, "record"), log.End.Hash)
+	if start.Seq > 0 {
+		fmt.Fprintf(w, "It starts at record %d. The installation has signed that the earlier ones, to %s, are archived.\n",
+			start.Seq+1, start.Until.Format(time.RFC3339))
+		fmt.Fprintf(w, "Verified those of them that stay in the database, such as consents: %s.\n",
+			counted(start.Kept.Count, "record"))
+	}
+	if log.Latest.Seq > 0 {
+		fmt.Fprintf(w, "It matches its latest stored checkpoint: %s.\n", describeCheckpoint(log.Latest))
+	}
 }
 
 // verifyFile checks a receipt or an export. It prints what the file proves only if all of it verifies.
@@ -137,13 +178,13 @@ func (c *auditVerifyCommand) verifyFile(ctx context.Context, g *globals, pinned 
 		return err
 	}
 	name, from := "standard input", g.stdin
-	if *c.File != "-" {
-		file, err := os.Open(*c.File)
+	if c.Files[0] != "-" {
+		file, err := os.Open(c.Files[0])
 		if err != nil {
 			return err
 		}
 		defer file.Close()
-		name, from = *c.File, file
+		name, from = c.Files[0], file
 	}
 	source := interruptible(ctx, from)
 	defer source.Close()
@@ -155,6 +196,8 @@ func (c *auditVerifyCommand) verifyFile(ctx context.Context, g *globals, pinned 
 		return err
 	case kind == proof.ExportFile:
 		signer, err = c.verifyExport(&report, text, pinned, kept)
+	case kind == proof.CompressedFile:
+		signer, err = c.verifyCompressed(&report, text, pinned, kept)
 	case kind == proof.CheckpointFile:
 		return fmt.Errorf("%s is a checkpoint: give it with --checkpoint, to check the log or an export against it", name)
 	case kind == proof.Unknown:
@@ -169,6 +212,11 @@ func (c *auditVerifyCommand) verifyFile(ctx context.Context, g *globals, pinned 
 	if err != nil {
 		return fmt.Errorf("%s does not verify: %w", name, err)
 	}
+	return printVerified(g.stdout, name, pinned, signer, report.String())
+}
+
+// printVerified prints a report on files that verify, under a heading that says whether their signer was checked.
+func printVerified(w io.Writer, name string, pinned, signer proof.Key, report string) error {
 	heading := fmt.Sprintf("Verified %s. It is signed by the public key that you gave.\n\n", name)
 	if pinned == "" {
 		heading = fmt.Sprintf("%s is consistent, but WHO SIGNED IT IS NOT CHECKED: "+
@@ -176,8 +224,20 @@ func (c *auditVerifyCommand) verifyFile(ctx context.Context, g *globals, pinned 
 			"Get the key from the installation (countersign audit key) and give it with --public-key. "+
 			"The file names this one:\n  %s\n\n", name, signer)
 	}
-	_, err = io.WriteString(g.stdout, visible(heading+report.String()))
+	_, err := io.WriteString(w, visible(heading+report))
 	return err
+}
+
+// verifyCompressed is verifyExport for one file of an archive.
+func (c *auditVerifyCommand) verifyCompressed(
+	w io.Writer, file io.Reader, pinned proof.Key, kept []proof.Checkpoint,
+) (proof.Key, error) {
+	text, err := proof.Decompressed(file)
+	if err != nil {
+		return "", err
+	}
+	defer text.Close()
+	return c.verifyExport(w, text, pinned, kept)
 }
 
 // verifyExport checks an export, writes what it proves to w, and returns the key that signed it.
@@ -202,11 +262,20 @@ func (c *auditVerifyCommand) verifyExport(
 		fmt.Fprintln(w, "It does not prove that no consent was left out: only an export of the whole log does.")
 		return end.Key, nil
 	}
-	fmt.Fprintf(w,
-		"It holds records %d to %d of the tenant %s, ending in hash %x\n", c.After+1, end.Seq, end.TenantID, end.Hash)
+	printStretch(w, found, "", kept)
+	return end.Key, nil
+}
+
+// printStretch says which records an export or an archive holds. Where says in how many files, or is empty.
+func printStretch(w io.Writer, found proof.Stretch, where string, kept []proof.Checkpoint) {
+	end := found.Checkpoint
+	fmt.Fprintf(w, "It holds records %d to %d of the tenant %s%s, ending in hash %x\n",
+		found.Before.Seq+1, end.Seq, end.TenantID, where, end.Hash)
+	if found.AfterArchive {
+		fmt.Fprintln(w, "The installation has signed that the earlier records are archived. Their files were not checked.")
+	}
 	fmt.Fprintf(w, "It matches its own checkpoint: %s.\n", describeCheckpoint(end))
 	printKept(w, kept, "the log could have had later records")
-	return end.Key, nil
 }
 
 // verifyReceipt checks a receipt, writes what it proves to w, and returns the key that signed it.

@@ -60,7 +60,8 @@ type commands struct {
 
 	Audit struct {
 		Export     auditExportCommand     `cmd:"" help:"Print the audit log or the consent ledger."`
-		Verify     auditVerifyCommand     `cmd:"" help:"Check the log, or with no data folder a receipt or an export."`
+		Verify     auditVerifyCommand     `cmd:"" help:"Check the log, or with no data folder a receipt, export or archive."`
+		Archive    auditArchiveCommand    `cmd:"" help:"Move old records into compressed, signed files. The ledger stays."`
 		Checkpoint auditCheckpointCommand `cmd:"" help:"Print a signed checkpoint of the log, to keep elsewhere."`
 		Key        auditKeyCommand        `cmd:"" help:"Print the public key that checks checkpoints, receipts and exports."`
 		Receipt    auditReceiptCommand    `cmd:"" help:"Print the receipt for a consent."`

@@ -59,7 +59,7 @@ func (s *Service) refuseExposedBackup(ctx context.Context, path string) error {
 // Restored prepares a backup that is being restored. It ends all that works only once or for a while, such as
 // sessions, requests and grants, because those may have been used or ended since the backup was made.
 func (s *Service) Restored(ctx context.Context, actor access.Actor) error {
-	return s.inEachTenant(ctx, actor, "installation.restored", func(tx *store.Tx, tenant *snapshot.Snapshot) error {
+	return s.inEachTenant(ctx, actor, audit.Restored, func(tx *store.Tx, tenant *snapshot.Snapshot) error {
 		draft, err := s.cache.Draft(ctx, tx, tenant.ID)
 		if err != nil {
 			return err

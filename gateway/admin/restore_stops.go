@@ -3,14 +3,10 @@ package admin
 import (
 	"bytes"
 	"context"
-	"errors"
 	"fmt"
 	"slices"
 	"time"
 
-	"github.com/go-json-experiment/json"
-
-	"github.com/countersign-mcp/countersign/gateway/audit"
 	"github.com/countersign-mcp/countersign/gateway/config"
 	"github.com/countersign-mcp/countersign/gateway/snapshot"
 	"github.com/countersign-mcp/countersign/store"
@@ -35,48 +31,6 @@ func (t *replacedTenant) continuesBackup() bool { return t.partedAt.IsZero() }
 // onceHeld reports whether the replaced data once held an item of the backup that was made at this time.
 func (t *replacedTenant) onceHeld(madeAt time.Time) bool {
 	return t.continuesBackup() || !madeAt.After(t.partedAt)
-}
-
-// whenLogsParted returns the value for replacedTenant.partedAt.
-func whenLogsParted(ctx context.Context, backup, replaced *store.Store, tenantID string) (time.Time, error) {
-	last, err := backup.Read.LastEvent(ctx, tenantID)
-	if err != nil && !errors.Is(err, store.ErrNotFound) {
-		return time.Time{}, err
-	}
-	theirLast, err := replaced.Read.LastEvent(ctx, tenantID)
-	if err != nil && !errors.Is(err, store.ErrNotFound) {
-		return time.Time{}, err
-	}
-	// Each hash covers all earlier records, so a binary search finds the last one that the logs share.
-	shared := int64(0)
-	differs := min(last.Seq, theirLast.Seq) + 1
-	record := ""
-	for shared+1 < differs {
-		seq := (shared + differs) / 2
-		ours, err := backup.Read.ListEvents(ctx, tenantID, seq, seq)
-		if err != nil {
-			return time.Time{}, err
-		}
-		theirs, err := replaced.Read.ListEvents(ctx, tenantID, seq, seq)
-		if err != nil {
-			return time.Time{}, err
-		}
-		if len(ours) == 1 && len(theirs) == 1 && bytes.Equal(ours[0].Hash, theirs[0].Hash) {
-			shared = seq
-			record = ours[0].Record
-		} else {
-			differs = seq
-		}
-	}
-	if shared == last.Seq {
-		return time.Time{}, nil
-	}
-	if shared == 0 {
-		return time.Time{}, errors.New("they have no record in common")
-	}
-	var event audit.Event
-	err = json.Unmarshal([]byte(record), &event)
-	return event.CreatedAt, err
 }
 
 // factorRows are what a tenant's people sign in with.

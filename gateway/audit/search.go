@@ -24,6 +24,7 @@ import (
 
 // This file searches a tenant's log. The index says which blocks of store.BlockSize records hold each term.
 // A search reads only the blocks that hold all of its terms, and then checks each record in them.
+// The records that are kept from the archived part of a log have an index of their own, with the same blocks.
 
 // A Filter selects events. Unset fields select everything.
 type Filter struct {
@@ -50,6 +51,8 @@ type Filter struct {
 	OtherUserIDs []string
 	// Only, unless it is nil, has the sequence numbers that can pass, in order.
 	Only []int64
+	// WithKept also searches the records that are kept from the archived part of the log. See ReadsKept.
+	WithKept bool
 	// Annotate, if set, fills in the Notes of each event that is found.
 	Annotate func(context.Context, *Event) error
 }
@@ -77,6 +80,9 @@ func (r Record) Check() *BrokenError {
 	}
 	return nil
 }
+
+// Head returns the record's number and the hash of its text.
+func (r Record) Head() Head { return Head{Seq: r.Seq, Hash: sha256.Sum256([]byte(r.JSON))} }
 
 // hourFacet is the facet under which an event is indexed by its time.
 const hourFacet = "hour"
@@ -131,6 +137,13 @@ func (f Filter) terms() []store.Term {
 // SameTerms reports whether two filters differ at most in times, sequence numbers and Cells.
 func (f Filter) SameTerms(other Filter) bool { return slices.Equal(f.terms(), other.terms()) }
 
+// ReadsKept reports whether a search also finds the records that are kept from the archived part of the log. It does
+// when it asks for an event that is always kept, for one request, or for listed records. Any other search starts where
+// the log now starts, because the kept records alone would give a false picture of the time before.
+func (f Filter) ReadsKept() bool {
+	return f.WithKept || AlwaysKept(f.Event) || f.ConfirmationID != "" || f.Only != nil
+}
+
 // Keeps reports whether an event passes the filter's times, After, Only and Cells.
 func (f Filter) Keeps(e *Event) bool {
 	_, isListed := slices.BinarySearch(f.Only, e.Seq)
@@ -152,11 +165,15 @@ func ParseSeq(typed string) (int64, error) {
 	return int64(seq), nil
 }
 
-// Get returns one of a tenant's events.
+// Get returns one of a tenant's events. For one that is archived and not kept, the fault says so.
 func Get(ctx context.Context, db *store.Store, tenantID string, seq int64) (Record, error) {
-	rows, err := db.Read.ListEvents(ctx, tenantID, seq, seq)
+	rows, archive, err := readOne(ctx, db, tenantID, seq)
 	if err != nil {
 		return Record{}, err
+	}
+	if len(rows) == 0 && seq > 0 && seq <= archive.Seq {
+		const text = "Record %d is in the archive's files. %s"
+		return Record{}, fault.New(fault.NotFound, text, seq, archive.Describe(time.UTC))
 	}
 	if len(rows) == 0 {
 		return Record{}, fault.New(fault.NotFound, "The log has no record %d.", seq)
@@ -166,7 +183,8 @@ func Get(ctx context.Context, db *store.Store, tenantID string, seq int64) (Reco
 
 // Search yields a tenant's events that pass a filter, up to the end of the log as it is now.
 // It reads one block at a time, so memory is constant and no read stays open.
-// It ends with a *BrokenError at a record that cannot be read.
+// It ends with a *BrokenError at a record that cannot be read. Oldest first, it ends with an ArchivedError if the
+// records that it would read next are archived, unless the filter ReadsKept.
 func Search(
 	ctx context.Context,
 	db *store.Store,
@@ -174,7 +192,9 @@ func Search(
 	filter Filter,
 	order Order,
 ) iter.Seq2[Record, error] {
-	return find(ctx, search{db: db, tenantID: tenantID, filter: filter, order: order, effortLeft: math.MaxInt64})
+	s := search{db: db, tenantID: tenantID, filter: filter, order: order, effortLeft: math.MaxInt64}
+	s.refusesGap = order == OldestFirst
+	return find(ctx, s)
 }
 
 // Skim is Search for a page: newest first, and for a bounded time, whatever the filter and the length of the log.
@@ -206,12 +226,16 @@ type search struct {
 	order    Order
 	// effortLeft is how much more effort it may spend.
 	effortLeft int64
+	// refusesGap is whether it fails rather than skip records that have been archived.
+	refusesGap bool
 
 	terms []store.Term
 	// quoted are the terms as a record spells them, less the opening quote, which is too common to look for quickly.
 	quoted []string
 	// first and last are the sequence numbers between which records can pass.
 	first, last int64
+	// archived is the last record that is archived, as of the latest look.
+	archived int64
 }
 
 // find prepares a search's terms, and returns an iterator that runs it.
@@ -236,10 +260,14 @@ func find(ctx context.Context, s search) iter.Seq2[Record, error] {
 }
 
 // run passes each matching record to yield, until that returns false or no block is left.
-func (s *search) run(ctx context.Context, yield func(Record) bool) (err error) {
-	s.first, s.last, err = s.bounds(ctx)
-	if err != nil {
+func (s *search) run(ctx context.Context, yield func(Record) bool) error {
+	if err := s.setBounds(ctx); err != nil {
 		return fmt.Errorf("finding the records to search: %w", err)
+	}
+	if s.filter.After > 0 {
+		if err := s.checkGap(s.filter.After); err != nil {
+			return err
+		}
 	}
 	if s.first > s.last {
 		return nil
@@ -252,21 +280,76 @@ func (s *search) run(ctx context.Context, yield func(Record) bool) (err error) {
 		block, step = s.last/store.BlockSize, -1
 	}
 	for ; ; block += step {
-		block, err = s.seek(ctx, block)
+		found, rows, err := s.nextBlock(ctx, block)
 		if errors.Is(err, store.ErrNotFound) {
 			return nil
 		}
 		if err != nil {
 			return err
 		}
-		rows, err := s.readBlock(ctx, block)
-		if err != nil {
-			return err
-		}
 		if more, err := s.yieldMatches(ctx, rows, yield); !more {
 			return err
 		}
+		block = found
 	}
+}
+
+// nextBlock seeks from a block, and returns the one that it found with its rows, or store.ErrNotFound.
+func (s *search) nextBlock(ctx context.Context, from int64) (block int64, rows []store.ListEventsRow, err error) {
+	if !s.covers(from) {
+		return 0, nil, store.ErrNotFound
+	}
+	err = s.despiteArchiving(ctx, max(s.first, from*store.BlockSize)-1, func() (err error) {
+		if s.order == OldestFirst {
+			from = max(from, s.first/store.BlockSize)
+		}
+		block, err = s.seek(ctx, from)
+		if err == nil {
+			rows, err = s.readBlock(ctx, block)
+		}
+		return err
+	})
+	return block, rows, err
+}
+
+// despiteArchiving runs a read of the records after some seq. If records were archived meanwhile it runs it again,
+// because they and their index may have been deleted.
+func (s *search) despiteArchiving(ctx context.Context, after int64, read func() error) error {
+	for {
+		readErr := read()
+		archive, err := ArchiveOf(ctx, s.db.Read, s.tenantID)
+		if err != nil {
+			return err
+		}
+		if archive.Seq == s.archived {
+			return readErr
+		}
+		s.setArchived(archive.Seq)
+		if err := s.checkGap(after); err != nil {
+			return err
+		}
+	}
+}
+
+// covers reports whether a block is within the bounds.
+func (s *search) covers(block int64) bool {
+	return block >= s.first/store.BlockSize && block <= s.last/store.BlockSize
+}
+
+// setArchived notes the last archived record. Unless the filter reads kept records, only later ones can pass.
+func (s *search) setArchived(seq int64) {
+	s.archived = seq
+	if !s.filter.ReadsKept() {
+		s.first = max(s.first, seq+1)
+	}
+}
+
+// checkGap returns an ArchivedError if the search must go on after a record, and the next one is archived.
+func (s *search) checkGap(after int64) error {
+	if s.refusesGap && !s.filter.ReadsKept() && after < s.archived {
+		return ArchivedError{After: after, Through: s.archived}
+	}
+	return nil
 }
 
 // runListed is run for a filter that lists its records. It reads those of one block together, since a packed block is
@@ -283,7 +366,11 @@ func (s *search) runListed(ctx context.Context, yield func(Record) bool) error {
 		if s.effortLeft <= 0 {
 			return UnfinishedError{Before: last + 1}
 		}
-		rows, err := s.read(ctx, first, last)
+		var rows []store.ListEventsRow
+		err := s.despiteArchiving(ctx, first-1, func() (err error) {
+			rows, err = s.read(ctx, first, last)
+			return err
+		})
 		if err != nil {
 			return err
 		}
@@ -340,9 +427,21 @@ func (s *search) readBlock(ctx context.Context, block int64) ([]store.ListEvents
 
 // read returns the rows from first to last, in the search's order.
 func (s *search) read(ctx context.Context, first, last int64) ([]store.ListEventsRow, error) {
-	rows, err := s.db.Read.ListEvents(ctx, s.tenantID, first, last)
-	if err != nil {
-		return nil, fmt.Errorf("reading records %d to %d: %w", first, last, err)
+	var rows []store.ListEventsRow
+	if first <= s.archived {
+		kept, err := s.db.Read.ListKeptEvents(ctx, s.tenantID, first, min(last, s.archived))
+		if err != nil {
+			return nil, fmt.Errorf("reading the kept records from %d: %w", first, err)
+		}
+		rows = kept
+		first = s.archived + 1
+	}
+	if first <= last {
+		inLog, err := s.db.Read.ListEvents(ctx, s.tenantID, first, last)
+		if err != nil {
+			return nil, fmt.Errorf("reading records %d to %d: %w", first, last, err)
+		}
+		rows = append(rows, inLog...)
 	}
 	if s.order == NewestFirst {
 		slices.Reverse(rows)
@@ -350,25 +449,49 @@ func (s *search) read(ctx context.Context, first, last int64) ([]store.ListEvent
 	return rows, nil
 }
 
-// bounds returns the first and last sequence numbers that can pass.
-func (s *search) bounds(ctx context.Context) (first, last int64, err error) {
-	last, err = Length(ctx, s.db, s.tenantID)
+// setBounds sets first, last and archived.
+func (s *search) setBounds(ctx context.Context) (err error) {
+	s.last, err = Length(ctx, s.db, s.tenantID)
 	if err != nil {
-		return 0, 0, err
+		return err
 	}
-	first = max(s.filter.After, 0) + 1
+	s.first = max(s.filter.After, 0) + 1
 	if s.filter.Before > 0 {
-		last = min(last, s.filter.Before-1)
+		s.last = min(s.last, s.filter.Before-1)
 	}
-	if s.filter.From.IsZero() && s.filter.To.IsZero() {
-		return first, last, nil
+	if !s.filter.From.IsZero() || !s.filter.To.IsZero() {
+		firstBlock, lastBlock, err := s.blocksInPeriod(ctx)
+		if err != nil {
+			return err
+		}
+		s.first = max(s.first, firstBlock*store.BlockSize)
+		s.last = min(s.last, (lastBlock+1)*store.BlockSize-1)
 	}
+	archive, err := ArchiveOf(ctx, s.db.Read, s.tenantID)
+	s.setArchived(archive.Seq)
+	return err
+}
+
+// blocksInPeriod returns the first and the last block with a record in the hours from the filter's From to its To.
+// If there is none, the last is -1.
+func (s *search) blocksInPeriod(ctx context.Context) (first, last int64, err error) {
 	latest := "9999"
 	if !s.filter.To.IsZero() {
 		latest = hour(s.filter.To.Add(-time.Nanosecond))
 	}
-	blocks, err := s.db.Read.TermBlockRange(ctx, s.tenantID, hourFacet, hour(s.filter.From), latest)
-	return max(first, blocks.FirstBlock*store.BlockSize), min(last, (blocks.LastBlock+1)*store.BlockSize-1), err
+	inLog, err := s.db.Read.TermBlockRange(ctx, s.tenantID, hourFacet, hour(s.filter.From), latest)
+	if err != nil || !s.filter.ReadsKept() {
+		return inLog.FirstBlock, inLog.LastBlock, err
+	}
+	kept, err := s.db.Read.KeptBlockRange(ctx, s.tenantID, hourFacet, hour(s.filter.From), latest)
+	switch {
+	case kept.LastBlock < 0:
+		return inLog.FirstBlock, inLog.LastBlock, err
+	case inLog.LastBlock < 0:
+		return kept.FirstBlock, kept.LastBlock, err
+	default:
+		return min(inLog.FirstBlock, kept.FirstBlock), max(inLog.LastBlock, kept.LastBlock), err
+	}
 }
 
 // seek returns the nearest block, from this one on and within the bounds, that holds every term, or store.ErrNotFound.
@@ -376,7 +499,7 @@ func (s *search) bounds(ctx context.Context) (first, last int64, err error) {
 func (s *search) seek(ctx context.Context, block int64) (int64, error) {
 	for i, agreed := 0, 0; ; i = (i + 1) % len(s.terms) {
 		switch {
-		case block < s.first/store.BlockSize || block > s.last/store.BlockSize:
+		case !s.covers(block):
 			return 0, store.ErrNotFound
 		case s.effortLeft <= 0:
 			return 0, UnfinishedError{Before: (block + 1) * store.BlockSize}
@@ -394,12 +517,18 @@ func (s *search) seek(ctx context.Context, block int64) (int64, error) {
 	}
 }
 
+// A blockLookUp asks one index for the nearest block, from a given one on, that holds a term.
+type blockLookUp = func(ctx context.Context, tenantID, facet, term string, from int64) (int64, error)
+
 // nearest returns the nearest block, from this one on, that holds a term, or store.ErrNotFound.
 // For the user's term, a block with any of the filter's OtherUserIDs counts too.
 func (s *search) nearest(ctx context.Context, term store.Term, from int64) (int64, error) {
-	lookUp, nearer := s.db.Read.NextTermBlock, slices.Min[[]int64]
+	indexes, nearer := []blockLookUp{s.db.Read.NextTermBlock, s.db.Read.NextKeptBlock}, slices.Min[[]int64]
 	if s.order == NewestFirst {
-		lookUp, nearer = s.db.Read.PreviousTermBlock, slices.Max[[]int64]
+		indexes, nearer = []blockLookUp{s.db.Read.PreviousTermBlock, s.db.Read.PreviousKeptBlock}, slices.Max[[]int64]
+	}
+	if s.first > s.archived {
+		indexes = indexes[:1]
 	}
 	values := []string{term.Value}
 	if term.Facet == userFacet {
@@ -408,11 +537,13 @@ func (s *search) nearest(ctx context.Context, term store.Term, from int64) (int6
 	var blocks []int64
 	for _, value := range values {
 		s.effortLeft -= lookUpEffort
-		block, err := lookUp(ctx, s.tenantID, term.Facet, value, from)
-		if err == nil {
-			blocks = append(blocks, block)
-		} else if !errors.Is(err, store.ErrNotFound) {
-			return 0, err
+		for _, lookUp := range indexes {
+			block, err := lookUp(ctx, s.tenantID, term.Facet, value, from)
+			if err == nil {
+				blocks = append(blocks, block)
+			} else if !errors.Is(err, store.ErrNotFound) {
+				return 0, err
+			}
 		}
 	}
 	if len(blocks) == 0 {
@@ -430,8 +561,13 @@ func (s *search) worthDecoding(record string) bool {
 	if s.filter.AnyEvent != nil && !slices.Contains(s.filter.AnyEvent, textAfter(record, `"event":"`)) {
 		return false
 	}
-	at, err := time.Parse(time.RFC3339, textAfter(record, `"createdAt":"`))
+	at, err := TimeOf(record)
 	return err != nil || s.filter.spans(at)
+}
+
+// TimeOf returns the time in a record's text, without decoding the rest.
+func TimeOf(record string) (time.Time, error) {
+	return time.Parse(time.RFC3339, textAfter(record, `"createdAt":"`))
 }
 
 // textAfter returns a record's text from the first place where it has the start of a field, up to the next quote.

@@ -13,7 +13,7 @@ import (
 
 // This file checks that a stored log is an unbroken chain, and that its index is complete.
 
-// A Head is the end of a verified stretch of a log. The zero Head is the start of every log.
+// A Head is the end of a verified stretch of a log. The zero Head comes before the first record.
 type Head struct {
 	Seq  int64
 	Hash [sha256.Size]byte
@@ -63,7 +63,8 @@ func Verify(ctx context.Context, db *store.Store, tenantID string, head Head) (H
 }
 
 // Walk is Verify, and also calls visit for each good record. It stops once it has passed the end that the log had at
-// the start, even if the log keeps growing.
+// the start, even if the log keeps growing. If its next records are gone because they are archived, it returns an
+// ArchivedError. It does not go on after them, because only package proof can check that the new start is signed.
 func Walk(
 	ctx context.Context,
 	db *store.Store,
@@ -86,7 +87,7 @@ func Walk(
 		for _, row := range rows {
 			head, err = head.Next(tenantID, row.Seq, row.Record, row.Hash)
 			if err != nil {
-				return head, err
+				return head, explainGap(ctx, db, tenantID, head, err)
 			}
 			if err := visit(head, row.Record); err != nil {
 				return head, err
@@ -94,6 +95,18 @@ func Walk(
 		}
 	}
 	return head, nil
+}
+
+// explainGap returns an ArchivedError if the record after a head is archived, and else the error that Next gave for it.
+func explainGap(ctx context.Context, db *store.Store, tenantID string, head Head, broken error) error {
+	archive, err := ArchiveOf(ctx, db.Read, tenantID)
+	if err != nil {
+		return err
+	}
+	if head.Seq < archive.Seq {
+		return ArchivedError{After: head.Seq, Through: archive.Seq}
+	}
+	return broken
 }
 
 // Length returns the number of a tenant's last record, or 0 if it has none.
@@ -108,30 +121,90 @@ func Length(ctx context.Context, db *store.Store, tenantID string) (int64, error
 // VerifyIndex returns a *BrokenError for the first record that a search would miss. The
 // chain does not cover the index, so a record could otherwise be hidden from the ledger.
 func VerifyIndex(ctx context.Context, db *store.Store, tenantID string) error {
-	checked := map[store.Term]bool{} // in the present block
-	for record, err := range Search(ctx, db, tenantID, Filter{}, OldestFirst) {
+	archive, err := ArchiveOf(ctx, db.Read, tenantID)
+	if err != nil {
+		return err
+	}
+	kept := indexCheck{lookUp: db.Read.NextKeptBlock, tenantID: tenantID, checked: map[store.Term]bool{}}
+	err = EachKept(ctx, db, tenantID, 0, archive.Seq, func(row store.ListEventsRow) error {
+		record, err := decode(row)
 		if err != nil {
 			return err
 		}
-		if record.Seq%store.BlockSize == 0 {
-			clear(checked)
+		return kept.check(ctx, record)
+	})
+	if err != nil {
+		return err
+	}
+	inLog := indexCheck{lookUp: db.Read.NextTermBlock, tenantID: tenantID, checked: map[store.Term]bool{}}
+	for record, err := range Search(ctx, db, tenantID, Filter{After: archive.Seq}, OldestFirst) {
+		if err != nil {
+			return err
 		}
-		for _, term := range record.indexed() {
-			if term.Value == "" || checked[term] {
-				continue
+		if err := inLog.check(ctx, record); err != nil {
+			return explainGap(ctx, db, tenantID, Head{Seq: record.Seq - 1}, err)
+		}
+	}
+	return nil
+}
+
+// An indexCheck compares records, oldest first, with one index.
+type indexCheck struct {
+	lookUp   blockLookUp
+	tenantID string
+	// checked has the terms that the index is known to have for block.
+	block   int64
+	checked map[store.Term]bool
+}
+
+// check returns a *BrokenError unless the index has each of a record's terms.
+func (c *indexCheck) check(ctx context.Context, record Record) error {
+	block := record.Seq / store.BlockSize
+	if block != c.block {
+		c.block = block
+		clear(c.checked)
+	}
+	for _, term := range record.indexed() {
+		if term.Value == "" || c.checked[term] {
+			continue
+		}
+		found, err := c.lookUp(ctx, c.tenantID, term.Facet, term.Value, block)
+		if err != nil && !errors.Is(err, store.ErrNotFound) {
+			return err
+		}
+		if err != nil || found != block {
+			return &BrokenError{
+				Seq:   record.Seq,
+				Cause: "is hidden from searches by " + term.Facet + ": the index has been altered",
 			}
-			block := record.Seq / store.BlockSize
-			found, err := db.Read.NextTermBlock(ctx, tenantID, term.Facet, term.Value, block)
-			if err != nil && !errors.Is(err, store.ErrNotFound) {
+		}
+		c.checked[term] = true
+	}
+	return nil
+}
+
+// EachKept calls visit for each kept record after one number and up to another, oldest first. It returns a
+// *BrokenError for one that does not match its number and hash. Package proof checks that none is missing.
+func EachKept(
+	ctx context.Context, db *store.Store, tenantID string, after, through int64, visit func(store.ListEventsRow) error,
+) error {
+	for after < through {
+		rows, err := db.Read.ListKeptEvents(ctx, tenantID, after+1, through)
+		if err != nil {
+			return fmt.Errorf("reading the kept records after %d: %w", after, err)
+		}
+		if len(rows) == 0 {
+			break
+		}
+		for _, row := range rows {
+			hash := sha256.Sum256([]byte(row.Record))
+			if !bytes.Equal(row.Hash, hash[:]) || !strings.HasPrefix(row.Record, fmt.Sprintf(`{"seq":%d,`, row.Seq)) {
+				return &BrokenError{Seq: row.Seq, Cause: altered}
+			}
+			if err := visit(row); err != nil {
 				return err
 			}
-			if err != nil || found != block {
-				return &BrokenError{
-					Seq:   record.Seq,
-					Cause: "is hidden from searches by " + term.Facet + ": the index has been altered",
-				}
-			}
-			checked[term] = true
+			after = row.Seq
 		}
 	}
 	return nil

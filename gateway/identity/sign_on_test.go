@@ -126,6 +126,9 @@ func (f *signOnFixture) backUp() string {
 func (f *signOnFixture) downgrade() {
 	storetest.Unguard(f.t, f.DB.Dir)
 	assert.NoError(f.t, storetest.Tamper(f.t, f.DB.Dir, `
+		DROP TABLE archives;
+		DROP TABLE kept_events;
+		DROP TABLE kept_terms;
 		DROP TABLE event_blocks;
 		DROP TABLE term_blocks;
 		CREATE TABLE event_terms (tenant_id TEXT, facet TEXT, term TEXT, block BIGINT);

@@ -91,6 +91,30 @@ func (t *Tracker) retryOutcomes(ctx context.Context, calls *tenantCalls) error {
 	return nil
 }
 
+// FinishedThrough returns a position in a tenant's log, such that every call that started up to there has its outcome
+// on record. The later records must stay in the log, because a missing outcome is written from the call's first record.
+func FinishedThrough(ctx context.Context, db *store.Store, tenantID string) (int64, error) {
+	// The end is read first. Each call that started up to there has stored its replica's watermark by then.
+	through, err := audit.Length(ctx, db, tenantID)
+	if err != nil {
+		return 0, fmt.Errorf("finding the end of the log: %w", err)
+	}
+	watermarks, err := db.Read.ListTenantCallWatermarks(ctx, tenantID)
+	if err != nil {
+		return 0, fmt.Errorf("listing the watermarks of calls: %w", err)
+	}
+	for _, watermark := range watermarks {
+		search := newSearch(tenantID, callIDPrefix(watermark.Replica), watermark.Seq)
+		if err := search.readToEnd(ctx, db.Read); err != nil {
+			return 0, err
+		}
+		for _, started := range search.unfinished {
+			through = min(through, started.Seq-1)
+		}
+	}
+	return through, nil
+}
+
 // afterSearch runs write in a transaction in which the search has reached the end of the log.
 // Nearly all of the reading is done before the transaction, because calls wait while that is open.
 func (t *Tracker) afterSearch(ctx context.Context, s *search, write func(*store.Tx) error) error {
@@ -129,6 +153,16 @@ func (s *search) readToEnd(ctx context.Context, db *store.Queries) error {
 		rows, err := db.ListEventsAfter(ctx, s.tenantID, s.position)
 		if err != nil {
 			return fmt.Errorf("reading the log after record %d: %w", s.position, err)
+		}
+		archive, err := audit.ArchiveOf(ctx, db, s.tenantID)
+		if err != nil {
+			return err
+		}
+		if s.position < archive.Seq {
+			// Every call that started in the archived part has its outcome, but that may have been deleted already.
+			clear(s.unfinished)
+			s.position = archive.Seq
+			continue
 		}
 		if len(rows) == 0 {
 			break

@@ -49,6 +49,23 @@ func (s *Service) CatchUp(ctx context.Context) error {
 	return errors.Join(failures...)
 }
 
+// CatchUpTenant folds one tenant's log at least as far as it goes now.
+func (s *Service) CatchUpTenant(ctx context.Context, tenantID string) error {
+	const step = "updating the insights"
+	total, err := s.uncountedRecords(ctx, tenantID)
+	if err != nil {
+		return err
+	}
+	for done := int64(0); done < total; done += batchSize {
+		s.db.Progress.Report(step, done, total)
+		if _, err := s.fold(ctx, tenantID); err != nil {
+			return err
+		}
+	}
+	s.db.Progress.Report(step, total, total)
+	return nil
+}
+
 // authorize checks that the actor has a permission, folds the latest records, and returns the tenant's configuration.
 func (s *Service) authorize(
 	ctx context.Context,

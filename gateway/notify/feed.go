@@ -80,13 +80,15 @@ func ProgressOfFeed(ctx context.Context, db *store.Store, tenantID, channelID st
 	if err != nil {
 		return FeedProgress{}, fmt.Errorf("reading the log's length: %w", err)
 	}
-	progress := FeedProgress{
-		Cursor:  feed.DeliveredSeq,
-		Behind:  max(0, length-feed.DeliveredSeq),
-		Failing: feed.AlertAt != 0,
+	archive, err := audit.ArchiveOf(ctx, db.Read, tenantID)
+	if err != nil {
+		return FeedProgress{}, err
 	}
+	// A new feed's cursor is 0, which stands for wherever the log starts.
+	cursor := max(feed.DeliveredSeq, archive.Seq)
+	progress := FeedProgress{Cursor: cursor, Behind: max(0, length-cursor), Failing: feed.AlertAt != 0}
 	if progress.Behind > 0 {
-		oldest, _ := audit.Get(ctx, db, tenantID, feed.DeliveredSeq+1) // A damaged log must not hide the rest.
+		oldest, _ := audit.Get(ctx, db, tenantID, cursor+1) // A damaged log must not hide the rest.
 		progress.OldestAt = oldest.CreatedAt
 	}
 	return progress, nil

@@ -16,7 +16,8 @@ import (
 
 // BatchLimits say which records a batch may have.
 type BatchLimits struct {
-	// After is the record before its first. Through is the last that it may have, or 0 for any.
+	// After is the record before its first, or 0 for the start of the log.
+	// Through is the last that it may have, or 0 for any.
 	After, Through int64
 	// Bytes bounds its size. A batch has at least one record, however large that is.
 	Bytes int64
@@ -45,22 +46,27 @@ func (s *Signer) Batch(ctx context.Context, tenantID string, limits BatchLimits)
 	if err != nil {
 		return Batch{}, err
 	}
-	rows, err := s.db.Read.ListEventsAfter(ctx, tenantID, limits.After)
+	start, err := s.startFor(ctx, tenantID, audit.Filter{After: limits.After})
 	if err != nil {
-		return Batch{}, fmt.Errorf("reading the log after record %d: %w", limits.After, err)
+		return Batch{}, err
+	}
+	after := max(limits.After, start.Seq)
+	rows, err := s.db.Read.ListEventsAfter(ctx, tenantID, after)
+	if err != nil {
+		return Batch{}, fmt.Errorf("reading the log after record %d: %w", after, err)
 	}
 	var batch Batch
 	var last string
 	for _, row := range rows {
 		hash := hex.EncodeToString(row.Hash)
-		text := exportLine(row.Record, hash, "")
+		text := exportLine(row.Record, hash, startNote(start, row.Seq), "")
 		size := int64(len(wire.String(text)) + len(","))
 		isFull := batch.Bytes+size > limits.Bytes || limits.Through > 0 && row.Seq > limits.Through
 		if row.Seq > end.Seq || isFull && len(batch.Lines) > 0 {
 			break
 		}
 		if row.Seq == end.Seq {
-			text = exportLine(row.Record, hash, end.Note)
+			text = exportLine(row.Record, hash, startNote(start, row.Seq), end.Note)
 		}
 		batch.Lines = append(batch.Lines, text)
 		batch.Bytes += size

@@ -1,6 +1,7 @@
 package proof
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -16,8 +17,10 @@ import (
 
 // A ChainStatus says how far a tenant's log has been verified, and what was found.
 type ChainStatus struct {
-	// Verified is how many of the log's Length records have been checked.
+	// Verified is the last record that has been checked, and Length is the last that the log has.
 	Verified, Length int64
+	// Archive is the part of the log that is no longer in the database.
+	Archive audit.Archive
 	// Since is when the first record was checked.
 	Since time.Time
 	// Signed is the latest checkpoint, if there is one.
@@ -30,6 +33,8 @@ const (
 	// maxRecordsPerStatus is how many records one call of Status verifies: all of a short log, or what a longer one
 	// has gained since the last call. Anything more is left to Run.
 	maxRecordsPerStatus = 2048
+	// maxKeptPerStatus is the same for the records that are kept from the archived part, which are larger.
+	maxKeptPerStatus = 256
 
 	// A long log is verified again from its start after reverifyAfterPerRecord for each record that it has, or after
 	// reverifyAfterAtMost if that is sooner.
@@ -62,6 +67,10 @@ type chainProgress struct {
 	since time.Time
 	// furthest is the highest record number that was ever verified. A log that is now shorter has lost its end.
 	furthest int64
+	// The kept records were verified at keptAt, when keptThrough was the last archived one. keptErr is what was found.
+	keptAt      time.Time
+	keptThrough int64
+	keptErr     error
 }
 
 // isStale reports whether it is time to verify the log again from its start. The caller holds the lock.
@@ -69,6 +78,21 @@ func (p *chainProgress) isStale(now time.Time) bool {
 	// The age is negative if the clock has been set back.
 	age := now.Sub(p.since).Abs()
 	return age > min(reverifyAfterAtMost, time.Duration(p.furthest)*reverifyAfterPerRecord)
+}
+
+// isKeptDue reports whether it is time to verify the kept records again. The caller holds the lock.
+func (p *chainProgress) isKeptDue(now time.Time, start Start) bool {
+	limit := min(reverifyAfterAtMost, time.Duration(start.Kept.Count)*reverifyAfterPerRecord)
+	return p.keptThrough != start.Seq || now.Sub(p.keptAt).Abs() > limit
+}
+
+// noteKept remembers what verifying the kept records found, unless they could not be read. The caller holds the lock.
+func (p *chainProgress) noteKept(now time.Time, start Start, err error) {
+	if err == nil || isBroken(err) {
+		p.keptAt = now
+		p.keptThrough = start.Seq
+		p.keptErr = err
+	}
 }
 
 func (m *ChainMonitor) progressOf(tenantID string) *chainProgress {
@@ -92,17 +116,28 @@ func (m *ChainMonitor) Run(ctx context.Context) {
 // verifyToEnd verifies the rest of a log, or all of it if the last result is stale. Until it ends, Status reports
 // that last result. It returns no error: the next call of Status continues where this stopped, and reports the cause.
 func (m *ChainMonitor) verifyToEnd(ctx context.Context, tenantID string) {
+	start, err := m.signer.Start(ctx, tenantID)
+	if err != nil {
+		return
+	}
 	progress := m.progressOf(tenantID)
 	progress.mu.Lock()
 	now := m.db.Now()
 	from := progress.head
 	since := progress.since
-	if progress.isStale(now) {
-		from = audit.Head{}
+	if progress.isStale(now) || from.Seq < start.Seq {
+		from = start.Head
 		since = now
 	}
+	isKeptDue := progress.isKeptDue(now, start)
 	progress.mu.Unlock()
 
+	if isKeptDue {
+		err := m.signer.verifyKept(ctx, start)
+		progress.mu.Lock()
+		progress.noteKept(now, start, err)
+		progress.mu.Unlock()
+	}
 	end, _ := audit.Walk(ctx, m.db, tenantID, from, func(at audit.Head, _ string) error {
 		progress.mu.Lock()
 		defer progress.mu.Unlock()
@@ -126,23 +161,41 @@ func (m *ChainMonitor) Status(ctx context.Context, tenantID string) (ChainStatus
 	progress.mu.Lock()
 	defer progress.mu.Unlock()
 
+	for {
+		status, err := m.statusFromStart(ctx, tenantID, progress)
+		if !audit.IsArchived(err) { // Otherwise the start has moved meanwhile.
+			return status, err
+		}
+	}
+}
+
+// statusFromStart does the work of Status. The caller holds the lock of progress.
+func (m *ChainMonitor) statusFromStart(
+	ctx context.Context, tenantID string, progress *chainProgress,
+) (ChainStatus, error) {
+	start, err := m.signer.Start(ctx, tenantID)
+	if broken, ok := errors.AsType[*audit.BrokenError](err); ok {
+		return ChainStatus{Broken: broken}, nil
+	}
+	if err != nil {
+		return ChainStatus{}, err
+	}
 	signed, checkpointErr := m.signer.Confirm(ctx, tenantID)
 	length, err := audit.Length(ctx, m.db, tenantID)
 	if err != nil {
 		return ChainStatus{}, fmt.Errorf("reading the length of the log: %w", err)
 	}
-	walkErr := m.verifySome(ctx, tenantID, progress, length)
+	walkErr := m.verifySome(ctx, start, progress, length)
+	keptErr := m.verifyFewKept(ctx, start, progress)
 
 	status := ChainStatus{
 		Verified: progress.head.Seq,
 		Length:   max(length, progress.head.Seq),
+		Archive:  start.Archive,
 		Since:    progress.since,
 		Signed:   signed,
 	}
-	failure := walkErr
-	if failure == nil {
-		failure = checkpointErr
-	}
+	failure := cmp.Or(keptErr, walkErr, checkpointErr, start.checkFollowed(length))
 	if broken, ok := errors.AsType[*audit.BrokenError](failure); ok {
 		status.Broken = broken
 	} else if failure != nil {
@@ -155,19 +208,39 @@ func (m *ChainMonitor) Status(ctx context.Context, tenantID string) (ChainStatus
 	return status, nil
 }
 
+// verifyFewKept verifies the kept records if they are few. Otherwise it leaves them to Run, and returns what that last
+// found. The caller holds the lock of progress.
+func (m *ChainMonitor) verifyFewKept(ctx context.Context, start Start, progress *chainProgress) error {
+	if start.Kept.Count <= maxKeptPerStatus {
+		return m.signer.verifyKept(ctx, start)
+	}
+	if progress.isKeptDue(m.db.Now(), start) {
+		m.askRun(start.TenantID)
+	}
+	return progress.keptErr
+}
+
+// askRun asks Run to verify a tenant's log.
+func (m *ChainMonitor) askRun(tenantID string) {
+	select {
+	case m.unfinished <- tenantID:
+	default: // The queue is full. A later call asks again.
+	}
+}
+
 // verifySome advances progress by at most maxRecordsPerStatus records. The caller holds its lock.
-func (m *ChainMonitor) verifySome(ctx context.Context, tenantID string, progress *chainProgress, length int64) error {
+func (m *ChainMonitor) verifySome(ctx context.Context, start Start, progress *chainProgress, length int64) error {
 	now := m.db.Now()
-	if length <= maxRecordsPerStatus || progress.since.IsZero() {
-		progress.head = audit.Head{}
+	if length-start.Seq <= maxRecordsPerStatus || progress.since.IsZero() || progress.head.Seq < start.Seq {
+		progress.head = start.Head
 		progress.since = now
 	}
 	last := progress.head.Seq + maxRecordsPerStatus
-	if progress.head.Seq > 0 && last < length {
+	if progress.head.Seq > start.Seq && last < length {
 		// The rest is left to Run. Only the next record is checked, because that is the bad one if Run found a break.
 		last = progress.head.Seq + 1
 	}
-	head, err := audit.Walk(ctx, m.db, tenantID, progress.head, func(at audit.Head, _ string) error {
+	head, err := audit.Walk(ctx, m.db, start.TenantID, progress.head, func(at audit.Head, _ string) error {
 		if at.Seq == last {
 			return errStatusLimit
 		}
@@ -177,10 +250,7 @@ func (m *ChainMonitor) verifySome(ctx context.Context, tenantID string, progress
 
 	reachedLimit := errors.Is(err, errStatusLimit)
 	if reachedLimit || progress.isStale(now) {
-		select {
-		case m.unfinished <- tenantID:
-		default: // The queue is full. A later call asks again.
-		}
+		m.askRun(start.TenantID)
 	}
 	if reachedLimit {
 		return nil

@@ -3,7 +3,9 @@
 // A record's hash covers every record before it, so a signed hash, a checkpoint, fixes the log up to there.
 // Each consent gets a checkpoint of its own. Its receipt is the two together, whatever the log's length.
 //
-// A Signer makes proofs from the database. ReadCheckpoint, ReadReceipt and ExportCheck need no database.
+// When the oldest records are archived, a signed Start takes their place.
+//
+// A Signer makes proofs from the database. ReadCheckpoint, ReadReceipt, ExportCheck and ArchiveCheck need no database.
 package proof
 
 import (
@@ -104,16 +106,16 @@ func openCheckpoint(signed string, pinned Key) (Checkpoint, error) {
 	if pinned != "" && c.Key != pinned {
 		return Checkpoint{}, fmt.Errorf("the checkpoint is from another installation: its key is %s, not %s", c.Key, pinned)
 	}
-	if !c.isSignedBy(verifier) {
+	if !isSigned(c.Note, c.text(), verifier) {
 		return Checkpoint{}, errors.New("the checkpoint has been altered: it does not match its signature")
 	}
 	return c, nil
 }
 
-// isSignedBy reports whether the note is exactly the checkpoint's text with one valid signature.
+// isSigned reports whether a note is exactly a text with one valid signature.
 // The note format alone would also accept further lines, and other spellings of the signature.
-func (c Checkpoint) isSignedBy(verifier note.Verifier) bool {
-	opened, err := note.Open([]byte(c.Note), note.VerifierList(verifier))
+func isSigned(signed, text string, verifier note.Verifier) bool {
+	opened, err := note.Open([]byte(signed), note.VerifierList(verifier))
 	if err != nil {
 		return false
 	}
@@ -121,7 +123,7 @@ func (c Checkpoint) isSignedBy(verifier note.Verifier) bool {
 	if err != nil {
 		return false
 	}
-	return c.Note == fmt.Sprintf("%s\n— %s %s\n", c.text(), verifier.Name(), base64.StdEncoding.EncodeToString(signature))
+	return signed == fmt.Sprintf("%s\n— %s %s\n", text, verifier.Name(), base64.StdEncoding.EncodeToString(signature))
 }
 
 // cutOff is the error for a log that ends before the checkpoint.

@@ -29,6 +29,8 @@ const (
 	CheckpointFile
 	ReceiptFile
 	ExportFile
+	// CompressedFile is in zstd, as the files of an archive are.
+	CompressedFile
 )
 
 // Identify tells what a file is from its start. It also returns a reader for the whole file.
@@ -40,6 +42,8 @@ func Identify(file io.Reader) (Kind, io.Reader, error) {
 	}
 	start = bytes.TrimSpace(start)
 	switch {
+	case bytes.HasPrefix(start, []byte(zstdMagic)):
+		return CompressedFile, text, nil
 	case bytes.HasPrefix(start, []byte(`{"seq":`)):
 		return ExportFile, text, nil
 	case bytes.HasPrefix(start, []byte("{")):
@@ -53,6 +57,7 @@ func Identify(file io.Reader) (Kind, io.Reader, error) {
 
 // An ExportCheck says what a JSON Lines export should be. This is not taken from the file itself,
 // because a file that has lost records could then claim to be a resumed or filtered export.
+// The one exception is a start after archived records, since the installation has signed that.
 type ExportCheck struct {
 	Pinned Key
 	// After is the record that it resumes after.
@@ -61,11 +66,17 @@ type ExportCheck struct {
 	Ledger bool
 	// Kept are checkpoints from elsewhere, which it must reach and match. A ledger can match none.
 	Kept []Checkpoint
+	// Visit, if set, is called for each record that follows the one before. A later line may still fail.
+	Visit func(audit.Record) error
 }
 
 // A Stretch is the run of records that an export was found to hold.
 type Stretch struct {
 	Records int64
+	// Before is the record before the first. It means nothing for a ledger.
+	Before audit.Head
+	// AfterArchive is whether the first record has a signed statement that the earlier ones are archived.
+	AfterArchive bool
 	// Checkpoint is that of the last record.
 	Checkpoint Checkpoint
 }
@@ -73,22 +84,20 @@ type Stretch struct {
 // Verify checks an export in constant memory. A bad record is named by an *audit.BrokenError.
 func (check ExportCheck) Verify(file io.Reader) (Stretch, error) {
 	r := exportReader{ExportCheck: check, head: audit.Head{Seq: check.After}, signed: check.After}
-	for _, kept := range check.Kept {
-		if kept.Seq < check.After {
-			return Stretch{}, fmt.Errorf("%s ends at record %d, before this export starts", kept.name(), kept.Seq)
-		}
+	if err := r.checkKeptAreLater(); err != nil {
+		return Stretch{}, err
 	}
 	lines := bufio.NewScanner(decoded(file))
 	lines.Buffer(nil, maxLine)
 	for lines.Scan() {
 		if line := strings.TrimSpace(lines.Text()); line != "" {
 			if err := r.read(line); err != nil {
-				return Stretch{}, err
+				return Stretch{}, r.orReadError(lines.Err(), err)
 			}
 		}
 	}
-	if err := lines.Err(); err != nil {
-		return Stretch{}, fmt.Errorf("after record %d: %w", r.head.Seq, err)
+	if err := r.orReadError(lines.Err(), nil); err != nil {
+		return Stretch{}, err
 	}
 	for _, kept := range check.Kept {
 		if kept.Seq > r.head.Seq {
@@ -112,12 +121,34 @@ type exportReader struct {
 	head     audit.Head
 	// signed is the last record that matched a checkpoint.
 	signed int64
+	// key is that of the first signed note.
+	key Key
+}
+
+// orReadError prefers an error in reading the file to another, which may be only about the line that it cut short.
+func (r *exportReader) orReadError(readErr, other error) error {
+	if readErr != nil {
+		return fmt.Errorf("it cannot be read after record %d: %w", r.head.Seq, readErr)
+	}
+	return other
+}
+
+// checkKeptAreLater fails for a checkpoint from elsewhere that ends before the export starts.
+func (r *exportReader) checkKeptAreLater() error {
+	for _, kept := range r.Kept {
+		if kept.Seq < r.After {
+			const text = "%s ends at record %d, before this export starts: name the earlier files too"
+			return fmt.Errorf(text, kept.name(), kept.Seq)
+		}
+	}
+	return nil
 }
 
 // A line is one record of an export, with what the export added to it.
 type line struct {
 	audit.Record
-	note string
+	// note is its checkpoint, and start is the signed Start that it follows. Either may be empty.
+	note, start string
 }
 
 // parseLine splits a line into the record, as it was hashed, and the members that the export added after it.
@@ -125,6 +156,7 @@ func parseLine(text string) (line, bool) {
 	var l line
 	var added struct {
 		Hash       string `json:"hash"`
+		Archived   string `json:"archived"`
 		Checkpoint string `json:"checkpoint"`
 	}
 	cut := strings.LastIndex(text, `,"hash":"`)
@@ -136,6 +168,7 @@ func parseLine(text string) (line, bool) {
 	}
 	l.JSON = text[:cut] + "}"
 	l.note = added.Checkpoint
+	l.start = added.Archived
 	err := json.Unmarshal([]byte(l.JSON), &l.Event)
 	l.Hash = added.Hash
 	return l, err == nil
@@ -149,6 +182,11 @@ func (r *exportReader) read(text string) error {
 		return &audit.BrokenError{Seq: r.head.Seq + 1, Cause: cause}
 	}
 	r.tenantID = cmp.Or(r.tenantID, l.TenantID)
+	if l.start != "" {
+		if err := r.readStart(l); err != nil {
+			return err
+		}
+	}
 	nextInLedger := r.Ledger && l.Seq > r.head.Seq
 	firstResumed := r.Records == 0 && r.After > 0
 	if nextInLedger || firstResumed {
@@ -168,6 +206,9 @@ func (r *exportReader) read(text string) error {
 			Cause: fmt.Sprintf("is repeated or out of order: it comes after record %d", r.head.Seq),
 		}
 	}
+	if r.Records == 0 {
+		r.Before = r.head
+	}
 	hash, _ := hex.DecodeString(l.Hash)
 	var err error
 	r.head, err = r.head.Next(r.tenantID, l.Seq, l.JSON, hash)
@@ -183,7 +224,34 @@ func (r *exportReader) read(text string) error {
 			return err
 		}
 	}
-	return r.compare(r.Kept...)
+	if err := r.compare(r.Kept...); err != nil || r.Visit == nil {
+		return err
+	}
+	return r.Visit(l.Record)
+}
+
+// readStart checks the signed Start on a line. On the first line of an export that is not resumed, it takes the place
+// of After.
+func (r *exportReader) readStart(l line) error {
+	start, err := openStart(l.start, cmp.Or(r.Pinned, r.key))
+	if err != nil {
+		return &audit.BrokenError{Seq: l.Seq, Cause: "does not verify: " + err.Error()}
+	}
+	if start.TenantID != r.tenantID || start.Seq != l.Seq-1 || hex.EncodeToString(start.Hash[:]) != l.PrevHash {
+		return &audit.BrokenError{Seq: l.Seq, Cause: "does not follow the archived records that its line names"}
+	}
+	r.key = start.Key
+	if r.Records > 0 {
+		return nil
+	}
+	r.AfterArchive = true
+	if r.After > 0 {
+		return nil
+	}
+	r.After = start.Seq
+	r.head.Seq = start.Seq
+	r.signed = start.Seq
+	return r.checkKeptAreLater()
 }
 
 // checkSignatures checks the passkey's signature on a line, and its checkpoint's. It stores that checkpoint in r.
@@ -200,10 +268,11 @@ func (r *exportReader) checkSignatures(l line) (err error) {
 		return nil
 	}
 	// If no key is pinned, every checkpoint must have the key of the first.
-	r.Checkpoint, err = openCheckpoint(l.note, cmp.Or(r.Pinned, r.Checkpoint.Key))
+	r.Checkpoint, err = openCheckpoint(l.note, cmp.Or(r.Pinned, r.key))
 	if err != nil {
 		return err
 	}
+	r.key = r.Checkpoint.Key
 	if r.Checkpoint.Seq != l.Seq {
 		return fmt.Errorf("it has the checkpoint of record %d", r.Checkpoint.Seq)
 	}
@@ -216,7 +285,7 @@ func (r *exportReader) compare(checkpoints ...Checkpoint) error {
 		switch {
 		case c.TenantID != r.tenantID:
 			return fmt.Errorf("%s is for the tenant %s, and the export is of %s", c.name(), c.TenantID, r.tenantID)
-		case r.Checkpoint.Key != "" && c.Key != r.Checkpoint.Key:
+		case r.key != "" && c.Key != r.key:
 			return fmt.Errorf("%s is from another installation than the export", c.name())
 		case c.Seq != r.head.Seq:
 			continue

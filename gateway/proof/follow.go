@@ -55,7 +55,7 @@ func (s *Signer) Follow(ctx context.Context, w io.Writer, e Export, wait func() 
 		switch {
 		case ctx.Err() != nil:
 			return nil //nolint:nilerr // The end of the context is how following is meant to stop.
-		case errors.As(err, new(ReplacedError)), isBroken(err):
+		case errors.As(err, new(ReplacedError)), isBroken(err), audit.IsArchived(err):
 			return err
 		case err != nil:
 			f.warn(ctx, "could not read the log, and will try again", err)
@@ -92,11 +92,15 @@ func (f *follower) catchUp(ctx context.Context) error {
 	filter := f.export.Filter
 	filter.After = f.seq
 	filter.Before = end.Seq + 1
+	start, err := f.startFor(ctx, f.export.TenantID, filter)
+	if err != nil {
+		return err
+	}
 	for record, err := range audit.Search(ctx, f.db, f.export.TenantID, filter, audit.OldestFirst) {
 		if err != nil {
 			return err
 		}
-		if err := f.write(ctx, record, end); err != nil {
+		if err := f.write(ctx, record, start, end); err != nil {
 			return err
 		}
 		f.seq = record.Seq
@@ -126,11 +130,11 @@ func (f *follower) signEnd(ctx context.Context, last store.LastEventRow) (Checkp
 	return end, err
 }
 
-func (f *follower) write(ctx context.Context, record audit.Record, end Checkpoint) error {
+func (f *follower) write(ctx context.Context, record audit.Record, start audit.Archive, end Checkpoint) error {
 	if f.export.Format == CSV {
 		return audit.TableOf(f.export.Ledger).WriteRow(f.out, &record.Event)
 	}
-	return f.writeLine(ctx, f.out, record, f.export.Ledger, end)
+	return f.writeLine(ctx, f.out, record, f.export.Ledger, start, end)
 }
 
 // checkSameLog returns a ReplacedError unless the log still has the last record that was dealt with.
@@ -141,14 +145,17 @@ func (f *follower) checkSameLog(ctx context.Context) error {
 	if f.seq == 0 {
 		return nil
 	}
-	rows, err := f.db.Read.ListEvents(ctx, f.export.TenantID, f.seq, f.seq)
+	hash, archive, err := audit.HashAt(ctx, f.db, f.export.TenantID, f.seq)
 	if err != nil {
 		return err
 	}
-	if len(rows) == 1 && f.hash == "" {
-		f.hash = hex.EncodeToString(rows[0].Hash)
+	if hash == nil && f.seq < archive.Seq {
+		return nil // The record has been archived. The search fails if that leaves a gap in the output.
 	}
-	if len(rows) == 0 || hex.EncodeToString(rows[0].Hash) != f.hash {
+	if f.hash == "" {
+		f.hash = hex.EncodeToString(hash)
+	}
+	if hash == nil || hex.EncodeToString(hash) != f.hash {
 		return ReplacedError{Seq: f.seq}
 	}
 	return nil

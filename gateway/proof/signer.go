@@ -82,6 +82,16 @@ func (s *Signer) sign(ctx context.Context, tenantID string, storeEnd bool) (Chec
 	lock.(*sync.Mutex).Lock()
 	defer lock.(*sync.Mutex).Unlock()
 
+	for {
+		latest, err := s.signNewRecords(ctx, tenantID, storeEnd)
+		if !audit.IsArchived(err) { // Otherwise another process has signed and archived those records meanwhile.
+			return latest, err
+		}
+	}
+}
+
+// signNewRecords does the work of sign. The caller holds the tenant's lock.
+func (s *Signer) signNewRecords(ctx context.Context, tenantID string, storeEnd bool) (Checkpoint, error) {
 	latest, err := s.Confirm(ctx, tenantID)
 	if err != nil {
 		return Checkpoint{}, err
@@ -188,7 +198,20 @@ func (s *Signer) stored(ctx context.Context, tenantID string, upTo int64) (Check
 
 // Confirm returns a tenant's latest checkpoint, or the zero Checkpoint, and compares the log with it.
 func (s *Signer) Confirm(ctx context.Context, tenantID string) (Checkpoint, error) {
+	for {
+		latest, err := s.confirmLatest(ctx, tenantID)
+		if !errors.As(err, new(ArchivedCheckpointError)) { // Otherwise the log has been archived past it meanwhile.
+			return latest, err
+		}
+	}
+}
+
+func (s *Signer) confirmLatest(ctx context.Context, tenantID string) (Checkpoint, error) {
 	remembered, _ := s.newest.Load(tenantID)
+	start, err := s.Start(ctx, tenantID)
+	if err != nil {
+		return Checkpoint{}, err
+	}
 	latest, err := s.stored(ctx, tenantID, math.MaxInt64)
 	if err != nil {
 		return Checkpoint{}, err
@@ -196,12 +219,17 @@ func (s *Signer) Confirm(ctx context.Context, tenantID string) (Checkpoint, erro
 	if c, _ := remembered.(Checkpoint); c.Seq > latest.Seq {
 		latest = c
 	}
-	return latest, s.compare(ctx, latest)
+	if latest.Seq < start.Seq {
+		// The start is signed, so it counts as a checkpoint.
+		return s.signHead(tenantID, start.Head)
+	}
+	return latest, s.Compare(ctx, latest)
 }
 
-// compare returns an *audit.BrokenError unless the log has the checkpoint's hash at its place.
+// Compare returns an *audit.BrokenError unless the log has the checkpoint's hash at its place.
 // If the chain verifies too, every record up to there is as it was when it was signed.
-func (s *Signer) compare(ctx context.Context, c Checkpoint) error {
+// If only the archive's files can tell, it returns an ArchivedCheckpointError.
+func (s *Signer) Compare(ctx context.Context, c Checkpoint) error {
 	if same, err := s.matches(ctx, c); same || err != nil {
 		return err
 	}
@@ -219,6 +247,9 @@ func (s *Signer) compare(ctx context.Context, c Checkpoint) error {
 			return err
 		}
 		same, err := s.matches(ctx, earlier)
+		if archived, ok := errors.AsType[ArchivedCheckpointError](err); ok {
+			return c.rewritten(archived.Through)
+		}
 		if err != nil {
 			return err
 		}
@@ -234,32 +265,81 @@ func (s *Signer) matches(ctx context.Context, c Checkpoint) (bool, error) {
 	if c.Seq == 0 {
 		return true, nil
 	}
-	rows, err := s.db.Read.ListEvents(ctx, c.TenantID, c.Seq, c.Seq)
-	return len(rows) == 1 && bytes.Equal(rows[0].Hash, c.Hash[:]), err
+	hash, archive, err := audit.HashAt(ctx, s.db, c.TenantID, c.Seq)
+	if err == nil && hash == nil && c.Seq < archive.Seq {
+		return false, ArchivedCheckpointError{Checkpoint: c, Through: archive.Seq}
+	}
+	return bytes.Equal(hash, c.Hash[:]), err
 }
 
-// Verify checks all of a tenant's log: its chain, its latest checkpoint, those of its checkpoints
-// that were kept elsewhere, and its index. It returns the log's end and its latest checkpoint.
-func (s *Signer) Verify(
-	ctx context.Context,
-	tenantID string,
-	kept ...Checkpoint,
-) (end audit.Head, latest Checkpoint, err error) {
-	// The checkpoint is read first, so that the walk reaches it. The walk's error names a record more exactly.
-	latest, confirmErr := s.Confirm(ctx, tenantID)
-	end, err = audit.Verify(ctx, s.db, tenantID, audit.Head{})
-	if err != nil {
-		return end, latest, err
-	}
-	if confirmErr != nil {
-		return end, latest, confirmErr
-	}
-	for _, checkpoint := range kept {
-		if err := s.compare(ctx, checkpoint); err != nil {
-			return end, latest, err
+// An ArchivedCheckpointError says that a checkpoint's record is archived, so that the database cannot be compared with
+// it. An ArchiveCheck can.
+type ArchivedCheckpointError struct {
+	Checkpoint Checkpoint
+	// Through is the last archived record.
+	Through int64
+}
+
+func (e ArchivedCheckpointError) Error() string {
+	return fmt.Sprintf("%s is of record %d, and the records up to %d are archived",
+		e.Checkpoint.name(), e.Checkpoint.Seq, e.Through)
+}
+
+// Verified is what Verify found.
+type Verified struct {
+	Start Start
+	// End is how far the chain is good, and Latest is its latest checkpoint.
+	End    audit.Head
+	Latest Checkpoint
+	// Archived are the checkpoints from elsewhere that were not compared, because their records are archived.
+	Archived []Checkpoint
+}
+
+// Verify checks all of a tenant's log: its start, the records that are kept from before that, its chain, its latest
+// checkpoint, those of its checkpoints that were kept elsewhere, and its index.
+func (s *Signer) Verify(ctx context.Context, tenantID string, kept ...Checkpoint) (Verified, error) {
+	for {
+		found, err := s.verifyFromStart(ctx, tenantID, kept)
+		if !audit.IsArchived(err) { // Otherwise the start has moved meanwhile.
+			return found, err
 		}
 	}
-	return end, latest, audit.VerifyIndex(ctx, s.db, tenantID)
+}
+
+func (s *Signer) verifyFromStart(ctx context.Context, tenantID string, kept []Checkpoint) (found Verified, err error) {
+	found.Start, err = s.Start(ctx, tenantID)
+	if err != nil {
+		return found, err
+	}
+	if err := s.verifyKept(ctx, found.Start); err != nil {
+		return found, err
+	}
+	// The checkpoint is read first, so that the walk reaches it. The walk's error names a record more exactly.
+	latest, confirmErr := s.Confirm(ctx, tenantID)
+	found.Latest = latest
+	found.End, err = audit.Verify(ctx, s.db, tenantID, found.Start.Head)
+	if err != nil {
+		return found, err
+	}
+	if confirmErr != nil {
+		return found, confirmErr
+	}
+	if err := found.Start.checkFollowed(found.End.Seq); err != nil {
+		return found, err
+	}
+	for _, checkpoint := range kept {
+		err := s.Compare(ctx, checkpoint)
+		archived, isArchived := errors.AsType[ArchivedCheckpointError](err)
+		switch {
+		case isArchived && archived.Through != found.Start.Seq:
+			return found, audit.ArchivedError{After: found.Start.Seq, Through: archived.Through}
+		case isArchived:
+			found.Archived = append(found.Archived, checkpoint)
+		case err != nil:
+			return found, err
+		}
+	}
+	return found, audit.VerifyIndex(ctx, s.db, tenantID)
 }
 
 // checkpointFor returns the checkpoint that was signed for a consent's record, or the zero Checkpoint.

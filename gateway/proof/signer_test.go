@@ -65,7 +65,7 @@ func (f *fixture) record(seq int64) audit.Record {
 }
 
 func (f *fixture) verify(kept ...proof.Checkpoint) error {
-	_, _, err := f.signer.Verify(f.t.Context(), f.ID, kept...)
+	_, err := f.signer.Verify(f.t.Context(), f.ID, kept...)
 	return err
 }
 

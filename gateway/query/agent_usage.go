@@ -23,7 +23,29 @@ type agentUsage struct {
 }
 
 // readUsage returns the time of an agent's last call, and sets LastUse or IdleSince in each of the given tokens.
-func (s *Service) readUsage(ctx context.Context, tenantID, agentID string, tokens []Token) (time.Time, error) {
+// If the log has no such call and has an archived part, idleSince is the end of that part.
+func (s *Service) readUsage(
+	ctx context.Context, tenantID, agentID string, tokens []Token,
+) (lastCall, idleSince time.Time, err error) {
+	lastCall, err = s.searchUsage(ctx, tenantID, agentID, tokens)
+	if err != nil || !lastCall.IsZero() && len(tokens) == 0 {
+		return lastCall, idleSince, err
+	}
+	archive, err := audit.ArchiveOf(ctx, s.db.Read, tenantID)
+	for i := range tokens {
+		token := &tokens[i]
+		if token.LastUse.IsZero() && token.IdleSince.IsZero() && archive.Reaches(token.CreatedAt) {
+			token.IdleSince = archive.Until
+		}
+	}
+	if lastCall.IsZero() {
+		idleSince = archive.Until
+	}
+	return lastCall, idleSince, err
+}
+
+// searchUsage does the work of readUsage in the records that are not archived.
+func (s *Service) searchUsage(ctx context.Context, tenantID, agentID string, tokens []Token) (time.Time, error) {
 	length, err := audit.Length(ctx, s.db, tenantID)
 	if err != nil {
 		return time.Time{}, fmt.Errorf("reading the length of the log: %w", err)

@@ -22,8 +22,8 @@ type AgentRow struct {
 	User *config.User
 	// ToolCount is how many tools the agent can list.
 	ToolCount int
-	// LastUse is zero if the agent has never made a call.
-	LastUse time.Time
+	// LastUse is zero if the log has no call of the agent. IdleSince is then set if it may have an archived one.
+	LastUse, IdleSince time.Time
 	// Lapsed means that its calls are refused until its user signs on again.
 	Lapsed bool
 }
@@ -60,7 +60,8 @@ type Token struct {
 	Expired   bool
 	// LastUse is zero if no use was found in the log.
 	LastUse time.Time
-	// IdleSince is set if the search for a use stopped early: the token has not been used since then.
+	// IdleSince is set if the search for a use stopped early, or at archived records:
+	// the token has not been used since then.
 	// If both times are zero, it has never been used.
 	IdleSince time.Time
 }
@@ -133,12 +134,13 @@ func (s *Service) agentRow(
 	tokens []Token,
 ) (AgentRow, error) {
 	requester, _ := tenant.Requester(agent.ID)
-	lastUse, err := s.readUsage(ctx, tenant.ID, agent.ID, tokens)
+	lastUse, idleSince, err := s.readUsage(ctx, tenant.ID, agent.ID, tokens)
 	return AgentRow{
 		Agent:     agent,
 		User:      requester.User,
 		ToolCount: tenant.CountListed(requester, ""),
 		LastUse:   lastUse,
+		IdleSince: idleSince,
 		Lapsed:    requester.Lapse.Begun(s.db.Now()),
 	}, err
 }

@@ -130,6 +130,8 @@ type RecordPage struct {
 	PolicyItem lookup.Item
 	// Broken is what is known to be wrong with the record, or else with its log.
 	Broken *audit.BrokenError
+	// Archive is the archived part of the log. The record is in it if it is one of those that are kept.
+	Archive audit.Archive
 }
 
 // Record returns one record of the log.
@@ -153,5 +155,5 @@ func (s *Service) Record(ctx context.Context, actor access.Actor, seq int64) (Re
 		return RecordPage{}, err
 	}
 	policy, err := s.lookups.PolicyOf(ctx, actor.TenantID, &record.Event)
-	return RecordPage{Record: record, PolicyItem: policy, Broken: broken}, err
+	return RecordPage{Record: record, PolicyItem: policy, Broken: broken, Archive: chain.Archive}, err
 }

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/countersign-mcp/countersign/gateway/audit"
 	"github.com/countersign-mcp/countersign/gateway/config"
 	"github.com/countersign-mcp/countersign/gateway/search"
 	"github.com/countersign-mcp/countersign/store"
@@ -86,7 +87,7 @@ func (rd *reading) indexedTerms(ctx context.Context, facet string) ([]string, er
 	var terms []string
 	previous := ""
 	for len(terms) < maxChoices {
-		term, err := rd.db.Read.NextTerm(ctx, rd.snap.ID, facet, previous)
+		term, err := audit.NextTerm(ctx, rd.db, rd.snap.ID, facet, previous)
 		if errors.Is(err, store.ErrNotFound) {
 			break
 		}

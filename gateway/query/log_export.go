@@ -56,7 +56,7 @@ func (s *Service) Export(
 	} else {
 		event.Subject = "part of " + event.Subject
 	}
-	if err := s.signer.CanResume(ctx, actor.TenantID, filter.After); err != nil {
+	if err := s.signer.CanResume(ctx, actor.TenantID, filter); err != nil {
 		return err
 	}
 	if err := s.db.WriteTenant(ctx, event.TenantID, audit.Prepare(event)); err != nil {

@@ -127,6 +127,14 @@ var (
 // IsTimeOfDay reports whether a text is a time with no date, such as 09:30.
 func IsTimeOfDay(typed string) bool { return timeOfDay.MatchString(typed) }
 
+// ParseMoment reads a day or a time as the filter "from" does. It is in UTC unless it has an offset.
+func ParseMoment(typed string) (time.Time, error) {
+	if typed == "" {
+		return time.Time{}, fault.New(fault.Invalid, "Give a day, such as 2026-12-31.")
+	}
+	return parseMoment(typed, "", Zone{}, 0)
+}
+
 // parseMoment reads a time, which is in the zone unless it has an offset. A bare date stands for the start of the day
 // that is daysLater.
 func parseMoment(typed, field string, zone Zone, daysLater int) (time.Time, error) {

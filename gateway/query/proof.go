@@ -49,8 +49,12 @@ func hasReceipt(actor access.Actor, event *audit.Event) bool {
 	return isApprover || actor.Can(access.ReadAudit)
 }
 
-// explainBreak turns an error about an altered log into a fault that a person can read. Others are unchanged.
+// explainBreak turns an error about an altered log into a fault that a person can read. So it does for records that
+// were archived while they were being read. Other errors are unchanged.
 func explainBreak(err error) error {
+	if archived, ok := errors.AsType[audit.ArchivedError](err); ok {
+		return fault.New(fault.Conflict, "That cannot be done, because %v.", archived)
+	}
 	if broken, ok := errors.AsType[*audit.BrokenError](err); ok {
 		return fault.New(fault.Conflict, "That cannot be done, because the log does not verify: %v.", broken)
 	}

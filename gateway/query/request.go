@@ -7,6 +7,7 @@ import (
 	"github.com/countersign-mcp/countersign/gateway/access"
 	"github.com/countersign-mcp/countersign/gateway/admin"
 	"github.com/countersign-mcp/countersign/gateway/approval"
+	"github.com/countersign-mcp/countersign/gateway/audit"
 	"github.com/countersign-mcp/countersign/gateway/config"
 	"github.com/countersign-mcp/countersign/gateway/display"
 	"github.com/countersign-mcp/countersign/gateway/policy"
@@ -47,6 +48,8 @@ type Request struct {
 	// Missing is how many more people must approve, at the least. OthersNeeded is that number once this person has.
 	Missing, OthersNeeded int
 	Timeline              []Step
+	// Archive is the archived part of the log, if the request is as old. The timeline then lacks most steps.
+	Archive audit.Archive
 
 	// Involved is whether this person may read the arguments, and deny.
 	Involved bool
@@ -105,6 +108,10 @@ func (s *Service) Request(ctx context.Context, actor access.Actor, requestID str
 	result.Timeline, err = rd.timeline(ctx, view)
 	if err != nil {
 		return Request{}, fmt.Errorf("reading the request's timeline: %w", err)
+	}
+	result.Archive, err = rd.archiveSince(ctx, view.CreatedAt)
+	if err != nil {
+		return Request{}, err
 	}
 	result.TimeBoxes, err = s.approvals.TimeBoxes(ctx, actor, view)
 	if err != nil {

@@ -25,7 +25,7 @@ func (s *Service) Tokens(ctx context.Context, actor access.Actor, agentID string
 	for _, token := range admin.TokensOf(&tenant.Tenant, agentID) {
 		tokens = append(tokens, TokenOf(token, s.db.Now()))
 	}
-	if _, err := s.readUsage(ctx, tenant.ID, agentID, tokens); err != nil {
+	if _, _, err := s.readUsage(ctx, tenant.ID, agentID, tokens); err != nil {
 		return nil, err
 	}
 	return tokens, nil

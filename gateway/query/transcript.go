@@ -56,6 +56,8 @@ type Transcript struct {
 	// or it met an Unreadable record.
 	Unfinished bool
 	Unreadable *audit.BrokenError
+	// Archive is the archived part of the log, if the period reaches into it. Its calls are not listed.
+	Archive audit.Archive
 }
 
 // Transcript returns a page of an agent's calls. If the query has a mistake, it returns the page without calls,
@@ -83,6 +85,10 @@ func (s *Service) Transcript(ctx context.Context, actor access.Actor, query Tran
 	page.To = filter.To
 	if err != nil {
 		return page, err
+	}
+	page.Archive, err = rd.archiveSince(ctx, filter.From)
+	if err != nil {
+		return Transcript{}, err
 	}
 	found, err := rd.findCalls(ctx, &page, filter, query.Order)
 	if err != nil {

@@ -2,6 +2,7 @@ package query
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"strings"
 
@@ -110,11 +111,12 @@ func (s *Service) openCall(ctx context.Context, actor access.Actor, ref CallRef)
 		return nil, TranscriptCall{}, err
 	}
 	first, outcome, err := rd.callRecords(ctx, ref.Call)
-	if err != nil {
+	if err != nil && !errors.Is(err, errNoCall) {
 		return nil, TranscriptCall{}, explainBreak(err)
 	}
-	if first.AgentID != agent.ID || agent.OnlyOwn && first.UserID != actor.User.ID || rd.hidesCall(&first.Event) {
-		return nil, TranscriptCall{}, errNoCall
+	isOthers := first.AgentID != agent.ID || agent.OnlyOwn && first.UserID != actor.User.ID
+	if err != nil || isOthers || rd.hidesCall(&first.Event) {
+		return nil, TranscriptCall{}, rd.noCall(ctx)
 	}
 	row, err := rd.transcriptRow(ctx, first, outcome)
 	return rd, TranscriptCall{Agent: agent, TranscriptRow: row}, err

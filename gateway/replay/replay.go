@@ -73,7 +73,14 @@ func Run(ctx context.Context, db *store.Store, actor access.Actor, q Question) (
 	if err := r.recordReading(ctx, actor); err != nil {
 		return nil, err
 	}
+	archive, err := audit.ArchiveOf(ctx, db.Read, actor.TenantID)
+	if err != nil {
+		return nil, err
+	}
 	report := r.tally.report()
+	if archive.Reaches(since) {
+		report.ArchivedUntil = archive.Until
+	}
 	report.Period = q.Period
 	report.AffectedTools = len(r.change.tools)
 	report.Unfinished = unfinished

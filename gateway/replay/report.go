@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"reflect"
 	"slices"
+	"time"
 
 	"github.com/countersign-mcp/countersign/gateway/config"
 )
@@ -25,6 +26,8 @@ type Report struct {
 	NotKept []ToolCalls `json:"notKept"`
 	// ByRemovedAgents counts the calls of agents that no longer exist. They are not among Calls.
 	ByRemovedAgents int64 `json:"byRemovedAgents"`
+	// ArchivedUntil is set if the period reaches into the archived part of the log. Calls up to then are not replayed.
+	ArchivedUntil time.Time `json:"archivedUntil,omitzero"`
 
 	// Unread counts the calls that could not be judged, because reading their arguments takes a step-up.
 	Unread int64 `json:"-"`

@@ -82,6 +82,10 @@ func (r *Report) Notes() []string {
 	if r.ByRemovedAgents > 0 {
 		notes = append(notes, fmt.Sprintf("Left out: %s by agents that no longer exist.", counted(r.ByRemovedAgents, "call")))
 	}
+	if !r.ArchivedUntil.IsZero() {
+		until := r.ArchivedUntil.Format("2 Jan 2006, 15:04 MST")
+		notes = append(notes, fmt.Sprintf("Left out: the calls up to %s, whose records are archived.", until))
+	}
 	return notes
 }
 

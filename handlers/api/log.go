@@ -26,6 +26,8 @@ func recordOf(record audit.Record) Record {
 type RecordPage struct {
 	Page[Record]
 	Broken string `json:"broken,omitzero" doc:"Set if the log is known to have been altered, or a record is unreadable."`
+	//nolint:lll // a struct tag cannot be wrapped
+	ArchivedThrough int64 `json:"archivedThrough,omitzero" doc:"The last seq that is archived. The log starts after it. The ledger stays whole."`
 }
 
 // ConsentFilters are the filters that the ledger shares with the log.
@@ -93,6 +95,7 @@ func (a *API) searchLog(
 	}
 	var page RecordPage
 	page.Next = sequenceCursor(found.Older)
+	page.ArchivedThrough = found.Chain.Archive.Seq
 	for _, record := range found.Records {
 		page.Items = append(page.Items, recordOf(record))
 	}

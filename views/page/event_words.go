@@ -27,6 +27,7 @@ var eventLabels = map[string]string{
 	audit.Expired:        "Request expired",
 	audit.Revoked:        "Request revoked",
 	audit.Withdrawn:      "Request withdrawn",
+	audit.Archived:       "Records archived",
 	query.Exported:       "Records exported",
 	replay.ArgumentsRead: "Arguments read for a replay",
 	query.Revealed:       "Secrets revealed",

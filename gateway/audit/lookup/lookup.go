@@ -31,10 +31,11 @@ func (x *Index) Warm(ctx context.Context, tenantID string) error {
 }
 
 // each calls visit for the matching records, until that returns false. It skips those that cannot be read, which
-// verifying the log reports.
+// verifying the log reports. It includes those that are kept from the archived part of the log.
 func (x *Index) each(
 	ctx context.Context, tenantID string, filter audit.Filter, order audit.Order, visit func(*audit.Event) bool,
 ) error {
+	filter.WithKept = true
 	for record, err := range audit.Search(ctx, x.db, tenantID, filter, order) {
 		broken, isBroken := errors.AsType[*audit.BrokenError](err)
 		switch {

@@ -107,7 +107,7 @@ func (x *Index) unknownUserIDs(ctx context.Context, tenantID string, removed []R
 	slices.Sort(known)
 	var unknown []string
 	for id := ""; ; {
-		id, err = x.db.Read.NextTerm(ctx, tenantID, "user", id)
+		id, err = audit.NextTerm(ctx, x.db, tenantID, "user", id)
 		if errors.Is(err, store.ErrNotFound) {
 			return unknown, nil
 		}
