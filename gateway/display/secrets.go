@@ -20,8 +20,16 @@ type value struct {
 	revealed bool
 	// outer holds the secrets of the text that the value is embedded in, if it is.
 	outer *secretIndex
-	// inner is where the text has secrets because it holds JSON whose names say so, in order.
-	inner [][]int
+	// findInner is nil unless the text holds JSON. That is parsed only once its secrets are needed.
+	findInner func() [][]int
+}
+
+// inner returns where the text has secrets because it holds JSON whose names say so, in order.
+func (v value) inner() [][]int {
+	if v.findInner == nil {
+		return nil
+	}
+	return v.findInner()
 }
 
 // findSecrets returns where the value, or a part of it, has likely secrets.
@@ -50,7 +58,7 @@ func (v value) excerpt(from, to int, show func(string) Text) Text {
 	base := max(0, from-searchMargin)
 	around := v.text[base:min(len(v.text), to+searchMargin)]
 	secrets := v.findSecrets(around)
-	for _, span := range v.inner {
+	for _, span := range v.inner() {
 		if span[1] > from && span[0] < to {
 			secrets = append(secrets, []int{span[0] - base, span[1] - base})
 		}

@@ -3,6 +3,7 @@ package display
 import (
 	"strconv"
 	"strings"
+	"sync"
 	"unicode/utf16"
 	"unicode/utf8"
 )
@@ -16,9 +17,6 @@ const maxInnerLevels = 4
 // innerSecrets returns where a text that holds JSON has values that are masked when they are shown as fields.
 func innerSecrets(text string, levels int) (found [][]int) {
 	json := strings.TrimLeft(text, jsonLead)
-	if levels == 0 || !startsLikeJSON(json) {
-		return nil
-	}
 	lead := len(text) - len(json)
 	previousEnd := 0
 	// If the JSON is not valid, what precedes the mistake is still masked.
@@ -32,11 +30,19 @@ func innerSecrets(text string, levels int) (found [][]int) {
 		}
 		// Only the secrets within a string are masked. Otherwise an agent could add one to hide the rest.
 		cursor := escapedText{text: text, written: start}
-		for _, span := range t.inner {
+		for _, span := range t.inner() {
 			found = append(found, []int{cursor.advanceTo(span[0]), cursor.advanceTo(span[1])})
 		}
 	})
 	return found
+}
+
+// innerSecretsOnce returns a function that calls innerSecrets once. It is nil if the text is not searched as JSON.
+func innerSecretsOnce(text string, levels int) func() [][]int {
+	if levels == 0 || !startsLikeJSON(strings.TrimLeft(text, jsonLead)) {
+		return nil
+	}
+	return sync.OnceValue(func() [][]int { return innerSecrets(text, levels) })
 }
 
 // An escapedText is a position within a valid JSON string.

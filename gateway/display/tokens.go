@@ -74,7 +74,7 @@ func walkLevels(arguments []byte, revealed bool, levels int, visit func(token)) 
 		case t.kind == '"' || t.kind == '0':
 			t.secret = current.holdsSecret() && (current.secret || !namesCoin(current.member, t.text))
 			if !t.secret && !revealed {
-				t.inner = innerSecrets(t.text, levels)
+				t.findInner = innerSecretsOnce(t.text, levels)
 			}
 			isLabel := strings.EqualFold(current.member, "name") || strings.EqualFold(current.member, "key")
 			if isLabel && !current.labelled {

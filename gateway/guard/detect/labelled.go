@@ -1,9 +1,10 @@
 package detect
 
 import (
-	"regexp"
 	"slices"
 	"strings"
+
+	"github.com/countersign-mcp/countersign/gateway/guard/pattern"
 )
 
 // This file finds secrets that have no shape of their own, by the name before them, as in password=….
@@ -32,15 +33,14 @@ var (
 	lineEnds   = NewByteSet("\r\n\x00")
 	headerEnds = NewByteSet("\r\n\x00\"'")
 
-	// These match what lies between a name and its value.
-	assignment = regexp.MustCompile(`^(?:["']\]?|\*\*)?[ \t]*(:=|=>|\?=|[=:])(?:\*\* )?([ \t]*)`)
+	// These match what else than an assignment may lie between a name and its value.
 	// nextValue is for a pair such as "name: DB_PASSWORD" and "value: …", or the arguments of define('DB_PASSWORD', …).
-	nextValue    = regexp.MustCompile(`^["']?,?\s*["']?[Vv]alue["']?[ \t]*[=:][ \t]*`)
-	nextArgument = regexp.MustCompile(`^["'], ?["']`)
-	spaced       = regexp.MustCompile(`^[ \t]+(?:(?:for [\w .-]+? )?(?:is now|is|was|to):? )?`)
-	tagEnd       = regexp.MustCompile(`^(?: [^<>]*)?>`)
+	nextValue    = pattern.MustCompile(`^["']?,?\s*["']?[Vv]alue["']?[ \t]*[=:][ \t]*`)
+	nextArgument = pattern.MustCompile(`^["'], ?["']`)
+	spaced       = pattern.MustCompile(`^[ \t]+(?:(?:for [\w .-]+? )?(?:is now|is|was|to):? )?`)
+	tagEnd       = pattern.MustCompile(`^(?: [^<>]*)?>`)
 
-	authScheme = regexp.MustCompile(`^(?i:bearer|basic|token|bot|apikey|digest|negotiate) +`)
+	authScheme = pattern.MustCompile(`^(?i:bearer|basic|token|bot|apikey|digest|negotiate) +`)
 )
 
 // longestGap is the most that may lie between a name and its value, or before a name that begins its line.
@@ -87,9 +87,10 @@ func (l label) name() string { return l.text[l.start:l.end] }
 // secret returns the secret that follows the label, if one does.
 func (l label) secret() (labelledSecret, bool) {
 	gap := l.text[l.end:min(len(l.text), l.end+longestGap)]
-	if match := assignment.FindStringSubmatch(gap); match != nil {
-		start, end := l.assignedValue(l.end+len(match[0]), match[1], match[2] != "")
-		return labelledSecret{start, end, len(match[2]) <= 1}, start < end
+	if operator, rest := cutAssignment(gap); operator != "" {
+		spaces := blanks.End(rest, 0)
+		start, end := l.assignedValue(l.end+len(gap)-len(rest)+spaces, operator, spaces > 0)
+		return labelledSecret{start, end, spaces <= 1}, start < end
 	}
 	var start, end int
 	pair := nextValue.FindString(gap)
@@ -104,6 +105,23 @@ func (l label) secret() (labelledSecret, bool) {
 		start, end = l.spacedValue(l.end + len(spaced.FindString(gap)))
 	}
 	return labelledSecret{start: start, end: end}, start < end
+}
+
+// cutAssignment returns the operator that follows a name, or "", and the text after it. A quote, a bracket after that
+// quote, or Markdown's stars may close the name.
+func cutAssignment(gap string) (operator, rest string) {
+	if hasByte(gap, 0, '"') || hasByte(gap, 0, '\'') {
+		gap = strings.TrimPrefix(gap[1:], "]")
+	} else {
+		gap = strings.TrimPrefix(gap, "**")
+	}
+	gap = gap[blanks.End(gap, 0):]
+	for _, operator := range []string{":=", "=>", "?=", "=", ":"} {
+		if rest, ok := strings.CutPrefix(gap, operator); ok {
+			return operator, strings.TrimPrefix(rest, "** ")
+		}
+	}
+	return "", ""
 }
 
 // keepIfSecret returns the span if it holds a secret, and otherwise an empty one. So do the methods that follow.
@@ -156,7 +174,11 @@ func (l label) assignedValue(at int, operator string, afterSpace bool) (start, e
 // endsAtLineStart reports whether the last line of a text has only what may stand before a variable on a line of its
 // own. This is asked for every assignment, which makes a regular expression too slow.
 func endsAtLineStart(text string) bool {
-	line := text[strings.LastIndexAny(text, "\n\x00")+1:]
+	start := len(text)
+	for start > 0 && text[start-1] != '\n' && text[start-1] != 0 {
+		start--
+	}
+	line := text[start:]
 	line = strings.TrimLeft(strings.TrimPrefix(line, "\uFEFF"), " \t+#-")
 	return line == "" || line == "export " || line == "set " || line == "ENV "
 }

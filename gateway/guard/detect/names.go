@@ -161,13 +161,29 @@ func kindOfName(name string) nameKind {
 
 // matchName returns the kind of the first of nameShapes that a name in snake case matches.
 func matchName(snake string) nameKind {
-	for _, s := range nameShapes {
+	if snake == "" {
+		return ordinaryName
+	}
+	for _, s := range shapesByLastByte[snake[len(snake)-1]] {
 		if s.matches(snake) {
 			return s.kind
 		}
 	}
 	return ordinaryName
 }
+
+// shapesByLastByte has nameShapes for each letter, with only the words that end in that letter.
+var shapesByLastByte = func() (shapes [256][]nameShape) {
+	for _, last := range []byte(lowerChars) {
+		only := func(words []string) []string {
+			return slices.DeleteFunc(slices.Clone(words), func(word string) bool { return word[len(word)-1] != last })
+		}
+		for _, s := range nameShapes {
+			shapes[last] = append(shapes[last], nameShape{s.kind, only(s.names), only(s.endings), only(s.lastWords)})
+		}
+	}
+	return shapes
+}()
 
 // kindOfWord has the answers for the endings by themselves, which are frequent in prose and code.
 var kindOfWord = func() map[string]nameKind {

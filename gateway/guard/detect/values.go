@@ -3,6 +3,8 @@ package detect
 import (
 	"regexp"
 	"strings"
+
+	"github.com/countersign-mcp/countersign/gateway/guard/pattern"
 )
 
 // This file decides whether a value can be a secret, or is a placeholder, a word or a piece of code.
@@ -12,7 +14,7 @@ const longestHarmlessValue = 256
 
 var (
 	// placeholder matches what stands where a secret could, and is none.
-	placeholder = regexp.MustCompile(`^(?:` + strings.Join([]string{
+	placeholder = pattern.MustCompile(`^(?:` + strings.Join([]string{
 		regexp.QuoteMeta(Masked),
 		`\$\{[^}]*\}*|\$\(.*|\$[A-Z_]+|\$[a-z]\w*_\w+|%[A-Z_]+%|%[sdvq]|\{\{.*|\{[\w.]*\}|<[\w -]*>?`, // a variable
 		`[*•.]+|x{3,}|X{3,}|\[?(?i:redacted|filtered|hidden)\]?`,                                      // already hidden
@@ -22,14 +24,14 @@ var (
 		`[~.]{0,2}(?:/[a-z\d_.-]+){2,}/?`,                       // a path
 	}, "|") + `)$`)
 	// caption matches text about a password, such as the label of a form's field.
-	caption = regexp.MustCompile(
+	caption = pattern.MustCompile(
 		`^(?:Password|Token)(?::?$| [a-z]+ )|^[A-Z][a-z]*(?: [A-Za-z]+)* (?:password|token|key)\b`)
 
-	decimal = regexp.MustCompile(`^\d+\.\d+$`)
+	decimal = pattern.MustCompile(`^\d+\.\d+$`)
 
-	identifier = regexp.MustCompile(`^[&*]?[A-Za-z_$][A-Za-z_$]*(?:(?:[?!]?\.|->|::)[A-Za-z_$]+)*!?$`)
+	identifier = pattern.MustCompile(`^[&*]?[A-Za-z_$][A-Za-z_$]*(?:(?:[?!]?\.|->|::)[A-Za-z_$]+)*!?$`)
 	// callStart matches the start of a function call, an index or a generic type.
-	callStart = regexp.MustCompile(`^[&*]?(?:[A-Za-z_$]+|[A-Za-z_$][\w$]*(?:(?:\??\.|->|::)[\w$]+)+)!?[(\[<]`)
+	callStart = pattern.MustCompile(`^[&*]?(?:[A-Za-z_$]+|[A-Za-z_$][\w$]*(?:(?:\??\.|->|::)[\w$]+)+)!?[(\[<]`)
 )
 
 // isSecretValue reports whether a value under a name of this kind is a secret.

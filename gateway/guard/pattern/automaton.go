@@ -29,6 +29,8 @@ type automaton struct {
 	prefix string
 	// first has the instructions at which a match begins.
 	first []uint32
+	// anchored is set if every match begins at the start of the text. It is the state there.
+	anchored *state
 	// idle is the state in which no match is under way. unknown stands for every state that there is no room for.
 	idle, unknown *state
 	states        map[string]*state
@@ -58,6 +60,9 @@ func newAutomaton(program *syntax.Prog) *automaton {
 	a.idle.stops = a.prefix != ""
 	if slices.ContainsFunc(a.first, a.isMatch) {
 		a.idle = a.unknown // An empty match can be anywhere.
+	} else if program.StartCond()&syntax.EmptyBeginText != 0 {
+		a.anchored = a.stateOf(a.first)
+		a.first = nil
 	}
 	return a
 }
@@ -66,6 +71,9 @@ func newAutomaton(program *syntax.Prog) *automaton {
 func (a *automaton) partStart(text string, from int) (start int, found bool) {
 	if a.idle.mayMatch {
 		return from, true
+	}
+	if a.anchored != nil {
+		return 0, from == 0 && a.mayMatchAtStart(text)
 	}
 	for start = from; from < len(text); {
 		// Searching for literal text is quicker still than reading each byte.
@@ -84,6 +92,17 @@ func (a *automaton) partStart(text string, from int) (start int, found bool) {
 		}
 	}
 	return 0, false
+}
+
+// mayMatchAtStart reads a text for an anchored expression, until it may match or no longer can.
+func (a *automaton) mayMatchAtStart(text string) bool {
+	current := a.anchored
+	for text != "" && current != a.idle && !current.mayMatch {
+		var size int
+		current, size = a.step(current, text)
+		text = text[size:]
+	}
+	return current.mayMatch
 }
 
 // scan reads on from a position at which no match is under way, until a state stops it or the text ends. It returns the
@@ -111,6 +130,9 @@ func (a *automaton) scan(text string, lastIdle, at int) (*state, int, int) {
 
 // partEnd returns where the last rune of the part that begins at start is, and the end of the part.
 func (a *automaton) partEnd(text string, start int) (lastRune, end int) {
+	if a.anchored != nil {
+		return len(text), len(text)
+	}
 	current := a.idle
 	for at := start; at < len(text) && current != a.unknown; {
 		var size int

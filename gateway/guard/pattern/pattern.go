@@ -35,6 +35,15 @@ func (p *Pattern) MatchString(text string) bool {
 	return found && p.exact.MatchString(text[start:])
 }
 
+// FindString returns the first match, or "".
+func (p *Pattern) FindString(text string) string {
+	match := p.FindStringIndex(text)
+	if match == nil {
+		return ""
+	}
+	return text[match[0]:match[1]]
+}
+
 // FindStringIndex returns the start and end of the first match, or nil.
 func (p *Pattern) FindStringIndex(text string) []int { return p.find(text, p.exact.FindStringIndex) }
 

@@ -11,9 +11,12 @@ import (
 // expectSame fails unless a Pattern finds what package regexp does.
 func expectSame(t *testing.T, p *Pattern, text string) {
 	t.Helper()
-	got := []any{p.MatchString(text), p.FindStringSubmatchIndex(text), p.FindAll(text), p.FindAllSubmatches(text)}
+	got := []any{
+		p.MatchString(text), p.FindString(text), p.FindStringSubmatchIndex(text),
+		p.FindAll(text), p.FindAllSubmatches(text),
+	}
 	want := []any{
-		p.exact.MatchString(text), p.exact.FindStringSubmatchIndex(text),
+		p.exact.MatchString(text), p.exact.FindString(text), p.exact.FindStringSubmatchIndex(text),
 		p.exact.FindAllStringIndex(text, -1), p.exact.FindAllStringSubmatchIndex(text, -1),
 	}
 	if !reflect.DeepEqual(got, want) {
