@@ -12,6 +12,7 @@ import (
 	"github.com/countersign-mcp/countersign/gateway/approval"
 	"github.com/countersign-mcp/countersign/gateway/config"
 	"github.com/countersign-mcp/countersign/gateway/guard"
+	"github.com/countersign-mcp/countersign/gateway/inputschema"
 	"github.com/countersign-mcp/countersign/gateway/policy"
 	"github.com/countersign-mcp/countersign/gateway/snapshot"
 	"github.com/countersign-mcp/countersign/gateway/toolresult"
@@ -46,15 +47,21 @@ type Trial struct {
 	Parts []policy.Part
 	// Quorum is the rule for who would decide the call's request.
 	Quorum policy.Quorum
-	// Requirement is who must approve, with all demands taken together.
-	Requirement policy.Requirement
+	// Impossible is whether too few people could ever approve it.
+	Impossible bool
 	// Waived is whether the call runs without that approval, because its server is observed.
 	Waived bool
-	// IfEnforced says in a sentence what enforcing would do. It is empty if that would change nothing for the call.
-	IfEnforced string
 	// ObservedParts says what each observed policy would add to the verdict, if it were enforced.
 	ObservedParts []policy.Part
+
+	// Saying who must approve takes a look at each of the people, so it is left until somebody asks.
+	people []*config.User
+	// enforced is how the call is judged if everything is enforced. It is nil if that changes nothing for the call.
+	enforced *snapshot.Judgement
 }
+
+// Requirement returns who must approve, with all demands taken together.
+func (t *Trial) Requirement() policy.Requirement { return t.Quorum.Requirement(t.people) }
 
 // A Level is one thing that a call must satisfy, with what a trial found there.
 type Level struct {
@@ -80,8 +87,13 @@ func Try(ctx context.Context, tried TrialCall) (*Trial, error) {
 	}
 	principal, tool := tried.Principal, tried.Tool
 	c := &call{name: tool.Name, tool: tool, arguments: tried.Arguments, canonical: canonical}
-	refusals, err := runAllChecks(ctx, principal, c)
+	refusals, err := runAllChecks(ctx, tried.Snapshot, principal, c)
 	if err != nil {
+		return nil, err
+	}
+
+	// A guardrail that was stopped has refused the call, which says nothing about the call.
+	if err := ctx.Err(); err != nil {
 		return nil, err
 	}
 
@@ -91,12 +103,13 @@ func Try(ctx context.Context, tried TrialCall) (*Trial, error) {
 		Verdict: rules.Judge(principal, c.arguments),
 		Parts:   rules.Trace(principal, c.arguments),
 		Waived:  c.Waived,
+		people:  tried.Snapshot.Users,
 	}
 	if c.sent != nil {
 		trial.Changed = c.arguments
 	}
 	trial.Quorum = policy.Quorum{Demands: trial.Verdict.Demands, RequesterID: principal.User.ID, OpenedAt: tried.Now}
-	trial.Requirement = trial.Quorum.Requirement(tried.Snapshot.Users)
+	trial.Impossible = !trial.Verdict.Refuses() && tried.Snapshot.Impossible(trial.Quorum)
 
 	lapsed := principal.Lapse.Begun(tried.Now)
 	if lapsed {
@@ -125,7 +138,7 @@ func Try(ctx context.Context, tried TrialCall) (*Trial, error) {
 		trial.refuse(pause.Error())
 	case len(refusals) > 0:
 		trial.refuse(refusals[0].reasonForAdmin())
-	case trial.Requirement.Impossible && !trial.Waived:
+	case trial.Impossible && !trial.Waived:
 		trial.refuse(tooFewApprovers)
 	}
 	trial.explainObserved(tried, c)
@@ -139,12 +152,18 @@ func (t *Trial) refuse(reason string) {
 	t.Reason = reason
 }
 
+// A schemaKey is the key of a tool's compiled schema in snapshot.Memo.
+type schemaKey struct{ server, tool string }
+
 // runAllChecks runs every check of a call, and returns the refusals in order. A real call would get the first.
-func runAllChecks(ctx context.Context, principal access.Principal, c *call) ([]*refusal, error) {
+func runAllChecks(
+	ctx context.Context, tenant *snapshot.Snapshot, principal access.Principal, c *call,
+) ([]*refusal, error) {
+	compile := func() *inputschema.Schema { return compileSchema(c.tool) }
 	k := checker{
 		guardCall:  guard.Call{Principal: principal, Server: c.tool.Server.Name, Tool: c.tool.Name},
 		guardrails: localGuardrails(c.tool),
-		schema:     compileSchema(c.tool),
+		schema:     snapshot.Memo(tenant, schemaKey{c.tool.Server.Name, c.tool.Name}, compile),
 	}
 	results := []error{checkAccess(principal, c)}
 	for _, check := range argumentChecks {
@@ -267,7 +286,7 @@ func (t *Trial) policyLevel() Level {
 		const finding = "its server is observed, so the call does not wait for approval"
 		return Level{Name: PolicyLevel, Finding: finding, Warns: true}
 	}
-	if t.Requirement.Impossible {
+	if t.Impossible {
 		return Level{Name: PolicyLevel, Finding: tooFewApprovers, Stops: true}
 	}
 	return Level{Name: PolicyLevel, Stops: t.Verdict.Refuses()}

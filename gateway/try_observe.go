@@ -24,13 +24,21 @@ func (t *Trial) explainObserved(tried TrialCall, c *call) {
 	t.ObservedParts = slices.DeleteFunc(parts, func(p policy.Part) bool { return p.Mode != config.Observe })
 
 	unchanged := enforced.Outcome == c.Outcome && (c.Outcome == snapshot.Passed || enforced.Verdict.Same(c.Verdict))
+	if t.Reason == "" && !unchanged {
+		t.enforced = &enforced
+	}
+}
+
+// IfEnforced says in a sentence what enforcing would do. It is empty if that would change nothing for the call.
+func (t *Trial) IfEnforced() string {
 	switch {
-	case t.Reason != "" || unchanged:
-	case enforced.Refusal != nil:
-		t.IfEnforced = "It is refused: " + enforced.Refusal.Reason + "."
+	case t.enforced == nil:
+		return ""
+	case t.enforced.Refusal != nil:
+		return "It is refused: " + t.enforced.Refusal.Reason + "."
 	default:
 		quorum := t.Quorum
-		quorum.Demands = enforced.Verdict.Demands
-		t.IfEnforced = quorum.Requirement(tried.Snapshot.Users).Sentence()
+		quorum.Demands = t.enforced.Verdict.Demands
+		return quorum.Requirement(t.people).Sentence()
 	}
 }

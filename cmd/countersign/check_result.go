@@ -89,7 +89,7 @@ func describeFailure(file *manifest.File, result check.Result) string {
 func reasonsFor(trial *gateway.Trial) (reasons []string) {
 	if trial.Reason != "" {
 		reasons = append(reasons, trial.Reason)
-		if !trial.Requirement.Impossible && !trial.Verdict.Refuses() {
+		if !trial.Impossible && !trial.Verdict.Refuses() {
 			return reasons
 		}
 	}

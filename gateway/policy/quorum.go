@@ -159,11 +159,25 @@ func (q Quorum) Met(approvals []Approval) bool {
 // Impossible returns a demand that would stay unmet even if all these people approved, backups included.
 func (q Quorum) Impossible(people []*config.User) (Demand, bool) {
 	for _, d := range q.Demands {
-		if len(q.Eventually().Qualified(d, people)) < d.People() {
+		if !q.Eventually().hasEnough(d, people) {
 			return d, true
 		}
 	}
 	return Demand{}, false
+}
+
+// hasEnough reports whether enough of the people qualify for the demand. It looks no further once they do.
+func (q Quorum) hasEnough(d Demand, people []*config.User) bool {
+	missing := d.People()
+	for _, user := range people {
+		if q.Qualifies(d, user) {
+			missing--
+		}
+		if missing == 0 {
+			return true
+		}
+	}
+	return false
 }
 
 // Qualified returns those of the people whose approval would count toward the demand.

@@ -108,10 +108,10 @@ func (s *Service) Try(ctx context.Context, actor access.Actor, agentName, toolNa
 		Changed:     found.Changed,
 		Verdict:     found.Verdict,
 		Parts:       found.Parts,
-		Requirement: found.Requirement,
+		Requirement: found.Requirement(),
 
 		Waived:        found.Waived,
-		IfEnforced:    found.IfEnforced,
+		IfEnforced:    found.IfEnforced(),
 		ObservedParts: found.ObservedParts,
 	}
 	trial.TestLine, err = check.TestLine(ctx, call)

@@ -69,6 +69,7 @@ type wordedRequirement struct {
 type (
 	requirementKey   string
 	namedKey         string
+	namedPeopleKey   string
 	approverIndexKey struct{}
 )
 
@@ -98,6 +99,25 @@ func (s *Snapshot) Named(demands ...policy.Demand) []*config.User {
 		people[i] = s.Users[position]
 	}
 	return people
+}
+
+// Impossible reports whether too few people could ever meet one of the demands that hold a call. Unlike a Requirement,
+// it seldom looks at more than a few people. The demands must be of this snapshot's verdicts.
+func (s *Snapshot) Impossible(quorum policy.Quorum) bool {
+	demands := quorum.Demands
+	requester := s.User(quorum.RequesterID)
+	for i, d := range demands {
+		quorum.Demands = demands[i : i+1]
+		people := Memo(s, namedPeopleKey(d.PeopleKey()), func() []*config.User { return s.Named(d) })
+		_, impossible := quorum.Impossible(people)
+		if impossible && requester != nil && !slices.Contains(people, requester) {
+			_, impossible = quorum.Impossible(append(slices.Clip(people), requester))
+		}
+		if impossible && d.Confirmation.Holds() {
+			return true
+		}
+	}
+	return false
 }
 
 // findNamed returns the positions in Users of the people whom a demand names.

@@ -66,7 +66,7 @@ func (s *Subject) Check(ctx context.Context, now time.Time) (*Report, error) {
 
 	draft.Users = append(draft.Users, signOnStandIns(draft)...)
 	report.Tenant = snapshot.Unsaved(draft)
-	run := testRun{file: s.File, tenant: report.Tenant, now: now}
+	run := newTestRun(s.File, report.Tenant, now)
 	for _, test := range tests {
 		if err := run.add(ctx, test); err != nil {
 			return nil, fmt.Errorf("%s: %w", s.File.Locate(test.At), err)

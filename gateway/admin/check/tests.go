@@ -83,10 +83,20 @@ type testRun struct {
 	file   *manifest.File
 	tenant *snapshot.Snapshot
 	now    time.Time
+	// agents has the tenant's agents by name.
+	agents map[string]*config.Agent
 
 	results  []Result
 	mistakes []config.Problem
 	warnings []impact.Warning
+}
+
+func newTestRun(file *manifest.File, tenant *snapshot.Snapshot, now time.Time) *testRun {
+	r := &testRun{file: file, tenant: tenant, now: now, agents: map[string]*config.Agent{}}
+	for _, agent := range tenant.Agents {
+		r.agents[agent.Name] = agent
+	}
+	return r
 }
 
 // add runs one test. An agent or a tool that does not exist is a mistake. The gateway would refuse such a call, but
@@ -114,7 +124,10 @@ func (r *testRun) refuse(at config.Path, format string, args ...any) {
 }
 
 func (r *testRun) findAgent(test manifest.Test) *config.Agent {
-	agent := admin.Find(r.tenant.Agents, test.Agent)
+	agent := r.agents[test.Agent]
+	if agent == nil {
+		agent = admin.Find(r.tenant.Agents, test.Agent) // which takes other spellings too
+	}
 	if agent == nil {
 		r.refuse(test.At.To("agent"), "there is no agent %q to test%s",
 			test.Agent, config.Suggest(test.Agent, config.Names(r.tenant.Agents)))
