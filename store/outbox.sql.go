@@ -39,28 +39,6 @@ func (q *Queries) CloseRequestNotices(ctx context.Context, tenantID string, requ
 	return err
 }
 
-const countNoticesDueAfter = `-- name: CountNoticesDueAfter :one
-SELECT COUNT(*) FROM notices WHERE tenant_id = $1 AND channel_id = $2 AND done_at = 0 AND due_at > $3
-`
-
-func (q *Queries) CountNoticesDueAfter(ctx context.Context, tenantID string, channelID string, dueAt int64) (int64, error) {
-	row := q.db.QueryRowContext(ctx, countNoticesDueAfter, tenantID, channelID, dueAt)
-	var count int64
-	err := row.Scan(&count)
-	return count, err
-}
-
-const countOpenNotices = `-- name: CountOpenNotices :one
-SELECT COUNT(*) FROM notices WHERE tenant_id = $1 AND channel_id = $2 AND done_at = 0
-`
-
-func (q *Queries) CountOpenNotices(ctx context.Context, tenantID string, channelID string) (int64, error) {
-	row := q.db.QueryRowContext(ctx, countOpenNotices, tenantID, channelID)
-	var count int64
-	err := row.Scan(&count)
-	return count, err
-}
-
 const deleteChannelNotices = `-- name: DeleteChannelNotices :exec
 DELETE FROM notices WHERE tenant_id = $1 AND channel_id = $2
 `

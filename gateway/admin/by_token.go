@@ -1,6 +1,7 @@
 package admin
 
 import (
+	"reflect"
 	"slices"
 	"time"
 
@@ -47,7 +48,9 @@ func (d *Draft) authorizeToken() error {
 func isSubset[T config.Item](items, others []T) bool {
 	known := byID(others)
 	return !slices.ContainsFunc(items, func(item T) bool {
-		return config.Fingerprint(item) != config.Fingerprint(known[item.Stored().ID])
+		other := known[item.Stored().ID]
+		// Nearly all items are deeply equal, and that is quicker to tell than by fingerprints.
+		return !reflect.DeepEqual(item, other) && config.Fingerprint(item) != config.Fingerprint(other)
 	})
 }
 

@@ -2,7 +2,6 @@ package approval
 
 import (
 	"context"
-	"fmt"
 	"slices"
 	"time"
 
@@ -26,8 +25,8 @@ func Forecast(
 	db := records{Queries: queries, keys: keys, snap: after}
 	var found Revocations
 	// count adds a request, or the grant that came of it, if the configuration no longer allows it.
-	count := func(r *Request, total *int) error {
-		reason, err := db.revocationReason(ctx, r)
+	count := func(from records, r *Request, total *int) error {
+		reason, err := from.revocationReason(ctx, r)
 		if err == nil && reason != "" {
 			*total++
 			found.Tools = append(found.Tools, r.Tool+" on "+r.Server)
@@ -35,16 +34,19 @@ func Forecast(
 		return err
 	}
 
-	grants, err := db.ListLiveGrants(ctx, after.ID, store.Millis(now))
+	grants, origins, err := db.liveGrants(ctx, now)
 	if err != nil {
-		return Revocations{}, fmt.Errorf("listing the live grants: %w", err)
+		return Revocations{}, err
 	}
 	for _, grant := range grants {
-		origin, err := db.request(ctx, grant.RequestID)
+		if err := ctx.Err(); err != nil {
+			return Revocations{}, err
+		}
+		origin, err := origins.request(ctx, grant.RequestID)
 		if err != nil {
 			return Revocations{}, err
 		}
-		if err := count(origin, &found.Grants); err != nil {
+		if err := count(origins, origin, &found.Grants); err != nil {
 			return Revocations{}, err
 		}
 	}
@@ -56,7 +58,7 @@ func Forecast(
 		if r.State == Running || r.Due(now) {
 			continue
 		}
-		if err := count(r, &found.Requests); err != nil {
+		if err := count(db, r, &found.Requests); err != nil {
 			return Revocations{}, err
 		}
 	}

@@ -40,11 +40,34 @@ func (s *Service) Grants(ctx context.Context, actor access.Actor) ([]Grant, erro
 	if err != nil {
 		return nil, err
 	}
-	rows, err := db.ListLiveGrants(ctx, actor.TenantID, store.Millis(s.db.Now()))
-	if err != nil {
-		return nil, fmt.Errorf("listing the live grants: %w", err)
+	rows, db, err := db.liveGrants(ctx, s.db.Now())
+	if err != nil || len(rows) == 0 {
+		return nil, err
 	}
-	var grants []Grant
+	db, err = db.withBoundsOfLiveGrants(ctx, s.db.Now())
+	if err != nil {
+		return nil, err
+	}
+	return db.describeGrants(ctx, actor, rows)
+}
+
+// GrantsOfAgent is Grants for one agent.
+func (s *Service) GrantsOfAgent(ctx context.Context, actor access.Actor, agentID string) ([]Grant, error) {
+	db, err := s.read(ctx, actor.TenantID)
+	if err != nil {
+		return nil, err
+	}
+	rows, err := db.ListLiveGrantsOfAgent(ctx, actor.TenantID, agentID, store.Millis(s.db.Now()))
+	if err != nil {
+		return nil, fmt.Errorf("listing the agent's live grants: %w", err)
+	}
+	return db.describeGrants(ctx, actor, rows)
+}
+
+// describeGrants returns those of the stored grants that a person may know of.
+func (db records) describeGrants(
+	ctx context.Context, actor access.Actor, rows []store.Grant,
+) (grants []Grant, err error) {
 	for _, row := range rows {
 		grant := Grant{ID: row.ID, Uses: row.Uses, CreatedAt: store.Time(row.CreatedAt), ExpiresAt: store.Time(row.ExpiresAt)}
 		grant.Limits, err = readLimits(row.Limits)

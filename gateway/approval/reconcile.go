@@ -19,14 +19,8 @@ import (
 // Before is the configuration that they were last reconciled with.
 func Reconcile(ctx context.Context, db *store.Store, tx *store.Tx, before, snap *snapshot.Snapshot) error {
 	c := change{records: records{Queries: tx.Queries, keys: db.Keys, snap: snap}, tx: tx, now: tx.Now}
-	grants, err := c.ListLiveGrants(ctx, snap.ID, store.Millis(c.now))
-	if err != nil {
-		return fmt.Errorf("listing the live grants: %w", err)
-	}
-	for _, grant := range grants {
-		if _, err := c.recheckGrant(ctx, grant); err != nil {
-			return err
-		}
+	if err := c.recheckLiveGrants(ctx); err != nil {
+		return err
 	}
 	requests, err := c.affectedRequests(ctx, before)
 	if err != nil {
@@ -34,6 +28,35 @@ func Reconcile(ctx context.Context, db *store.Store, tx *store.Tx, before, snap 
 	}
 	for _, r := range requests {
 		if err := c.settle(ctx, r); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// recheckLiveGrants revokes the grants that the configuration no longer allows.
+func (c change) recheckLiveGrants(ctx context.Context) error {
+	grants, origins, err := c.liveGrants(ctx, c.now)
+	if err != nil {
+		return err
+	}
+	// All are checked before any is revoked, since origins does not see what a revocation writes.
+	var lost []store.Grant
+	for _, grant := range grants {
+		origin, err := origins.request(ctx, grant.RequestID)
+		if err != nil {
+			return err
+		}
+		reason, err := origins.revocationReason(ctx, origin)
+		if err != nil {
+			return err
+		}
+		if reason != "" {
+			lost = append(lost, grant)
+		}
+	}
+	for _, grant := range lost {
+		if _, err := c.recheckGrant(ctx, grant); err != nil {
 			return err
 		}
 	}

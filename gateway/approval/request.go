@@ -142,6 +142,8 @@ type records struct {
 	*store.Queries
 	keys *store.Keys
 	snap *snapshot.Snapshot
+	// ahead is empty, except in the records that liveGrants returns.
+	ahead readAhead
 }
 
 // read returns a tenant's records for reading outside a transaction.
@@ -152,6 +154,9 @@ func (s *Service) read(ctx context.Context, tenantID string) (records, error) {
 
 // request loads a request as it is stored, without settling it.
 func (db records) request(ctx context.Context, id string) (*Request, error) {
+	if row, ok := db.ahead.requests[id]; ok {
+		return FromRow(row)
+	}
 	row, err := db.GetRequest(ctx, db.snap.ID, id)
 	if errors.Is(err, store.ErrNotFound) {
 		return nil, errNoRequest

@@ -32,7 +32,11 @@ type Decision struct {
 
 // decisions loads the decisions on a request.
 func (db records) decisions(ctx context.Context, r *Request) ([]Decision, error) {
-	rows, err := db.ListDecisions(ctx, r.TenantID, r.ID)
+	var err error
+	rows, known := db.ahead.decisions[r.ID]
+	if !known {
+		rows, err = db.ListDecisions(ctx, r.TenantID, r.ID)
+	}
 	if err != nil {
 		return nil, fmt.Errorf("listing the decisions on %s: %w", r.ID, err)
 	}

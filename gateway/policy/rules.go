@@ -133,7 +133,7 @@ func (r *Rules) Conditional() bool { return len(r.conditional) > 0 }
 // Same reports whether two versions of a tool's rules have the same policies, risk and server's approvers, and so give
 // the same verdicts.
 func (r *Rules) Same(other *Rules) bool {
-	same := func(a, b match) bool { return reflect.DeepEqual(a.Policy, b.Policy) }
+	same := func(a, b match) bool { return a.Policy == b.Policy || reflect.DeepEqual(a.Policy, b.Policy) }
 	return r.risk == other.risk && slices.Equal(r.approvers, other.approvers) &&
 		slices.EqualFunc(r.plain, other.plain, same) && slices.EqualFunc(r.conditional, other.conditional, same)
 }

@@ -24,15 +24,13 @@ func (s *Service) revocable(ctx context.Context, actor access.Actor, agentID str
 			found.Tools = append(found.Tools, request.Tool+" on "+request.Server)
 		}
 	}
-	grants, err := s.approvals.Grants(ctx, actor)
+	grants, err := s.approvals.GrantsOfAgent(ctx, actor, agentID)
 	if err != nil {
 		return found, fmt.Errorf("reading the live grants: %w", err)
 	}
 	for _, grant := range grants {
-		if grant.Origin.AgentID == agentID {
-			found.Grants++
-			found.Tools = append(found.Tools, grant.Origin.Tool+" on "+grant.Origin.Server)
-		}
+		found.Grants++
+		found.Tools = append(found.Tools, grant.Origin.Tool+" on "+grant.Origin.Server)
 	}
 	slices.Sort(found.Tools)
 	found.Tools = slices.Compact(found.Tools)

@@ -2,8 +2,8 @@ package query
 
 import (
 	"context"
-	"errors"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/countersign-mcp/countersign/gateway/access"
@@ -52,12 +52,16 @@ func (c Channel) NeedsAttention() bool {
 // Channels returns the tenant's channels to an admin.
 func (s *Service) Channels(ctx context.Context, actor access.Actor) ([]Channel, error) {
 	rd, err := s.open(ctx, actor, access.Administer)
-	if err != nil {
+	if err != nil || len(rd.snap.Channels) == 0 {
 		return nil, err
+	}
+	all, err := s.readDeliveries(ctx, rd.snap.ID)
+	if err != nil {
+		return nil, fmt.Errorf("reading the status of the channels: %w", err)
 	}
 	var channels []Channel
 	for _, configured := range rd.snap.Channels {
-		channel, err := s.readChannel(ctx, rd.snap, configured)
+		channel, err := s.readChannel(ctx, rd.snap, configured, all)
 		if err != nil {
 			return nil, fmt.Errorf("reading the status of channel %s: %w", configured.Name, err)
 		}
@@ -66,24 +70,48 @@ func (s *Service) Channels(ctx context.Context, actor access.Actor) ([]Channel, 
 	return channels, nil
 }
 
+// deliveries says how the deliveries of all of a tenant's channels have gone, by the id of each. Every page of an admin
+// needs it for the menu, so it is read in a fixed number of queries.
+type deliveries struct {
+	states  map[string]store.ChannelState
+	notices map[string]store.CountOpenNoticesByChannelRow
+	// withUnreached lists the channels that may have unreached recipients.
+	withUnreached []string
+}
+
+func (s *Service) readDeliveries(ctx context.Context, tenantID string) (deliveries, error) {
+	d := deliveries{states: map[string]store.ChannelState{}, notices: map[string]store.CountOpenNoticesByChannelRow{}}
+	states, err := s.db.Read.ListChannelStates(ctx, tenantID)
+	if err != nil {
+		return d, err
+	}
+	for _, state := range states {
+		d.states[state.ChannelID] = state
+	}
+	counts, err := s.db.Read.CountOpenNoticesByChannel(ctx, tenantID, notify.FarFuture)
+	if err != nil {
+		return d, err
+	}
+	for _, count := range counts {
+		d.notices[count.ChannelID] = count
+	}
+	d.withUnreached, err = s.db.Read.ListChannelsWithUnreachedRecipients(ctx, tenantID)
+	return d, err
+}
+
 // readChannel adds the status of its deliveries to the settings of a channel that are no secret.
-func (s *Service) readChannel(ctx context.Context, tenant *snapshot.Snapshot, c *config.Channel) (Channel, error) {
-	state, err := s.db.Read.GetChannelState(ctx, tenant.ID, c.ID)
-	if err != nil && !errors.Is(err, store.ErrNotFound) {
-		return Channel{}, err
+func (s *Service) readChannel(
+	ctx context.Context, tenant *snapshot.Snapshot, c *config.Channel, all deliveries,
+) (Channel, error) {
+	var unreached []store.UnreachedRecipient
+	if slices.Contains(all.withUnreached, c.ID) {
+		var err error
+		unreached, err = notify.Unreached(ctx, s.db.Read, tenant, c)
+		if err != nil {
+			return Channel{}, err
+		}
 	}
-	queued, err := s.db.Read.CountOpenNotices(ctx, tenant.ID, c.ID)
-	if err != nil {
-		return Channel{}, err
-	}
-	refused, err := s.db.Read.CountNoticesDueAfter(ctx, tenant.ID, c.ID, notify.FarFuture)
-	if err != nil {
-		return Channel{}, err
-	}
-	unreached, err := notify.Unreached(ctx, s.db.Read, tenant, c)
-	if err != nil {
-		return Channel{}, err
-	}
+	state := all.states[c.ID]
 	channel := Channel{
 		ID:          c.ID,
 		Name:        c.Name,
@@ -94,8 +122,8 @@ func (s *Service) readChannel(ctx context.Context, tenant *snapshot.Snapshot, c 
 		LastError:   state.LastError,
 		FailedAt:    store.Time(state.FailedAt),
 		DeliveredAt: store.Time(state.DeliveredAt),
-		Queued:      queued,
-		Refused:     refused,
+		Queued:      all.notices[c.ID].Queued,
+		Refused:     all.notices[c.ID].DueAfter,
 		PublicKey:   sender.PublicKey(s.db.Keys, c),
 	}
 	if c.IsFeed() {

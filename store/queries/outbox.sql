@@ -74,12 +74,6 @@ UPDATE notices SET due_at = $3 WHERE tenant_id = $1 AND channel_id = $2 AND done
 UPDATE notices SET due_at = $4 WHERE tenant_id = $1 AND channel_id = $2 AND recipient = $3 AND done_at = 0
     AND attempts > 0;
 
--- name: CountNoticesDueAfter :one
-SELECT COUNT(*) FROM notices WHERE tenant_id = $1 AND channel_id = $2 AND done_at = 0 AND due_at > $3;
-
--- name: CountOpenNotices :one
-SELECT COUNT(*) FROM notices WHERE tenant_id = $1 AND channel_id = $2 AND done_at = 0;
-
 -- name: DeleteChannelNotices :exec
 DELETE FROM notices WHERE tenant_id = $1 AND channel_id = $2;
 

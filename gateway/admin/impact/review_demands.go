@@ -60,9 +60,10 @@ func (r *review) findDemandUses() []*demandUse {
 		}
 		index[k].tools = append(index[k].tools, tool)
 	}
+	possible := map[*policy.Rules][]policy.Demand{}
 	for _, tool := range r.tools {
 		rules := tool.Rules()
-		for _, demand := range rules.PossibleDemands() {
+		for _, demand := range cached(possible, rules, rules.PossibleDemands) {
 			add(tool, demand, tool.Waives)
 		}
 		if !rules.HasObserved() {
@@ -134,10 +135,11 @@ func (r *review) shortfallOf(demand policy.Demand) shortfall {
 		return shortfall{always: true}
 	}
 	var short shortfall
+	qualified = slices.Grow(qualified, 1) // Each requester in turn takes the one further place.
 	for _, requester := range r.requesters() {
 		people := qualified
 		if !slices.Contains(people, requester.User) {
-			people = append(slices.Clip(people), requester.User)
+			people = append(people, requester.User)
 		}
 		quorum.RequesterID = requester.User.ID
 		if _, impossible := quorum.Impossible(people); impossible {

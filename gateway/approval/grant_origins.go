@@ -1,0 +1,64 @@
+package approval
+
+import (
+	"context"
+	"fmt"
+	"time"
+
+	"github.com/countersign-mcp/countersign/store"
+)
+
+// This file reads the origins of all live grants in a few queries. A query for each would make pages and changes of
+// configuration slow where there are thousands of grants, and more so if the database is on another machine.
+
+// readAhead has rows that records need not ask for again, by the id of their request. What it lacks is read as usual.
+type readAhead struct {
+	requests  map[string]store.Request
+	decisions map[string][]store.Decision
+	// bounds has the sealed boundsPayload.
+	bounds map[string][]byte
+}
+
+// liveGrants returns the live grants, and records that have read their origins and those origins' decisions.
+// These records do not see later writes to an origin, so nothing may be changed through them.
+func (db records) liveGrants(ctx context.Context, now time.Time) ([]store.Grant, records, error) {
+	grants, err := db.ListLiveGrants(ctx, db.snap.ID, store.Millis(now))
+	if err != nil {
+		return nil, db, fmt.Errorf("listing the live grants: %w", err)
+	}
+	if len(grants) == 0 {
+		return nil, db, nil
+	}
+	origins, err := db.ListGrantOrigins(ctx, db.snap.ID, store.Millis(now))
+	if err != nil {
+		return nil, db, fmt.Errorf("reading the requests that the live grants came of: %w", err)
+	}
+	decisions, err := db.ListGrantOriginDecisions(ctx, db.snap.ID, store.Millis(now))
+	if err != nil {
+		return nil, db, fmt.Errorf("reading the decisions that made the live grants: %w", err)
+	}
+	db.ahead = readAhead{
+		requests:  make(map[string]store.Request, len(origins)),
+		decisions: make(map[string][]store.Decision, len(origins)),
+	}
+	for _, origin := range origins {
+		db.ahead.requests[origin.ID] = origin
+	}
+	for _, decision := range decisions {
+		db.ahead.decisions[decision.RequestID] = append(db.ahead.decisions[decision.RequestID], decision)
+	}
+	return grants, db, nil
+}
+
+// withBoundsOfLiveGrants returns records that have also read the bounds of the live grants.
+func (db records) withBoundsOfLiveGrants(ctx context.Context, now time.Time) (records, error) {
+	payloads, err := db.ListGrantOriginPayloads(ctx, db.snap.ID, boundsPayload, store.Millis(now))
+	if err != nil {
+		return db, fmt.Errorf("reading the bounds of the live grants: %w", err)
+	}
+	db.ahead.bounds = make(map[string][]byte, len(payloads))
+	for _, payload := range payloads {
+		db.ahead.bounds[payload.RequestID] = payload.Sealed
+	}
+	return db, nil
+}
