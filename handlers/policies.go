@@ -113,8 +113,10 @@ func posted(c echo.Context) (url.Values, error) {
 	return c.Request().PostForm, err
 }
 
-func (h *Handlers) previewPolicy(c echo.Context, f form.Form, values url.Values) (form.PolicyDryRun, error) {
-	return form.PreviewPolicy(c.Request().Context(), h.Admin, actorOf(c), h.Query.Now(), f, values)
+func (h *Handlers) previewPolicy(
+	ctx context.Context, c echo.Context, f form.Form, values url.Values,
+) (form.PolicyDryRun, error) {
+	return form.PreviewPolicy(ctx, h.Admin, actorOf(c), h.Query.Now(), f, values)
 }
 
 // A previewPage returns the page that draws a form with its preview.
@@ -154,7 +156,9 @@ func (h *Handlers) dryRunToShow(c echo.Context, f form.Form, shown views.Form) (
 	if searching && isFromScript(c.Request()) { // The script takes only the picker from the page.
 		return form.PolicyDryRun{}, nil
 	}
-	dryRun, err := h.previewPolicy(c, f, shown.Values)
+	dryRun, err := whileBrowserWaits(c, func(ctx context.Context) (form.PolicyDryRun, error) {
+		return h.previewPolicy(ctx, c, f, shown.Values)
+	})
 	// An attempt to save that comes back without faults was stopped by saveReviewed.
 	onlyRedraws := shown.Values.Has("do") || searching || asksForFullReplay(c)
 	dryRun.Unseen = c.Request().Method == http.MethodPost && !onlyRedraws && shown.Faults == nil
@@ -171,7 +175,7 @@ func (h *Handlers) saveReviewed(c echo.Context, f form.Form, draw formPage, done
 	if err := h.stepUpInForm(c); err != nil {
 		return h.rejectForm(c, err, draw)
 	}
-	preview, err := h.previewPolicy(c, f, values)
+	preview, err := h.previewPolicy(c.Request().Context(), c, f, values)
 	if err != nil {
 		return err
 	}

@@ -41,20 +41,10 @@ func (h *Handlers) replayChange(c echo.Context, dryRun form.PolicyDryRun) (*repl
 	if dryRun.After == nil {
 		return nil, nil
 	}
-	// A post's own context outlasts its browser, and a long replay should not.
-	ctx, cancel := context.WithCancel(c.Request().Context())
-	defer cancel()
-	browserLeft, _ := c.Get(browserLeftKey).(<-chan struct{})
-	go func() {
-		select {
-		case <-browserLeft:
-			cancel()
-		case <-ctx.Done():
-		}
-	}()
-
-	report, err := h.Query.Replay(ctx, actorOf(c), replay.Question{
-		Before: dryRun.Before, After: dryRun.After, Period: replay.DefaultPeriod, Quick: !asksForFullReplay(c),
+	report, err := whileBrowserWaits(c, func(ctx context.Context) (*replay.Report, error) {
+		return h.Query.Replay(ctx, actorOf(c), replay.Question{
+			Before: dryRun.Before, After: dryRun.After, Period: replay.DefaultPeriod, Quick: !asksForFullReplay(c),
+		})
 	})
 	if err != nil || report.AffectedTools == 0 {
 		return nil, err

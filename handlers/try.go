@@ -1,6 +1,7 @@
 package handlers
 
 import (
+	"context"
 	"errors"
 	"net/http"
 
@@ -9,6 +10,7 @@ import (
 	"github.com/countersign-mcp/countersign/gateway/config"
 	"github.com/countersign-mcp/countersign/gateway/fault"
 	"github.com/countersign-mcp/countersign/gateway/policy/rows"
+	"github.com/countersign-mcp/countersign/gateway/query"
 	"github.com/countersign-mcp/countersign/gateway/search"
 	"github.com/countersign-mcp/countersign/gateway/snapshot"
 	"github.com/countersign-mcp/countersign/gateway/wire"
@@ -31,8 +33,9 @@ func (h *Handlers) tryCall(c echo.Context, tenant *snapshot.Snapshot) error {
 	if noCall || page.SearchesAnyPicker(values) {
 		return render(c, http.StatusOK, views.TryCall(shown, choices, nil))
 	}
-	ctx := c.Request().Context()
-	trial, err := h.Query.Try(ctx, actorOf(c), values.Get("agent"), values.Get("tool"), values.Get("arguments"))
+	trial, err := whileBrowserWaits(c, func(ctx context.Context) (*query.Trial, error) {
+		return h.Query.Try(ctx, actorOf(c), values.Get("agent"), values.Get("tool"), values.Get("arguments"))
+	})
 	if e, ok := errors.AsType[*fault.Error](err); ok && e.Field != "" {
 		shown.Field = e.Field
 		shown.Problem = e.Message

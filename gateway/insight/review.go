@@ -211,6 +211,10 @@ func (s *Service) Review(ctx context.Context, actor access.Actor, query search.Q
 	}
 	callers := map[string][]access.Principal{} // by server
 	for _, g := range review.Tools {
+		// Each tool takes a look at every agent.
+		if err := ctx.Err(); err != nil {
+			return nil, err
+		}
 		tool := snap.Server(g.Server.Name).Tool(g.Name)
 		if _, known := callers[g.Server.Name]; !known {
 			callers[g.Server.Name] = snap.CallersOf(g.Server.Name)

@@ -235,6 +235,10 @@ func (rd *reading) addMatchingRows(
 			inbox.Older = requests[i-1].ID
 			return nil
 		}
+		// A search through summaries that are in memory makes no query that would notice the end of the context.
+		if err := ctx.Err(); err != nil {
+			return err
+		}
 		row := rd.row(request)
 		if !query.selects(row) {
 			continue

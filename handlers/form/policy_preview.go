@@ -72,6 +72,9 @@ func PreviewPolicy(
 		NeedsSecondAdmin:  before.Settings.SecondAdmin && impact.Loosens(diffs),
 		ImpactFingerprint: result.Impact.Fingerprint(),
 	}
+	if err := ctx.Err(); err != nil {
+		return PolicyDryRun{}, err
+	}
 	if policy != nil {
 		preview.Policy = new(DescribePolicy(after, policy))
 		preview.ToolsWithArguments = impact.ToolsWithArguments(after, policy)
