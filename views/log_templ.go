@@ -1228,7 +1228,7 @@ func eventCells(event audit.Event) templ.Component {
 		if templ_7745c5c3_Err != nil {
 			return templ_7745c5c3_Err
 		}
-		if event.Event != audit.ToolHeld && event.Event != audit.ToolStarted {
+		if event.Event != audit.ToolHeld && !strings.HasSuffix(event.Event, audit.StartedSuffix) {
 			templ_7745c5c3_Err = resultBadge(event.Result).Render(ctx, templ_7745c5c3_Buffer)
 			if templ_7745c5c3_Err != nil {
 				return templ_7745c5c3_Err

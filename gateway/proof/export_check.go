@@ -101,7 +101,10 @@ func (check ExportCheck) Verify(file io.Reader) (Stretch, error) {
 	}
 	for _, kept := range check.Kept {
 		if kept.Seq > r.head.Seq {
-			return Stretch{}, kept.cutOff(r.head.Seq)
+			// Each download is recorded, so a checkpoint that is taken just after an export is already beyond it.
+			broken := kept.cutOff(r.head.Seq)
+			broken.Cause += ", or the export is older than that checkpoint"
+			return Stretch{}, broken
 		}
 	}
 	if r.Records == 0 || r.Checkpoint.Seq != r.head.Seq {

@@ -94,6 +94,7 @@ func TestResumedExportsVerifyAloneAndTogether(t *testing.T) {
 		}
 	}
 	brokenAt(t, verify(proof.ExportCheck{Kept: both}, first), 4, "cut off")
+	brokenAt(t, verify(proof.ExportCheck{Kept: both}, first), 4, "or the export is older")
 	brokenAt(t, verify(proof.ExportCheck{After: 2}, second), 3, "missing")
 	refused(t, verify(proof.ExportCheck{After: 4, Kept: both}, second), "before this export starts")
 	refused(t, f.signer.CanResume(t.Context(), f.ID, audit.Filter{After: 304}), "ends at record 303")
