@@ -18,7 +18,7 @@ const listCopiedTables = `SELECT group_concat(name, ' ' ORDER BY rowid) FROM sql
 
 // copyRows copies a whole installation, as it is at one moment, into an empty database of the same format.
 // It copies all or nothing. At least one of the two databases must be SQLite.
-func copyRows(ctx context.Context, from, to *database) error {
+func copyRows(ctx context.Context, from, to *database, progress Progress) error {
 	lite := from
 	if from.postgres != nil {
 		lite = to
@@ -49,20 +49,35 @@ func copyRows(ctx context.Context, from, to *database) error {
 	if len(tenants) > 0 {
 		return errors.New("the database already holds an installation: give an empty one")
 	}
+	var total int64
+	for table := range strings.FieldsSeq(tables) {
+		count, err := countRows(ctx, source, ` FROM `+table)
+		if err != nil {
+			return fmt.Errorf("counting the rows of %s: %w", table, err)
+		}
+		total += count
+	}
+	copied := progress.counter("copying the data", total)
 	inserts := newPrepared(target)
 	for table := range strings.FieldsSeq(tables) {
-		if err := copyTable(ctx, source, inserts, table); err != nil {
+		if err := copyTable(ctx, source, inserts, table, copied); err != nil {
 			return fmt.Errorf("copying %s: %w", table, err)
 		}
 	}
 	return target.Commit()
 }
 
+// countRows counts the rows of a query, which is given from FROM on.
+func countRows(ctx context.Context, db DBTX, from string) (count int64, err error) {
+	err = db.QueryRowContext(ctx, `SELECT count(*)`+from).Scan(&count)
+	return count, err
+}
+
 // One statement inserts this many rows, or fewer if they have this many bytes.
 const batchRows, batchBytes = 32, 1 << 20
 
-// copyTable copies the rows of one table, in batches.
-func copyTable(ctx context.Context, from *sql.Tx, to DBTX, table string) error {
+// copyTable copies the rows of one table, in batches. It tells copied of each.
+func copyTable(ctx context.Context, from *sql.Tx, to DBTX, table string, copied func(rows int64)) error {
 	rows, err := from.QueryContext(ctx, `SELECT * FROM `+table) //nolint:gosec // the name is one of the schema's
 	if err != nil {
 		return err
@@ -94,6 +109,7 @@ func copyTable(ctx context.Context, from *sql.Tx, to DBTX, table string) error {
 			}
 		}
 		batch = append(batch, row...)
+		copied(1)
 		if len(batch) == batchRows*len(columns) || size > batchBytes {
 			if err := insert(ctx, to, table, len(columns), batch); err != nil {
 				return err

@@ -41,14 +41,17 @@ func closeToOthers(dir string) error {
 	return err
 }
 
+// newFileDraftPrefix starts the name of a file that writeNew has not finished.
+const newFileDraftPrefix = ".draft-"
+
 // writeNew makes a file that only its owner can read, whole or not at all. It never replaces one.
 func writeNew(path string, content io.Reader) error {
-	draft, err := os.CreateTemp(filepath.Dir(path), ".draft-*")
+	draft, err := os.CreateTemp(filepath.Dir(path), newFileDraftPrefix)
 	if err != nil {
 		return err
 	}
 	_, err = io.Copy(draft, content)
-	err = errors.Join(err, draft.Sync(), draft.Close())
+	err = errors.Join(err, GiveToFolderOwner(draft.Name()), draft.Sync(), draft.Close())
 	if err == nil {
 		err = os.Link(draft.Name(), path)
 	}

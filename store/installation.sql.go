@@ -9,7 +9,7 @@ import (
 
 const getInstallation = `-- name: GetInstallation :one
 
-SELECT key_check, public_url, signals, latest_at, set_back, trusted_at, doubted_for FROM installation
+SELECT key_check, public_url, signals, latest_at, set_back, trusted_at, doubted_for, sealed_key_history FROM installation
 `
 
 // The one row that describes the installation, and the replicas that serve it.
@@ -24,6 +24,7 @@ func (q *Queries) GetInstallation(ctx context.Context) (Installation, error) {
 		&i.SetBack,
 		&i.TrustedAt,
 		&i.DoubtedFor,
+		&i.SealedKeyHistory,
 	)
 	return i, err
 }
@@ -62,6 +63,17 @@ DELETE FROM replicas
 func (q *Queries) forgetReplicas(ctx context.Context) error {
 	_, err := q.db.ExecContext(ctx, forgetReplicas)
 	return err
+}
+
+const getKeyHistory = `-- name: getKeyHistory :one
+SELECT sealed_key_history FROM installation
+`
+
+func (q *Queries) getKeyHistory(ctx context.Context) ([]byte, error) {
+	row := q.db.QueryRowContext(ctx, getKeyHistory)
+	var sealed_key_history []byte
+	err := row.Scan(&sealed_key_history)
+	return sealed_key_history, err
 }
 
 const listReplicas = `-- name: listReplicas :many

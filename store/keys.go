@@ -1,43 +1,106 @@
 package store
 
 import (
-	"context"
 	"crypto/cipher"
 	"crypto/hmac"
 	"crypto/rand"
 	"crypto/sha256"
 	"encoding/hex"
-	"errors"
 	"fmt"
-	"io/fs"
-	"os"
-	"path/filepath"
+	"slices"
 	"strings"
 
+	"github.com/go-json-experiment/json"
 	"golang.org/x/crypto/chacha20poly1305"
 )
 
-// This file loads the master key, derives other keys from it, and encrypts stored secrets.
-
-// KeyFile is the name of the file in the data folder that holds the master key, in hex.
-const KeyFile = "countersign.key"
+// This file derives other keys from the master key, and encrypts stored secrets.
 
 const keySize = 32
 
 // Keys are the keys derived from the master key.
 type Keys struct {
-	master []byte
-	aead   cipher.AEAD
+	master  []byte
+	aead    cipher.AEAD
+	history keyHistory
 }
 
-// Derive returns a 32-byte key that serves one purpose only.
-func (k *Keys) Derive(purpose string) []byte {
-	mac := hmac.New(sha256.New, k.master)
-	mac.Write([]byte(purpose))
+// A keyHistory is what an installation keeps from its earlier master keys. It is stored sealed under the present one.
+type keyHistory struct {
+	// First is the master key that the installation started with.
+	First []byte `json:"first"`
+	// HashKeys has a random key for each rotation, oldest first.
+	HashKeys [][]byte `json:"hashKeys"`
+	// Retired has the fingerprints of the master keys that have been replaced.
+	Retired []string `json:"retired"`
+}
+
+const keyHistoryPlace = "key history"
+
+// newKeys returns the keys for a master key of keySize bytes, as they are before any rotation.
+func newKeys(master []byte) *Keys {
+	aead, err := chacha20poly1305.NewX(keyedHash(master, "seal"))
+	if err != nil {
+		panic(err) // A SHA-256 sum has the size of this cipher's key.
+	}
+	return &Keys{master: master, aead: aead, history: keyHistory{First: master}}
+}
+
+// readHistory takes in a database's sealed_key_history, which is empty before the first rotation.
+func (k *Keys) readHistory(sealed []byte) error {
+	if len(sealed) == 0 {
+		return nil
+	}
+	text, err := k.Open(sealed, keyHistoryPlace)
+	if err != nil {
+		return err
+	}
+	var history keyHistory
+	if err := json.Unmarshal(text, &history); err != nil {
+		return fmt.Errorf("reading the key's history: %w", err)
+	}
+	k.history = history
+	return nil
+}
+
+// successor returns the keys as they are after a rotation to another master key.
+func (k *Keys) successor(master []byte) *Keys {
+	next := newKeys(master)
+	next.history = keyHistory{
+		First:    k.history.First,
+		HashKeys: append(slices.Clone(k.history.HashKeys), randomKey()),
+		Retired:  append(slices.Clone(k.history.Retired), k.Fingerprint()),
+	}
+	return next
+}
+
+// Derive returns a 32-byte key that serves one purpose only. It changes when the master key is rotated.
+func (k *Keys) Derive(purpose string) []byte { return keyedHash(k.master, purpose) }
+
+// DeriveLasting is Derive for a key that no rotation changes, because it is known elsewhere or names stored rows.
+// Whoever has had the installation's first master key can derive it for good.
+func (k *Keys) DeriveLasting(purpose string) []byte { return keyedHash(k.history.First, purpose) }
+
+// HashCredential returns a keyed hash, in hex, under which a credential is stored. A rotation cannot know the
+// credential, so it hashes the stored hash once more, with a new key. An earlier master key can then not make one.
+func (k *Keys) HashCredential(text string) string {
+	hash := hex.EncodeToString(k.DeriveLasting(text))
+	for _, key := range k.history.HashKeys {
+		hash = hashAgain(key, hash)
+	}
+	return hash
+}
+
+func hashAgain(key []byte, hash string) string { return hex.EncodeToString(keyedHash(key, hash)) }
+
+func keyedHash(key []byte, text string) []byte {
+	mac := hmac.New(sha256.New, key)
+	mac.Write([]byte(text))
 	return mac.Sum(nil)
 }
 
 // Seal encrypts a value for one place, such as a tenant, a table and a row. It opens nowhere else.
+// A column that stores the result must be listed in sealedColumns.
 func (k *Keys) Seal(value []byte, place ...string) []byte {
 	nonce := make([]byte, k.aead.NonceSize(), k.aead.NonceSize()+len(value)+k.aead.Overhead())
 	rand.Read(nonce)
@@ -64,57 +127,18 @@ func (k *Keys) NewTenantSecret(tenantID string) []byte {
 // TenantSecret opens a tenant's secret.
 func (k *Keys) TenantSecret(t Tenant) ([]byte, error) { return k.Open(t.SealedSecret, t.ID, "secret") }
 
-// loadKeys reads the key file, and makes one only for a database that has never had a key.
-func loadKeys(ctx context.Context, dir string, db *Queries) (*Keys, error) {
-	installation, err := db.GetInstallation(ctx)
-	if err != nil {
-		return nil, err
-	}
-	path := filepath.Join(dir, KeyFile)
-	fresh := installation.KeyCheck == ""
-	if fresh {
-		// If two processes start at once on a new folder, both use the key that was written first.
-		if err := writeKey(path, randomKey()); err != nil && !errors.Is(err, fs.ErrExist) {
-			return nil, err
-		}
-	}
-	text, err := os.ReadFile(path) //nolint:gosec // the operator's folder
-	if err != nil {
-		return nil, fmt.Errorf("the database cannot be read without its key: %w; "+
-			"copy it from the folder that the database was first used with, or restore a backup", err)
-	}
-	keys := &Keys{}
-	digits, _, _ := strings.Cut(string(text), "#") // A comment may follow the key.
-	keys.master, err = hex.DecodeString(strings.Trim(digits, "\uFEFF \t\r\n"))
-	if err != nil || len(keys.master) != keySize {
-		return nil, fmt.Errorf("%s is not a key: it should hold %d hex digits", path, 2*keySize)
-	}
-	check := keys.check()
-	if fresh {
-		if err := db.adoptKey(ctx, check); err != nil {
-			return nil, err
-		}
-		installation, err = db.GetInstallation(ctx) // Another process may have stored its key's check first.
-		if err != nil {
-			return nil, err
-		}
-	}
-	if installation.KeyCheck != check {
-		return nil, fmt.Errorf("%s is not the key that this database was written with", path)
-	}
-	if err := markKeyInUse(dir); err != nil {
-		return nil, err
-	}
-	keys.aead, err = chacha20poly1305.NewX(keys.Derive("seal"))
-	return keys, err
-}
-
 // check is what a database stores to recognize its key.
 func (k *Keys) check() string { return hex.EncodeToString(k.Derive("key check")) }
 
-// writeKey writes a new key file. It fails if one exists.
-func writeKey(path string, master []byte) error {
-	return writeNew(path, strings.NewReader(hex.EncodeToString(master)+"\n"))
+// Fingerprint names the master key in messages and file names. It is no secret.
+func (k *Keys) Fingerprint() string { return fingerprintOf(k.check()) }
+
+// fingerprintOf returns the fingerprint of the key that has this check.
+func fingerprintOf(check string) string { return check[:min(len(check), 16)] }
+
+// Replaces reports whether other is a key that this installation has rotated away from.
+func (k *Keys) Replaces(other *Keys) bool {
+	return slices.Contains(k.history.Retired, other.Fingerprint())
 }
 
 func randomKey() []byte {

@@ -42,16 +42,21 @@ func markKeyInUse(dir string) error {
 	return nil
 }
 
-// appendLine adds a line to a file. It respects a read-only mode even for root, who could write anyway.
-func appendLine(path, line string) error {
+// openWritable opens a file that exists. It respects a read-only mode even for root, who could write anyway.
+func openWritable(path string, flags int) (*os.File, error) {
 	info, err := os.Stat(path)
 	if err != nil {
-		return err
+		return nil, err
 	}
 	if info.Mode().Perm()&0o200 == 0 {
-		return fs.ErrPermission
+		return nil, fs.ErrPermission
 	}
-	file, err := os.OpenFile(path, os.O_WRONLY|os.O_APPEND, 0) //nolint:gosec // the operator's folder
+	return os.OpenFile(path, flags, 0) //nolint:gosec // the operator's folder
+}
+
+// appendLine adds a line to a file.
+func appendLine(path, line string) error {
+	file, err := openWritable(path, os.O_WRONLY|os.O_APPEND)
 	if err != nil {
 		return err
 	}

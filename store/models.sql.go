@@ -237,13 +237,14 @@ type InsightSeries struct {
 }
 
 type Installation struct {
-	KeyCheck   string
-	PublicUrl  string
-	Signals    int64
-	LatestAt   int64
-	SetBack    int64
-	TrustedAt  int64
-	DoubtedFor int64
+	KeyCheck         string
+	PublicUrl        string
+	Signals          int64
+	LatestAt         int64
+	SetBack          int64
+	TrustedAt        int64
+	DoubtedFor       int64
+	SealedKeyHistory []byte
 }
 
 type Invitation struct {

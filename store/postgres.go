@@ -53,17 +53,26 @@ func connectPostgres(ctx context.Context, address string) (*database, error) {
 		return nil, atPostgres(config, err)
 	}
 	_ = trial.Close(ctx)
-	connect := func(settings string) stdlib.OptionOpenDB {
-		return stdlib.OptionAfterConnect(func(ctx context.Context, conn *pgx.Conn) error {
-			_, err := conn.Exec(ctx, settings)
-			return err
-		})
-	}
+	var d *database
+	connectReader := stdlib.OptionAfterConnect(func(ctx context.Context, conn *pgx.Conn) error {
+		_, err := conn.Exec(ctx, `SET default_transaction_read_only = on`)
+		return err
+	})
+	connectWriter := stdlib.OptionAfterConnect(func(ctx context.Context, conn *pgx.Conn) error {
+		_, err := conn.Exec(ctx, writerSettings)
+		if err == nil {
+			err = d.keyGuard.admit(ctx, conn)
+		}
+		if err != nil {
+			_ = conn.Close(ctx) // The driver would leave it open, with its lock.
+		}
+		return err
+	})
 	// A writer finds out at BEGIN whether its connection works.
 	neverPing := stdlib.OptionShouldPing(func(context.Context, stdlib.ShouldPingParams) bool { return false })
-	d := &database{
-		writers:  stdlib.OpenDB(*config, connect(writerSettings), neverPing),
-		readers:  stdlib.OpenDB(*config, connect(`SET default_transaction_read_only = on`)),
+	d = &database{
+		writers:  stdlib.OpenDB(*config, connectWriter, neverPing),
+		readers:  stdlib.OpenDB(*config, connectReader),
 		postgres: config,
 	}
 	d.readers.SetMaxOpenConns(postgresReaders)

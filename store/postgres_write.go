@@ -158,7 +158,6 @@ func (w *writer) lockInstallation() error {
 
 // takeInstallationLock repeats an attempt that waits for exclusiveWait, for as long as it times out and ctx lasts.
 func takeInstallationLock(ctx context.Context, attempt func() error) error {
-	const lockNotAvailable = "55P03"
 	for {
 		err := attempt()
 		refusal, ok := errors.AsType[*pgconn.PgError](err)

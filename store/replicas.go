@@ -68,7 +68,7 @@ func (s *Store) RunBackground(ctx context.Context, log *slog.Logger) (fatal erro
 	})
 	Every(ctx, heartbeatEvery, func() {
 		err := monitor.heartbeat(ctx)
-		if errors.Is(err, ErrWentBack) {
+		if errors.Is(err, ErrWentBack) || errors.Is(err, ErrKeyRotated) {
 			fatal = err
 			stop()
 		} else if err != nil && ctx.Err() == nil {

@@ -8,6 +8,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strings"
 	"time"
 )
 
@@ -16,15 +17,21 @@ import (
 // sqliteFiles are the names of the SQLite database and its journals.
 var sqliteFiles = []string{DatabaseFile, DatabaseFile + "-wal", DatabaseFile + "-shm"}
 
+// The names of the folders in which data is set aside start with these.
+const replacedPrefix, movedPrefix = "replaced-", "moved-"
+
 // Restore puts the backup at path in a location that nobody is serving. It first calls amend on a scratch copy, so
 // that no failure leaves the backup in place without those changes. What the data folder held is moved to a new
-// folder inside it, whose path is returned.
+// folder inside it, whose path is returned. The key of a backup that has none must be in the data folder.
 func Restore(
-	ctx context.Context,
-	path string,
-	at Location,
-	clock func() time.Time,
-	amend func(*Store) error,
+	ctx context.Context, path string, at Location, clock func() time.Time, amend func(*Store) error,
+) (replaced string, err error) {
+	return RestoreWithKey(ctx, path, nil, at, clock, amend)
+}
+
+// RestoreWithKey is Restore with the backup's key given, unless that is nil.
+func RestoreWithKey(
+	ctx context.Context, path string, key *Keys, at Location, clock func() time.Time, amend func(*Store) error,
 ) (replaced string, err error) {
 	at.Dir, err = prepareFolder(at.Dir)
 	if err != nil {
@@ -35,77 +42,136 @@ func Restore(
 		return "", err
 	}
 	defer func() { err = errors.Join(err, os.RemoveAll(scratch)) }()
-	if err := unpack(ctx, path, scratch); err != nil {
+	if err := GiveToFolderOwner(scratch); err != nil {
 		return "", err
 	}
-	staged, err := Open(ctx, Location{Dir: scratch, Progress: at.Progress}, clock)
+	master, check, err := unpack(ctx, path, scratch, at.Progress)
 	if err != nil {
 		return "", err
 	}
-	files := []string{KeyFile, DatabaseFile}
+	if len(master) == 0 || key != nil {
+		master, err = keyOfBackup(check, key, at.Dir)
+		if err != nil {
+			return "", fmt.Errorf("%s %w", path, err)
+		}
+	}
+	if err := writeKey(filepath.Join(scratch, KeyFile), master); err != nil {
+		return "", err
+	}
+	staged, err := OpenAlone(ctx, Location{Dir: scratch, Progress: at.Progress}, clock)
+	if err != nil {
+		return "", err
+	}
 	err = amend(staged)
 	if err == nil && at.Postgres != "" {
-		files = []string{KeyFile}
 		err = staged.copyTo(ctx, at.Postgres)
 	}
 	if err := errors.Join(err, staged.Close()); err != nil {
 		return "", err
 	}
-	replaced, err = setAside(at.Dir, "replaced-", slices.Concat(sqliteFiles, []string{KeyFile}))
+	return putInPlace(staged, at)
+}
+
+// ErrKeyMissing means that a backup was made without its key, and that no file with that key was found.
+var ErrKeyMissing = errors.New("was made without its key")
+
+// keyOfBackup returns the master key that has this check: the given one, or else one from the data folder.
+// An error is worded to follow the backup's name.
+func keyOfBackup(check string, given *Keys, dir string) (master []byte, err error) {
+	if given != nil && given.check() != check {
+		return nil, fmt.Errorf("needs the key with the fingerprint %s, and the one that was given has %s",
+			fingerprintOf(check), given.Fingerprint())
+	}
+	if given != nil {
+		return given.master, nil
+	}
+	keys, found := findKey(dir, check)
+	if !found {
+		return nil, fmt.Errorf("%w. It needs the key with the fingerprint %s, which is not in %s",
+			ErrKeyMissing, fingerprintOf(check), dir)
+	}
+	return keys.master, nil
+}
+
+// putInPlace moves the files of a restored backup into the data folder, and returns the folder that has what they
+// replace. A key file that has the right key stays, since it may be a mount or a link.
+func putInPlace(staged *Store, at Location) (replaced string, err error) {
+	present, err := ReadKey(filepath.Join(at.Dir, KeyFile))
+	keyStays := err == nil && present.check() == staged.Keys.check()
+	outgoing := slices.Concat(sqliteFiles, namesWithPrefix(at.Dir, newKeyPrefix))
+	var incoming []string
+	if !keyStays {
+		outgoing = append(outgoing, KeyFile)
+		incoming = append(incoming, KeyFile)
+	}
+	if at.Postgres == "" {
+		incoming = append(incoming, DatabaseFile)
+	}
+	replaced, err = setAside(at.Dir, replacedPrefix, outgoing)
 	if err != nil {
-		return "", err
+		return replaced, err
 	}
 	defer syncFolder(at.Dir)
-	for _, name := range files {
-		if err := os.Rename(filepath.Join(scratch, name), filepath.Join(at.Dir, name)); err != nil {
+	if keyStays && replaced != "" {
+		if err := writeNew(filepath.Join(replaced, KeyFile), strings.NewReader(present.markedText())); err != nil {
 			return replaced, err
 		}
 	}
-	return replaced, nil
+	for _, name := range incoming {
+		if err := os.Rename(filepath.Join(staged.Dir, name), filepath.Join(at.Dir, name)); err != nil {
+			return replaced, err
+		}
+	}
+	return replaced, markKeyInUse(at.Dir)
 }
 
-// unpack checks the backup at path, and writes its database and its key into the empty folder dir.
-func unpack(ctx context.Context, path, dir string) error {
+// unpack checks the backup at path, and writes its database into the empty folder dir.
+// It returns the master key, which is empty if the backup has none, and the check of the key that the database needs.
+func unpack(ctx context.Context, path, dir string, progress Progress) (master []byte, check string, err error) {
 	file, err := os.Open(path) //nolint:gosec // the operator's file
 	if err != nil {
-		return err
+		return nil, "", err
 	}
 	defer file.Close()
 	if info, err := file.Stat(); err == nil && info.IsDir() {
-		return fmt.Errorf("%s is a folder: give a file that backup wrote", path)
+		return nil, "", fmt.Errorf("%s is a folder: give a file that backup wrote", path)
 	}
-	if err := writeNew(filepath.Join(dir, DatabaseFile), file); err != nil {
-		return err
+	content := progress.Reader("reading the backup", file, sizeOf(path))
+	if err := writeNew(filepath.Join(dir, DatabaseFile), content); err != nil {
+		return nil, "", err
 	}
 	damaged := func(cause error) error {
 		return fmt.Errorf("%s is not a whole backup of Countersign: %w", path, cause)
 	}
-	if err := cutChecksum(filepath.Join(dir, DatabaseFile)); err != nil {
-		return damaged(err)
+	if err := cutChecksum(filepath.Join(dir, DatabaseFile), progress); err != nil {
+		return nil, "", damaged(err)
 	}
 	d, err := connectSQLite(filepath.Join(dir, DatabaseFile))
 	if err != nil {
-		return err
+		return nil, "", err
 	}
-	master, err := readBackupKey(ctx, d)
+	err = progress.during("checking the backup", func() (err error) {
+		master, check, err = readBackupKey(ctx, d)
+		return err
+	})
 	if err != nil {
-		return errors.Join(damaged(err), d.close())
+		return nil, "", errors.Join(damaged(err), d.close())
 	}
 	_, err = d.writers.ExecContext(ctx, `DROP TABLE backup_key`)
-	return errors.Join(err, d.close(), writeKey(filepath.Join(dir, KeyFile), master))
+	return master, check, errors.Join(err, d.close())
 }
 
-// readBackupKey returns the master key in a backup, if SQLite's own check finds the database undamaged.
-func readBackupKey(ctx context.Context, backup *database) (master []byte, err error) {
-	const query = `SELECT master, (SELECT * FROM pragma_quick_check LIMIT 1) FROM backup_key`
+// readBackupKey returns a backup's master key and key check, if SQLite's own check finds the database undamaged.
+func readBackupKey(ctx context.Context, backup *database) (master []byte, check string, err error) {
+	const query = `SELECT master, key_check, (SELECT * FROM pragma_quick_check LIMIT 1) FROM backup_key, installation`
 	var health string
-	if err := backup.writers.QueryRowContext(ctx, query).Scan(&master, &health); err != nil {
-		return nil, err
+	if err := backup.writers.QueryRowContext(ctx, query).Scan(&master, &check, &health); err != nil {
+		return nil, "", err
 	}
 	if health != "ok" {
-		return nil, errors.New(health)
+		return nil, "", errors.New(health)
 	}
-	return master, nil
+	return master, check, nil
 }
 
 // Move copies the folder's SQLite database, which nobody may be serving, into an empty PostgreSQL one.
@@ -123,7 +189,7 @@ func Move(ctx context.Context, to Location, clock func() time.Time) (moved strin
 	if err := errors.Join(s.copyTo(ctx, to.Postgres), s.Close()); err != nil {
 		return "", err
 	}
-	return setAside(s.Dir, "moved-", sqliteFiles)
+	return setAside(s.Dir, movedPrefix, sqliteFiles)
 }
 
 // copyTo copies every row into the empty PostgreSQL database at a URL.
@@ -137,7 +203,7 @@ func (s *Store) copyTo(ctx context.Context, address string) error {
 	if err != nil {
 		return err
 	}
-	return errors.Join(copyRows(ctx, s.database, target), target.close())
+	return errors.Join(copyRows(ctx, s.database, target, s.Progress), target.close())
 }
 
 // setAside moves the named files of dir into a new folder inside it, and returns that folder's path.
@@ -149,6 +215,9 @@ func setAside(dir, prefix string, names []string) (aside string, err error) {
 		}
 		if aside == "" {
 			aside, err = os.MkdirTemp(dir, prefix)
+			if err == nil {
+				err = GiveToFolderOwner(aside)
+			}
 			if err != nil {
 				return "", err
 			}

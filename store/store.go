@@ -27,6 +27,9 @@ type Location struct {
 	Postgres string
 	// Progress, if set, is told of long work on the data, such as an upgrade.
 	Progress Progress
+
+	// alone is set by OpenAlone.
+	alone bool
 }
 
 // Store is an open installation.
@@ -51,6 +54,8 @@ type Store struct {
 	openedFile os.FileInfo
 	// noSpareDisk is set well before lowOnDisk.
 	noSpareDisk atomic.Bool
+	// alone is whether the store may rotate its key.
+	alone bool
 }
 
 // A database is two pools of connections, and what differs between SQLite and PostgreSQL.
@@ -60,9 +65,17 @@ type database struct {
 	begin string
 	// postgres is the configuration for connections outside the pools. It is nil for SQLite.
 	postgres *pgx.ConnConfig
+	// keyGuard and unlockKey, which may be nil, keep a process from writing with a key that has been rotated away.
+	keyGuard  keyGuard
+	unlockKey func()
 }
 
-func (d *database) close() error { return errors.Join(d.readers.Close(), d.writers.Close()) }
+func (d *database) close() error {
+	if d.unlockKey != nil {
+		defer d.unlockKey()
+	}
+	return errors.Join(d.readers.Close(), d.writers.Close())
+}
 
 // Open opens an installation, creating and migrating it as needed. The clock is the product's only source of time.
 func Open(ctx context.Context, at Location, systemClock func() time.Time) (s *Store, err error) {
@@ -84,8 +97,7 @@ func Open(ctx context.Context, at Location, systemClock func() time.Time) (s *St
 		return nil, err
 	}
 	s.Read = s.reads()
-	s.Keys, err = loadKeys(ctx, s.Dir, New(s.writers))
-	if err != nil {
+	if err := s.lockAndLoadKeys(ctx, at); err != nil {
 		return nil, errors.Join(err, s.close())
 	}
 	s.prepareWriters()

@@ -18,7 +18,8 @@ import (
 
 // backupCommand writes the database and its key to one file.
 type backupCommand struct {
-	File string `arg:"" type:"path" help:"The file to write. It must not exist."`
+	File       string `arg:"" type:"path" help:"The file to write. It must not exist."`
+	WithoutKey bool   `help:"Leave the key out. Restoring then needs a copy of it."`
 }
 
 func (c *backupCommand) Run(ctx context.Context, g *globals) error {
@@ -26,7 +27,11 @@ func (c *backupCommand) Run(ctx context.Context, g *globals) error {
 		return errors.New("a backup cannot go to standard output: name a file")
 	}
 	return g.withExisting(ctx, func(in *installation) error {
-		if err := in.admin.Backup(ctx, operator(""), c.File); err != nil {
+		if err := in.admin.Backup(ctx, operator(""), c.File, !c.WithoutKey); err != nil {
+			return err
+		}
+		if c.WithoutKey {
+			_, err := fmt.Fprintf(g.stdout, keylessBackupNote, c.File, in.db.Keys.Fingerprint(), store.KeyFile)
 			return err
 		}
 		_, err := fmt.Fprintf(g.stdout, "Wrote %s. It holds the key too, so guard it like the data folder.\n", c.File)
@@ -34,26 +39,42 @@ func (c *backupCommand) Run(ctx context.Context, g *globals) error {
 	})
 }
 
+const keylessBackupNote = `Wrote %s, without the key.
+It cannot be restored without the key whose fingerprint is %s, so keep a copy of %s somewhere else.
+It still shows the log, people's addresses and the hashes of their passwords to whoever reads it.
+`
+
 // restoreCommand puts a backup in place of the installation's data.
 type restoreCommand struct {
 	File     string `arg:"" type:"path" help:"A file that backup wrote."`
 	Replaces string `placeholder:"FOLDER|URL" help:"The replaced data, if it is not in the data folder."`
+	Key      string `type:"path" placeholder:"FILE" help:"The key of a backup without one, if it is not in the data folder."`
 }
 
 func (c *restoreCommand) Run(ctx context.Context, g *globals) error {
+	key, err := readKeyFlag("--key", c.Key)
+	if err != nil {
+		return err
+	}
 	return g.whileStopped(func(at store.Location) error {
 		var report []admin.RestoredTenant
-		setAside, err := store.Restore(ctx, c.File, at, clock, func(backup *store.Store) (err error) {
+		keys := restoredKeys{before: fingerprintIn(at.Dir)}
+		setAside, err := store.RestoreWithKey(ctx, c.File, key, at, clock, func(backup *store.Store) (err error) {
+			keys.backup = backup.Keys.Fingerprint()
 			report, err = c.prepare(ctx, backup, at)
+			keys.now = backup.Keys.Fingerprint()
 			return err
 		})
 		if setAside != "" {
 			fmt.Fprintf(g.stdout, "What the data folder held is now in %s.\n", setAside)
 		}
+		if errors.Is(err, store.ErrKeyMissing) {
+			return fmt.Errorf("%w: name that key's file with --key", err)
+		}
 		if err != nil {
 			return err
 		}
-		_, err = io.WriteString(g.stdout, visible(describeRestore(report)))
+		_, err = io.WriteString(g.stdout, visible(describeRestore(report)+keys.describe()))
 		return err
 	})
 }
@@ -67,7 +88,7 @@ func (c *restoreCommand) prepare(
 	named := strings.TrimSpace(c.Replaces)
 	place := store.Location{Dir: at.Dir}
 	if strings.Contains(named, "://") {
-		place = store.Location{Postgres: named}
+		place = store.Location{Dir: at.Dir, Postgres: named}
 	} else if named != "" {
 		place = store.Location{Dir: kong.ExpandPath(named)}
 	}
@@ -111,6 +132,28 @@ func describeRestore(report []admin.RestoredTenant) string {
 	}
 	text.WriteString("Roles, groups, scopes, servers and policies are as they were at the backup.\n")
 	return text.String()
+}
+
+// restoredKeys are the fingerprints of the keys that a restore has met.
+type restoredKeys struct {
+	// before is that of the data folder's key, or "" if it had none.
+	before      string
+	backup, now string
+}
+
+// describe says what has become of the key. It is empty if there was only one.
+func (k restoredKeys) describe() string {
+	switch {
+	case k.now != k.backup:
+		return fmt.Sprintf("The backup's key %s has been rotated since, so its data now has the later key %s.\n",
+			k.backup, k.now)
+	case k.before != "" && k.before != k.now:
+		return fmt.Sprintf("The key is now the backup's, %s, and no longer %s. Give every replica a copy of %s.\n"+
+			"If the backup's key has been rotated since, run `countersign key rotate` before you serve.\n",
+			k.now, k.before, store.KeyFile)
+	default:
+		return ""
+	}
 }
 
 // moveCommand moves an installation from SQLite to PostgreSQL.

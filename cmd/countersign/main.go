@@ -68,6 +68,7 @@ type commands struct {
 	} `cmd:"" help:"The audit log."`
 	Pause   pauseCommand   `cmd:"" help:"Stop new calls to all servers, or to one."`
 	Unpause unpauseCommand `cmd:"" help:"End a pause."`
+	Key     keyCommands    `cmd:"" help:"The encryption key."`
 	Backup  backupCommand  `cmd:"" help:"Write a consistent copy of the database and its key, also while serving."`
 	Restore restoreCommand `cmd:"" help:"Put a backup in place. It ends every open request, grant and browser session."`
 	Move    moveCommand    `cmd:"" help:"Move the data folder's SQLite database into the empty one that --database names."`

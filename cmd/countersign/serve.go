@@ -15,6 +15,7 @@ import (
 	"github.com/gofrs/flock"
 
 	"github.com/countersign-mcp/countersign/gateway/config"
+	"github.com/countersign-mcp/countersign/store"
 	"github.com/countersign-mcp/countersign/web"
 )
 
@@ -168,6 +169,9 @@ func lockFolder(dir string) (unlock func(), err error) {
 	}
 	if !locked {
 		return nil, fmt.Errorf("another countersign is already serving %s: stop it, or give --data another folder", dir)
+	}
+	if err := store.GiveToFolderOwner(lock.Path()); err != nil {
+		return nil, errors.Join(err, lock.Close())
 	}
 	return func() { _ = lock.Close() }, nil
 }

@@ -19,24 +19,28 @@ import (
 
 // This file makes a backup, and ends in a restored backup whatever may have been used since it was made.
 
-// Backup copies every tenant's data and the key to a new file.
-func (s *Service) Backup(ctx context.Context, actor access.Actor, path string) error {
+// Backup copies every tenant's data to a new file, with the key or without it.
+func (s *Service) Backup(ctx context.Context, actor access.Actor, path string, withKey bool) error {
 	if err := actor.NeedFresh(access.Operate, s.db.Now()); err != nil {
 		return err
 	}
-	if err := s.refuseExposedBackup(ctx, path); err != nil {
+	write, danger := s.db.Backup, "a backup holds the key"
+	if !withKey {
+		write, danger = s.db.BackupWithoutKey, "a backup holds the log and the hashes of passwords"
+	}
+	if err := s.refuseExposedFile(ctx, path, danger); err != nil {
 		return err
 	}
-	if err := s.db.Backup(ctx, path); err != nil {
+	if err := write(ctx, path); err != nil {
 		return err
 	}
 	onlyRecord := func(*store.Tx, *snapshot.Snapshot) error { return nil }
 	return s.inEachTenant(ctx, actor, "installation.copied", onlyRecord)
 }
 
-// refuseExposedBackup keeps a backup out of the folders that any tenant's stdio servers are given.
-// An agent that read the key from it could approve its own calls.
-func (s *Service) refuseExposedBackup(ctx context.Context, path string) error {
+// refuseExposedFile keeps a backup or a key out of the folders that any tenant's stdio servers are given.
+// An agent that read the key from it could approve its own calls. The error starts with danger.
+func (s *Service) refuseExposedFile(ctx context.Context, path, danger string) error {
 	// A tenant that cannot be read runs no server, and must not prevent a copy of the others.
 	tenants, err := s.cache.Readable(ctx)
 	if err != nil && len(tenants) == 0 {
@@ -47,9 +51,9 @@ func (s *Service) refuseExposedBackup(ctx context.Context, path string) error {
 		for _, server := range tenant.Servers {
 			if given := upstream.ExposingPath(server, dir, s.db.Dir); given != "" {
 				return fault.New(fault.Invalid,
-					"a backup holds the key, and the server %s of tenant %s could read it in %s, "+
+					"%s, and the server %s of tenant %s could read it in %s, "+
 						"since that server is given %s: write it to another folder",
-					server.Name, tenant.Name, dir, given)
+					danger, server.Name, tenant.Name, dir, given)
 			}
 		}
 	}

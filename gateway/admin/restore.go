@@ -62,6 +62,14 @@ func (s *Service) RestoreOver(
 			return nil, fmt.Errorf("keeping stopped what tenant %s had stopped: %w", tenant.Name, err)
 		}
 	}
+	// The backup's key may have been replaced because it leaked, so it does not come back either.
+	if replaced != nil && replaced.Keys.Replaces(s.db.Keys) {
+		const reason = "the restored backup had a key that has been replaced since"
+		rotation := store.Rotation{To: replaced.Keys, KeepUnreadable: true}
+		if _, err := s.rotateKey(ctx, actor, rotation, reason); err != nil {
+			return nil, fmt.Errorf("giving the backup the present key: %w", err)
+		}
+	}
 	return report, nil
 }
 
@@ -92,7 +100,7 @@ func (s *Service) keepStopped(
 	c.carryProviderAccounts()
 	c.carryPauses()
 	c.carryFeeds()
-	if err := c.carryFactors(ctx, tx); err != nil {
+	if err := c.carryFactors(ctx, tx, s.db.Keys); err != nil {
 		return err
 	}
 	report.KeptStopped = c.lines
@@ -115,7 +123,7 @@ func readReplaced(ctx context.Context, backup, replaced *store.Store, tenantID s
 		return nil, fmt.Errorf("reading the replaced configuration: %w", err)
 	}
 	t := &replacedTenant{Snapshot: current}
-	t.factors, err = readFactors(ctx, replaced.Read, tenantID)
+	t.factors, err = readFactors(ctx, replaced.Read, replaced.Keys, tenantID)
 	if err != nil {
 		return nil, fmt.Errorf("reading the replaced accounts: %w", err)
 	}

@@ -1,13 +1,13 @@
 package admin
 
 import (
-	"bytes"
 	"context"
 	"fmt"
 	"slices"
 	"time"
 
 	"github.com/countersign-mcp/countersign/gateway/config"
+	"github.com/countersign-mcp/countersign/gateway/identity"
 	"github.com/countersign-mcp/countersign/gateway/snapshot"
 	"github.com/countersign-mcp/countersign/store"
 )
@@ -38,9 +38,11 @@ type factorRows struct {
 	passkeys  []store.ListTenantPasskeysRow
 	apps      []store.ListTenantAuthenticatorAppsRow
 	passwords []store.ListTenantPasswordsRow
+	// appSecrets has the secret of each app, by its person's id. A rotation changes only the sealed form of one.
+	appSecrets map[string]string
 }
 
-func readFactors(ctx context.Context, db *store.Queries, tenantID string) (factorRows, error) {
+func readFactors(ctx context.Context, db *store.Queries, keys *store.Keys, tenantID string) (factorRows, error) {
 	passkeys, err := db.ListTenantPasskeys(ctx, tenantID)
 	if err != nil {
 		return factorRows{}, fmt.Errorf("listing passkeys: %w", err)
@@ -53,7 +55,15 @@ func readFactors(ctx context.Context, db *store.Queries, tenantID string) (facto
 	if err != nil {
 		return factorRows{}, fmt.Errorf("listing passwords: %w", err)
 	}
-	return factorRows{passkeys, apps, passwords}, nil
+	appSecrets := map[string]string{}
+	for _, app := range apps {
+		secret, err := identity.OpenAppSecret(keys, tenantID, app.UserID, app.SealedSecret)
+		if err != nil {
+			secret = app.SealedSecret // A damaged one can equal only itself.
+		}
+		appSecrets[app.UserID] = string(secret)
+	}
+	return factorRows{passkeys, apps, passwords, appSecrets}, nil
 }
 
 // A stopCarrier stops, in a tenant of a backup, what the replaced data had stopped. It only ever takes access away.
@@ -188,10 +198,10 @@ func (c *stopCarrier) carryPauses() {
 
 // carryFactors deletes the passkeys, authenticator apps and passwords that were removed or replaced.
 // It does not take over the new ones: the restore may be meant to shut out whoever added them.
-func (c *stopCarrier) carryFactors(ctx context.Context, tx *store.Tx) error {
+func (c *stopCarrier) carryFactors(ctx context.Context, tx *store.Tx, keys *store.Keys) error {
 	tenantID := c.draft.ID
 	later := c.replaced.factors
-	backup, err := readFactors(ctx, tx.Queries, tenantID)
+	backup, err := readFactors(ctx, tx.Queries, keys, tenantID)
 	if err != nil {
 		return err
 	}
@@ -212,9 +222,7 @@ func (c *stopCarrier) carryFactors(ctx context.Context, tx *store.Tx) error {
 		c.note("passkey %q of %s: stays removed", passkey.Name, emails[passkey.UserID])
 	}
 	for _, app := range backup.apps {
-		remains := slices.ContainsFunc(later.apps, func(a store.ListTenantAuthenticatorAppsRow) bool {
-			return bytes.Equal(a.SealedSecret, app.SealedSecret)
-		})
+		remains := later.appSecrets[app.UserID] == backup.appSecrets[app.UserID]
 		if remains || !c.replaced.onceHeld(store.Time(app.CreatedAt)) {
 			continue
 		}

@@ -52,7 +52,7 @@ func (s *Service) authenticatorApp(ctx context.Context, who access.Actor) (app, 
 	if row.SealedSecret == nil {
 		return app{}, nil
 	}
-	secret, err := s.db.Keys.Open(row.SealedSecret, who.TenantID, "totp", who.User.ID)
+	secret, err := OpenAppSecret(s.db.Keys, who.TenantID, who.User.ID, row.SealedSecret)
 	if err != nil {
 		return app{}, fmt.Errorf("unsealing the secret of an authenticator app: %w", err)
 	}
@@ -111,4 +111,9 @@ func SpendCodes(ctx context.Context, tx *store.Tx, tenant *config.Tenant) error 
 		}
 	}
 	return nil
+}
+
+// OpenAppSecret decrypts the stored secret of a person's authenticator app.
+func OpenAppSecret(keys *store.Keys, tenantID, userID string, sealed []byte) ([]byte, error) {
+	return keys.Open(sealed, tenantID, "totp", userID)
 }

@@ -2,7 +2,6 @@ package identity
 
 import (
 	"context"
-	"encoding/hex"
 	"fmt"
 	"strings"
 	"time"
@@ -55,7 +54,7 @@ func (s *Service) NewRecoveryCodes(ctx context.Context, session Session) ([]stri
 
 // hashRecoveryCode is keyed, so that writing to the database cannot plant a code.
 func (s *Service) hashRecoveryCode(userID, code string) string {
-	return hex.EncodeToString(s.db.Keys.Derive("recovery code " + userID + " " + code))
+	return s.db.Keys.HashCredential("recovery code " + userID + " " + code)
 }
 
 // parseRecoveryCode takes a code as it is copied from paper. Base32 has no 0 or 1, so those are misread letters.

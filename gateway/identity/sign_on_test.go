@@ -126,6 +126,7 @@ func (f *signOnFixture) backUp() string {
 func (f *signOnFixture) downgrade() {
 	storetest.Unguard(f.t, f.DB.Dir)
 	assert.NoError(f.t, storetest.Tamper(f.t, f.DB.Dir, `
+		ALTER TABLE installation DROP COLUMN sealed_key_history;
 		DROP TABLE archives;
 		DROP TABLE kept_events;
 		DROP TABLE kept_terms;

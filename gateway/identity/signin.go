@@ -89,7 +89,7 @@ func (s *Service) SignIn(ctx context.Context, email string, p Proof, userAgent s
 // signInTarget returns the target under which wrong sign-ins for an address are counted. It names the address by a
 // keyed hash, since what was typed may be a password.
 func (s *Service) signInTarget(who access.Actor, email string) target {
-	name := hex.EncodeToString(s.db.Keys.Derive("sign-in " + config.NormalEmail(email)))
+	name := hex.EncodeToString(s.db.Keys.DeriveLasting("sign-in " + config.NormalEmail(email)))
 	if who.User == nil {
 		return target{name: name, public: true}
 	}

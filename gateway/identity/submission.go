@@ -113,7 +113,7 @@ func (s *Service) newClaim(sub Submission) (*Claim, error) {
 	}
 	// The id leaves the cookie out, so that a page reloaded after a new sign-in is still a repeat.
 	identity := fmt.Sprintf("%q %q %q", userID, sub.Nonce, sub.Content)
-	claim := &Claim{db: s.db, id: hex.EncodeToString(s.db.Keys.Derive("submission " + identity))}
+	claim := &Claim{db: s.db, id: hex.EncodeToString(s.db.Keys.DeriveLasting("submission " + identity))}
 	if sub.Cookie == "" {
 		return claim, nil
 	}

@@ -71,7 +71,7 @@ func (s *Service) register(m metadata) (string, *Error) {
 
 // sign returns the client id for a registration. The lines are its name, and then its redirect URIs.
 func (s *Service) sign(lines []byte) string {
-	mac := hmac.New(sha256.New, s.db.Keys.Derive("oauth client"))
+	mac := hmac.New(sha256.New, s.db.Keys.DeriveLasting("oauth client"))
 	mac.Write(lines)
 	signature := hex.EncodeToString(mac.Sum(nil)[:16])
 	return config.RegisteredClient + signature + "." + base64.RawURLEncoding.EncodeToString(lines)

@@ -38,7 +38,7 @@ type Signer struct {
 
 // NewSigner returns the installation's Signer. Its key comes from the master key, so the database alone cannot sign.
 func NewSigner(db *store.Store, log *slog.Logger) (*Signer, error) {
-	private, public, err := note.GenerateKey(bytes.NewReader(db.Keys.Derive("checkpoints")), keyName)
+	private, public, err := note.GenerateKey(bytes.NewReader(db.Keys.DeriveLasting("checkpoints")), keyName)
 	if err != nil {
 		return nil, fmt.Errorf("deriving the key for checkpoints: %w", err)
 	}

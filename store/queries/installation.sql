@@ -20,3 +20,6 @@ DELETE FROM replicas WHERE id = $1;
 
 -- name: forgetReplicas :exec
 DELETE FROM replicas;
+
+-- name: getKeyHistory :one
+SELECT sealed_key_history FROM installation;

@@ -43,6 +43,7 @@ type crashRig struct {
 	// killPoints receives when a call reaches the server, and when a decision is sent or taken.
 	// Each kill follows one of these.
 	killPoints chan struct{}
+	rotations  rotations
 }
 
 func TestFaultCrashesBreakNoPromise(t *testing.T) {
@@ -89,12 +90,14 @@ func TestFaultCrashesBreakNoPromise(t *testing.T) {
 				current[i] = nil // an agent cannot know whether it ran, and does not repeat it
 			}
 		}
+		c.rotateAndKill(round, random)
 		if round%10 == 0 { // and once more, while it starts and recovers
 			starting := c.start("serve", "--listen", "127.0.0.1:0")
 			<-time.After(time.Duration(random.IntN(60)) * time.Millisecond)
 			starting.kill()
 		}
 		c.serve(flags...)
+		c.afterRotation()
 	}
 	for _, e := range current {
 		if e != nil && !c.advance(t.Context(), e) {
@@ -113,6 +116,7 @@ func TestFaultCrashesBreakNoPromise(t *testing.T) {
 	c.run("audit", "verify")
 	c.checkLog()
 	c.checkPassedCalls()
+	c.checkRotations()
 }
 
 // resultsOfPassedCalls returns, for the client name of each call that needed no approval, the results in its records.

@@ -54,7 +54,8 @@ func TestStoredDataFoldersOpenWhole(t *testing.T) {
 	assert.NoError(t, err)
 	assert.Equal(t, len(folders) > 0, true, "there are stored folders")
 	for _, folder := range folders {
-		t.Run(filepath.Base(folder), func(t *testing.T) { openFormat(t, folder) })
+		t.Run(filepath.Base(folder), func(t *testing.T) { openFormat(t, folder, false) })
+		t.Run(filepath.Base(folder)+" with a new key", func(t *testing.T) { openFormat(t, folder, true) })
 	}
 }
 
@@ -68,7 +69,7 @@ func officeAtStoredBank(t *testing.T) *office {
 }
 
 // openFormat serves a copy of a stored folder, and checks that all that it holds still works.
-func openFormat(t *testing.T, folder string) {
+func openFormat(t *testing.T, folder string, rotateKey bool) {
 	o := officeAtStoredBank(t)
 	assert.NoError(t, os.CopyFS(o.data, os.DirFS(folder)))
 	assert.NoError(t, os.Chmod(o.data, 0o700))
@@ -80,6 +81,9 @@ func openFormat(t *testing.T, folder string) {
 
 	o.run("audit", "verify")
 	assert.Equal(t, o.log().column("hash"), notes.Hashes, "the log")
+	if rotateKey {
+		o.run("key", "rotate")
+	}
 	assert.Equal(t, o.run("export"), notes.Configuration, "the configuration")
 
 	o.serve()

@@ -33,7 +33,7 @@ func (d *Dispatcher) destination(channel *config.Channel) string {
 		return ""
 	}
 	fingerprint := config.Fingerprint(channel.URL.Value, channel.Secret.Value)
-	return hex.EncodeToString(d.db.Keys.Derive("incident " + fingerprint))
+	return hex.EncodeToString(d.db.Keys.DeriveLasting("incident " + fingerprint))
 }
 
 // rememberIncident stores what is needed to resolve the incident that a message may open, including the channel's

@@ -33,7 +33,7 @@ func (d *Dispatcher) readQuota(
 		Quota:       *sender.Describe(channel.Type).Quota,
 		tx:          tx,
 		tenantID:    tenantID,
-		destination: hex.EncodeToString(d.db.Keys.Derive("quota " + fingerprint)),
+		destination: hex.EncodeToString(d.db.Keys.DeriveLasting("quota " + fingerprint)),
 	}
 	freeAt, err := tx.GetPostQuota(ctx, tenantID, q.destination)
 	if err != nil && !errors.Is(err, store.ErrNotFound) {

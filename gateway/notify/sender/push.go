@@ -120,9 +120,9 @@ type vapidToken struct {
 }
 
 // NewPusher derives the VAPID key from the master key. So it is stored nowhere, and is the same on every replica and
-// after a restore or a move.
+// after a restore, a move or a rotation of the key.
 func NewPusher(keys *store.Keys) *Pusher {
-	scalar := keys.Derive("web push")
+	scalar := keys.DeriveLasting("web push")
 	scalar[0] &= 0x7f // This keeps it below the order of the curve.
 	key, err := ecdh.P256().NewPrivateKey(scalar)
 	if err != nil {
