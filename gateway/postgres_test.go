@@ -47,6 +47,24 @@ func TestTheRoundTripsOfCalls(t *testing.T) {
 	assert.Equal(t, len(w.events(audit.ToolExecuted)), 2*(warmUp+2))
 }
 
+func TestOfferingATimeBoxTakesNoQueryForEachWaitingRequest(t *testing.T) {
+	roundTrips := storetest.CountRoundTrips(t)
+	w := newWorld(t, stateless, stateless)
+	client := w.connect(nil)
+	var counts []int64
+	for waiting := range 3 {
+		held := assert.Must(client.CallTool(t.Context(), callOf("pay", fmt.Sprintf(`{"amount":%d}`, waiting))))
+		view := w.view(held.Meta["approval_request_id"].(string))
+		before := roundTrips.Load()
+		boxes := assert.Must(w.approvals.TimeBoxes(t.Context(), w.Actor(w.admin), view))
+		counts = append(counts, roundTrips.Load()-before)
+		assert.Equal(t, boxes.Offer.Waiting, waiting)
+	}
+	if counts[2] > counts[1] { // The first prepares its statements.
+		t.Errorf("the round trips grow with the requests: %v", counts)
+	}
+}
+
 func TestCallsGoOnWhileAnotherTenantsCommitIsStalled(t *testing.T) {
 	w := newWorld(t, stateless, stateless)
 	slow := w.Neighbour("slow")

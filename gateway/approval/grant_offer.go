@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"sync"
 	"time"
 
 	"github.com/countersign-mcp/countersign/gateway/access"
@@ -139,8 +140,12 @@ func (db records) offer(ctx context.Context, v View, load argumentsLoader, now t
 	if err != nil {
 		return nil, err
 	}
+	argumentsOf, err := db.siblingArguments(ctx, v.Request)
+	if err != nil {
+		return nil, err
+	}
 	for _, r := range waiting {
-		loadOther := db.storedArguments(ctx, r)
+		loadOther := argumentsOf(r)
 		other, err := loadOther()
 		if errors.Is(err, errArgumentsErased) {
 			continue
@@ -169,11 +174,40 @@ func (db records) offer(ctx context.Context, v View, load argumentsLoader, now t
 	return offer, nil
 }
 
+// siblingArguments returns storedArguments for the pending siblings of a request. It reads the small ones in one query,
+// since a query for each makes the page slow when the database is on another machine.
+func (db records) siblingArguments(ctx context.Context, of *Request) (func(*Request) argumentsLoader, error) {
+	rows, err := db.ListSmallSiblingArguments(ctx, of.TenantID, of.AgentID, of.serverID, of.Tool)
+	if err != nil {
+		return nil, fmt.Errorf("reading the arguments of other requests: %w", err)
+	}
+	sealed := map[string][]byte{}
+	for _, row := range rows {
+		sealed[row.RequestID] = row.Sealed
+	}
+	return func(r *Request) argumentsLoader {
+		if sealed[r.ID] == nil {
+			return db.storedArguments(ctx, r)
+		}
+		return sync.OnceValues(func() ([]byte, error) {
+			payload, err := db.keys.Open(sealed[r.ID], r.TenantID, r.ID, argumentsPayload)
+			if err != nil {
+				return nil, err
+			}
+			return payload[saltSize:], nil
+		})
+	}, nil
+}
+
 // coverable returns the other pending requests that a grant from origin could cover, if their arguments allow.
 func (db records) coverable(ctx context.Context, origin *Request, sameSession bool, now time.Time) ([]*Request, error) {
 	siblings, err := db.siblings(ctx, origin)
 	if err != nil {
 		return nil, err
+	}
+	withTwins, err := db.ListSiblingsWithTwins(ctx, origin.TenantID, origin.AgentID, origin.serverID, origin.Tool)
+	if err != nil {
+		return nil, fmt.Errorf("looking for repeated calls: %w", err)
 	}
 	var coverable []*Request
 	for _, r := range siblings {
@@ -182,7 +216,10 @@ func (db records) coverable(ctx context.Context, origin *Request, sameSession bo
 		if !isWaiting || !inSession || !r.needsNoMoreThan(origin) || r.Verdict.Terms.Validity == config.Once {
 			continue
 		}
-		needsPerson, err := db.needsPerson(ctx, r)
+		needsPerson := false // Only what became of an identical call can make it need one.
+		if slices.Contains(withTwins, r.ID) {
+			needsPerson, err = db.needsPerson(ctx, r)
+		}
 		if err != nil {
 			return nil, err
 		}
