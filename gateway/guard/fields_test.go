@@ -73,3 +73,23 @@ func TestCopiesOfAMaskedFieldAreMasked(t *testing.T) {
 		t.Errorf(" got %s\nwant %s", got, want)
 	}
 }
+
+// The tree of the latest JSON in a text is used again for an equal text, in the same pass and in the second.
+func TestEqualTextsOfJSONAreEachMasked(t *testing.T) {
+	part := func(mail, note string) string {
+		return `{"type":"text","text":"{\"mail\":\"` + mail + `\",\"note\":\"to ` + note + `\"}"}`
+	}
+	plain, hidden := part("ann-4711", "ann-4711"), part("[masked]", "[masked]")
+	mask := guardrail{Action: config.Mask, Fields: []string{"mail"}}
+	for given, want := range map[string]string{
+		plain:                hidden,
+		plain + "," + plain:  hidden + "," + hidden,
+		plain + "," + hidden: hidden + "," + hidden,
+		hidden + "," + plain: hidden + "," + hidden,
+	} {
+		got := guardResponse(t, `"result":{"content":[`+given+`]}`, mask)
+		if got != `"result":{"content":[`+want+`]}` {
+			t.Errorf("%s became %s", given, got)
+		}
+	}
+}

@@ -47,51 +47,85 @@ func parseStart(text string, valuesLeft *int64) (*node, int) {
 
 // read reads the decoder's next value, with all that it contains.
 func read(in *jsontext.Decoder, valuesLeft *int64) (*node, error) {
-	*valuesLeft--
-	if *valuesLeft < 0 {
+	r := treeReader{in: in, valuesLeft: valuesLeft}
+	return r.read()
+}
+
+// A treeReader makes a tree of a decoder's tokens. It allocates little for each, since there may be millions.
+type treeReader struct {
+	in         *jsontext.Decoder
+	valuesLeft *int64
+	// batch has the latest nodes, and room for the next.
+	batch []node
+	// items has the items so far of all containers that are being read, those of the innermost last.
+	items []*node
+}
+
+func (r *treeReader) newNode(kind jsontext.Kind) *node {
+	const largestBatch = 256
+	if len(r.batch) == cap(r.batch) {
+		r.batch = make([]node, 0, min(2*len(r.batch)+4, largestBatch))
+	}
+	r.batch = append(r.batch, node{kind: kind})
+	return &r.batch[len(r.batch)-1]
+}
+
+func (r *treeReader) read() (*node, error) {
+	*r.valuesLeft--
+	if *r.valuesLeft < 0 {
 		return nil, errTooMany
 	}
-	token, err := in.ReadToken()
+	token, err := r.in.ReadToken()
 	if err != nil {
 		return nil, err
 	}
-	n := &node{kind: token.Kind()}
+	n := r.newNode(token.Kind())
 	if !n.isContainer() {
 		n.text = token.String()
 		return n, nil
 	}
-	for in.PeekKind() != '}' && in.PeekKind() != ']' {
+	first := len(r.items)
+	for next := r.in.PeekKind(); next != '}' && next != ']'; next = r.in.PeekKind() {
 		var name string
 		if n.kind == '{' {
-			token, err = in.ReadToken()
+			token, err = r.in.ReadToken()
 			if err != nil {
 				return nil, err
 			}
 			name = token.String()
 		}
-		item, err := read(in, valuesLeft)
+		item, err := r.read()
 		if err != nil {
 			return nil, err
 		}
 		item.name = name
-		n.items = append(n.items, item)
+		r.items = append(r.items, item)
 	}
-	_, err = in.ReadToken()
+	n.items = slices.Clone(r.items[first:])
+	r.items = r.items[:first]
+	_, err = r.in.ReadToken()
 	return n, err
 }
 
 // isContainer reports whether n is an object or an array.
 func (n *node) isContainer() bool { return n.kind == '{' || n.kind == '[' }
 
-// document returns the object or array that a string holds as JSON, or nil.
+// trimLead removes what may stand before JSON in a text.
+func trimLead(text string) string {
+	return strings.TrimLeftFunc(text, func(r rune) bool {
+		return r == ' ' || r == '\t' || r == '\r' || r == '\n' || r == '\uFEFF'
+	})
+}
+
+// mayHoldDocument reports whether n is a string that begins as an object or an array does.
+func (n *node) mayHoldDocument() bool {
+	text := trimLead(n.text)
+	return n.kind == '"' && (strings.HasPrefix(text, "{") || strings.HasPrefix(text, "["))
+}
+
+// document returns the object or array that such a string holds as JSON, or nil.
 func (n *node) document(valuesLeft *int64) *node {
-	if n.kind != '"' {
-		return nil
-	}
-	text := strings.TrimLeft(n.text, " \t\r\n\uFEFF")
-	if !strings.HasPrefix(text, "{") && !strings.HasPrefix(text, "[") {
-		return nil
-	}
+	text := trimLead(n.text)
 	inner, _ := parse(strings.NewReader(latin1ToUTF8(text)), valuesLeft) // prose may begin with a bracket too
 	return inner
 }

@@ -25,6 +25,9 @@ type pass struct {
 	hidden []string
 	// harmlessNames are names of members in which the finders found nothing.
 	harmlessNames map[string]bool
+	// latest is the JSON that was last read from a string. Most large results are one such string, and the second pass
+	// would read it again.
+	latest heldDocument
 	// depth counts the strings of JSON that the pass is now inside. tooDeep is whether it met one past maxDepth.
 	depth   int
 	tooDeep bool
@@ -70,12 +73,37 @@ func (p *pass) visitJSONInString(n *node, visit func(inner *node)) bool {
 	if p.tooMany || p.needsMemory {
 		return true // the tree is thrown away
 	}
-	valuesLeft := p.valuesLeft
-	inner := n.document(&valuesLeft)
+	if !n.mayHoldDocument() {
+		return false
+	}
+	inner, valuesLeft := p.documentIn(n)
 	if p.visitDocument(inner, valuesLeft, visit) {
 		n.text = string(inner.encode(make([]byte, 0, len(n.text))))
 	}
+	if inner != nil && p.depth == 0 && p.encodings == 0 {
+		p.latest = heldDocument{text: n.text, tree: inner, valuesLeft: valuesLeft}
+	}
 	return inner != nil
+}
+
+// A heldDocument is the tree of the JSON in a text, and how many more values may be decoded beside it.
+type heldDocument struct {
+	text       string
+	tree       *node
+	valuesLeft int64
+}
+
+// documentIn returns the JSON that a string holds, or nil, and how many more values may be decoded beside it.
+// It lets go of the latest document first, so that no more values are held than the limit allows.
+func (p *pass) documentIn(n *node) (*node, int64) {
+	latest := p.latest
+	p.latest = heldDocument{}
+	if latest.tree != nil && latest.text == n.text {
+		return latest.tree, latest.valuesLeft
+	}
+	valuesLeft := p.valuesLeft
+	tree := n.document(&valuesLeft)
+	return tree, valuesLeft
 }
 
 // visitDocument visits JSON that was read from a text, if any was, and reports whether the visit edited it.
@@ -180,6 +208,7 @@ func (p *pass) searchEmbeddedJSON(n *node, visit func(*node)) {
 			break
 		}
 		start := from + match[0]
+		p.latest = heldDocument{}
 		valuesLeft := p.valuesLeft
 		document, length := parseStart(n.text[start:], &valuesLeft)
 		from = start + max(length, 1)

@@ -134,7 +134,9 @@ func (a *automaton) partEnd(text string, start int) (lastRune, end int) {
 		return len(text), len(text)
 	}
 	current := a.idle
-	for at := start; at < len(text) && current != a.unknown; {
+	// Package regexp skips to a prefix quicker than the automaton would find the end of a long part.
+	const longPart = 4 << 10
+	for at := start; at < len(text) && current != a.unknown && (a.prefix == "" || at-start < longPart); {
 		var size int
 		current, size = a.step(current, text[at:])
 		if current == a.idle && at > start {
