@@ -181,6 +181,9 @@ func (r *run) judgeWaiting(ctx context.Context) error {
 		ids = append(ids, id)
 	}
 	err := approval.EachKeptArguments(ctx, r.db, r.tenantID, ids, func(id string, arguments []byte) error {
+		if err := ctx.Err(); err != nil {
+			return err
+		}
 		if r.Quick && r.bytesRead > quickBytes {
 			return errEnough
 		}
