@@ -96,7 +96,7 @@ func largeCalls() map[string]map[string]any {
 	}
 }
 
-// The goal for each is 200 ms.
+// The goal for each is 100 ms.
 func BenchmarkRequestPage1MiB(b *testing.B) {
 	calls := largeCalls()
 	for _, name := range slices.Sorted(maps.Keys(calls)) {

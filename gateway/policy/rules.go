@@ -253,8 +253,8 @@ func (r *Rules) verdict(triggered []match) Verdict {
 		}
 	}
 
-	var v Verdict
-	var asking []*config.Policy // those whose time limits count
+	v := Verdict{Demands: make([]Demand, 0, len(applying))}
+	asking := make([]*config.Policy, 0, len(applying)) // those whose time limits count
 	for _, m := range applying {
 		demand := r.demand(m)
 		v.Demands = append(v.Demands, demand)

@@ -112,7 +112,7 @@ func sameItems[T config.Item](a, b []T) bool {
 // The later one is nil if the tool is gone.
 func sameGate(old, tool *snapshot.Tool) bool {
 	return tool != nil && old.Waives == tool.Waives && old.Withheld == tool.Withheld &&
-		reflect.DeepEqual(old.Class, tool.Class) &&
+		(old.Server.Server == tool.Server.Server || reflect.DeepEqual(old.Class, tool.Class)) &&
 		old.Rules().Same(tool.Rules()) && old.Rules().IfEnforced().Same(tool.Rules().IfEnforced())
 }
 

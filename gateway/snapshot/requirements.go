@@ -25,10 +25,16 @@ type ToolRequirement struct {
 func (s *Snapshot) Requirements(p *config.Policy) []*ToolRequirement {
 	var groups []*ToolRequirement
 	positions := map[string]int{} // in groups, by sentence and undeclared arguments
+	// Without conditions, all tools that share their rules are in one group.
+	byPlainRules := map[*policy.Rules]int{}
 	for _, tool := range s.Selected(p) {
 		rules := tool.Rules()
 		if p.Mode == config.Observe {
 			rules = rules.IfEnforced()
+		}
+		if i, known := byPlainRules[rules]; known {
+			groups[i].Tools = append(groups[i].Tools, tool)
+			continue
 		}
 		verdict := rules.Under(p, tool.Declares)
 		applies := slices.ContainsFunc(verdict.Demands, func(d policy.Demand) bool { return d.Policy == p.Name })
@@ -45,6 +51,9 @@ func (s *Snapshot) Requirements(p *config.Policy) []*ToolRequirement {
 			groups = append(groups, &ToolRequirement{Requirement: requirement.Requirement, Undeclared: undeclared})
 		}
 		groups[i].Tools = append(groups[i].Tools, tool)
+		if !rules.Conditional() {
+			byPlainRules[rules] = i
+		}
 	}
 	return groups
 }
