@@ -162,7 +162,9 @@ func (r *run) write(ctx context.Context, path string, p part) error {
 			}
 		})
 	})
-	if errors.Is(err, os.ErrExist) {
+	// Another run has either finished the same file, or taken this run's draft for one that a killed run left.
+	linkErr, isLinkErr := errors.AsType[*os.LinkError](err)
+	if isLinkErr && (errors.Is(linkErr, os.ErrExist) || errors.Is(linkErr, os.ErrNotExist)) {
 		return errOtherRun
 	}
 	return err
