@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"errors"
 	"fmt"
+	"log/slog"
 	"os"
 	"path/filepath"
 	"strings"
@@ -312,7 +313,8 @@ func TestNobodyWritesWithARotatedKey(t *testing.T) {
 			assert.Must(k.rotate(store.Rotation{}))
 			assert.Equal(t, errors.Is(write(db), store.ErrKeyRotated), true, "a write")
 			assert.Equal(t, errors.Is(db.Backup(t.Context(), filepath.Join(t.TempDir(), "b")), store.ErrKeyRotated), true)
-			assert.Equal(t, errors.Is(store.Heartbeat(db)(t.Context()), store.ErrKeyRotated), true, "a heartbeat")
+			fatal := db.RunBackground(t.Context(), slog.New(slog.DiscardHandler))
+			assert.Equal(t, errors.Is(fatal, store.ErrKeyRotated), true, "a replica stops")
 		})
 	}
 

@@ -38,7 +38,9 @@ var sealedColumns = []sealedColumn{
 }
 
 // recoveryHashes is the column with the results of Keys.HashCredential.
-var recoveryHashes = sealedColumn{table: "recovery_codes", column: "hash", key: []string{"tenant_id", "user_id", "hash"}}
+var recoveryHashes = sealedColumn{
+	table: "recovery_codes", column: "hash", key: []string{"tenant_id", "user_id", "hash"},
+}
 
 // rowsWithValue is the SQL, from FROM on, that selects the rows which have a value in the column.
 func (c sealedColumn) rowsWithValue() string {

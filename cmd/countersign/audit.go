@@ -48,6 +48,7 @@ func (c *auditExportCommand) Run(ctx context.Context, g *globals) error {
 			Filter:   audit.Filter{After: int64(c.After)},
 			Ledger:   c.Ledger,
 			Format:   c.Format,
+			Progress: g.progress,
 		}
 		if c.Ledger {
 			export.Filter.Event = audit.Approved

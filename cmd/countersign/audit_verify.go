@@ -184,7 +184,11 @@ func (c *auditVerifyCommand) verifyFile(ctx context.Context, g *globals, pinned 
 			return err
 		}
 		defer file.Close()
-		name, from = c.Files[0], file
+		info, err := file.Stat()
+		if err != nil {
+			return err
+		}
+		name, from = c.Files[0], g.progress.Reader("verifying the file", file, info.Size())
 	}
 	source := interruptible(ctx, from)
 	defer source.Close()

@@ -57,9 +57,18 @@ func (h Head) Next(tenantID string, seq int64, record string, hash []byte) (Head
 }
 
 // Verify checks a tenant's chain from a head to its end. It returns how far the chain is good,
-// and a *BrokenError if that is not the end.
+// and a *BrokenError if that is not the end. It tells the store's Progress how far it has come.
 func Verify(ctx context.Context, db *store.Store, tenantID string, head Head) (Head, error) {
-	return Walk(ctx, db, tenantID, head, func(Head, string) error { return nil })
+	length, err := Length(ctx, db, tenantID)
+	if err != nil {
+		return head, fmt.Errorf("reading the log's length: %w", err)
+	}
+	return Walk(ctx, db, tenantID, head, func(at Head, _ string) error {
+		if at.Seq <= length {
+			db.Progress.Report("verifying the log", at.Seq-head.Seq, length-head.Seq)
+		}
+		return nil
+	})
 }
 
 // Walk is Verify, and also calls visit for each good record. It stops once it has passed the end that the log had at
@@ -137,7 +146,8 @@ func VerifyIndex(ctx context.Context, db *store.Store, tenantID string) error {
 		return err
 	}
 	inLog := indexCheck{lookUp: db.Read.NextTermBlock, tenantID: tenantID, checked: map[store.Term]bool{}}
-	for record, err := range Search(ctx, db, tenantID, Filter{After: archive.Seq}, OldestFirst) {
+	const step = "verifying the log's index"
+	for record, err := range SearchWithProgress(ctx, db, tenantID, Filter{After: archive.Seq}, db.Progress, step) {
 		if err != nil {
 			return err
 		}

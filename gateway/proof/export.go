@@ -6,11 +6,13 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"iter"
 	"strings"
 
 	"github.com/countersign-mcp/countersign/gateway/audit"
 	"github.com/countersign-mcp/countersign/gateway/fault"
 	"github.com/countersign-mcp/countersign/gateway/wire"
+	"github.com/countersign-mcp/countersign/store"
 )
 
 // This file writes exports of the log. export_check.go verifies them.
@@ -30,6 +32,8 @@ type Export struct {
 	Filter   audit.Filter
 	Ledger   bool
 	Format   Format
+	// Progress, if set, is told how far Signer.Export has come.
+	Progress store.Progress
 }
 
 // CanResume fails if a tenant's log ends before the record after. A reader that resumed there would get nothing at
@@ -60,7 +64,11 @@ func (s *Signer) Export(ctx context.Context, w io.Writer, e Export) error {
 	if e.Format == JSONLines {
 		return s.writeLines(ctx, w, e)
 	}
-	return audit.TableOf(e.Ledger).WriteCSV(w, audit.Search(ctx, s.db, e.TenantID, e.Filter, audit.OldestFirst))
+	return audit.TableOf(e.Ledger).WriteCSV(w, s.recordsOf(ctx, e))
+}
+
+func (s *Signer) recordsOf(ctx context.Context, e Export) iter.Seq2[audit.Record, error] {
+	return audit.SearchWithProgress(ctx, s.db, e.TenantID, e.Filter, e.Progress, "exporting the log")
 }
 
 // writeLines writes an export in JSON Lines. It signs the log first, and stops at the signed record.
@@ -79,7 +87,7 @@ func (s *Signer) writeLines(ctx context.Context, w io.Writer, e Export) error {
 		return err
 	}
 	out := bufio.NewWriter(w)
-	for record, err := range audit.Search(ctx, s.db, e.TenantID, e.Filter, audit.OldestFirst) {
+	for record, err := range s.recordsOf(ctx, e) {
 		if err != nil {
 			return err
 		}
