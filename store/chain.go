@@ -96,12 +96,12 @@ func (w *writer) findEnd(ctx context.Context, tenantID string) (*chain, error) {
 	return c, nil
 }
 
-// lastEvent is LastEvent, without a query if the commit read the answer when it began.
+// lastEvent is LastWritten, without a query if the commit read the answer when it began.
 func (w *writer) lastEvent(ctx context.Context, tenantID string) (LastEventRow, error) {
 	if w.logEnd != nil && tenantID == w.scope.tenantID {
 		return *w.logEnd, nil
 	}
-	return w.queries.LastEvent(ctx, tenantID)
+	return w.queries.LastWritten(ctx, tenantID)
 }
 
 func (c *chain) moveTo(seq int64) {

@@ -35,7 +35,7 @@ func (q *Queries) insertRun(ctx context.Context, tenantID string, seq int64, rec
 }
 
 const lastBlock = `-- name: lastBlock :one
-SELECT block, last_hash FROM event_blocks WHERE tenant_id = $1 ORDER BY block DESC LIMIT 1
+SELECT block, last_hash FROM event_blocks WHERE tenant_id = $1 AND block < 36028797018963967 ORDER BY block DESC LIMIT 1
 `
 
 type lastBlockRow struct {
@@ -43,6 +43,7 @@ type lastBlockRow struct {
 	LastHash []byte
 }
 
+// lastBlock passes over a block whose number is too high for its records to have numbers.
 func (q *Queries) lastBlock(ctx context.Context, tenantID string) (lastBlockRow, error) {
 	row := q.db.QueryRowContext(ctx, lastBlock, tenantID)
 	var i lastBlockRow

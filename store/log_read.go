@@ -13,6 +13,10 @@ import (
 //
 // Records only ever move from runs to blocks. So runs are read first and blocks after, and no record is missed that
 // is packed in between.
+//
+// Somebody with access to the database can add rows that overlap. A record must still be the same whichever range it
+// is read in, or a page could show one that verifying never saw. So a run ends where the next one begins, and a run
+// comes before a block.
 
 // A ListEventsRow is one record of a log, with the hash that is stored for it.
 // Record is empty if the record is in a packed block that has been altered.
@@ -30,15 +34,39 @@ type LastEventRow struct {
 
 // LastEvent returns the end of a tenant's log, or ErrNotFound if the log is empty.
 // In a transaction, it does not see the records of the commit under way.
+//
+// The last run is never packed, so a block ends the log only if somebody has added it, or has deleted the runs after
+// it. It must count even then: ListEvents returns its records, and a log is verified only up to its end.
 func (q *Queries) LastEvent(ctx context.Context, tenantID string) (LastEventRow, error) {
-	r, err := q.lastRun(ctx, tenantID)
-	if err == nil {
-		return endOfRun(r.Seq, r.Hash), nil
-	}
-	if !errors.Is(err, ErrNotFound) {
+	end, err := q.LastWritten(ctx, tenantID)
+	if err != nil {
 		return LastEventRow{}, err
 	}
-	// The last run is never packed, so a block ends the log only if somebody has deleted the runs after it.
+	packed, err := q.endOfBlocks(ctx, tenantID)
+	if err != nil && !errors.Is(err, ErrNotFound) {
+		return LastEventRow{}, err
+	}
+	if err == nil && packed.Seq > end.Seq {
+		return packed, nil
+	}
+	return end, nil
+}
+
+// LastWritten is LastEvent, but looks at the blocks only if there is no run. That saves each commit a query, and works
+// on data that has not been upgraded.
+func (q *Queries) LastWritten(ctx context.Context, tenantID string) (LastEventRow, error) {
+	r, err := q.lastRun(ctx, tenantID)
+	if errors.Is(err, ErrNotFound) {
+		return q.endOfBlocks(ctx, tenantID)
+	}
+	if err != nil {
+		return LastEventRow{}, err
+	}
+	return endOfRun(r.Seq, r.Hash), nil
+}
+
+// endOfBlocks returns the last packed record, or ErrNotFound.
+func (q *Queries) endOfBlocks(ctx context.Context, tenantID string) (LastEventRow, error) {
 	b, err := q.lastBlock(ctx, tenantID)
 	if err != nil {
 		return LastEventRow{}, err
@@ -64,6 +92,9 @@ func (q *Queries) ListEvents(ctx context.Context, tenantID string, first, last i
 	isOutside := func(row ListEventsRow) bool { return row.Seq < first || row.Seq > last }
 	var rows []ListEventsRow
 	for _, r := range runs {
+		for len(rows) > 0 && rows[len(rows)-1].Seq >= r.Seq {
+			rows = rows[:len(rows)-1]
+		}
 		rows = appendRun(rows, r)
 	}
 	rows = slices.DeleteFunc(rows, isOutside)

@@ -33,6 +33,9 @@ type addTermBitsParams struct {
 }
 
 // The log's search index: which blocks of records hold each term.
+//
+// The reads leave out rows that the gateway never writes: those that mark no block, and those whose span is so far out
+// that its records' numbers would overflow. Somebody could otherwise add such rows to hide the real ones from a search.
 func (q *Queries) addTermBits(ctx context.Context, arg addTermBitsParams) error {
 	_, err := q.db.ExecContext(ctx, addTermBits,
 		arg.TenantID,
@@ -46,7 +49,8 @@ func (q *Queries) addTermBits(ctx context.Context, arg addTermBitsParams) error 
 
 const nextTermSpans = `-- name: nextTermSpans :many
 SELECT span, bits FROM term_blocks
-WHERE tenant_id = $1 AND facet = $2 AND term = $3 AND span >= $4 ORDER BY span LIMIT 2
+WHERE tenant_id = $1 AND facet = $2 AND term = $3 AND span >= $4 AND span < 1000000000000 AND bits > 0
+ORDER BY span LIMIT 2
 `
 
 type nextTermSpansRow struct {
@@ -86,6 +90,7 @@ const outerTermSpans = `-- name: outerTermSpans :many
 WITH hits AS (
     SELECT span, bits FROM term_blocks
     WHERE tenant_id = $1 AND facet = $2 AND term >= $3 AND term <= $4
+        AND span >= 0 AND span < 1000000000000 AND bits > 0
 )
 SELECT span, bits FROM hits WHERE span = (SELECT MIN(span) FROM hits) OR span = (SELECT MAX(span) FROM hits)
 `
@@ -126,7 +131,8 @@ func (q *Queries) outerTermSpans(ctx context.Context, tenantID string, facet str
 
 const previousTermSpans = `-- name: previousTermSpans :many
 SELECT span, bits FROM term_blocks
-WHERE tenant_id = $1 AND facet = $2 AND term = $3 AND span <= $4 ORDER BY span DESC LIMIT 2
+WHERE tenant_id = $1 AND facet = $2 AND term = $3 AND span <= $4 AND span >= 0 AND bits > 0
+ORDER BY span DESC LIMIT 2
 `
 
 type previousTermSpansRow struct {

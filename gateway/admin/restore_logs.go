@@ -28,8 +28,8 @@ func whenLogsParted(ctx context.Context, backup, replaced *store.Store, tenantID
 	if err != nil {
 		return time.Time{}, err
 	}
-	theirLast, err := audit.Length(ctx, replaced, tenantID)
-	if err != nil {
+	theirLast, err := replaced.Read.LastWritten(ctx, tenantID)
+	if err != nil && !errors.Is(err, store.ErrNotFound) {
 		return time.Time{}, err
 	}
 	logs.replacedIsOld, err = replaced.PredatesArchives(ctx)
@@ -40,7 +40,7 @@ func whenLogsParted(ctx context.Context, backup, replaced *store.Store, tenantID
 	if err != nil {
 		return time.Time{}, err
 	}
-	inBoth := min(last, theirLast)
+	inBoth := min(last, theirLast.Seq)
 	if inBoth < archive.Seq {
 		return logs.whenKeptParted(ctx, archivedIn, inBoth, inBoth == last)
 	}

@@ -164,3 +164,16 @@ func TestARestoreOverOlderDataStopsNothingThatWasAddedSince(t *testing.T) {
 		t.Errorf("got %q, with %d tokens", r.RestoredTenant, len(r.tenant.Tokens))
 	}
 }
+
+// A restore does not upgrade the data that it replaces.
+func TestARestoreChecksDataFromBeforePacking(t *testing.T) {
+	tenant := gatewaytest.New(t)
+	backup := takeBackup(t, tenant)
+	tenant.Record(audit.Event{Event: "test.later"})
+	storetest.Unguard(t, tenant.DB.Dir)
+	for _, table := range []string{"event_blocks", "term_blocks", "archives", "kept_events", "kept_terms"} {
+		assert.NoError(t, storetest.Tamper(t, tenant.DB.Dir, `DROP TABLE `+table))
+	}
+	assert.NoError(t, storetest.Tamper(t, tenant.DB.Dir, `DELETE FROM goose_db_version WHERE version_id >= 20`))
+	assert.Equal(t, restoreOver(t, tenant, backup, tenant.DB).Unchecked, "")
+}

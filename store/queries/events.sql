@@ -20,8 +20,9 @@ DELETE FROM events
 WHERE events.tenant_id = $1 AND seq >= sqlc.arg(first_seq) AND seq <= sqlc.arg(last_seq)
     AND EXISTS (SELECT 1 FROM event_blocks WHERE event_blocks.tenant_id = $1 AND block = seq / 256);
 
+-- lastBlock passes over a block whose number is too high for its records to have numbers.
 -- name: lastBlock :one
-SELECT block, last_hash FROM event_blocks WHERE tenant_id = $1 ORDER BY block DESC LIMIT 1;
+SELECT block, last_hash FROM event_blocks WHERE tenant_id = $1 AND block < 36028797018963967 ORDER BY block DESC LIMIT 1;
 
 -- name: listBlocks :many
 SELECT * FROM event_blocks
