@@ -40,7 +40,7 @@ func (s *Store) backUp(ctx context.Context, path string, master []byte) (err err
 	}
 	defer func() { err = errors.Join(err, os.RemoveAll(scratch)) }()
 	draft := filepath.Join(scratch, DatabaseFile)
-	copied, err := openSQLite(ctx, draft, nil)
+	copied, err := openSQLite(ctx, Location{Dir: scratch})
 	if err != nil {
 		return err
 	}

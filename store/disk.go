@@ -19,6 +19,8 @@ const (
 	// reserveStep is the space that one commit of decisions needs. The reserve is released one step at a time,
 	// because whatever filled the disk may still be writing, and would take all of it.
 	reserveStep = 256 << 10
+	// tidyingRoom is more than one commit of packing or shrinking adds to the write-ahead log.
+	tidyingRoom = 4 << 20
 	// spareMargin is the free space below which no optional data is stored.
 	spareMargin = 512 << 20
 )
@@ -29,6 +31,16 @@ func (s *Store) LowOnDisk() bool { return s.lowOnDisk.Load() }
 // HasSpareDisk reports whether there is room for data that calls can do without. It turns false well before LowOnDisk
 // turns true, so that such data is never what stops calls.
 func (s *Store) HasSpareDisk() bool { return !s.noSpareDisk.Load() }
+
+// hasRoomToTidy reports whether one more step of packing or shrinking leaves the reserve alone. Any commit on a full
+// disk draws on it, and those steps are many. It is true for PostgreSQL, and if the free space is unknown.
+func (s *Store) hasRoomToTidy() bool {
+	if s.postgres != nil {
+		return true
+	}
+	free, total, err := s.diskSpace(s.Dir)
+	return err != nil || total == 0 || free >= tidyingRoom
+}
 
 // lacksSpareRoom is false if the free space is unknown.
 func lacksSpareRoom(dir string) bool {

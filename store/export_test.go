@@ -24,3 +24,11 @@ func (s *Store) PackedBlocks(ctx context.Context, tenantID string) (numbers []in
 	}
 	return numbers, err
 }
+
+// PretendFreeSpace makes packing and shrinking see this many free bytes on a large disk.
+func (s *Store) PretendFreeSpace(free int64) {
+	s.diskSpace = func(string) (int64, int64, error) { return free, 1 << 40, nil }
+}
+
+// ServingLock is exported for tests.
+const ServingLock = servingLock

@@ -78,16 +78,16 @@ func sizeOf(path string) int64 {
 }
 
 // openFolder opens the SQLite database of a data folder. It makes one only where there has never been one.
-func openFolder(ctx context.Context, dir string, progress Progress) (*database, error) {
-	path := filepath.Join(dir, DatabaseFile)
-	if sizeOf(filepath.Join(dir, KeyFile)) > 0 && sizeOf(path) == 0 {
+func openFolder(ctx context.Context, at Location) (*database, error) {
+	path := filepath.Join(at.Dir, DatabaseFile)
+	if sizeOf(filepath.Join(at.Dir, KeyFile)) > 0 && sizeOf(path) == 0 {
 		// The key may be the only one to a database that has moved, so nobody is told to remove it.
 		return nil, fmt.Errorf("%s is missing or empty, though its key is there: give --database if it is in PostgreSQL, "+
 			"restore a backup, or give --data another folder to start anew", path)
 	}
-	drawOnReserve(dir)
+	drawOnReserve(at.Dir)
 	if err := refuseBackup(ctx, path); err != nil {
 		return nil, err
 	}
-	return openSQLite(ctx, path, progress)
+	return openSQLite(ctx, at)
 }

@@ -11,6 +11,9 @@ import (
 // blocksPerCommit bounds how long calls wait for one step of packing.
 const blocksPerCommit = 8
 
+// errNoRoomToPack means that packing has stopped short of the reserve.
+var errNoRoomToPack = errors.New("the disk is too full to pack the log: make a few megabytes of room")
+
 // A backlog is the blocks of one tenant's log that are due to be packed.
 type backlog struct {
 	tenantID string
@@ -19,13 +22,17 @@ type backlog struct {
 }
 
 // PackLogs packs every whole block of every tenant's log, except for the block of the last record.
-// Any number of processes may do so at once.
+// Any number of processes may do so at once. On a full disk it leaves them for later.
 func (s *Store) PackLogs(ctx context.Context) error {
 	backlogs, _, err := s.findBacklogs(ctx)
 	if err != nil {
 		return err
 	}
-	return s.packBacklogs(ctx, backlogs, func(int64) {})
+	err = s.packBacklogs(ctx, backlogs, func(int64) {})
+	if errors.Is(err, errNoRoomToPack) {
+		return nil
+	}
+	return err
 }
 
 // findBacklogs returns what is due to be packed, and the number of blocks in all.
@@ -52,6 +59,9 @@ func (s *Store) findBacklogs(ctx context.Context) (backlogs []backlog, blocks in
 func (s *Store) packBacklogs(ctx context.Context, backlogs []backlog, advanced func(blocks int64)) error {
 	for _, b := range backlogs {
 		for b.first < b.end {
+			if !s.hasRoomToTidy() {
+				return errNoRoomToPack
+			}
 			step := backlog{tenantID: b.tenantID, first: b.first, end: min(b.end, b.first+blocksPerCommit)}
 			if err := s.pack(ctx, step); err != nil {
 				return fmt.Errorf("packing the records from %d on: %w", firstSeqOf(step.first), err)

@@ -238,3 +238,26 @@ func TestDeletedRowsGiveTheirSpaceBack(t *testing.T) {
 		t.Errorf("the file had %d bytes, and now has %d", before, after)
 	}
 }
+
+// Each commit on a full disk draws on the reserve that is kept for people's decisions.
+func TestBackgroundJobsCommitNothingOnAFullDisk(t *testing.T) {
+	if storetest.Postgres != "" {
+		t.Skip("only a SQLite database has a reserve")
+	}
+	db, _ := openLog(t, 2*store.BlockSize)
+	size := func() int64 { return assert.Must(os.Stat(filepath.Join(db.Dir, store.DatabaseFile))).Size() }
+	const fill = `CREATE TABLE filler AS SELECT zeroblob(8 << 20); DROP TABLE filler; PRAGMA wal_checkpoint`
+	assert.NoError(t, storetest.Tamper(t, db.Dir, fill))
+	db.PretendFreeSpace(100 << 10)
+
+	assert.NoError(t, db.PackLogs(t.Context()))
+	assert.Equal(t, packedBlocks(t, db), "[]")
+	assert.NoError(t, db.ShrinkFile(t.Context()))
+	assert.Equal(t, size() >= 8<<20, true, "the job has left the file alone")
+	assert.NoError(t, db.ReclaimSpace(t.Context()))
+	assert.Equal(t, size() < 2<<20, true, "a command still makes room")
+
+	db.PretendFreeSpace(32 << 20)
+	assert.NoError(t, db.PackLogs(t.Context()))
+	assert.Equal(t, packedBlocks(t, db), "[0 1]")
+}

@@ -3,6 +3,7 @@ package store
 import (
 	"context"
 	"embed"
+	"errors"
 	"fmt"
 	"io/fs"
 
@@ -37,6 +38,9 @@ func (d *database) migrate(ctx context.Context, progress Progress) error {
 		return fmt.Errorf("it has format %d, and this Countersign knows formats up to %d: run a newer one", stored, known)
 	}
 	if stored < known {
+		if err := d.refuseIfServed(ctx); err != nil {
+			return err
+		}
 		const step = "upgrading the tables"
 		if stored == 0 {
 			progress = nil // A new database is not being upgraded.
@@ -51,6 +55,31 @@ func (d *database) migrate(ctx context.Context, progress Progress) error {
 		progress.Report(step, 1, 1)
 	}
 	return d.guard(ctx)
+}
+
+// refuseIfServed keeps a database from being upgraded under a gateway, which would go on using the earlier format.
+func (d *database) refuseIfServed(ctx context.Context) error {
+	served, err := d.isServedByAnother(ctx)
+	if served && err == nil {
+		return errors.New("it needs an upgrade, but another countersign is serving it: stop every serve first")
+	}
+	return err
+}
+
+// isServedByAnother reports whether another process is serving the database. Call it only while opening a store.
+func (d *database) isServedByAnother(ctx context.Context) (served bool, err error) {
+	if d.postgres == nil && d.serveLock == "" {
+		return false, nil
+	}
+	if d.postgres == nil {
+		return isLocked(d.serveLock)
+	}
+	// Replicas share the lock. A command that keeps them off, which may be this one, has it exclusively.
+	const query = `SELECT EXISTS (SELECT FROM pg_locks JOIN pg_database ON pg_database.oid = database
+		WHERE datname = current_database() AND locktype = 'advisory' AND mode = 'ShareLock' AND granted
+		AND (classid::int, objid::int) = (` + servingLock + `))`
+	err = d.readers.QueryRowContext(ctx, query).Scan(&served)
+	return served, err
 }
 
 // longBacklog is more blocks than a running gateway leaves unpacked.

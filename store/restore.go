@@ -182,7 +182,7 @@ func Move(ctx context.Context, to Location, clock func() time.Time) (moved strin
 		return "", fmt.Errorf("%s has no %s: it has been moved already, or --data names the wrong folder",
 			to.Dir, DatabaseFile)
 	}
-	s, err := Open(ctx, Location{Dir: to.Dir, Progress: to.Progress}, clock)
+	s, err := Open(ctx, Location{Dir: to.Dir, Progress: to.Progress, locked: to.locked}, clock)
 	if err != nil {
 		return "", err
 	}

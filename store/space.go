@@ -26,7 +26,7 @@ const (
 // that only by rewriting a table, so there a table that is still large only gets its space back for new rows.
 func (s *Store) ReclaimSpace(ctx context.Context) error {
 	if s.postgres == nil {
-		return s.ShrinkFile(ctx)
+		return s.shrink(ctx, func() bool { return true })
 	}
 	for _, table := range AppendOnly {
 		var size int64
@@ -47,15 +47,24 @@ func (s *Store) ReclaimSpace(ctx context.Context) error {
 }
 
 // ShrinkFile cuts the free pages off the SQLite file. It does nothing for PostgreSQL, which has its own job for that.
+// It is for a background job, so it stops short of the reserve on a full disk.
 func (s *Store) ShrinkFile(ctx context.Context) error {
 	if s.postgres != nil {
 		return nil
 	}
+	return s.shrink(ctx, s.hasRoomToTidy)
+}
+
+// shrink cuts the free pages off the SQLite file in steps, for as long as mayGoOn allows.
+func (s *Store) shrink(ctx context.Context, mayGoOn func() bool) error {
 	file, err := s.readFileState(ctx)
 	if err != nil || !file.canShrink || file.freePages <= keptFreePages {
 		return err
 	}
 	for range file.freePages/pagesPerCommit + 1 {
+		if !mayGoOn() {
+			break
+		}
 		err := s.Write(ctx, func(tx *Tx) error {
 			_, err := tx.db.ExecContext(ctx, fmt.Sprintf(`PRAGMA incremental_vacuum(%d)`, pagesPerCommit))
 			return err
@@ -86,15 +95,20 @@ func (s *Store) readFileState(ctx context.Context) (file fileState, err error) {
 }
 
 // allowShrinking rewrites a SQLite file that ShrinkFile cannot work on: a new one, a backup, or one of an earlier
-// version. That takes room for two more copies of the data. Without that room, it is left to a later start.
+// version. That takes room for two more copies of the data, and nobody can write meanwhile. So without that room, or
+// while another process serves the database, it is left to a later start.
 func (s *Store) allowShrinking(ctx context.Context) error {
 	file, err := s.readFileState(ctx)
 	if err != nil || file.canShrink {
 		return err
 	}
-	free, total, err := diskSpace(s.Dir)
+	free, total, err := s.diskSpace(s.Dir)
 	if err == nil && total > 0 && free < 3*file.usedBytes {
 		return nil
+	}
+	served, err := s.isServedByAnother(ctx)
+	if err != nil || served {
+		return err
 	}
 	const step = "giving disk space back"
 	s.Progress.Report(step, 0, 1)

@@ -25,11 +25,17 @@ const DatabaseFile = "countersign.db"
 const sqliteWriterOptions = "&_txlock=immediate&_pragma=journal_mode(WAL)&_pragma=synchronous(FULL)" +
 	"&_pragma=foreign_keys(1)&_pragma=secure_delete(1)&_pragma=journal_size_limit(16777216)"
 
-// openSQLite brings the schema of the database at path up to date, and connects to it.
-func openSQLite(ctx context.Context, path string, progress Progress) (*database, error) {
+// openSQLite brings the schema of a folder's database up to date, and connects to it.
+func openSQLite(ctx context.Context, at Location) (*database, error) {
+	path := filepath.Join(at.Dir, DatabaseFile)
+	serveLock := filepath.Join(at.Dir, serveLockFile)
+	if at.locked {
+		serveLock = ""
+	}
 	d, err := connectForUpgrade(path)
 	if err == nil {
-		err = errors.Join(d.migrate(ctx, progress), d.close())
+		d.serveLock = serveLock
+		err = errors.Join(d.migrate(ctx, at.Progress), d.close())
 	}
 	if err == nil {
 		d, err = connectSQLite(path)
@@ -37,6 +43,7 @@ func openSQLite(ctx context.Context, path string, progress Progress) (*database,
 	if err != nil {
 		return nil, fmt.Errorf("database %s: %w", path, err)
 	}
+	d.serveLock = serveLock
 	return d, nil
 }
 
@@ -49,7 +56,8 @@ func connectSQLite(path string) (*database, error) {
 // They keep it beside the database, because the system's temporary folder may be small, in memory or read-only.
 func connectForUpgrade(path string) (*database, error) {
 	folder := "'" + strings.ReplaceAll(filepath.Dir(path), "'", "''") + "'"
-	return connectSQLiteWith(path, "&_pragma=temp_store(FILE)&_pragma="+url.QueryEscape("temp_store_directory("+folder+")"))
+	setFolder := url.QueryEscape("temp_store_directory(" + folder + ")")
+	return connectSQLiteWith(path, "&_pragma=temp_store(FILE)&_pragma="+setFolder)
 }
 
 func connectSQLiteWith(path, writerOptions string) (*database, error) {

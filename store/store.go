@@ -28,8 +28,8 @@ type Location struct {
 	// Progress, if set, is told of long work on the data, such as an upgrade.
 	Progress Progress
 
-	// alone is set by OpenAlone.
-	alone bool
+	// alone is set by OpenAlone, and locked by LockFolder.
+	alone, locked bool
 }
 
 // Store is an open installation.
@@ -54,6 +54,8 @@ type Store struct {
 	openedFile os.FileInfo
 	// noSpareDisk is set well before lowOnDisk.
 	noSpareDisk atomic.Bool
+	// diskSpace is the function of that name, except in tests.
+	diskSpace func(dir string) (free, total int64, err error)
 	// alone is whether the store may rotate its key.
 	alone bool
 }
@@ -65,6 +67,8 @@ type database struct {
 	begin string
 	// postgres is the configuration for connections outside the pools. It is nil for SQLite.
 	postgres *pgx.ConnConfig
+	// serveLock is the path of the lock that a process holds to serve a SQLite database. It is empty if this one does.
+	serveLock string
 	// keyGuard and unlockKey, which may be nil, keep a process from writing with a key that has been rotated away.
 	keyGuard  keyGuard
 	unlockKey func()
@@ -79,13 +83,20 @@ func (d *database) close() error {
 
 // Open opens an installation, creating and migrating it as needed. The clock is the product's only source of time.
 func Open(ctx context.Context, at Location, systemClock func() time.Time) (s *Store, err error) {
-	s = &Store{Replica: NewID("rep"), Progress: at.Progress, clock: clock{system: systemClock}}
+	s = &Store{Replica: NewID("rep"), Progress: at.Progress, clock: clock{system: systemClock}, diskSpace: diskSpace}
 	s.Dir, err = prepareFolder(at.Dir)
 	if err != nil {
 		return nil, fmt.Errorf("data folder: %w", err)
 	}
 	if at.Postgres == "" {
-		s.database, err = openFolder(ctx, s.Dir, at.Progress)
+		at.Dir = s.Dir
+		var unlock func()
+		unlock, err = waitToOpen(ctx, at)
+		if err != nil {
+			return nil, err
+		}
+		defer unlock()
+		s.database, err = openFolder(ctx, at)
 		s.openedFile = statDatabase(s.Dir)
 	} else {
 		if err := refuseNewInstallation(ctx, at); err != nil {

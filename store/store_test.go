@@ -121,8 +121,8 @@ func TestOnlyTheOwnerCanReadTheFolder(t *testing.T) {
 	assert.NoError(t, db.Write(t.Context(), func(tx *store.Tx) error { return addTenant(t, db, tx, "a") }))
 	paths, err := filepath.Glob(filepath.Join(filepath.Dir(dir), "*", "*"))
 	assert.NoError(t, err)
-	if len(paths) != 5 && storetest.Postgres == "" {
-		t.Errorf("got %v, want the key and its lock, the database and its two journal files", paths)
+	if len(paths) != 6 && storetest.Postgres == "" {
+		t.Errorf("got %v, want the key, two locks, the database and its two journal files", paths)
 	}
 	for _, path := range append(paths, dir) {
 		info, err := os.Stat(path)

@@ -181,7 +181,7 @@ func (g *globals) whileStopped(job func(store.Location) error) error {
 	if err != nil {
 		return err
 	}
-	unlock, err := lockFolder(at.Dir)
+	at, unlock, err := store.LockFolder(at)
 	if err != nil {
 		return err
 	}

@@ -6,13 +6,9 @@ import (
 	"fmt"
 	"net"
 	"net/url"
-	"os"
-	"path/filepath"
 	"strconv"
 	"strings"
 	"time"
-
-	"github.com/gofrs/flock"
 
 	"github.com/countersign-mcp/countersign/gateway/config"
 	"github.com/countersign-mcp/countersign/store"
@@ -22,9 +18,6 @@ import (
 const (
 	defaultHost = "127.0.0.1"
 	defaultPort = 8080
-
-	// lockFile is locked for as long as the folder is served. The system releases it however the process ends.
-	lockFile = "serve.lock"
 )
 
 // serveCommand runs the gateway and the console. It reads the flags and listens; server.go does the rest.
@@ -64,7 +57,8 @@ func (c *serveCommand) Run(ctx context.Context, g *globals) error {
 		defer metrics.Close()
 	}
 	if at.Postgres == "" {
-		unlock, err := lockFolder(at.Dir)
+		var unlock func()
+		at, unlock, err = store.LockFolder(at)
 		if err != nil {
 			return err
 		}
@@ -154,24 +148,4 @@ func addressOf(listener net.Listener) *net.TCPAddr { return listener.Addr().(*ne
 
 func localURL(port int) *url.URL {
 	return originURL("http", "localhost:"+strconv.Itoa(port))
-}
-
-// lockFolder keeps a second gateway from serving the data folder.
-// At its start, the second would mark the calls that the first is running as having an unknown outcome.
-func lockFolder(dir string) (unlock func(), err error) {
-	if err := os.MkdirAll(dir, 0o700); err != nil {
-		return nil, fmt.Errorf("data folder: %w", err)
-	}
-	lock := flock.New(filepath.Join(dir, lockFile))
-	locked, err := lock.TryLock()
-	if err != nil {
-		return nil, fmt.Errorf("data folder: %w", err)
-	}
-	if !locked {
-		return nil, fmt.Errorf("another countersign is already serving %s: stop it, or give --data another folder", dir)
-	}
-	if err := store.GiveToFolderOwner(lock.Path()); err != nil {
-		return nil, errors.Join(err, lock.Close())
-	}
-	return func() { _ = lock.Close() }, nil
 }
