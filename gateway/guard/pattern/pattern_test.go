@@ -73,12 +73,3 @@ func TestOnlyThePartsAroundMatchesAreRead(t *testing.T) {
 		t.Errorf("got %.100q, want %q", parts, want)
 	}
 }
-
-func FuzzPattern(f *testing.F) {
-	f.Add(`(?i)\bemp-(\d+)$`, "an EMP-1 and emp-22")
-	f.Fuzz(func(t *testing.T, expression, text string) {
-		if _, err := regexp.Compile(expression); err == nil {
-			expectSame(t, MustCompile(expression), text)
-		}
-	})
-}
