@@ -44,6 +44,8 @@ type crashRig struct {
 	// Each kill follows one of these.
 	killPoints chan struct{}
 	rotations  rotations
+	archiving  archiving
+	packing    packing
 }
 
 func TestFaultCrashesBreakNoPromise(t *testing.T) {
@@ -69,6 +71,7 @@ func TestFaultCrashesBreakNoPromise(t *testing.T) {
 				}
 			})
 		}
+		c.archiveAndKill(round, random)
 		for range 1 + random.IntN(40) {
 			select {
 			case <-c.killPoints:
@@ -90,6 +93,7 @@ func TestFaultCrashesBreakNoPromise(t *testing.T) {
 				current[i] = nil // an agent cannot know whether it ran, and does not repeat it
 			}
 		}
+		c.packAndKill()
 		c.rotateAndKill(round, random)
 		if round%10 == 0 { // and once more, while it starts and recovers
 			starting := c.start("serve", "--listen", "127.0.0.1:0")
@@ -114,6 +118,7 @@ func TestFaultCrashesBreakNoPromise(t *testing.T) {
 	})
 	c.process.stop()
 	c.run("audit", "verify")
+	c.checkArchives()
 	c.checkLog()
 	c.checkPassedCalls()
 	c.checkRotations()

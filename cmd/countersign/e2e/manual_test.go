@@ -201,6 +201,8 @@ func (r *reader) prepare(command string) string {
 		r.bank.offer("transfer", mcp.ToolAnnotations{})
 		report := r.run("apply", filepath.Join(r.home, "countersign.yaml"), "--refresh")
 		return strings.Replace(command, "--accept 5f0c…", regexp.MustCompile(`--accept \w+`).FindString(report), 1)
+	case strings.Contains(command, "audit archive"):
+		return strings.Replace(command, "2026-01-01", "2999-01-01", 1) // The reader's log began today.
 	case strings.Contains(command, "con_…"):
 		r.serve()
 		r.enrol(controller).approve(r.agent("support-bot").call("refund", `{"amount":25}`).is("pending"), "once").accepted()
