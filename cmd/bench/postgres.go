@@ -119,7 +119,8 @@ func (b *bench) compareDeployments(ctx context.Context, near, far, pair *deploym
 		mixOf("1/2", far.first[0], far.second[0]),
 		mixOf("2/2", pair.first[0], pair.first[1], pair.second[0], pair.second[1]),
 	}
-	return short.compare(ctx, "The same, 1 ms away, by replicas/tenants", postgresConnections, sample.callsPerSecond, sides)
+	title = "The same, 1 ms away, by replicas/tenants"
+	return short.compare(ctx, title, postgresConnections, sample.callsPerSecond, sides)
 }
 
 // mixOf returns a side whose connections are shared out evenly among some targets.
@@ -229,7 +230,7 @@ func (d *deployment) printRoundTrip(ctx context.Context, label string) error {
 
 var formNonce = regexp.MustCompile(`name="form_nonce" value="([^"]+)"`)
 
-// timeHeldCalls times calls that open a request, and the posts that approve those requests.
+// timeHeldCalls times calls that open a request, the pages of those requests, and the posts that approve them.
 func (d *deployment) timeHeldCalls(ctx context.Context, label string) error {
 	admin, err := d.enrol(ctx)
 	if err != nil {
@@ -250,18 +251,22 @@ func (d *deployment) timeHeldCalls(ctx context.Context, label string) error {
 		if err != nil {
 			return err
 		}
-		// A browser posts the nonce of the request's page. Reading the page is not timed.
+		// A browser posts the nonce of the request's page.
 		forms := make([]url.Values, run.count)
-		for i, path := range paths {
-			page, err := admin.read(ctx, path, nil, http.StatusOK)
+		err = timeEach(ctx, "request page, "+label, run.count, run.connections, func(i int) error {
+			page, err := admin.read(ctx, paths[i], nil, http.StatusOK)
 			if err != nil {
 				return err
 			}
 			nonce := formNonce.FindStringSubmatch(page)
 			if nonce == nil {
-				return fmt.Errorf("%s has no form", path)
+				return fmt.Errorf("%s has no form", paths[i])
 			}
 			forms[i] = url.Values{"validity": {"once"}, "form_nonce": {nonce[1]}}
+			return nil
+		})
+		if err != nil {
+			return err
 		}
 		err = timeEach(ctx, "decision, "+label, run.count, run.connections, func(i int) error {
 			_, err := admin.read(ctx, paths[i]+"/approve", forms[i], http.StatusSeeOther)
