@@ -68,11 +68,11 @@ func connectPostgres(ctx context.Context, address string) (*database, error) {
 		}
 		return err
 	})
-	// A writer finds out at BEGIN whether its connection works.
+	// A ping would add a round trip. A writer finds a broken connection at BEGIN, and a read is made again.
 	neverPing := stdlib.OptionShouldPing(func(context.Context, stdlib.ShouldPingParams) bool { return false })
 	d = &database{
 		writers:  stdlib.OpenDB(*config, connectWriter, neverPing),
-		readers:  stdlib.OpenDB(*config, connectReader),
+		readers:  stdlib.OpenDB(*config, connectReader, neverPing),
 		postgres: config,
 	}
 	d.readers.SetMaxOpenConns(postgresReaders)

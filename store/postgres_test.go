@@ -168,6 +168,11 @@ func TestAReadDoesNotFailOnAConnectionFromBeforeARestart(t *testing.T) {
 			_, err = db.Read.ListTenants(t.Context())
 			assert.NoError(t, err)
 		}
+		assert.NoError(t, storetest.Tamper(t, at.Dir, cut, name))
+		_, err = db.Read.GetInstallation(t.Context())
+		assert.NoError(t, err)
+		assert.NoError(t, storetest.Tamper(t, at.Dir, cut, name))
+		assert.NoError(t, db.Ping(t.Context()))
 	}
 }
 

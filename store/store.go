@@ -119,7 +119,9 @@ func Open(ctx context.Context, at Location, systemClock func() time.Time) (s *St
 }
 
 // Ping reports whether the database answers.
-func (s *Store) Ping(ctx context.Context) error { return s.readers.PingContext(ctx) }
+func (s *Store) Ping(ctx context.Context) error {
+	return s.Read.db.QueryRowContext(ctx, `SELECT 1`).Scan(new(int))
+}
 
 // Close finishes the writes under way and closes the database.
 func (s *Store) Close() error {
