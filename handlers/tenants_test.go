@@ -95,7 +95,8 @@ func TestDeletingATenantEndsItsRequestsAndErasesTheirArguments(t *testing.T) {
 	other.NewAgent("bot", "ops@example.org").Call("files", "write_file", `{}`)
 	v.post("/tenants/"+other.ID+"/delete", "tenant", "neighbour").leadsTo("/tenants")
 	assert.Equal(t, len(other.Events(audit.Filter{Event: audit.Revoked})), 1, "revoked requests")
-	assert.Equal(t, len(assert.Must(s.DB.Read.ListTenantsWithDuePayloads(t.Context(), math.MaxInt64))), 0, "stored arguments")
+	withPayloads := assert.Must(s.DB.Read.ListTenantsWithDuePayloads(t.Context(), math.MaxInt64))
+	assert.Equal(t, len(withPayloads), 0, "stored arguments")
 }
 
 func TestRepeatingAPlainPostLeavesATenantsLinkAlive(t *testing.T) {
