@@ -92,7 +92,7 @@ func (s *Store) pack(ctx context.Context, b backlog) error {
 }
 
 // replaceRuns stores packed blocks, and deletes their runs. It skips those that another process has packed or archived
-// since they were read. Both of those remove runs from the start on, so the first run that is left tells which they are.
+// since they were read. Both remove runs from the start on, so the first run that is left tells which they are.
 func (tx *Tx) replaceRuns(ctx context.Context, blocks []EventBlock) error {
 	tenantID := blocks[0].TenantID
 	firstLeft, err := tx.nextRun(ctx, tenantID, firstSeqOf(blocks[0].Block))

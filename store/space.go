@@ -22,8 +22,8 @@ const (
 	rewrittenTableSize = 128 << 20
 )
 
-// ReclaimSpace is for a command that has deleted much of the log. It gives the space back to the disk. PostgreSQL can do
-// that only by rewriting a table, so there a table that is still large only gets its space back for new rows.
+// ReclaimSpace is for a command that has deleted much of the log. It gives the space back to the disk. PostgreSQL can
+// do that only by rewriting a table, so there a table that is still large only gets its space back for new rows.
 func (s *Store) ReclaimSpace(ctx context.Context) error {
 	if s.postgres == nil {
 		return s.shrink(ctx, func() bool { return true })
