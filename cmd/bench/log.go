@@ -55,16 +55,16 @@ func (b *bench) withLog(ctx context.Context) (in *installation, length int64, er
 		// That way they read the records while those are still in the page cache.
 		insights := insight.New(db, cache, slog.Default())
 		written := make(chan struct{}, 1)
-		group, ctx := errgroup.WithContext(ctx)
+		group, writing := errgroup.WithContext(ctx)
 		group.Go(func() error {
 			for range written {
-				if _, err := signer.Sign(ctx, tenant.ID); err != nil {
+				if _, err := signer.Sign(writing, tenant.ID); err != nil {
 					return err
 				}
-				if err := insights.CatchUp(ctx); err != nil {
+				if err := insights.CatchUp(writing); err != nil {
 					return err
 				}
-				if err := db.PackLogs(ctx); err != nil {
+				if err := db.PackLogs(writing); err != nil {
 					return err
 				}
 			}
@@ -77,17 +77,20 @@ func (b *bench) withLog(ctx context.Context) (in *installation, length int64, er
 				case written <- struct{}{}:
 				default:
 				}
-				length, err = audit.Length(ctx, db, tenant.ID)
+				length, err = audit.Length(writing, db, tenant.ID)
 				if err != nil || length >= b.records {
 					return err
 				}
 				behind.Store(int64(float64(logSpan) * (1 - float64(length)/float64(b.records))))
-				if err := db.Write(ctx, func(tx *store.Tx) error { return appendCalls(tx, tenant) }); err != nil {
+				if err := db.Write(writing, func(tx *store.Tx) error { return appendCalls(tx, tenant) }); err != nil {
 					return err
 				}
 			}
 		})
-		return group.Wait()
+		if err := group.Wait(); err != nil {
+			return err
+		}
+		return db.ShrinkFile(ctx)
 	})
 	if err != nil {
 		in.stop()

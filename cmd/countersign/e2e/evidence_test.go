@@ -80,13 +80,11 @@ func TestArgumentsAndSecretsAreKeptFromFilesLogsAndExports(t *testing.T) {
 func TestVerifyNamesTheFirstRecordThatWasTamperedWith(t *testing.T) {
 	t.Parallel()
 	for name, tampering := range map[string]string{
-		"altered": `DROP TRIGGER events_no_update;
-			UPDATE events SET record = replace(record, 'close_account', 'balance') WHERE seq >= %s`,
-		"moved": `DROP TRIGGER events_no_update;
-			UPDATE events SET seq = -seq WHERE seq - %s IN (0, 1);
+		"altered": `UPDATE events SET record = replace(record, 'close_account', 'balance') WHERE seq >= %s`,
+		"moved": `UPDATE events SET seq = -seq WHERE seq - %s IN (0, 1);
 			UPDATE events SET seq = 2 * %[1]s + 1 + seq WHERE seq < 0`,
-		"cut off": `DROP TRIGGER events_no_delete; DELETE FROM events WHERE seq >= %s`,
-		"removed": `DROP TRIGGER events_no_delete; DELETE FROM events WHERE seq = %s`,
+		"cut off": `DELETE FROM events WHERE seq >= %s`,
+		"removed": `DELETE FROM events WHERE seq = %s`,
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
@@ -98,7 +96,7 @@ func TestVerifyNamesTheFirstRecordThatWasTamperedWith(t *testing.T) {
 			o.run("audit", "verify")
 
 			seq := o.log().where("confirmationId", request).column("seq")
-			o.sql(fmt.Sprintf(tampering, seq))
+			o.tamper(fmt.Sprintf(tampering, seq))
 			verified := o.try("audit", "verify")
 			assert.Equal(t, verified.code, 1, "exit code")
 			assert.Contains(t, verified.stdout+verified.stderr, "record "+seq+" ")

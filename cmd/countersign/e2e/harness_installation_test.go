@@ -18,6 +18,7 @@ import (
 	_ "modernc.org/sqlite"
 
 	"github.com/countersign-mcp/countersign/store/assert"
+	"github.com/countersign-mcp/countersign/store/storetest"
 )
 
 // This file runs the built program: its commands, its server and its clock.
@@ -153,6 +154,13 @@ func (in *installation) sql(statements string) {
 	assert.NoError(in.t, err)
 	_, err = db.ExecContext(in.t.Context(), statements)
 	assert.NoError(in.t, errors.Join(err, db.Close()))
+}
+
+// tamper is sql for statements that change the log, which they find with a row for each record.
+func (in *installation) tamper(statements string) {
+	in.t.Helper()
+	storetest.Unguard(in.t, in.data)
+	in.sql(statements)
 }
 
 // A process is a command that runs until it is ended, at the latest with its test.
