@@ -15,7 +15,7 @@ func TestEveryTokenFitsTheRunsThatAreSearched(t *testing.T) {
 		}
 		for c, inBody := range shape.body {
 			if inBody && !tokenBytes[c] {
-				t.Errorf("a token that begins with %q may be cut at %q", shape.prefix, c)
+				t.Errorf("a token that begins with %q may be cut at %q", shape.prefix, rune(c))
 			}
 		}
 	}
