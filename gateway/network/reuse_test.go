@@ -233,8 +233,8 @@ func TestAnIrregularPaceTakesFewConnections(t *testing.T) {
 
 func TestNoCallMeetsTheEndOfAnIdleConnection(t *testing.T) {
 	for _, e := range []ending{closes, sends408, resets, ignores} {
-		for _, seconds := range []time.Duration{1, 2, 5, 60, 75, 170, 240} {
-			timeout := seconds * time.Second
+		for _, seconds := range []uint16{1, 2, 5, 60, 75, 170, 240} {
+			timeout := time.Duration(seconds) * time.Second
 			t.Run(fmt.Sprint(e, " after ", timeout), func(t *testing.T) {
 				withServer(t, timeout, e, func(t *testing.T, s *farServer) {
 					awkward := timeout + roundTrip/2
