@@ -2,6 +2,7 @@ package store
 
 import (
 	"errors"
+	"io/fs"
 	"os"
 	"path/filepath"
 	"strings"
@@ -22,36 +23,67 @@ func MakeFolder(dir string) error {
 
 // WriteNewFile makes a file that only its owner can read, whole or not at all. It never replaces one: the error is then
 // fs.ErrExist. It removes the drafts of this file that a process left when it was killed.
+//
+// It uses no hard link, because many shares and mounted buckets have none. Of two processes that write the same file,
+// the one that made its draft last removes the other's draft before it looks for the file. So either the other has no
+// draft to rename, or this one finds the file.
 func WriteNewFile(path string, write func(*os.File) error) error {
-	if err := removeDrafts(path); err != nil {
-		return err
-	}
 	draft, err := os.CreateTemp(filepath.Dir(path), draftPrefix(path)+"*")
 	if err != nil {
 		return err
 	}
-	err = errors.Join(write(draft), draft.Sync(), draft.Close())
+	err = removeDrafts(path, filepath.Base(draft.Name()))
 	if err == nil {
-		err = os.Link(draft.Name(), path)
+		err = errors.Join(write(draft), draft.Sync())
 	}
-	defer syncFolder(filepath.Dir(path))
-	return errors.Join(err, os.Remove(draft.Name()))
+	err = errors.Join(err, draft.Close())
+	if err == nil {
+		err = renameToFreeName(draft.Name(), path)
+	}
+	if err != nil {
+		_ = os.Remove(draft.Name()) // The next write removes a draft that is left.
+		return err
+	}
+	syncFolder(filepath.Dir(path))
+	return nil
+}
+
+// renameToFreeName gives a draft its name. The error is fs.ErrExist if another process has that name or is writing it.
+func renameToFreeName(draft, path string) error {
+	_, err := os.Lstat(path)
+	if err == nil {
+		return fs.ErrExist
+	}
+	if !errors.Is(err, fs.ErrNotExist) {
+		return err
+	}
+	err = os.Rename(draft, path)
+	if errors.Is(err, fs.ErrNotExist) {
+		return fs.ErrExist
+	}
+	return err
 }
 
 // FinishNewFile does what is left of WriteNewFile if its process was killed once the file had its name.
 func FinishNewFile(path string) error {
 	defer syncFolder(filepath.Dir(path))
-	return removeDrafts(path)
+	return removeDrafts(path, "")
 }
 
 func draftPrefix(path string) string { return "." + filepath.Base(path) + ".draft-" }
 
-func removeDrafts(path string) error {
-	entries, err := os.ReadDir(filepath.Dir(path))
+// removeDrafts removes the drafts of a file, except the one with the name own.
+func removeDrafts(path, own string) error {
+	dir := filepath.Dir(path)
+	entries, err := os.ReadDir(dir)
+	if err != nil {
+		return err
+	}
+	var drafts []string
 	for _, entry := range entries {
-		if strings.HasPrefix(entry.Name(), draftPrefix(path)) {
-			err = errors.Join(err, os.Remove(filepath.Join(filepath.Dir(path), entry.Name())))
+		if strings.HasPrefix(entry.Name(), draftPrefix(path)) && entry.Name() != own {
+			drafts = append(drafts, entry.Name())
 		}
 	}
-	return err
+	return removeFiles(dir, drafts)
 }

@@ -162,9 +162,7 @@ func (r *run) write(ctx context.Context, path string, p part) error {
 			}
 		})
 	})
-	// Another run has either finished the same file, or taken this run's draft for one that a killed run left.
-	linkErr, isLinkErr := errors.AsType[*os.LinkError](err)
-	if isLinkErr && (errors.Is(linkErr, os.ErrExist) || errors.Is(linkErr, os.ErrNotExist)) {
+	if errors.Is(err, os.ErrExist) {
 		return errOtherRun
 	}
 	return err
