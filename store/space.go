@@ -20,30 +20,44 @@ const (
 	// rewrittenTableSize is the most bytes of rows that a PostgreSQL table may have to be rewritten.
 	// Nobody can use a table while that lasts.
 	rewrittenTableSize = 128 << 20
+	// keptFreeBytes is how much free space a PostgreSQL table may have in any case, without being rewritten.
+	keptFreeBytes = 1 << 20
 )
 
 // ReclaimSpace is for a command that has deleted much of the log. It gives the space back to the disk. PostgreSQL can
-// do that only by rewriting a table, so there a table that is still large only gets its space back for new rows.
+// do that only by rewriting a table, so there a table that is still large, or mostly in use, only gets its space back
+// for new rows.
 func (s *Store) ReclaimSpace(ctx context.Context) error {
 	if s.postgres == nil {
 		return s.shrink(ctx, func() bool { return true })
 	}
 	for _, table := range AppendOnly {
-		var size int64
-		query := `SELECT COALESCE(SUM(pg_column_size(r)), 0) FROM ` + table.Name + ` r`
-		if table.Name == "event_blocks" {
-			query = `SELECT COALESCE(SUM(pg_column_size(packed)), 0) FROM event_blocks` // This reads no block.
+		if table.mayDelete == "" {
+			continue
 		}
-		if err := s.readers.QueryRowContext(ctx, query).Scan(&size); err != nil {
+		rewrite, err := s.isWorthRewriting(ctx, table.Name)
+		if err != nil {
 			return fmt.Errorf("measuring %s: %w", table.Name, err)
 		}
 		// With SKIP_LOCKED it does not wait for a backup, which would make all others wait behind it.
-		statement := fmt.Sprintf(`VACUUM (FULL %t, SKIP_LOCKED) %s`, size <= rewrittenTableSize, table.Name)
+		statement := fmt.Sprintf(`VACUUM (FULL %t, SKIP_LOCKED) %s`, rewrite, table.Name)
 		if _, err := s.writers.ExecContext(ctx, statement); err != nil {
 			return fmt.Errorf("giving back the space of %s: %w", table.Name, err)
 		}
 	}
 	return nil
+}
+
+// isWorthRewriting reports whether a PostgreSQL table is small enough to be rewritten, and more than half unused.
+func (s *Store) isWorthRewriting(ctx context.Context, table string) (bool, error) {
+	row := "r"
+	if table == "event_blocks" {
+		row = "packed" // This reads no block.
+	}
+	query := fmt.Sprintf(`SELECT COALESCE(SUM(pg_column_size(%s)), 0), pg_table_size('%s') FROM %[2]s r`, row, table)
+	var used, size int64
+	err := s.readers.QueryRowContext(ctx, query).Scan(&used, &size)
+	return used <= rewrittenTableSize && size > 2*used+keptFreeBytes, err
 }
 
 // ShrinkFile cuts the free pages off the SQLite file. It does nothing for PostgreSQL, which has its own job for that.
