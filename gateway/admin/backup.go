@@ -28,7 +28,7 @@ func (s *Service) Backup(ctx context.Context, actor access.Actor, path string, w
 	if !withKey {
 		write, danger = s.db.BackupWithoutKey, "a backup holds the log and the hashes of passwords"
 	}
-	if err := s.refuseExposedFile(ctx, path, danger); err != nil {
+	if err := s.refuseExposedFolder(ctx, filepath.Dir(path), danger); err != nil {
 		return err
 	}
 	if err := write(ctx, path); err != nil {
@@ -38,15 +38,25 @@ func (s *Service) Backup(ctx context.Context, actor access.Actor, path string, w
 	return s.inEachTenant(ctx, actor, "installation.copied", onlyRecord)
 }
 
-// refuseExposedFile keeps a backup or a key out of the folders that any tenant's stdio servers are given.
-// An agent that read the key from it could approve its own calls. The error starts with danger.
-func (s *Service) refuseExposedFile(ctx context.Context, path, danger string) error {
+// PrepareArchiveFolder makes the folder for an archive's files, and refuses one where an agent could delete them.
+func (s *Service) PrepareArchiveFolder(ctx context.Context, actor access.Actor, dir string) error {
+	if err := actor.NeedFresh(access.Operate, s.db.Now()); err != nil {
+		return err
+	}
+	if err := store.MakeFolder(dir); err != nil {
+		return fmt.Errorf("the archive's folder: %w", err)
+	}
+	return s.refuseExposedFolder(ctx, dir, "an archive is the only copy of its records")
+}
+
+// refuseExposedFolder keeps a backup, a key or an archive out of the folders that any tenant's stdio servers are given.
+// An agent that read the key from one could approve its own calls. The error starts with danger.
+func (s *Service) refuseExposedFolder(ctx context.Context, dir, danger string) error {
 	// A tenant that cannot be read runs no server, and must not prevent a copy of the others.
 	tenants, err := s.cache.Readable(ctx)
 	if err != nil && len(tenants) == 0 {
 		return fmt.Errorf("checking which folders servers are given: %w", err)
 	}
-	dir := filepath.Dir(path)
 	for _, tenant := range tenants {
 		for _, server := range tenant.Servers {
 			if given := upstream.ExposingPath(server, dir, s.db.Dir); given != "" {

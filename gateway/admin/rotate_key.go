@@ -3,6 +3,7 @@ package admin
 import (
 	"context"
 	"fmt"
+	"path/filepath"
 	"slices"
 
 	"github.com/countersign-mcp/countersign/gateway/access"
@@ -25,7 +26,7 @@ func (s *Service) RotateKey(
 		return store.Rotated{}, err
 	}
 	if keyPath != "" {
-		if err := s.refuseExposedFile(ctx, keyPath, keyPath+" holds the new key"); err != nil {
+		if err := s.refuseExposedFolder(ctx, filepath.Dir(keyPath), keyPath+" holds the new key"); err != nil {
 			return store.Rotated{}, err
 		}
 	}

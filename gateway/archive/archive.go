@@ -24,6 +24,7 @@ import (
 type Options struct {
 	// Before is the time of the first record that must remain.
 	Before time.Time
+	// Folder must exist.
 	Folder string
 	// FileRecords is the most records that a file has. If it is 0, that is defaultFileRecords.
 	FileRecords int64
@@ -75,9 +76,6 @@ func (r *run) archive(ctx context.Context) (err error) {
 	r.Folder, err = filepath.Abs(r.Folder)
 	if err != nil {
 		return err
-	}
-	if err := store.MakeFolder(r.Folder); err != nil {
-		return fmt.Errorf("the archive's folder: %w", err)
 	}
 	r.Old, err = r.signer.Start(ctx, r.actor.TenantID)
 	if err != nil {

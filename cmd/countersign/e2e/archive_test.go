@@ -77,6 +77,16 @@ func TestAnArchiveVerifiesOfflineAndJoinsOnToTheLog(t *testing.T) {
 	verify(moved).rejects(t, "a folder without its first file", fmt.Sprintf("--after %d", length))
 }
 
+func TestAnArchiveIsNotWrittenToAFolderThatNobodyMeant(t *testing.T) {
+	t.Parallel()
+	in := install(t)
+	in.apply("users: [{email: ops@example.com, role: admin}]")
+	for to, says := range map[string]string{"": "--to is empty", "-": "standard output", "s3://bucket/log": "not a URL"} {
+		assert.Contains(t, in.try("audit", "archive", "--before", "2999-01-01", "--to", to).stderr, says)
+	}
+	assert.Contains(t, in.archiveAll(filepath.Join(in.data, "archive")), "records 1 to")
+}
+
 func TestPagesSayWhereAnArchivedLogStarts(t *testing.T) {
 	t.Parallel()
 	o := openOffice(t)

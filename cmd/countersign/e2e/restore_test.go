@@ -93,7 +93,7 @@ func TestARestoreComparesWithDataThatIsElsewhere(t *testing.T) {
 	assert.Contains(t, fresh.exported("left@example.com"), "disabled: true")
 }
 
-func TestABackupIsRefusedWhereAServerCouldReadIt(t *testing.T) {
+func TestABackupOrAnArchiveIsRefusedWhereAServerCouldReadIt(t *testing.T) {
 	t.Parallel()
 	node, script := npmPeer(t, "node_modules/@modelcontextprotocol/server-filesystem/dist/index.js")
 	in := install(t)
@@ -115,6 +115,8 @@ servers:
 		files, err := filepath.Glob(filepath.Join(in.home, folder, "*backup*"))
 		assert.NoError(t, err)
 		assert.Equal(t, len(files), 0, "files left in "+folder)
+		ended = in.try("audit", "archive", "--before", "2999-01-01", "--to", filepath.Join(in.home, folder, "old"))
+		assert.Contains(t, ended.stderr, "the server files", "the only copy")
 	}
 	in.run("backup", filepath.Join(in.home, "safe", "backup"))
 	in.run("backup", filepath.Join(in.data, "backup"))
