@@ -6,7 +6,10 @@ import (
 	"net/http/httptest"
 	"strings"
 	"testing"
+	"time"
 
+	"github.com/countersign-mcp/countersign/gateway/audit"
+	"github.com/countersign-mcp/countersign/gateway/identity"
 	"github.com/countersign-mcp/countersign/store/assert"
 )
 
@@ -63,4 +66,17 @@ func TestAPostThatOnlyShowsSomethingStopsWhenTheBrowserLeaves(t *testing.T) {
 		f.send().shows(http.StatusOK, shown)
 	}
 	assert.Equal(t, s.logged.String(), "", "what was logged")
+}
+
+func TestAWrongGuessCountsOnceWhenTheBrowserLeavesBeforeThePreview(t *testing.T) {
+	s := newSite(t)
+	v := s.signedIn(admin)
+	s.Clock.Advance(6 * time.Minute)
+	f := v.form(v.get("/policies/_new")).set("server", "payments").set("totp", "000000")
+	guesses := func() int { return len(s.Events(audit.Filter{Event: identity.StepUpFailed})) }
+	for asksAhead := 1; guesses() == 0; asksAhead++ {
+		f.set("form_nonce", s.Identity.NewFormNonce()).sendAndLeave(asksAhead)
+	}
+	f.send().shows(http.StatusUnprocessableEntity).marks("totp")
+	assert.Equal(t, guesses(), 1, "the wrong guesses of a double tap")
 }

@@ -107,6 +107,8 @@ func (h *Handlers) stepUpInForm(c echo.Context) error {
 		return nil
 	}
 	if err := h.Identity.StepUpSession(c.Request().Context(), sessionOf(c), proofOf(c)); err != nil {
+		// This answer must be finished and stored even if the browser leaves, or a repeat would count a second guess.
+		c.Set(browserLeftKey, nil)
 		return form.Reject(c.Request().PostForm, err)
 	}
 	// Load the session again, so that the actor has the time of this step-up.
