@@ -112,8 +112,8 @@ func (d *database) migratePostgres(ctx context.Context, progress Progress) error
 		return err
 	}
 	defer conn.Close(ctx)
-	err = takeInstallationLock(ctx, func() error {
-		_, err := conn.Exec(ctx, `SET LOCAL lock_timeout = `+exclusiveWait+`; SELECT pg_advisory_lock(`+installationLock+`)`)
+	err = takeInstallationLock(ctx, conn, func(limitWait string) error {
+		_, err := conn.Exec(ctx, limitWait+`; SELECT pg_advisory_lock(`+installationLock+`)`)
 		return err
 	})
 	if err != nil {

@@ -29,11 +29,7 @@ const (
 	// lockScope takes the lock of one tenant, or with an empty id that of SharedScope.
 	lockScope = `SELECT pg_advisory_xact_lock(hashtextextended('countersign ' || current_schema() || ' ' || $1, 0))`
 
-	// While somebody waits for the installation's lock, PostgreSQL makes all later commits wait too. So one attempt
-	// lasts only exclusiveWait milliseconds, and the next comes after exclusivePause. Otherwise one stalled tenant
-	// would stall the rest. A write gives up after exclusivePatience, which is the lock_timeout of other writes.
-	exclusiveWait     = "200"
-	exclusivePause    = 300 * time.Millisecond
+	// exclusivePatience is how long a write tries to get the installation's lock. It is the lock_timeout of the others.
 	exclusivePatience = 45 * time.Second
 
 	// raiseLatestTimeUnlessLocked is raiseLatestTime that waits for no other commit. It is tried again a second later.
@@ -86,8 +82,8 @@ func (w *writer) connectAndLock() (err error) {
 // this one's last commit. That connection may lead to a database that has been restored, or to a standby.
 func (w *writer) forgetAfterReconnecting() {
 	connections := &w.store.writerSet.connections
-	_ = w.held.Raw(func(conn any) error { // A connection that was just taken is not closed.
-		notes := conn.(*stdlib.Conn).Conn().PgConn().CustomData()
+	_ = w.onDriver(func(conn *pgx.Conn) error { // A connection that was just taken is not closed.
+		notes := conn.PgConn().CustomData()
 		if notes["counted"] == nil {
 			notes["counted"] = true
 			connections.Add(1)
@@ -146,30 +142,16 @@ func (w *writer) lockInstallation() error {
 	patience, cancel := context.WithTimeout(context.Background(), exclusivePatience)
 	defer cancel()
 	ctx := context.Background()
-	return takeInstallationLock(patience, func() error {
-		_, err := w.held.ExecContext(ctx, beginReadCommitted+`; SET LOCAL lock_timeout = `+exclusiveWait+`;
-			SELECT pg_advisory_xact_lock(`+installationLock+`); SET LOCAL lock_timeout = '45s'`)
-		if err != nil {
-			_, _ = w.held.ExecContext(ctx, "ROLLBACK") // If this fails, so does the next attempt.
-		}
-		return err
+	return w.onDriver(func(conn *pgx.Conn) error {
+		return takeInstallationLock(patience, conn, func(limitWait string) error {
+			_, err := conn.Exec(ctx, beginReadCommitted+`; `+limitWait+`;
+				SELECT pg_advisory_xact_lock(`+installationLock+`); SET LOCAL lock_timeout = '45s'`)
+			if err != nil {
+				_, _ = conn.Exec(ctx, "ROLLBACK") // If this fails, so does the next statement.
+			}
+			return err
+		})
 	})
-}
-
-// takeInstallationLock repeats an attempt that waits for exclusiveWait, for as long as it times out and ctx lasts.
-func takeInstallationLock(ctx context.Context, attempt func() error) error {
-	for {
-		err := attempt()
-		refusal, ok := errors.AsType[*pgconn.PgError](err)
-		if !ok || refusal.Code != lockNotAvailable {
-			return err
-		}
-		select {
-		case <-ctx.Done():
-			return err
-		case <-time.After(exclusivePause):
-		}
-	}
 }
 
 // commitPostgres sends the jobs' records, the statements that they have left for the end, their signals, and COMMIT.
@@ -221,9 +203,12 @@ func (c batchConn) ExecContext(_ context.Context, query string, args ...any) (sq
 // send runs a batch in one round trip. After a statement that fails, the database skips the rest.
 // A connection needs one more round trip the first time, to prepare the statements.
 func (w *writer) send(batch *pgx.Batch) error {
-	return w.held.Raw(func(conn any) error {
-		return conn.(*stdlib.Conn).Conn().SendBatch(context.Background(), batch).Close()
-	})
+	return w.onDriver(func(conn *pgx.Conn) error { return conn.SendBatch(context.Background(), batch).Close() })
+}
+
+// onDriver runs do with the driver's own form of the writer's connection, for what database/sql does not offer.
+func (w *writer) onDriver(do func(*pgx.Conn) error) error {
+	return w.held.Raw(func(conn any) error { return do(conn.(*stdlib.Conn).Conn()) })
 }
 
 // leavePostgres gives up what beginPostgres took. The transaction has ended, and its hooks have run.

@@ -122,18 +122,56 @@ func TestAStalledCommitDelaysNoOtherTenant(t *testing.T) {
 			}
 			commits.Go(func() { assert.NoError(t, b.WriteTenant(t.Context(), "slow", waited)) })
 			commits.Go(func() { assert.NoError(t, b.Write(t.Context(), waited)) })
-			watch(t, a).until(`SELECT EXISTS (SELECT FROM pg_locks
-				WHERE NOT granted AND mode = 'ExclusiveLock' AND objid = hashtext(current_schema())::oid)`)
+			// The write of the installation has made one attempt, and now waits for the commits that were in its way.
+			watch(t, a).until(`SELECT EXISTS (SELECT FROM pg_stat_activity WHERE query LIKE 'SELECT virtualtransaction%')`)
 
 			for _, db := range []*store.Store{a, b} {
 				finishes(t, "another tenant", func() error { return db.WriteTenant(t.Context(), "other", callIn(t, "other")) })
 				finishes(t, "a heartbeat", func() error { return store.Heartbeat(db)(t.Context()) })
 			}
+			var isAttempting bool
+			assert.NoError(t, watch(t, a).QueryRow(t.Context(), `SELECT EXISTS (SELECT FROM pg_locks
+				WHERE NOT granted AND objid = hashtext(current_schema())::oid)`).Scan(&isAttempting))
+			assert.Equal(t, isAttempting, false, "whether somebody waits for the installation's lock again")
 			finish()
 			assert.Equal(t, assert.Must(a.Read.LastEvent(t.Context(), "slow")).Seq, 1)
 			assert.Equal(t, assert.Must(a.Read.LastEvent(t.Context(), "other")).Seq, 2)
 		})
 	}
+}
+
+func TestSlowCommitsDoNotKeepTheInstallationsLockFromOthers(t *testing.T) {
+	a, b := replicas(t)
+	createTenants(t, a, "busy")
+	// The database times the wait for a lock, so these commits must take real time. One replica is always in a commit,
+	// and the other waits for it.
+	slow := func(*store.Tx) error {
+		time.Sleep(300 * time.Millisecond)
+		return nil
+	}
+	ctx, stop := context.WithCancel(t.Context())
+	var commits sync.WaitGroup
+	defer commits.Wait()
+	defer stop()
+	for _, db := range []*store.Store{a, b} {
+		commits.Go(func() {
+			for ctx.Err() == nil {
+				assert.NoError(t, db.WriteTenant(t.Context(), "busy", slow))
+			}
+		})
+	}
+	watch(t, a).untilQueued(1)
+	finishes(t, "a write of the installation", func() error { return a.Write(ctx, appendTo("busy")) })
+
+	at := storetest.Location(t, a.Dir)
+	watch(t, a).untilQueued(1)
+	finishes(t, "the start of a replica", func() error {
+		started, err := store.Open(ctx, at, time.Now)
+		if err != nil {
+			return err
+		}
+		return started.Close()
+	})
 }
 
 func TestWhatATenantsTransactionHasReadStaysTrue(t *testing.T) {
