@@ -2,6 +2,7 @@ package snapshot
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 
@@ -121,31 +122,34 @@ func (k kind) compare(stored, draft *config.Tenant) (changes, originOnly []Chang
 	return append(deleted, written...), originOnly, nil
 }
 
-// write stores one change. It refuses an email address that a user of another tenant has.
+// write stores one change.
 func (c *Cache) write(ctx context.Context, tx *store.Tx, tenantID string, change Change) error {
 	if change.After == nil {
 		return tx.DeleteConfigItem(ctx, tenantID, change.Kind, change.Before.Stored().ID)
 	}
-	if user, ok := change.After.(*config.User); ok {
-		owner, err := tx.FindUserTenant(ctx, user.Email)
-		if err == nil && owner != tenantID {
-			const format = "the address %s cannot be used in this tenant: it is taken"
-			return fault.New(fault.Conflict, format, user.Email).On("email")
-		}
-	}
 	return c.put(ctx, tx, tenantID, change.Kind, change.After)
 }
 
-// put encrypts an item and stores it.
+// put encrypts an item and stores it. It refuses an email address that a user of another tenant has.
 func (c *Cache) put(ctx context.Context, tx *store.Tx, tenantID, kind string, item config.Item) error {
 	body, err := encodeRow(item)
 	if err != nil {
 		return err
 	}
 	id := item.Stored().ID
-	return tx.PutConfigItem(ctx, store.PutConfigItemParams{
+	row := store.PutConfigItemParams{
 		TenantID: tenantID, Kind: kind, ID: id, Name: item.Key(), Sealed: c.db.Keys.Seal(body, tenantID, kind, id),
-	})
+	}
+	user, isUser := item.(*config.User)
+	if !isUser {
+		return tx.PutConfigItem(ctx, row)
+	}
+	err = tx.PutUserItem(ctx, row)
+	if errors.Is(err, store.ErrAddressTaken) {
+		const format = "the address %s cannot be used in this tenant: it is taken"
+		return fault.New(fault.Conflict, format, user.Email).On("email")
+	}
+	return err
 }
 
 // encodeRow returns what decodeRow reads.
