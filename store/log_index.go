@@ -41,6 +41,15 @@ func (q *Queries) NextTermBlock(ctx context.Context, tenantID, facet, term strin
 	return 0, ErrNotFound
 }
 
+// TermSpan returns the blocks of one span in which NextTermBlock finds a term. Block n has the bit n % SpanBlocks.
+func (q *Queries) TermSpan(ctx context.Context, tenantID string, term Term, span int64) (int64, error) {
+	rows, err := q.nextTermSpans(ctx, tenantID, term.Facet, term.Value, span)
+	if err != nil || len(rows) == 0 || rows[0].Span != span {
+		return 0, err
+	}
+	return rows[0].Bits, nil
+}
+
 // PreviousTermBlock returns the last block, up to this one, that holds a term, or ErrNotFound.
 func (q *Queries) PreviousTermBlock(ctx context.Context, tenantID, facet, term string, upTo int64) (int64, error) {
 	rows, err := q.previousTermSpans(ctx, tenantID, facet, term, upTo/SpanBlocks)

@@ -134,7 +134,7 @@ func VerifyIndex(ctx context.Context, db *store.Store, tenantID string) error {
 	if err != nil {
 		return err
 	}
-	kept := indexCheck{lookUp: db.Read.NextKeptBlock, tenantID: tenantID, checked: map[store.Term]bool{}}
+	kept := indexCheck{has: keptIndex(db, tenantID), checked: map[store.Term]bool{}}
 	err = EachKept(ctx, db, tenantID, 0, archive.Seq, func(row store.ListEventsRow) error {
 		record, err := decode(row)
 		if err != nil {
@@ -145,7 +145,7 @@ func VerifyIndex(ctx context.Context, db *store.Store, tenantID string) error {
 	if err != nil {
 		return err
 	}
-	inLog := indexCheck{lookUp: db.Read.NextTermBlock, tenantID: tenantID, checked: map[store.Term]bool{}}
+	inLog := indexCheck{has: logIndex(db, tenantID), checked: map[store.Term]bool{}}
 	const step = "verifying the log's index"
 	for record, err := range SearchWithProgress(ctx, db, tenantID, Filter{After: archive.Seq}, db.Progress, step) {
 		if err != nil {
@@ -158,10 +158,46 @@ func VerifyIndex(ctx context.Context, db *store.Store, tenantID string) error {
 	return nil
 }
 
+// An index reports whether a search for a term would read a block.
+type index func(ctx context.Context, term store.Term, block int64) (bool, error)
+
+// keptIndex returns the index of the records that are kept from the archived part of a log.
+func keptIndex(db *store.Store, tenantID string) index {
+	return func(ctx context.Context, term store.Term, block int64) (bool, error) {
+		found, err := db.Read.NextKeptBlock(ctx, tenantID, term.Facet, term.Value, block)
+		if errors.Is(err, store.ErrNotFound) {
+			return false, nil
+		}
+		return found == block, err
+	}
+}
+
+// logIndex returns the index of a log. It makes one query for each term of a span of blocks, so it must be asked only
+// about records that were stored before its first use.
+func logIndex(db *store.Store, tenantID string) index {
+	var span int64
+	blocksOf := map[store.Term]int64{} // for each term, a bit for each block of span
+	return func(ctx context.Context, term store.Term, block int64) (bool, error) {
+		if block/store.SpanBlocks != span {
+			span = block / store.SpanBlocks
+			clear(blocksOf)
+		}
+		blocks, known := blocksOf[term]
+		if !known {
+			var err error
+			blocks, err = db.Read.TermSpan(ctx, tenantID, term, span)
+			if err != nil {
+				return false, err
+			}
+			blocksOf[term] = blocks
+		}
+		return blocks&(1<<(block%store.SpanBlocks)) != 0, nil
+	}
+}
+
 // An indexCheck compares records, oldest first, with one index.
 type indexCheck struct {
-	lookUp   blockLookUp
-	tenantID string
+	has index
 	// checked has the terms that the index is known to have for block.
 	block   int64
 	checked map[store.Term]bool
@@ -178,11 +214,11 @@ func (c *indexCheck) check(ctx context.Context, record Record) error {
 		if term.Value == "" || c.checked[term] {
 			continue
 		}
-		found, err := c.lookUp(ctx, c.tenantID, term.Facet, term.Value, block)
-		if err != nil && !errors.Is(err, store.ErrNotFound) {
+		isIndexed, err := c.has(ctx, term, block)
+		if err != nil {
 			return err
 		}
-		if err != nil || found != block {
+		if !isIndexed {
 			return &BrokenError{
 				Seq:   record.Seq,
 				Cause: "is hidden from searches by " + term.Facet + ": the index has been altered",
