@@ -52,19 +52,33 @@ var maxSteps = map[string]int{
 	audit.Withdrawn:      1,
 }
 
+// fewRecords is how many records of a request are read before its events are searched for one by one.
+const fewRecords = 24
+
 // timelineRecords returns the records of a request's timeline, oldest first.
 //
-// Each event is searched for separately, because an agent that polls writes thousands of other records between them.
+// Most requests have few records, and one search finds them all.
+// Otherwise each event is searched for separately, because an agent that polls writes thousands of other records.
 // The log's index knows only blocks of records, so a search reads every block that has both a repeat of this call and
 // that event of any call. To keep that cheap, it looks only for events that the request's state makes possible, and
 // only from the moment when they became possible.
 func (rd *reading) timelineRecords(ctx context.Context, view approval.View) ([]audit.Record, error) {
+	oldest, err := rd.oldestRecords(ctx, audit.Filter{ConfirmationID: view.ID}, fewRecords)
+	if err != nil {
+		return nil, err
+	}
+	search := func(filter audit.Filter, limit int) ([]audit.Record, error) {
+		if len(oldest) < fewRecords {
+			return selectRecords(oldest, filter, limit), nil
+		}
+		return rd.oldestRecords(ctx, filter, limit)
+	}
 	var records []audit.Record
 	find := func(filter audit.Filter, events ...string) error {
 		filter.ConfirmationID = view.ID
 		for _, event := range events {
 			filter.Event = event
-			found, err := rd.oldestRecords(ctx, filter, maxSteps[event])
+			found, err := search(filter, maxSteps[event])
 			if err != nil {
 				return err
 			}
@@ -105,6 +119,16 @@ func (rd *reading) timelineRecords(ctx context.Context, view approval.View) ([]a
 }
 
 func bySeq(a, b audit.Record) int { return cmp.Compare(a.Seq, b.Seq) }
+
+// selectRecords returns the first of one request's records that pass a filter for an event, up to a limit.
+func selectRecords(records []audit.Record, filter audit.Filter, limit int) (selected []audit.Record) {
+	for _, record := range records {
+		if len(selected) < limit && record.Event.Event == filter.Event && filter.Keeps(&record.Event) {
+			selected = append(selected, record)
+		}
+	}
+	return selected
+}
 
 // oldestRecords returns the oldest records that pass a filter, up to a limit.
 func (rd *reading) oldestRecords(ctx context.Context, filter audit.Filter, limit int) ([]audit.Record, error) {
