@@ -46,6 +46,10 @@ func TestATransactionCannotUseATenantOutsideItsScope(t *testing.T) {
 			}
 		}
 	}
+	err := db.WriteTenant(t.Context(), "a", func(tx *store.Tx) error { return tx.RecordSignOn(t.Context(), "b", "id") })
+	if !errors.Is(err, store.ErrOutOfScope) {
+		t.Errorf("a sign-on: got %v", err)
+	}
 	assert.Equal(t, len(assert.Must(db.Read.ListEvents(t.Context(), "b", 1, 10))), 0)
 	for _, use := range uses {
 		assert.NoError(t, db.WriteTenant(t.Context(), "b", use))

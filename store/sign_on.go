@@ -10,6 +10,9 @@ import (
 // RecordSignOn stores that the owner of a provider account has signed on now. It tells every replica, because a
 // sign-on ends or postpones that person's lapse.
 func (tx *Tx) RecordSignOn(ctx context.Context, tenantID, accountID string) error {
+	if err := tx.scope.check(tenantID); err != nil {
+		return err
+	}
 	if err := tx.putSignOn(ctx, tenantID, accountID, Millis(tx.Now)); err != nil {
 		return fmt.Errorf("storing the time of a sign-on: %w", err)
 	}

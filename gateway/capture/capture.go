@@ -71,7 +71,7 @@ func UserOf(agent *config.Agent, userID string) string {
 // Keep stores one value of a call, or else why it is not stored. Each part of a call may be given only once.
 // A value that does not fit is no error, because the call must go on.
 //
-// It encrypts inside the transaction. Transactions run one at a time, so only one value is copied at once.
+// It encrypts inside the transaction. A tenant's transactions run one at a time, so few values are copied at once.
 func (k Keeper) Keep(ctx context.Context, tx *store.Tx, call Call, part Part, value []byte) error {
 	size := int64(len(value))
 	omission, err := k.reserve(ctx, tx, call, part, size)

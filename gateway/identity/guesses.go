@@ -108,7 +108,7 @@ func (t target) forget(ctx context.Context, tx *store.Tx) error {
 }
 
 // guess reports whether check passed, and counts the guess and records the event wrong if not. Every answer, right or
-// wrong, is decided in a transaction. Those run one at a time, so guessing in parallel gains nothing.
+// wrong, is decided in a transaction. Those of one target run one at a time, so guessing in parallel gains nothing.
 func (s *Service) guess(ctx context.Context, t target, wrong audit.Event, check func() (bool, error)) (bool, error) {
 	accepted, err := s.runGuess(ctx, t, wrong, check)
 	if fault.CodeOf(err) == fault.Throttled {

@@ -35,7 +35,7 @@ func (s *Service) sweepTenant(ctx context.Context, tx *store.Tx, tenantID string
 	if err != nil {
 		return err
 	}
-	// Each ending rewrites the configuration while all other writes wait, so a backlog is spread over several sweeps.
+	// Each ending rewrites the configuration while the tenant's calls wait, so a backlog is spread over several sweeps.
 	const maxEndings = 20
 	ended := 0
 	for _, token := range tenant.Tokens {
