@@ -123,7 +123,8 @@ func TestAStalledCommitDelaysNoOtherTenant(t *testing.T) {
 			commits.Go(func() { assert.NoError(t, b.WriteTenant(t.Context(), "slow", waited)) })
 			commits.Go(func() { assert.NoError(t, b.Write(t.Context(), waited)) })
 			// The write of the installation has made one attempt, and now waits for the commits that were in its way.
-			watch(t, a).until(`SELECT EXISTS (SELECT FROM pg_stat_activity WHERE query LIKE 'SELECT virtualtransaction%')`)
+			watch(t, a).until(`SELECT EXISTS (SELECT FROM pg_stat_activity
+				WHERE query LIKE 'SELECT virtualtransaction%')`)
 
 			for _, db := range []*store.Store{a, b} {
 				finishes(t, "another tenant", func() error { return db.WriteTenant(t.Context(), "other", callIn(t, "other")) })
