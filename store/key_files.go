@@ -174,7 +174,7 @@ func installKey(dir string, keys *Keys, step stepRunner) (installed bool, err er
 	differs := present.check() != keys.check()
 	file, err := openWritable(path, os.O_WRONLY)
 	if err != nil && differs {
-		return false, nil //nolint:nilerr // read-only is not a failure
+		return false, nil // Read-only is not a failure.
 	}
 	if err == nil {
 		defer file.Close()

@@ -13,7 +13,7 @@ import (
 // This file is the format of a packed block.
 //
 // A block is one zstd frame with a line for each record. A line is its record without the start that appendLink writes.
-// The hashes do not compress, and can be worked out again, so only two are stored: the one before the block, and its last.
+// Hashes do not compress, and can be worked out again. So only two are stored: the one before the block, and its last.
 
 // maxBlockText keeps an altered block from taking all memory. A block with more text is not packed.
 const maxBlockText = 64 << 20

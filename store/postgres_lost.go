@@ -40,7 +40,7 @@ type retryingReads struct{ DBTX }
 
 func (r retryingReads) QueryContext(ctx context.Context, query string, args ...any) (rows *sql.Rows, err error) {
 	for range postgresReaders + 1 {
-		rows, err = r.DBTX.QueryContext(ctx, query, args...) //nolint:sqlclosecheck // the caller closes them
+		rows, err = r.DBTX.QueryContext(ctx, query, args...)
 		if !isConnectionLost(err) {
 			break
 		}

@@ -115,10 +115,10 @@ func TestAStalledCommitDelaysNoOtherTenant(t *testing.T) {
 			waited := func(*store.Tx) error {
 				select {
 				case <-resume:
+					return nil
 				default:
-					t.Error("a write did not wait for the stalled commit")
+					return errors.New("a write did not wait for the stalled commit")
 				}
-				return nil
 			}
 			commits.Go(func() { assert.NoError(t, b.WriteTenant(t.Context(), "slow", waited)) })
 			commits.Go(func() { assert.NoError(t, b.Write(t.Context(), waited)) })

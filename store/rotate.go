@@ -285,7 +285,7 @@ func (s *Store) eraseOldValues(ctx context.Context) error {
 			tables = append(tables, column.table)
 		}
 		// ANALYZE replaces the samples of values that the planner keeps.
-		_, err := conn.ExecContext(ctx, `VACUUM (FULL, ANALYZE) `+strings.Join(tables, ", ")) //nolint:gosec // constants
+		_, err := conn.ExecContext(ctx, `VACUUM (FULL, ANALYZE) `+strings.Join(tables, ", "))
 		return err
 	}
 	// secure_delete is not enough: when SQLite moves a row to another page, it may leave a copy behind.

@@ -51,7 +51,7 @@ type keyed struct {
 
 const keyedValues = 50
 
-func capturedValue(i int) []byte { return bytes.Repeat([]byte{byte(i)}, i*i*i) }
+func capturedValue(i int) []byte { return bytes.Repeat([]byte{byte(i & 0xff)}, i*i*i) }
 
 func capturePlace(i int) []string { return []string{"0", "capture", fmt.Sprint(i), "result"} }
 

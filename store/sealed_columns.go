@@ -115,14 +115,14 @@ func (d *database) updateRows(ctx context.Context, tx DBTX, c sealedColumn, batc
 	}
 	var tuples, matches []string
 	for first := 0; first < len(batch); first += 1 + len(c.key) {
-		tuple := fmt.Sprintf("$%d", first+1)
+		tuple := []string{fmt.Sprintf("$%d", first+1)}
 		if _, isBytes := batch[first].([]byte); isBytes && d.postgres != nil {
-			tuple += "::bytea" // PostgreSQL takes a parameter in VALUES for text.
+			tuple[0] += "::bytea" // PostgreSQL takes a parameter in VALUES for text.
 		}
 		for i := range c.key {
-			tuple += fmt.Sprintf(", $%d", first+2+i)
+			tuple = append(tuple, fmt.Sprintf("$%d", first+2+i))
 		}
-		tuples = append(tuples, "("+tuple+")")
+		tuples = append(tuples, "("+strings.Join(tuple, ", ")+")")
 	}
 	for i, name := range c.key {
 		matches = append(matches, fmt.Sprintf("%s.%s = given.column%d", c.table, name, i+2))

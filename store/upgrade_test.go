@@ -48,7 +48,7 @@ func writeUnpackedLog(t *testing.T, at store.Location, blocks int) (log []store.
 	for column := 2; column < 2+3*store.BlockSize; column += 3 {
 		values = append(values, fmt.Sprintf("($1, $%d, $%d, $%d)", column, column+1, column+2))
 	}
-	insertRecords := `INSERT INTO events VALUES ` + strings.Join(values, ", ") //nolint:gosec // only placeholders
+	insertRecords := `INSERT INTO events VALUES ` + strings.Join(values, ", ")
 	previous := make([]byte, sha256.Size)
 	for block := range blocks {
 		arguments := []any{packable}

@@ -48,7 +48,7 @@ It still shows the log, people's addresses and the hashes of their passwords to 
 type restoreCommand struct {
 	File     string `arg:"" type:"path" help:"A file that backup wrote."`
 	Replaces string `placeholder:"FOLDER|URL" help:"The replaced data, if it is not in the data folder."`
-	Key      string `type:"path" placeholder:"FILE" help:"The key of a backup without one, if it is not in the data folder."`
+	Key      string `type:"path" placeholder:"FILE" help:"A keyless backup's key, if it is not in the data folder."`
 }
 
 func (c *restoreCommand) Run(ctx context.Context, g *globals) error {

@@ -27,15 +27,15 @@ func TestEveryFlagHasItsVariableAndIsInTheManual(t *testing.T) {
 		if strings.Join(flag.Envs, " ") != "COUNTERSIGN_"+strings.ToUpper(strings.ReplaceAll(flag.Name, "-", "_")) {
 			withoutVariable = append(withoutVariable, flag.Name)
 		}
-		if !strings.Contains(manual, "`--"+flag.Name) {
+		if !regexp.MustCompile("--" + flag.Name + "[ `]").MatchString(manual) {
 			t.Errorf("docs/commands.md lacks --%s", flag.Name)
 		}
 		return next(nil)
 	})
 	assert.Equal(t, err, nil)
-	// A forgotten variable must not decide what is paused, or what an API token may do.
+	// A forgotten variable must not decide what is paused, archived or verified, or what an API token may do.
 	slices.Sort(withoutVariable)
-	assert.Equal(t, strings.Join(slices.Compact(withoutVariable), " "), "can expires reason server user")
+	assert.Equal(t, strings.Join(slices.Compact(withoutVariable), " "), "archive before can expires reason server user")
 }
 
 func TestHelpIsAResultAndAMistakeIsNot(t *testing.T) {

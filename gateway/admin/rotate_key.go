@@ -64,7 +64,7 @@ func (s *Service) rotateKey(
 func (s *Service) endAuthorizations(ctx context.Context, tx *store.Tx, actor access.Actor, skipUnreadable bool) error {
 	draft, err := s.cache.Draft(ctx, tx, actor.TenantID)
 	if err != nil && skipUnreadable {
-		return nil //nolint:nilerr // nobody can use a tenant whose configuration cannot be read
+		return nil // Nobody can use a tenant whose configuration cannot be read.
 	}
 	if err != nil {
 		return err

@@ -10,6 +10,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/countersign-mcp/countersign/store"
 	"github.com/countersign-mcp/countersign/store/assert"
 )
 
@@ -110,6 +111,7 @@ func openFormat(t *testing.T, folder string, rotateKey bool) {
 }
 
 // writeFormat stores a new folder, with requests in each state, a grant, a pause and a captured call.
+// Its log has an archived start and a packed block, and its key has been rotated.
 func writeFormat(t *testing.T, folder string) {
 	o := officeAtStoredBank(t)
 	o.env = append(o.env, "BANK_SECRET="+bankSecret)
@@ -128,10 +130,16 @@ func writeFormat(t *testing.T, folder string) {
 	person.approve(notes.Approved, "once").accepted()
 	person.approve(notes.Granted, "1h").accepted()
 	bot.call("refund", exact).is("approved")
+	o.archiveAll(t.TempDir())
+	for range store.BlockSize {
+		bot.passes("balance", `{}`)
+	}
+	eventually(t, "a block is packed", func() bool { return o.count("event_blocks") > 0 })
 	bot.passes("balance", `{"note":"a captured note"}`)
 	notes.APIToken = o.apiToken("monitor", "--can", "read")
 	o.run("pause", "--server", "archive", "--reason", "stocktaking")
 	o.process.stop()
+	o.run("key", "rotate")
 	notes.WrittenAt = o.now().UTC()
 	notes.Configuration = o.run("export")
 	notes.Hashes = o.log().column("hash")

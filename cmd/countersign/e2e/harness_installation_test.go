@@ -156,6 +156,15 @@ func (in *installation) sql(statements string) {
 	assert.NoError(in.t, errors.Join(err, db.Close()))
 }
 
+// count returns how many rows a table has.
+func (in *installation) count(table string) (rows int) {
+	in.t.Helper()
+	db := assert.Must(sql.Open("sqlite", filepath.Join(in.data, "countersign.db")+"?_pragma=busy_timeout(30000)"))
+	err := db.QueryRowContext(in.t.Context(), `SELECT count(*) FROM `+table).Scan(&rows)
+	assert.NoError(in.t, errors.Join(err, db.Close()))
+	return rows
+}
+
 // tamper is sql for statements that change the log, which they find with a row for each record.
 func (in *installation) tamper(statements string) {
 	in.t.Helper()

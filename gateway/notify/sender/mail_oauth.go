@@ -24,8 +24,8 @@ import (
 // credentials grant, which is how Microsoft 365 lets a program send mail with no person signed in.
 
 const (
-	microsoftScope        = "https://outlook.office365.com/.default"
-	microsoftTokenExample = "https://login.microsoftonline.com/TENANT-ID/oauth2/v2.0/token"
+	microsoftScope      = "https://outlook.office365.com/.default"
+	microsoftURLExample = "https://login.microsoftonline.com/TENANT-ID/oauth2/v2.0/token"
 
 	// renewBefore is how long before its end a token is replaced.
 	renewBefore = 2 * time.Minute
@@ -34,7 +34,7 @@ const (
 )
 
 var mailOAuthSettings = []Setting{
-	{Key: KeyTokenURL, Label: "Token URL", Help: "For Microsoft 365, " + microsoftTokenExample},
+	{Key: KeyTokenURL, Label: "Token URL", Help: "For Microsoft 365, " + microsoftURLExample},
 	{Key: KeyClientID, Label: "Client ID", Help: "Of an application with the permission SMTP.SendAsApp."},
 	{Key: KeyClientSecret, Label: "Client secret", Help: "Its value, not its ID. " + secretHelp},
 	{Key: KeyScope, Label: "Scope", Help: "Blank means " + microsoftScope},
@@ -48,11 +48,11 @@ func validateMailOAuth(channel *config.Channel) []Problem {
 	u, err := url.Parse(channel.OAuth.TokenURL)
 	switch {
 	case err != nil || !isSecureURL(u, channel.AllowPrivate):
-		refuse(KeyTokenURL, "the token URL must be a whole https address, such as "+microsoftTokenExample)
+		refuse(KeyTokenURL, "the token URL must be a whole https address, such as "+microsoftURLExample)
 	case u.User != nil || u.RawQuery != "" || u.Fragment != "":
 		refuse(KeyTokenURL, "the token URL is not kept secret, so it can have no user, query or fragment")
 	case config.IsEntra(channel.OAuth.TokenURL) && !isOneTenantsTokenPath(u.Path):
-		refuse(KeyTokenURL, "Microsoft's token URL must be like "+microsoftTokenExample+
+		refuse(KeyTokenURL, "Microsoft's token URL must be like "+microsoftURLExample+
 			", with your directory's ID or domain in place of TENANT-ID")
 	}
 	if channel.OAuth.ClientID == "" {
