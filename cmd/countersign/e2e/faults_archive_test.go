@@ -4,7 +4,6 @@ package e2e
 
 import (
 	"bytes"
-	"database/sql"
 	"encoding/json"
 	"fmt"
 	"math/rand/v2"
@@ -47,14 +46,6 @@ func (c *crashRig) archiveFiles() []string {
 
 func (c *crashRig) archiveCommand() []string {
 	return []string{"audit", "archive", "--before", "2999-01-01", "--to", c.archiveFolder()}
-}
-
-// number returns the result of a query for one number.
-func (c *crashRig) number(query string) (n int) {
-	db := assert.Must(sql.Open("sqlite", filepath.Join(c.data, "countersign.db")+"?_pragma=busy_timeout(30000)"))
-	defer db.Close()
-	assert.NoError(c.t, db.QueryRowContext(c.t.Context(), query).Scan(&n))
-	return n
 }
 
 // archiveAndKill archives all that it may in some rounds, beside the gateway under load. One run in five may finish.

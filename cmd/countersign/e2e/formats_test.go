@@ -134,7 +134,7 @@ func writeFormat(t *testing.T, folder string) {
 	for range store.BlockSize {
 		bot.passes("balance", `{}`)
 	}
-	eventually(t, "a block is packed", func() bool { return o.count("event_blocks") > 0 })
+	eventually(t, "a block is packed", func() bool { return o.number(`SELECT COUNT(*) FROM event_blocks`) > 0 })
 	bot.passes("balance", `{"note":"a captured note"}`)
 	notes.APIToken = o.apiToken("monitor", "--can", "read")
 	o.run("pause", "--server", "archive", "--reason", "stocktaking")

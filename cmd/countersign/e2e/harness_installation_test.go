@@ -156,13 +156,13 @@ func (in *installation) sql(statements string) {
 	assert.NoError(in.t, errors.Join(err, db.Close()))
 }
 
-// count returns how many rows a table has.
-func (in *installation) count(table string) (rows int) {
+// number returns the result of a query for one number.
+func (in *installation) number(query string) (n int) {
 	in.t.Helper()
 	db := assert.Must(sql.Open("sqlite", filepath.Join(in.data, "countersign.db")+"?_pragma=busy_timeout(30000)"))
-	err := db.QueryRowContext(in.t.Context(), `SELECT count(*) FROM `+table).Scan(&rows)
+	err := db.QueryRowContext(in.t.Context(), query).Scan(&n)
 	assert.NoError(in.t, errors.Join(err, db.Close()))
-	return rows
+	return n
 }
 
 // tamper is sql for statements that change the log, which they find with a row for each record.
