@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"strconv"
+	"strings"
 	"time"
 )
 
@@ -33,6 +34,7 @@ type chain struct {
 	seq      int64
 	hash     [sha256.Size]byte
 	indexed  map[Term]bool // the terms that this process has added for the block of seq
+	buffer   []byte        // for the record that is being added
 
 	// runs and terms are the rows that the commit under way has yet to store.
 	runs  []run
@@ -42,7 +44,7 @@ type chain struct {
 // A run is a row of events: consecutive records of one block.
 type run struct {
 	firstSeq int64
-	records  []byte // with a line break between one and the next
+	records  []string
 	hashes   []byte
 }
 
@@ -118,16 +120,14 @@ func (c *chain) add(entry Entry, at time.Time) {
 		c.runs = append(c.runs, run{firstSeq: c.seq})
 	}
 	r := &c.runs[len(c.runs)-1]
-	if len(r.records) > 0 {
-		r.records = append(r.records, '\n')
-	}
-	start := len(r.records)
-	r.records = appendLink(r.records, c.seq, c.hash[:])
-	r.records = append(r.records, `"createdAt":"`...)
-	r.records = at.AppendFormat(r.records, time.RFC3339Nano)
-	r.records = append(r.records, `",`...)
-	r.records = append(r.records, entry.Fields[1:]...) // without the opening brace
-	c.hash = sha256.Sum256(r.records[start:])
+	record := appendLink(c.buffer[:0], c.seq, c.hash[:])
+	record = append(record, `"createdAt":"`...)
+	record = at.AppendFormat(record, time.RFC3339Nano)
+	record = append(record, `",`...)
+	record = append(record, entry.Fields[1:]...) // without the opening brace
+	c.buffer = record
+	c.hash = sha256.Sum256(record)
+	r.records = append(r.records, string(record))
 	r.hashes = append(r.hashes, c.hash[:]...)
 
 	for _, term := range entry.Terms {
@@ -151,7 +151,7 @@ func appendLink(text []byte, seq int64, prevHash []byte) []byte {
 // so the database refuses a fork.
 func (c *chain) store(ctx context.Context, q *Queries) error {
 	for _, r := range c.runs {
-		if err := q.insertRun(ctx, c.tenantID, r.firstSeq, string(r.records), r.hashes); err != nil {
+		if err := q.insertRun(ctx, c.tenantID, r.firstSeq, strings.Join(r.records, "\n"), r.hashes); err != nil {
 			return err
 		}
 	}

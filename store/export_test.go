@@ -32,3 +32,10 @@ func (s *Store) PretendFreeSpace(free int64) {
 
 // ServingLock is exported for tests.
 const ServingLock = servingLock
+
+// OverwritesDeleted reports whether SQLite's writer has secure_delete fully on.
+func (s *Store) OverwritesDeleted(ctx context.Context) (bool, error) {
+	var setting int
+	err := s.Write(ctx, func(tx *Tx) error { return tx.db.QueryRowContext(ctx, `PRAGMA secure_delete`).Scan(&setting) })
+	return setting == 1, err
+}

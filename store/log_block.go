@@ -21,7 +21,8 @@ const maxBlockText = 64 << 20
 // The options are constant and valid, so neither constructor fails.
 var (
 	blockEncoder = sync.OnceValue(func() *zstd.Encoder {
-		encoder, _ := zstd.NewWriter(nil, zstd.WithEncoderConcurrency(1), zstd.WithWindowSize(256<<10))
+		encoder, _ := zstd.NewWriter(nil,
+			zstd.WithEncoderLevel(zstd.SpeedFastest), zstd.WithEncoderConcurrency(1), zstd.WithWindowSize(256<<10))
 		return encoder
 	})
 	blockDecoder = sync.OnceValue(func() *zstd.Decoder {

@@ -112,5 +112,11 @@ func (tx *Tx) replaceRuns(ctx context.Context, blocks []EventBlock) error {
 	if err := insert(ctx, tx.db, "event_blocks", columns, values); err != nil {
 		return err
 	}
+	if tx.writer.store.postgres == nil {
+		// The log holds no secret, and overwriting its runs would write each a second time. If either statement fails,
+		// the writer closes the connection, and so the setting never lasts.
+		tx.writer.exec(`PRAGMA secure_delete = FAST`)
+		defer tx.writer.exec(`PRAGMA secure_delete = ON`)
+	}
 	return tx.deletePackedRuns(ctx, tenantID, firstLeft, lastSeqOf(blocks[len(blocks)-1].Block))
 }

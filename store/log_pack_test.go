@@ -261,3 +261,15 @@ func TestBackgroundJobsCommitNothingOnAFullDisk(t *testing.T) {
 	assert.NoError(t, db.PackLogs(t.Context()))
 	assert.Equal(t, packedBlocks(t, db), "[0 1]")
 }
+
+func TestErasedValuesAreStillOverwrittenAfterPacking(t *testing.T) {
+	if storetest.Postgres != "" {
+		t.Skip("it reads a setting of SQLite")
+	}
+	db, _ := openLog(t, store.BlockSize)
+	for range 2 { // The second time, the statements have been prepared already.
+		assert.NoError(t, writeNotes(t, db, packable, make([]int, store.BlockSize)...))
+		assert.NoError(t, db.PackLogs(t.Context()))
+		assert.Equal(t, assert.Must(db.OverwritesDeleted(t.Context())), true)
+	}
+}
