@@ -13,7 +13,7 @@ import (
 const leastGarbage = 16 << 20
 
 // largeHeap is the size from which garbage may add only a quarter to the heap, instead of a half.
-const largeHeap = 256 << 20
+const largeHeap = 64 << 20
 
 // paceCollector makes the collector run when the garbage reaches leastGarbage plus half of what is in use.
 // Go's default waits for as much garbage as is in use, which collects a small heap every few hundred calls,
