@@ -12,7 +12,7 @@ import (
 // leastGarbage is how much garbage may build up before a collection, however small the heap is.
 const leastGarbage = 16 << 20
 
-// largeHeap is the size from which garbage may add only a quarter to the heap, instead of a half.
+// largeHeap is the size from which garbage may add only an eighth to the heap, instead of a half.
 const largeHeap = 64 << 20
 
 // paceCollector makes the collector run when the garbage reaches leastGarbage plus half of what is in use.
@@ -27,7 +27,7 @@ func paceCollector() {
 	size := max(inUse[0].Value.Uint64()+inUse[1].Value.Uint64(), leastGarbage/4)
 	percent := 50
 	if size > largeHeap {
-		percent = 25
+		percent = 12
 	}
 	debug.SetGCPercent(percent + int(100*leastGarbage/size)) //nolint:gosec // at most 400
 	// Run again after the next collection, which finds this new object unused.
