@@ -20,7 +20,7 @@ var (
 	pageLink = regexp.MustCompile(`<a [^>]*href="(/[^"#.?]*(?:\?[^"#]*)?)"`)
 	// Links that differ only in these parts lead to one kind of page. Tabs and periods are each their own.
 	particulars = regexp.MustCompile(
-		`\b[a-z]+_\w{12,}|/\d+|&.*|\b(tool|policy|name|server|agent|before|page|request|from|person|next)=.*`,
+		`\b[a-z]+_\w{12,}|/\d+|&.*|\b(tool|policy|name|server|agent|before|page|request|from|person|next|past)=.*`,
 	)
 )
 

@@ -96,14 +96,15 @@ func (rd *reading) countSimilar(ctx context.Context, request *approval.Request) 
 // There are two searches because an agent that repeats its call for hours would fill a single one with repeats.
 func (rd *reading) recentEvents(ctx context.Context, request *approval.Request) iter.Seq2[audit.Record, error] {
 	return func(yield func(audit.Record, error) bool) {
-		for _, filter := range []audit.Filter{{From: request.CreatedAt}, {To: request.CreatedAt}} {
-			filter.AgentID = request.AgentID
-			filter.UserID = request.UserID
+		for _, period := range []struct{ from, to time.Time }{{from: request.CreatedAt}, {to: request.CreatedAt}} {
+			// The filter has no From, since a search would then read all of a busy agent's records of that hour.
+			filter := audit.Filter{AgentID: request.AgentID, UserID: request.UserID, To: period.to}
 			scanned := 0
 			for record, err := range audit.Skim(ctx, rd.db, rd.snap.ID, filter) {
 				scanned++
 				_, unfinished := errors.AsType[audit.UnfinishedError](err)
-				if unfinished || scanned > maxEventsScanned {
+				isTooOld := err == nil && record.CreatedAt.Before(period.from)
+				if unfinished || isTooOld || scanned > maxEventsScanned {
 					break
 				}
 				if !yield(record, err) {
