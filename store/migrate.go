@@ -94,14 +94,7 @@ func (s *Store) packOldLogs(ctx context.Context) error {
 	}
 	isShort := blocks < longBacklog
 	if !isShort {
-		const step = "packing the log"
-		done := int64(0)
-		s.Progress.Report(step, done, blocks*BlockSize)
-		err := s.packBacklogs(ctx, backlogs, func(more int64) {
-			done += more
-			s.Progress.Report(step, done*BlockSize, blocks*BlockSize)
-		})
-		if err != nil {
+		if err := s.packBacklogs(ctx, backlogs, s.Progress.counter("packing the log", blocks)); err != nil {
 			return err
 		}
 	}

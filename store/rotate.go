@@ -274,34 +274,21 @@ func (s *Store) removeUnusedKeys(old string) error {
 
 // eraseOldValues rewrites the database's files, whose unused parts may still hold values under the old key.
 func (s *Store) eraseOldValues(ctx context.Context) error {
-	conn, err := s.writers.Conn(ctx)
-	if err != nil {
-		return err
-	}
-	defer conn.Close()
 	if s.postgres != nil {
 		tables := []string{"installation", "submissions", recoveryHashes.table}
 		for _, column := range sealedColumns {
 			tables = append(tables, column.table)
 		}
 		// ANALYZE replaces the samples of values that the planner keeps.
-		_, err := conn.ExecContext(ctx, `VACUUM (FULL, ANALYZE) `+strings.Join(tables, ", "))
+		_, err := s.writers.ExecContext(ctx, `VACUUM (FULL, ANALYZE) `+strings.Join(tables, ", "))
 		return err
 	}
 	// secure_delete is not enough: when SQLite moves a row to another page, it may leave a copy behind.
-	// VACUUM makes a temporary copy of the whole database, which must not be in memory.
-	if _, err := conn.ExecContext(ctx, `PRAGMA temp_store = FILE; VACUUM`); err != nil {
-		return err
-	}
-	var busy bool
-	var frames, copied int64
-	if err := conn.QueryRowContext(ctx, `PRAGMA wal_checkpoint(TRUNCATE)`).Scan(&busy, &frames, &copied); err != nil {
-		return err
-	}
-	if busy {
+	emptied, err := s.rewriteFile(ctx)
+	if err == nil && !emptied {
 		return errors.New("another program is reading the database")
 	}
-	return nil
+	return err
 }
 
 // asWholeCommit runs a job that changes many rows. It gives do a connection that sets no savepoint, within which SQLite

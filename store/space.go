@@ -124,17 +124,26 @@ func (s *Store) allowShrinking(ctx context.Context) error {
 	if err != nil || served {
 		return err
 	}
-	const step = "giving disk space back"
-	s.Progress.Report(step, 0, 1)
+	return s.Progress.during("giving disk space back", func() error {
+		_, err := s.rewriteFile(ctx)
+		return err
+	})
+}
+
+// rewriteFile writes the SQLite file anew, with no free pages, and so that ShrinkFile works on it.
+// It reports whether it has also emptied the write-ahead log, which a reader in another process can prevent.
+func (s *Store) rewriteFile(ctx context.Context) (emptied bool, err error) {
 	d, err := connectForUpgrade(filepath.Join(s.Dir, DatabaseFile))
 	if err != nil {
-		return err
+		return false, err
 	}
-	rewrite := fmt.Sprintf(`PRAGMA auto_vacuum = %d; VACUUM; PRAGMA wal_checkpoint(TRUNCATE)`, incrementalVacuum)
-	_, err = d.writers.ExecContext(ctx, rewrite)
-	if err := errors.Join(err, d.close()); err != nil {
-		return fmt.Errorf("rewriting the database: %w", err)
+	defer func() { err = errors.Join(err, d.close()) }()
+	_, err = d.writers.ExecContext(ctx, fmt.Sprintf(`PRAGMA auto_vacuum = %d; VACUUM`, incrementalVacuum))
+	if err != nil {
+		return false, fmt.Errorf("rewriting the database: %w", err)
 	}
-	s.Progress.Report(step, 1, 1)
-	return nil
+	var busy bool
+	var frames, copied int64
+	err = d.writers.QueryRowContext(ctx, `PRAGMA wal_checkpoint(TRUNCATE)`).Scan(&busy, &frames, &copied)
+	return !busy, err
 }
