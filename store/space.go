@@ -54,6 +54,7 @@ func (s *Store) isWorthRewriting(ctx context.Context, table string) (bool, error
 	if table == "event_blocks" {
 		row = "packed" // This reads no block.
 	}
+	//nolint:gosec // the names are the schema's
 	query := fmt.Sprintf(`SELECT COALESCE(SUM(pg_column_size(%s)), 0), pg_table_size('%s') FROM %[2]s r`, row, table)
 	var used, size int64
 	err := s.readers.QueryRowContext(ctx, query).Scan(&used, &size)
