@@ -1,6 +1,7 @@
 package e2e
 
 import (
+	"fmt"
 	"net/http"
 	"os"
 	"path/filepath"
@@ -57,6 +58,51 @@ func TestWhatOutlastsARotation(t *testing.T) {
 	o.run("audit", "verify", "--public-key", publicKey, receipt)
 	export := o.write("log.jsonl", o.run("audit", "export", "--format", "jsonl")+"\n")
 	o.run("audit", "verify", "--public-key", publicKey, "--checkpoint", checkpoint, export)
+}
+
+func TestAPasskeyAndItsReceiptsOutlastARotationAndAnArchiving(t *testing.T) {
+	t.Parallel()
+	approver, o, auditor := openBrowser(t), openOffice(t), install(t)
+	app := approver.signInWithCode(o.installation)
+	approver.visit(o.url + "/account")
+	approver.follow("[data-passkey=create]")
+	token, publicKey := o.token("support-bot"), o.run("audit", "key")
+
+	receipts := map[string]string{} // by their paths
+	download := func(path string) string {
+		return approver.eval(fmt.Sprintf(`fetch(%q).then(reply => reply.text())`, path))
+	}
+	useBothFactors := func() {
+		bot := o.connect(client{token: token})
+		app.signIn(controller)
+		o.approvedRefund(bot, app)
+
+		approver.visit(o.url + "/requests/" + bot.call("refund", small).is("pending"))
+		approver.follow("[data-passkey=get]")
+		bot.call("refund", small).is("approved")
+		path := approver.eval(`document.querySelector("#timeline .receipt").pathname`)
+		receipts[path] = download(path)
+		for path, first := range receipts {
+			assert.Equal(t, download(path), first, path)
+			report := auditor.run("audit", "verify", "--public-key", publicKey, auditor.write("receipt.json", first))
+			assert.Contains(t, report, "Verified", "A passkey signed")
+		}
+	}
+	useBothFactors()
+
+	approver.visit("about:blank") // An open page would report that the gateway has stopped.
+	o.process.stop()
+	o.run("key", "rotate")
+	o.serve()
+	approver.visit(o.url + "/login")
+	approver.follow("[data-passkey=get]")
+	useBothFactors()
+
+	assert.Contains(t, o.archiveAll(filepath.Join(o.home, "archive")), "records 1 to")
+	approver.follow(`form[action="/logout"] button`)
+	approver.follow("[data-passkey=get]")
+	useBothFactors()
+	assert.Equal(t, o.log("--ledger").column("approvalMethod"), "totp passkey totp passkey totp passkey")
 }
 
 func TestARestoreBringsBackNoRotatedKey(t *testing.T) {
