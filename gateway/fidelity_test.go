@@ -21,7 +21,7 @@ import (
 // novel is JSON that no version of MCP defines.
 const novel = upstreamtest.Novel
 
-// inEachEraRaw is inEachEra with a raw server in the shop's place, under the shop's catalogue.
+// inEachEraRaw is inEachEra with a raw server in the shop's place, under the shop's catalog.
 func inEachEraRaw(t *testing.T, test func(*testing.T, *world, *upstreamtest.Site, wire.Version)) {
 	for _, client := range []wire.Version{handshake, stateless} {
 		for _, server := range []wire.Version{handshake, stateless} {

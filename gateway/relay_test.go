@@ -25,7 +25,7 @@ func toolsOf(t *testing.T, client *mcp.ClientSession) map[string]*mcp.Tool {
 	return tools
 }
 
-func TestListingsComeFromThePinnedCatalogue(t *testing.T) {
+func TestListingsComeFromThePinnedCatalog(t *testing.T) {
 	inEachEra(t, func(t *testing.T, w *world) {
 		w.shop.add("unpinned", payment, echo)
 		client := w.connect(nil)

@@ -248,7 +248,7 @@ func riskLevel(tool *snapshot.Tool) Level {
 	case tool.Classified:
 		level.Finding = string(tool.Risk) + ", as an admin classed it"
 	case tool.Server.TrustAnnotations:
-		level.Finding = string(tool.Risk) + ", by the server's own hints"
+		level.Finding = string(tool.Risk) + ", by the server's own annotations"
 	default:
 		level.Finding = string(tool.Risk) + ", since no admin has classed it"
 	}

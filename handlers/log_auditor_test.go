@@ -53,7 +53,7 @@ func TestTheLedgerSaysWhetherEachCallRan(t *testing.T) {
 	assert.Contains(t, reasons, "did not come back for it in time|||", "too much")
 	assert.Contains(t, ledger.body, ",seq,prevHash,hash,boundsDigest,traceId,")
 
-	page := v.get("/ledger").shows(200, "Ran succeeded · 31 Dec 2026, 09:00 UTC", "Never ran expired", "Not run yet")
+	page := v.get("/ledger").shows(200, "Ran and succeeded · 31 Dec 2026, 09:00 UTC", "Never ran expired", "Not run yet")
 	v.get(page.find(`href="(/ledger/\d+)"`)).shows(200, "Never ran denied", "too much")
 	assert.Items(t, "as a filter", v.get("/ledger.csv?ran=yes").column("confirmationId"), ran)
 	assert.Items(t, "in the page's words", v.get("/ledger.csv?ran=Never+ran").column("outcome"), "expired", "denied")

@@ -48,9 +48,9 @@ func TestTheRefundRuleWorksAsItIsWorded(t *testing.T) {
 	preview.shows(200, "two "+two).lacks("as well as")
 	v.form(preview).send().leadsTo(policySaved)
 	preview = refundPolicyForm(v, "at most 1,000", "at_most", "confirmation_required").send()
-	preview.shows(200, "one person must approve: one from finance.")
+	preview.shows(200, "one person must approve: somebody in finance.")
 	v.form(preview).send().leadsTo(policySaved)
-	v.get("/policies").shows(200, two, "one from finance").lacks("as well as")
+	v.get("/policies").shows(200, two, "somebody in finance").lacks("as well as")
 
 	controller := s.signedIn(approver)
 	treasurer := s.signedIn(second)

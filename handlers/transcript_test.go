@@ -88,7 +88,7 @@ func TestValuesAreForTheAgentsUserAndAdmins(t *testing.T) {
 	call := s.capturedCall(s.Bot.Bearer, `{"note":"private note"}`, textResult("private answer"))
 	for _, who := range []string{requester, admin} {
 		v := s.signedIn(who)
-		v.get(transcriptOf(call)).shows(200, "quote", "Needed no approval", "Ran", "1.2 s", "Arguments: kept").
+		v.get(transcriptOf(call)).shows(200, "quote", "Needed no approval", "Succeeded", "1.2 s", "Arguments: kept").
 			lacks("private")
 		for _, page := range pagesWithValues(call) {
 			before := s.readings()
@@ -306,7 +306,7 @@ func TestAFailedRequestShowsTheServersErrorWithoutCapture(t *testing.T) {
 		page := v.get("/requests/"+id).shows(200, "The card has expired").lacks(capturedSecret)
 		call := page.find(`href="([^"]+)">this call in it`)
 		v.get(transcriptOf(call)+"?values=shown").
-			shows(200, "Ran and failed", "Approved by Controller", "The card has expired")
+			shows(200, "Failed", "Approved by Controller", "The card has expired")
 		v.get(call).shows(200, "The card has expired").lacks(capturedSecret)
 		v.post(call+"/reveal").shows(200, capturedSecret)
 	}

@@ -535,7 +535,7 @@ func successorOptions(offer query.Offer, lost query.LostTool) []Option {
 	return options
 }
 
-// definitionDiff shows one changed part of a server's catalogue as a diff. For a tool, it also says how the risk
+// definitionDiff shows one changed part of a server's catalog as a diff. For a tool, it also says how the risk
 // changes.
 func definitionDiff(offer query.Offer, diff query.Difference) templ.Component {
 	return templruntime.GeneratedTemplate(func(templ_7745c5c3_Input templruntime.GeneratedComponentInput) (templ_7745c5c3_Err error) {

@@ -732,7 +732,7 @@ func toolClassFields(f Form, listing config.Listing) templ.Component {
 				return templ_7745c5c3_Err
 			}
 		}
-		templ_7745c5c3_Err = templruntime.WriteString(templ_7745c5c3_Buffer, 28, "<section class=\"sheet flush\" id=\"tools\"><div class=\"sheet-head\"><h2 class=\"mb-1\">Tools</h2><p class=\"faint mb-0\">The descriptions are the server's own, and so are the hints behind each suggested class. Check them: calls of a low or medium risk pass without a person.</p></div><ol class=\"list\">")
+		templ_7745c5c3_Err = templruntime.WriteString(templ_7745c5c3_Buffer, 28, "<section class=\"sheet flush\" id=\"tools\"><div class=\"sheet-head\"><h2 class=\"mb-1\">Tools</h2><p class=\"faint mb-0\">The descriptions are the server's own, and so are the annotations behind each suggested class. Check them: calls of a low or medium risk pass without a person.</p></div><ol class=\"list\">")
 		if templ_7745c5c3_Err != nil {
 			return templ_7745c5c3_Err
 		}

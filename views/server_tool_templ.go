@@ -59,7 +59,8 @@ func (rule ToolRule) riskHint() string {
 	if rule.Tool == nil {
 		return "Where patterns disagree, the higher risk counts."
 	}
-	return "The server's own hints suggest " + string(rule.Definition.SuggestedRisk()) + ". A policy can ask for more."
+	return "The server's own annotations suggest " + string(rule.Definition.SuggestedRisk()) +
+		". A policy can ask for more."
 }
 
 // riskOptions starts with the option that sets no risk. For one tool, its label says which risk then applies.
@@ -385,7 +386,7 @@ func toolDefinition(tool query.Tool, definition config.Definition) templ.Compone
 		var templ_7745c5c3_Var9 string
 		templ_7745c5c3_Var9, templ_7745c5c3_Err = templ.JoinStringErrs(toolApprovalWords(tool))
 		if templ_7745c5c3_Err != nil {
-			return templ.Error{Err: templ_7745c5c3_Err, FileName: `server_tool.templ`, Line: 180, Col: 28}
+			return templ.Error{Err: templ_7745c5c3_Err, FileName: `server_tool.templ`, Line: 181, Col: 28}
 		}
 		_, templ_7745c5c3_Err = templ_7745c5c3_Buffer.WriteString(templ.EscapeString(templ_7745c5c3_Var9))
 		if templ_7745c5c3_Err != nil {
@@ -482,7 +483,7 @@ func patternMatches(names []string) templ.Component {
 				var templ_7745c5c3_Var13 string
 				templ_7745c5c3_Var13, templ_7745c5c3_Err = templ.JoinStringErrs(listWords(visibleNames(names), "and"))
 				if templ_7745c5c3_Err != nil {
-					return templ.Error{Err: templ_7745c5c3_Err, FileName: `server_tool.templ`, Line: 202, Col: 52}
+					return templ.Error{Err: templ_7745c5c3_Err, FileName: `server_tool.templ`, Line: 203, Col: 52}
 				}
 				_, templ_7745c5c3_Err = templ_7745c5c3_Buffer.WriteString(templ.EscapeString(templ_7745c5c3_Var13))
 				if templ_7745c5c3_Err != nil {

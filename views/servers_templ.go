@@ -435,9 +435,9 @@ func Server(server query.Server, endpoint string, patternForm Form) templ.Compon
 						return templ_7745c5c3_Err
 					}
 					var templ_7745c5c3_Var17 string
-					templ_7745c5c3_Var17, templ_7745c5c3_Err = templ.JoinStringErrs("Its catalogue cannot be read: ")
+					templ_7745c5c3_Var17, templ_7745c5c3_Err = templ.JoinStringErrs("Its catalog cannot be read: ")
 					if templ_7745c5c3_Err != nil {
-						return templ.Error{Err: templ_7745c5c3_Err, FileName: `servers.templ`, Line: 142, Col: 40}
+						return templ.Error{Err: templ_7745c5c3_Err, FileName: `servers.templ`, Line: 142, Col: 38}
 					}
 					_, templ_7745c5c3_Err = templ_7745c5c3_Buffer.WriteString(templ.EscapeString(templ_7745c5c3_Var17))
 					if templ_7745c5c3_Err != nil {
@@ -1302,7 +1302,7 @@ func leftOutTool(tool config.LeftOutTool) templ.Component {
 func classWords(tool query.Tool) string {
 	var words []string
 	if !tool.Classified && tool.TrustsHints {
-		words = append(words, "by the server's hints")
+		words = append(words, "by the server's annotations")
 	} else if !tool.Classified {
 		words = append(words, "not classed yet")
 	}

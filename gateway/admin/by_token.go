@@ -78,12 +78,12 @@ func (d *Draft) validateUntried() Problems {
 	return d.validate(untried)
 }
 
-// withoutUnreadCatalogs leaves out the empty catalogues of new servers, which would read as if those had no tools.
+// withoutUnreadCatalogs leaves out the empty catalogs of new servers, which would read as if those had no tools.
 func withoutUnreadCatalogs(changes []Change) []Change {
 	return slices.DeleteFunc(changes, func(c Change) bool { return c.Kind == "catalog" && c.Verb == Pinned })
 }
 
-// firstCatalog returns the catalogue of a new server that has just been read. If a token asked for the server, the
+// firstCatalog returns the catalog of a new server that has just been read. If a token asked for the server, the
 // admin who agreed has not seen its tools, so they are withheld until an admin accepts them.
 func (d *Draft) firstCatalog(listing config.Listing) config.Catalog {
 	if d.author().IsToken() {

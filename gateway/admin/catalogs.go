@@ -13,10 +13,10 @@ import (
 	"github.com/countersign-mcp/countersign/store"
 )
 
-// This file keeps track of each server's catalogue: what is pinned, and what the server offers beyond that. A changed
+// This file keeps track of each server's catalog: what is pinned, and what the server offers beyond that. A changed
 // tool is withheld from agents until an admin accepts it.
 
-// ObserveCatalog notes what a server offers now. Whatever differs from its pinned catalogue is withheld from then on.
+// ObserveCatalog notes what a server offers now. Whatever differs from its pinned catalog is withheld from then on.
 func (s *Service) ObserveCatalog(ctx context.Context, tenantID, serverID string, listing config.Listing) error {
 	current, err := s.cache.Current(ctx, tenantID)
 	if err != nil {
@@ -42,7 +42,7 @@ func (s *Service) ObserveCatalog(ctx context.Context, tenantID, serverID string,
 	})
 }
 
-// setOffered notes what a server offers now. A catalogue has no offer while that is the same as what is pinned.
+// setOffered notes what a server offers now. A catalog has no offer while that is the same as what is pinned.
 func setOffered(c *config.Catalog, listing config.Listing) {
 	switch {
 	case sameListing(c.Pinned, listing):
@@ -79,7 +79,7 @@ func acceptOffers(draft *config.Tenant, fingerprints []string) error {
 			return strings.EqualFold(OfferFingerprint(server), strings.TrimSpace(shown))
 		})
 		if i < 0 {
-			const format = "no server offers the catalogue %q: " +
+			const format = "no server offers the catalog %q: " +
 				"it is mistyped, or the server has changed again and needs another look"
 			return fault.New(fault.Conflict, format, shown).On("catalog")
 		}

@@ -17,7 +17,7 @@ import (
 
 // This file describes what a save changed, for the author of the change, a second admin and the log.
 
-// A Verb is what became of an item or a catalogue. With the kind, it names the event: policy.updated.
+// A Verb is what became of an item or a catalog. With the kind, it names the event: policy.updated.
 type Verb string
 
 // The verbs.
@@ -27,7 +27,7 @@ const (
 	Deleted Verb = "deleted"
 
 	Tried    Verb = "tried"    // a server was run or reached before it was saved
-	Pinned   Verb = "pinned"   // a server's first catalogue was admitted
+	Pinned   Verb = "pinned"   // a server's first catalog was admitted
 	Changed  Verb = "changed"  // the server offers something else than is pinned
 	Reworded Verb = "reworded" // it differs only in wording, which its pin allows
 	Restored Verb = "restored" // it offers what is pinned again
@@ -45,7 +45,7 @@ type Change struct {
 	Name          string
 	Verb          Verb
 	Before, After Entry
-	// Note says what differs that no setting shows, as in a catalogue.
+	// Note says what differs that no setting shows, as in a catalog.
 	Note string
 
 	clientID string
@@ -94,7 +94,7 @@ func (c Change) title() string {
 	return fmt.Sprintf("%s %s: %s", c.Kind, c.Name, c.Verb)
 }
 
-// describe returns the changes to an item's settings and, for a server, to its catalogue.
+// describe returns the changes to an item's settings and, for a server, to its catalog.
 func describe(saved snapshot.Change, before, after *snapshot.Snapshot) []Change {
 	change := Change{
 		Kind: saved.Kind, Name: cmp.Or(saved.After, saved.Before).Key(), Verb: Updated,
@@ -143,7 +143,7 @@ func describe(saved snapshot.Change, before, after *snapshot.Snapshot) []Change 
 	return []Change{change}
 }
 
-// describeCatalog returns what became of a server's catalogue, if anything did. Old is nil for a new server.
+// describeCatalog returns what became of a server's catalog, if anything did. Old is nil for a new server.
 func describeCatalog(old, server *config.Server) (change Change, changed bool) {
 	change = Change{Kind: "catalog", Name: server.Name, After: catalogEntry(server.Catalog.Latest())}
 	if old == nil && server.Catalog.Offered != nil {

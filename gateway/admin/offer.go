@@ -10,9 +10,9 @@ import (
 	"github.com/countersign-mcp/countersign/gateway/config"
 )
 
-// This file shows an admin how what a server offers differs from its pinned catalogue.
+// This file shows an admin how what a server offers differs from its pinned catalog.
 
-// An Offer is a server's catalogue that differs from the pinned one, and awaits an admin.
+// An Offer is a server's catalog that differs from the pinned one, and awaits an admin.
 type Offer struct {
 	Server string     `json:"server"`
 	Pin    config.Pin `json:"-"`
@@ -28,7 +28,7 @@ func (o Offer) HasRewording() bool {
 	return slices.ContainsFunc(o.Differences, func(d Difference) bool { return d.OnlyWording })
 }
 
-// A Difference is one part of a catalogue that is not as it was pinned. Its text is the server's own.
+// A Difference is one part of a catalog that is not as it was pinned. Its text is the server's own.
 type Difference struct {
 	// Part is "instructions", "capabilities", or "tool" and a name.
 	Part string `json:"part"`
@@ -40,7 +40,7 @@ type Difference struct {
 	OnlyWording bool `json:"onlyWording"`
 }
 
-// Offers returns the catalogues that await an admin.
+// Offers returns the catalogs that await an admin.
 func Offers(tenant *config.Tenant) []Offer {
 	var offers []Offer
 	for _, server := range tenant.Servers {
@@ -96,7 +96,7 @@ func differences(pinned, offered config.Listing) []Difference {
 	return found
 }
 
-// compareText returns how one part of a catalogue differs, or false if it does not. An absent part has no text.
+// compareText returns how one part of a catalog differs, or false if it does not. An absent part has no text.
 func compareText(part, was, is string) (Difference, bool) {
 	how := "changed"
 	switch {

@@ -14,7 +14,7 @@ import (
 // This file has the parts of Apply that work without an installation: validating an edit, and reading servers.
 
 // Rehearse edits a copy of a configuration as a command would, and validates it as Apply does. It saves nothing and
-// reads no server. The edit gives each server its catalogue, or else returns it as unread.
+// reads no server. The edit gives each server its catalog, or else returns it as unread.
 //
 // If the draft is not valid, the error is a Problems, and the draft is returned as well.
 func Rehearse(stored *snapshot.Snapshot, edit func(*Draft) (unread []*config.Server)) (*config.Tenant, error) {

@@ -4,7 +4,7 @@ import "github.com/countersign-mcp/countersign/gateway/config"
 
 // This file lets a proposal refuse the tools that it would pin.
 
-// checkNewPins asks Proposal.ObjectToPin about each server that is new, or whose pinned catalogue changes.
+// checkNewPins asks Proposal.ObjectToPin about each server that is new, or whose pinned catalog changes.
 func (p *Proposal) checkNewPins(d *Draft) error {
 	if p.ObjectToPin == nil {
 		return nil

@@ -15,7 +15,7 @@ import (
 	"github.com/countersign-mcp/countersign/store"
 )
 
-// This file reads the catalogues of the servers that a proposal adds or points at another address.
+// This file reads the catalogs of the servers that a proposal adds or points at another address.
 
 // A reading is what a server answered: its listing or, if it is behind OAuth, the name of its authorization server.
 type reading struct {
@@ -95,7 +95,7 @@ func (p *Proposal) attachReadings(d *Draft) (unread []*config.Server) {
 	return unread
 }
 
-// readServers asks the servers for their catalogues, several at a time, and keeps the answers in the proposal. If any
+// readServers asks the servers for their catalogs, several at a time, and keeps the answers in the proposal. If any
 // server fails, the error is a Problems.
 func (s *Service) readServers(ctx context.Context, actor access.Actor, p *Proposal, servers []*config.Server) error {
 	readings, failures := s.readEach(ctx, actor, servers)
@@ -126,7 +126,7 @@ func (s *Service) readServers(ctx context.Context, actor access.Actor, p *Propos
 	return nil
 }
 
-// readEach asks the servers for their catalogues, several at a time. It returns a reading and an error for each.
+// readEach asks the servers for their catalogs, several at a time. It returns a reading and an error for each.
 func (s *Service) readEach(ctx context.Context, actor access.Actor, servers []*config.Server) ([]reading, []error) {
 	readings := make([]reading, len(servers))
 	failures := make([]error, len(servers))

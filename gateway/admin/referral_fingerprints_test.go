@@ -63,7 +63,7 @@ func TestTheFingerprintsOfReferralsStayTheSame(t *testing.T) {
 		{"a tool's rule", "c36fca137193efd3f224ff5011caa1a2", func(d *admin.Draft) {
 			d.Servers[0].Tools["refund"] = config.ToolRule{Risk: config.Medium, Scopes: []string{"refunds"}}
 		}},
-		{"a new catalogue", "76f62a62c9dcf7c3f02fc6e9ba66b5e2", func(d *admin.Draft) {
+		{"a new catalog", "76f62a62c9dcf7c3f02fc6e9ba66b5e2", func(d *admin.Draft) {
 			d.Servers[0].Catalog = gatewaytest.Catalog("refund", "payout")
 			d.Servers[0].Catalog.Pinned.Instructions = "Refund everybody."
 			d.Servers[0].Catalog.Pinned.Capabilities = []byte(`{"prompts":{}}`)

@@ -157,7 +157,7 @@ func TestAReferralShowsOnlyTheDefinitionsThatItAdmits(t *testing.T) {
 	lowering := tenant.ask(setRisk("refund", config.Low))
 	admitting := tenant.ask(func(t *config.Tenant) { t.Servers[0].Catalog = gatewaytest.Catalog("refund", "wire") })
 	if len(snapshot.PatchedServers(lowering.Patches)) != 0 || len(snapshot.PatchedServers(admitting.Patches)) != 1 {
-		t.Error("the catalogue of a change that leaves it alone would be shown, or an admitted one would not")
+		t.Error("the catalog of a change that leaves it alone would be shown, or an admitted one would not")
 	}
 }
 

@@ -80,7 +80,7 @@ func carryClass(server *config.Server, tool, successor config.Definition) {
 	if config.Fingerprint(server.RuleFor(tool.Name)) != config.Fingerprint(server.RuleFor(successor.Name)) {
 		server.CarryRule(tool.Name, successor.Name)
 	}
-	// Where no admin had classed the tool, a glob or the server's hints could still put the successor lower.
+	// Where no admin had classed the tool, a glob or the server's annotations could still put the successor lower.
 	was, is := server.Classify(tool), server.Classify(successor)
 	rule := server.Tools[successor.Name]
 	if is.Risk.Rank() < was.Risk.Rank() {

@@ -73,7 +73,7 @@ func (s *Service) ServerTests(actor access.Actor) (own []ServerTest) {
 	return own
 }
 
-// testServers reads the servers' catalogues into the proposal, unless its author stops that.
+// testServers reads the servers' catalogs into the proposal, unless its author stops that.
 func (s *Service) testServers(ctx context.Context, actor access.Actor, p *Proposal, servers []*config.Server) error {
 	ctx, cancel := context.WithCancelCause(ctx)
 	defer cancel(nil)

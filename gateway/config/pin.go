@@ -48,7 +48,7 @@ func (s *Server) AwaitsReview() bool {
 	return s.Catalog.Offered != nil && !s.Pin.SameListing(s.Catalog.Pinned, *s.Catalog.Offered)
 }
 
-// Accepted returns the catalogue once its offer is pinned. A tool that has not changed keeps its bytes, since requests
+// Accepted returns the catalog once its offer is pinned. A tool that has not changed keeps its bytes, since requests
 // and grants hold a fingerprint of them.
 func (c Catalog) Accepted() Catalog {
 	pinned := c.Pinned.ToolsByName()

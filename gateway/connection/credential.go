@@ -53,7 +53,7 @@ type cachedTokens struct {
 }
 
 // Credential returns the connection that a user's agents call a server with, or with no user, the one that its
-// catalogue is read with. It reads the database once for each version of the configuration.
+// catalog is read with. It reads the database once for each version of the configuration.
 func (s *Service) Credential(
 	ctx context.Context,
 	tenantID string,

@@ -109,7 +109,7 @@ func (tenant *Tenant) AddAgent(name string, user *config.User) string {
 	return bearer
 }
 
-// AddServer adds a server, with whatever catalogue it has.
+// AddServer adds a server, with whatever catalog it has.
 func (tenant *Tenant) AddServer(server *config.Server) {
 	tenant.t.Helper()
 	tenant.Edit(func(t *config.Tenant) { t.Servers = append(t.Servers, server) })
@@ -121,7 +121,7 @@ func (tenant *Tenant) AddPolicy(p *config.Policy) {
 	tenant.Edit(func(t *config.Tenant) { t.Policies = append(t.Policies, p) })
 }
 
-// Catalog returns a catalogue of tools that take any arguments.
+// Catalog returns a catalog of tools that take any arguments.
 func Catalog(tools ...string) config.Catalog {
 	var catalog config.Catalog
 	for _, name := range tools {

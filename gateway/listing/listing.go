@@ -1,4 +1,4 @@
-// Package listing describes servers to one caller, from their pinned catalogues.
+// Package listing describes servers to one caller, from their pinned catalogs.
 // It never asks a server, so an agent reads only what an admin has admitted.
 package listing
 

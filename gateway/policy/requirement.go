@@ -186,44 +186,47 @@ func (q Quorum) clause(d Demand, people []*config.User) string {
 	if q.Escalated(d) {
 		approvers = slices.Concat(approvers, d.Backups)
 	}
+	admins, beforeGroup := "an admin", "somebody in "
+	switch {
+	case d.People() > 1:
+		admins, beforeGroup = "the admins", ""
+	case d.Confirmation == config.AdminApproval:
+		beforeGroup = "an admin in "
+	}
+
 	var names []string
 	if len(d.Approvers) == 0 {
-		names = append(names, "the admins")
+		names = append(names, admins)
 	}
-	hasGroup := len(names) > 0
 	for _, approver := range approvers {
-		_, isGroup := approver.Group()
-		hasGroup = hasGroup || isGroup
+		group, isGroup := approver.Group()
 		counts := func(user *config.User) bool {
 			return approver.Includes(user, q.RequesterID) && q.Qualifies(d, user)
 		}
-		if isGroup || slices.ContainsFunc(people, counts) {
-			names = append(names, approverName(approver, people))
+		switch {
+		case isGroup:
+			names = append(names, beforeGroup+group)
+		case slices.ContainsFunc(people, counts):
+			names = append(names, personName(approver, people))
 		}
 	}
 
 	switch {
 	case len(names) == 0:
 		return "an approver other than those named"
-	case d.Confirmation == config.AdminApproval && len(approvers) == 0:
-		return "an admin"
-	case d.Confirmation == config.AdminApproval:
-		return "an admin from " + joinNames(names, "or")
-	case d.People() > 1:
-		return "any two from " + joinNames(names, "and")
-	case hasGroup:
-		return "one from " + joinNames(names, "or")
-	default:
+	case d.People() == 1:
 		return joinNames(names, "or")
+	case len(d.Approvers) == 0 && len(names) == 1:
+		return "any two admins"
+	default:
+		return "any two from " + joinNames(names, "and")
 	}
 }
 
-func approverName(approver config.Approver, people []*config.User) string {
+// personName names an approver that is not a group.
+func personName(approver config.Approver, people []*config.User) string {
 	if approver == config.Requester {
 		return "the agent's own user"
-	}
-	if group, isGroup := approver.Group(); isGroup {
-		return group
 	}
 	return config.Find(people, string(approver)).DisplayName()
 }

@@ -33,12 +33,12 @@ func TestTheSentenceCoversEveryDemand(t *testing.T) {
 	for want, given := range map[string]policies{
 		"Nobody needs to approve.":                       {rule(named, nobody)},
 		"No agent may do this.":                          {rule(named, config.NotAllowed)},
-		"One person must approve: one from the admins.":  nil,
+		"One person must approve: an admin.":             nil,
 		"One person must approve: the agent's own user.": {rule(named, config.Confirm, approvedBy(config.Requester))},
-		"Two people must approve: one from the admins, as well as one from finance.": {
+		"Two people must approve: an admin, as well as somebody in finance.": {
 			rule(named, config.Confirm, large, finance),
 		},
-		"Three people must approve: any two from finance (with step-up), as well as one from the admins.": {
+		"Three people must approve: any two from finance (with step-up), as well as an admin.": {
 			rule(named, config.FourEyes, large, finance),
 		},
 		"Two people must approve, and each confirm who they are: any two from finance.": {
@@ -48,12 +48,15 @@ func TestTheSentenceCoversEveryDemand(t *testing.T) {
 			rule(named, config.FourEyes, replacing,
 				approvedBy(config.Requester, "Ops@example.com", "Controller@example.com")),
 		},
-		"One person must approve: Ops or Controller, as well as one from finance. " +
+		"One person must approve: Ops or Controller, as well as somebody in finance. " +
 			"Somebody who fits several of these counts for each.": {
 			rule(named, config.Confirm, approvedBy("Ops@example.com", "Controller@example.com")),
 			rule(named, config.Confirm, finance),
 		},
-		"Too few people can approve. It takes any two from the admins.": {rule(named, config.FourEyes)},
+		"One person must approve, and confirm who they are: an admin in finance or Ops.": {
+			rule(named, config.AdminApproval, approvedBy("group:finance", "Ops@example.com", "Controller@example.com")),
+		},
+		"Too few people can approve. It takes any two admins.": {rule(named, config.FourEyes)},
 	} {
 		if got := judge(config.High, `{"n":11}`, given...).Requirement(people).Sentence(); got != want {
 			t.Errorf("got  %s\nwant %s", got, want)

@@ -10,7 +10,7 @@ import (
 
 // This file reads how the definitions that a server now offers differ from the pinned ones.
 
-// A Difference is one part of a server's catalogue that is not as it was pinned.
+// A Difference is one part of a server's catalog that is not as it was pinned.
 type Difference = admin.Difference
 
 // A LostTool is a tool that a server no longer offers, and that the configuration refers to by name.

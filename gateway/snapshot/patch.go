@@ -189,7 +189,7 @@ func MixedTarget(patches, rebased []config.Patch) string {
 	return ""
 }
 
-// PatchedServers returns the servers whose pinned catalogue the patches set, as the patches have them.
+// PatchedServers returns the servers whose pinned catalog the patches set, as the patches have them.
 func PatchedServers(patches []config.Patch) []*config.Server {
 	var servers []*config.Server
 	for _, p := range patches {

@@ -12,7 +12,7 @@ const maxChildrenEach = 8
 // limitError refuses a child because too many are running. It is no fault of the server's.
 type limitError struct{ error }
 
-// countsTowardLimit reports whether l is a requester's own child. Each server's one child for its catalogue is not
+// countsTowardLimit reports whether l is a requester's own child. Each server's one child for its catalog is not
 // counted, or busy agents could keep a changed tool from being noticed.
 func (l *link) countsTowardLimit() bool { return l.server.runsCommand() && l.key != (slotKey{}) }
 

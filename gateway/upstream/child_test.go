@@ -98,7 +98,7 @@ func TestChildrenAreCapped(t *testing.T) {
 	expectNotSent(t, err, "limit of 9 running")
 	assert.Equal(t, r.Health(server).State, upstream.Up, "health")
 
-	assert.Must(r.Inspect(t.Context(), "", server)).Close() // the catalogue can still be read
+	assert.Must(r.Inspect(t.Context(), "", server)).Close() // the catalog can still be read
 	r.reapIdle()
 	r.connect(server, callerOf("tenth", handshake))
 }

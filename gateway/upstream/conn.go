@@ -23,7 +23,7 @@ type Conn struct {
 	caller       Caller
 	key          slotKey
 	credential   Credential // nil unless the server is behind OAuth
-	readsCatalog bool       // it reads the catalogue, and serves no client
+	readsCatalog bool       // it reads the catalog, and serves no client
 	trialServer  *server    // set by Pool.Try, and then used in place of the pool's server
 }
 

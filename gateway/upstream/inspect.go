@@ -12,17 +12,17 @@ import (
 	"github.com/countersign-mcp/countersign/gateway/wire"
 )
 
-// This file has the gateway's own connections to servers, with which it reads their catalogues.
+// This file has the gateway's own connections to servers, with which it reads their catalogs.
 
 // Inspection is the gateway's own connection to a server, for reading its
-// catalogue. It always declares the same client capabilities.
+// catalog. It always declares the same client capabilities.
 type Inspection struct {
 	conn     *Conn
 	lease    lease
 	watching bool
 }
 
-// listTimeout bounds one request for a part of the catalogue.
+// listTimeout bounds one request for a part of the catalog.
 const listTimeout = 30 * time.Second
 
 // Inspect connects to a configured server on behalf of no client. The result must be closed.
@@ -134,7 +134,7 @@ func (i *Inspection) Call(ctx context.Context, method string, params wire.Object
 	return response.Result, nil
 }
 
-// RecordReadError notes in the server's health why its catalogue could not be read.
+// RecordReadError notes in the server's health why its catalog could not be read.
 func (i *Inspection) RecordReadError(err error) {
 	s := i.lease.server
 	s.mu.Lock()

@@ -141,7 +141,7 @@ func (l *link) exchange(
 	case timedOut && isQuick(request):
 	// A healthy server would have answered, so it is marked as down below.
 	case timedOut:
-		l.server.toolsMayHaveChanged() // the catalogue's reader finds out whether it hangs for all
+		l.server.toolsMayHaveChanged() // the catalog's reader finds out whether it hangs for all
 		return nil, err
 	case refused != nil && refused.blamesRequest(),
 		tooLarge,

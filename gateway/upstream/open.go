@@ -31,7 +31,7 @@ func (c *Conn) open(srv *server) (*link, error) {
 	timeout := min(httpOpenTimeout, c.config.CallTimeout())
 	if srv.runsCommand() {
 		timeout = childOpenTimeout
-		// The catalogue's reader has its own pauses, and is how a server is found to have recovered.
+		// The catalog's reader has its own pauses, and is how a server is found to have recovered.
 		if err := srv.checkBackoff(); err != nil && !c.readsCatalog {
 			return nil, err
 		}

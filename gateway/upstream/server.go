@@ -36,7 +36,7 @@ type Health struct {
 	Version   wire.Version // of the latest connection
 	LastError string       // kept after the server recovers
 	Stderr    []string     // the last lines that its children wrote, oldest first
-	// Unreadable is why its catalogue could not be read at the last try. Each call is then checked first.
+	// Unreadable is why its catalog could not be read at the last try. Each call is then checked first.
 	Unreadable string
 }
 
@@ -176,7 +176,7 @@ func (s *server) checkBackoff() error {
 	return nil
 }
 
-// toolsMayHaveChanged marks the catalogue as out of date, and wakes its reader.
+// toolsMayHaveChanged marks the catalog as out of date, and wakes its reader.
 func (s *server) toolsMayHaveChanged() {
 	// The sign is counted before the reader is woken, so that the read which follows covers it.
 	s.freshness.update(func() { s.freshness.signs++ })

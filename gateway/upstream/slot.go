@@ -10,7 +10,7 @@ import (
 // This file lends out links. A slot opens its link when it is first needed, and closes it once it is retired and no
 // lease is left.
 
-// slotKey says who shares a link. The zero key is the catalogue's, and a shared child's.
+// slotKey says who shares a link. The zero key is the catalog's, and a shared child's.
 type slotKey struct {
 	session           string
 	tenant, requester string
@@ -93,7 +93,7 @@ func (p *Pool) lease(ctx context.Context, c *Conn) (lease, error) {
 func (p *Pool) openLink(s *slot, a *attempt, c *Conn) {
 	a.link, a.err = c.open(s.server)
 	if a.err == nil && a.link.countsTowardLimit() {
-		// The program on disk may have changed since the catalogue's child started.
+		// The program on disk may have changed since the catalog's child started.
 		p.mu.Lock()
 		if inspector := s.server.slots[slotKey{}]; inspector != nil {
 			inspector.retire()

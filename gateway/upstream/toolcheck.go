@@ -12,7 +12,7 @@ import (
 	"github.com/countersign-mcp/countersign/gateway/wire"
 )
 
-// This file keeps a call from reaching a tool whose definition has changed, in the time before the catalogue has been
+// This file keeps a call from reaching a tool whose definition has changed, in the time before the catalog has been
 // read again.
 
 // checkTimeout bounds the check of one call, with all that it waits for.
@@ -24,16 +24,16 @@ var ErrToolChanged = errors.New("the server no longer defines this tool as it wa
 // A ToolCheck fails unless a server still defines a tool as it was pinned. It must not keep or close the Inspection.
 type ToolCheck func(ctx context.Context, server *Inspection, pinned config.Definition, pin config.Pin) error
 
-// freshness tracks whether a server's catalogue has been read since it last may have changed. Until it has, the
+// freshness tracks whether a server's catalog has been read since it last may have changed. Until it has, the
 // configuration cannot withhold a changed tool, so each call is checked by itself.
 type freshness struct {
 	// stale is whether calls must be checked. The usual call reads only this, and takes no lock.
 	stale atomic.Bool
 
 	mu sync.Mutex
-	// check is nil if nobody reads the catalogue.
+	// check is nil if nobody reads the catalog.
 	check ToolCheck
-	// checkLock holds a token while a check runs. One runs at a time, since each may hold a whole catalogue in memory.
+	// checkLock holds a token while a check runs. One runs at a time, since each may hold a whole catalog in memory.
 	checkLock chan struct{}
 	// signs counts the signs of a change. signsRead is how many of them came before the last good read.
 	signs, signsRead uint64
@@ -65,8 +65,8 @@ func (p *Pool) freshnessOf(cfg *config.Server) (*server, *freshness) {
 	return s, &s.freshness
 }
 
-// CheckCallsWhileStale makes calls of a server's tools pass a check whenever its catalogue may be out of date: until it
-// is first read, after any sign of a change, and while it cannot be read. The caller must keep reading the catalogue,
+// CheckCallsWhileStale makes calls of a server's tools pass a check whenever its catalog may be out of date: until it
+// is first read, after any sign of a change, and while it cannot be read. The caller must keep reading the catalog,
 // and report each outcome with Inspection.BeginRead or Pool.ReadFailed.
 func (p *Pool) CheckCallsWhileStale(cfg *config.Server, check ToolCheck) {
 	_, f := p.freshnessOf(cfg)
@@ -77,13 +77,13 @@ func (p *Pool) CheckCallsWhileStale(cfg *config.Server, check ToolCheck) {
 	})
 }
 
-// ReadFailed notes why a server's catalogue could not be read or stored.
+// ReadFailed notes why a server's catalog could not be read or stored.
 func (p *Pool) ReadFailed(cfg *config.Server, cause error) {
 	s, f := p.freshnessOf(cfg)
 	f.update(func() { f.failure = s.sanitize(cause.Error()) })
 }
 
-// BeginRead is called before the catalogue is read. Its result is called once the tools have been stored.
+// BeginRead is called before the catalog is read. Its result is called once the tools have been stored.
 func (i *Inspection) BeginRead() (stored func(config.Listing)) {
 	f := &i.lease.server.freshness
 	f.mu.Lock()
@@ -137,7 +137,7 @@ func (c *Conn) checkTool(ctx context.Context, l lease, request *wire.Message) er
 	}
 	<-checkLock
 
-	// Some servers word a tool differently for each kind of client, so the catalogue's own reader decides.
+	// Some servers word a tool differently for each kind of client, so the catalog's own reader decides.
 	if !known && errors.Is(err, ErrToolChanged) {
 		unchanged = f.awaitRead(ctx, signs, pinned[i], c.config.Pin)
 	}
@@ -174,7 +174,7 @@ func (f *freshness) compareWithLastRead(
 }
 
 // awaitRead waits for a good read that follows the given number of signs, and reports whether it had the tool as it was
-// pinned. It reports false if the catalogue cannot be read.
+// pinned. It reports false if the catalog cannot be read.
 func (f *freshness) awaitRead(ctx context.Context, signs uint64, pinned config.Definition, pin config.Pin) bool {
 	for {
 		f.mu.Lock()

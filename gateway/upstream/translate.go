@@ -12,7 +12,7 @@ import (
 
 // This file translates requests and responses between the caller's era of MCP and the server's.
 
-// inspectorCapabilities are declared when the catalogue is read, and to a shared
+// inspectorCapabilities are declared when the catalog is read, and to a shared
 // child. They are broad, since some servers list a tool only to clients that can serve it.
 var inspectorCapabilities = wire.Raw(`{"sampling":{},"elicitation":{"form":{},"url":{}},"roots":{}}`)
 

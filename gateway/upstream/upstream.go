@@ -82,7 +82,7 @@ type Options struct {
 	// If so, its child is kept however idle: the approved call may need its state.
 	InUse func(ctx context.Context, tenant, serverID, requester string) bool
 	// Credential returns the account that a user's agents call a server behind OAuth
-	// with. With no user, it is the one that the server's catalogue is read with.
+	// with. With no user, it is the one that the server's catalog is read with.
 	Credential func(ctx context.Context, tenant string, server *config.Server, user string) (Credential, error)
 	// ExplainNoSignIn returns the error for a call to a server that asks for a token, but has no OAuth settings.
 	// It matches ErrUnconnected.

@@ -41,7 +41,7 @@ var fieldLabels = map[string]string{
 	"stage":               "It checks",
 	"step_up":             "Approvers confirm with",
 	"tls":                 "Encryption",
-	"trust_annotations":   "Trust the server's own hints",
+	"trust_annotations":   "Trust the server's own annotations",
 	"use_within":          "An approval waits for",
 	"validity":            "Longest time box",
 	"wait_first":          "A first call waits",

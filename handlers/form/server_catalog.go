@@ -93,7 +93,7 @@ func AdmitTools(serverName string, posted url.Values) Form {
 }
 
 // suggestClasses sets the fields that readClasses reads, but keeps a class that the form has already. A tool gets
-// the class that an admin gave it, or else the one that the server's hints suggest.
+// the class that an admin gave it, or else the one that the server's annotations suggest.
 // In the names and values of these fields, a tool's name is escaped as in a URL's query.
 func suggestClasses(server *config.Server, listing config.Listing, values url.Values) {
 	values.Set("catalog", admin.OfferFingerprint(server))

@@ -44,7 +44,7 @@ func TestAnAuditorReadsTheLedgerInTheirBrowsersZone(t *testing.T) {
 	b.follow(`[role="search"] .btn-primary`)
 	b.sees("ran yes")
 	b.follow("[data-row]")
-	b.sees("Ran succeeded")
+	b.sees("Ran and succeeded")
 	look("consent")
 
 	// A URL with a day and no zone is in UTC, and the page offers the browser's zone.

@@ -39,7 +39,7 @@ func TestOnAPhoneNewRowsAreAnnouncedAndEndedOnesSayHow(t *testing.T) {
 	assert.Contains(t, approver.rowText(newestFirst[0]), "Denied", "by Treasurer")
 	bot.call("refund", `{"amount":7}`).is("approved")
 	approver.sees("approved by Treasurer")
-	assert.Contains(t, approver.rowText(newestFirst[1]), "Ran")
+	assert.Contains(t, approver.rowText(newestFirst[1]), "Succeeded")
 
 	// The new row goes last, below the screen, so that no other moves. The button brings it to the top.
 	late := o.agent("night-bot").call("refund", small).is("pending")

@@ -56,7 +56,7 @@ func TestTheRefundRuleTypedIntoTheFormNeedsOnlyFinance(t *testing.T) {
 	ops.enrol(o.url + o.invite(admin))
 
 	const two = "two people must approve, and each confirm who they are: any two from finance."
-	const one = "one person must approve: one from finance."
+	const one = "one person must approve: somebody in finance."
 	ops.visit(o.url + "/policies")
 	assert.Contains(t, ops.addRefundRule("over 1,000", "is m", "T"), two)
 	assert.Contains(t, ops.addRefundRule("at most 1,000", "is at m", "O"), one)

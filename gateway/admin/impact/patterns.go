@@ -32,7 +32,7 @@ func (u UnmatchedPattern) Problem() config.Problem {
 	return config.Problem{At: u.At, Message: message}
 }
 
-// UnmatchedPatterns returns the patterns that fit none of the tools that toolsOf finds in the catalogues.
+// UnmatchedPatterns returns the patterns that fit none of the tools that toolsOf finds in the catalogs.
 // It leaves out a pattern that could fit a server whose tools are not known yet, such as one of the unread servers.
 func UnmatchedPatterns(
 	tenant *config.Tenant, unread []*config.Server, toolsOf func(config.Catalog) []string,

@@ -135,7 +135,7 @@ func (e *Entry) differencesTo(later *Entry) []admin.Difference {
 	return admin.OfferOf(&config.Server{Catalog: config.Catalog{Pinned: e.Listing(), Offered: &offered}}).Differences
 }
 
-// Disagreement says in which parts a server's pinned catalogue differs from its entry, as far as the server's pin
+// Disagreement says in which parts a server's pinned catalog differs from its entry, as far as the server's pin
 // covers them. It is empty if there are none, and if either has no tools to compare.
 func (l *Lock) Disagreement(server *config.Server) string {
 	e := l.Current(server)

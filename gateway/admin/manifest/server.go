@@ -13,7 +13,7 @@ import (
 	"github.com/countersign-mcp/countersign/gateway/config"
 )
 
-// server reads an entry of the section "servers". Its pinned catalogue is kept.
+// server reads an entry of the section "servers". Its pinned catalog is kept.
 func (e editor) server(it entry, old *config.Server) *config.Server {
 	old = cmp.Or(old, &config.Server{})
 	s := &config.Server{Name: it.name, Catalog: old.Catalog}

@@ -179,7 +179,7 @@ func TestAToolThatIsWordedForEachClientIsJudgedByTheWatchersRead(t *testing.T) {
 	})
 	w.call(site.Config, "b", "{}")
 
-	// Once the catalogue is fresh, a call costs no listing.
+	// Once the catalog is fresh, a call costs no listing.
 	lists := len(site.Received(wire.MethodListTools))
 	w.call(site.Config, "b", "{}")
 	if more := len(site.Received(wire.MethodListTools)) - lists; more != 0 {

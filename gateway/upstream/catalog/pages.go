@@ -64,12 +64,12 @@ func refusesEmptyCursor(params wire.Object, err error) bool {
 	return refused && refusal.Code == wire.CodeInvalidParams && string(params.Get("cursor")) == `""`
 }
 
-// add adds the items of one page. It fails past the limits of a catalogue.
+// add adds the items of one page. It fails past the limits of a catalog.
 func (l *toolList) add(items []wire.Raw) error {
 	for _, item := range items {
 		l.size += len(item)
 		if len(l.items) == maxTools || l.size > maxBytes {
-			return fmt.Errorf("the catalogue is past the limit of %d tools or %d MiB", maxTools, maxBytes>>20)
+			return fmt.Errorf("the catalog is past the limit of %d tools or %d MiB", maxTools, maxBytes>>20)
 		}
 		l.items = append(l.items, item.Clone())
 	}

@@ -14,9 +14,9 @@ import (
 	"github.com/countersign-mcp/countersign/gateway/wire"
 )
 
-// This file reads one server's catalogue once.
+// This file reads one server's catalog once.
 
-// Limits on one server's catalogue, which is kept in the configuration and in memory.
+// Limits on one server's catalog, which is kept in the configuration and in memory.
 const (
 	maxTools    = 10_000
 	maxPages    = maxTools + 1

@@ -15,7 +15,7 @@ import (
 	"github.com/countersign-mcp/countersign/gateway/wire"
 )
 
-// This file tests reading a catalogue once.
+// This file tests reading a catalog once.
 
 const (
 	handshake = wire.LatestHandshake
@@ -79,7 +79,7 @@ func TestDefinitionsAreKeptExactlyAndThoseThatCannotBeCalledLeftOut(t *testing.T
 	}
 }
 
-func TestAFlawedCatalogueIsRefusedWithItsCause(t *testing.T) {
+func TestAFlawedCatalogIsRefusedWithItsCause(t *testing.T) {
 	var many []string
 	for i := range 10_001 {
 		many = append(many, fmt.Sprintf(`{"name":"t%d"}`, i))

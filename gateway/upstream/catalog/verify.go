@@ -8,7 +8,7 @@ import (
 	"github.com/countersign-mcp/countersign/gateway/upstream"
 )
 
-// This file checks one tool against its pinned definition, for a call made while the catalogue may be out of date.
+// This file checks one tool against its pinned definition, for a call made while the catalog may be out of date.
 
 // verifyTool is the upstream.ToolCheck. It lists the tools over the caller's own connection, which may work when the
 // watcher's does not.

@@ -12,10 +12,10 @@ import (
 	"github.com/countersign-mcp/countersign/gateway/upstream"
 )
 
-// This file keeps reading the catalogues of all servers, so that a changed tool is noticed.
+// This file keeps reading the catalogs of all servers, so that a changed tool is noticed.
 
 const (
-	// DefaultInterval is how often a catalogue is read when nothing suggests a change.
+	// DefaultInterval is how often a catalog is read when nothing suggests a change.
 	DefaultInterval = 5 * time.Minute
 	// DefaultPace is how often the list of servers is checked, and the least time between two reads of one.
 	DefaultPace = 500 * time.Millisecond
@@ -27,7 +27,7 @@ type Watched struct {
 	Server *config.Server
 }
 
-// Watcher reads each server's catalogue when it starts, when the server comes
+// Watcher reads each server's catalog when it starts, when the server comes
 // back or says that its tools have changed, and on a timer. It also has the pool
 // drop the connections of servers that were changed or removed.
 type Watcher struct {
@@ -98,7 +98,7 @@ func (w Watcher) reconcile(
 	return watches
 }
 
-// watchServer reads one server's catalogue again and again, until ctx ends.
+// watchServer reads one server's catalog again and again, until ctx ends.
 func (w Watcher) watchServer(ctx context.Context, s Watched) {
 	var inspection *upstream.Inspection
 	defer func() { inspection.Close() }()

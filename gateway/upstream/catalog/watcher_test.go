@@ -64,7 +64,7 @@ func startWatcher(t *testing.T, interval time.Duration) *watcherFixture {
 	return w
 }
 
-// admit pins a server's catalogue, and returns once the watcher has read it too.
+// admit pins a server's catalog, and returns once the watcher has read it too.
 func (w *watcherFixture) admit(server *config.Server) {
 	w.t.Helper()
 	pinned, err := catalog.Read(w.t.Context(), w.pool, server)
@@ -75,7 +75,7 @@ func (w *watcherFixture) admit(server *config.Server) {
 	before := w.reads.Load()
 	stored := *server
 	w.AddServer(&stored)
-	peers.Eventually(w.t, "the catalogue was read", func() bool { return w.reads.Load() > before })
+	peers.Eventually(w.t, "the catalog was read", func() bool { return w.reads.Load() > before })
 	if offers := admin.Offers(&w.Snapshot().Tenant); len(offers) > 0 {
 		w.t.Fatalf("an unchanged server makes the offer %v", offers)
 	}
@@ -209,7 +209,7 @@ func TestAServerThatIsDownIsRetriedUntilItIsBack(t *testing.T) {
 	}
 }
 
-func TestACatalogueThatBecomesUnreadableShowsInHealth(t *testing.T) {
+func TestACatalogThatBecomesUnreadableShowsInHealth(t *testing.T) {
 	w := startWatcher(t, 5*time.Millisecond)
 	site := peers.ServeRaw(t, handshake)
 	w.admit(site.Config)
