@@ -1,6 +1,7 @@
 package handlers_test
 
 import (
+	"fmt"
 	"testing"
 	"time"
 
@@ -34,6 +35,26 @@ func TestAFormAsksAgainIfItsImpactHasGrown(t *testing.T) {
 	page = v.form(page).send().shows(409, "2 open requests", "payout on payments, refund on payments")
 	v.form(page).send().leadsTo("/servers?done=removed")
 	s.hasState(payout, approval.Revoked)
+}
+
+func TestAPreviewLeavesTooManyRequestsToBeCheckedOnSaving(t *testing.T) {
+	s, v := newShopUnderOps(t)
+	const agents = 6
+	for i := range agents {
+		bot := s.NewAgent(fmt.Sprint("bot-", i), requester)
+		for amount := range approval.QuickLimit/agents + 1 {
+			bot.Refund(fmt.Sprintf(`{"amount":%d}`, amount))
+		}
+	}
+	above := s.Bot.Refund(`{"amount":1001}`).ID
+	v.get("/servers/payments/remove").shows(200, "This revokes 505 open requests")
+
+	page := refundPolicyForm(v, "over 1,000", "above", "four_eyes_required").send()
+	page.shows(200, "may revoke up to 505 waiting requests").lacks("This revokes")
+	page = v.form(page).send().shows(409, "This revokes 1 open request", "Nothing is saved")
+	s.hasState(above, approval.Pending)
+	v.form(page).send().leadsTo(policySaved)
+	s.hasState(above, approval.Revoked)
 }
 
 func TestAddingABackupInTheFormKeepsTheRequest(t *testing.T) {

@@ -182,7 +182,9 @@ func (h *Handlers) saveReviewed(c echo.Context, f form.Form, draw formPage, done
 	if preview.Fingerprint != "" && preview.Fingerprint != values.Get(page.ReviewedField) {
 		return h.renderForm(c, http.StatusOK, views.Form{Values: values}, draw)
 	}
-	// The preview includes the impact, so the admin is not asked to confirm that separately.
-	values.Set(form.ImpactSeen, preview.ImpactFingerprint)
+	if preview.Unjudged == 0 {
+		// The preview includes the whole impact, so the admin is not asked to confirm that separately.
+		values.Set(form.ImpactSeen, preview.ImpactFingerprint)
+	}
 	return h.serveForm(c, f, draw, done.At("/policies"))
 }

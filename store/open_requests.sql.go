@@ -105,7 +105,9 @@ func (q *Queries) ListDecidedOpenRequests(ctx context.Context, tenantID string) 
 
 const listPendingKinds = `-- name: ListPendingKinds :many
 
-SELECT CAST(MIN(id) AS TEXT) AS sample_id, CAST(MIN(created_at) AS BIGINT) AS first_created_at FROM requests
+SELECT CAST(MIN(id) AS TEXT) AS sample_id, CAST(MIN(created_at) AS BIGINT) AS first_created_at,
+    CAST(MAX(created_at) AS BIGINT) AS last_created_at, COUNT(CASE WHEN expires_at > $2 THEN 1 END) AS not_due
+FROM requests
 WHERE tenant_id = $1 AND ended_at = 0 AND state = 'pending'
 GROUP BY agent_id, user_id, server_id, server_name, tool, target, verdict
 `
@@ -113,12 +115,14 @@ GROUP BY agent_id, user_id, server_id, server_name, tool, target, verdict
 type ListPendingKindsRow struct {
 	SampleID       string
 	FirstCreatedAt int64
+	LastCreatedAt  int64
+	NotDue         int64
 }
 
 // Queries for bringing open requests up to date with a changed configuration.
 // One request of each kind. Pending requests of one kind differ only in their arguments and their age.
-func (q *Queries) ListPendingKinds(ctx context.Context, tenantID string) ([]ListPendingKindsRow, error) {
-	rows, err := q.db.QueryContext(ctx, listPendingKinds, tenantID)
+func (q *Queries) ListPendingKinds(ctx context.Context, tenantID string, expiresAt int64) ([]ListPendingKindsRow, error) {
+	rows, err := q.db.QueryContext(ctx, listPendingKinds, tenantID, expiresAt)
 	if err != nil {
 		return nil, err
 	}
@@ -126,7 +130,12 @@ func (q *Queries) ListPendingKinds(ctx context.Context, tenantID string) ([]List
 	var items []ListPendingKindsRow
 	for rows.Next() {
 		var i ListPendingKindsRow
-		if err := rows.Scan(&i.SampleID, &i.FirstCreatedAt); err != nil {
+		if err := rows.Scan(
+			&i.SampleID,
+			&i.FirstCreatedAt,
+			&i.LastCreatedAt,
+			&i.NotDue,
+		); err != nil {
 			return nil, err
 		}
 		items = append(items, i)

@@ -51,6 +51,8 @@ type Proposal struct {
 	Stop <-chan struct{}
 	// DryRun works out the Result, and keeps nothing.
 	DryRun bool
+	// Quick, with DryRun, asks for a quick forecast of the impact: see approval.Change.
+	Quick bool
 	// ConfirmImpact makes Apply return an ImpactError, unless the change has no impact
 	// or ImpactSeen is its fingerprint.
 	ConfirmImpact bool
@@ -235,7 +237,7 @@ func (s *Service) attempt(
 	}
 	if p.DryRun && result != nil && !result.hidesRevoked {
 		// This reads open requests, so it is done outside the transaction, where no call waits for it.
-		result.Impact, err = s.forecast(ctx, s.db.Read, result, s.db.Now())
+		result.Impact, err = s.forecast(ctx, s.db.Read, p, result, s.db.Now())
 		return result, nil, err
 	}
 	return result, unread, nil
@@ -271,7 +273,7 @@ func (p *Proposal) applyTo(draft *Draft, noAdminYet bool) (unread []*config.Serv
 // first confirm the impact or a second admin must agree.
 func (s *Service) finish(ctx context.Context, tx *store.Tx, p *Proposal, draft *Draft, result *Result) error {
 	if !p.urgent || p.reportsImpact {
-		forecast, err := s.forecast(ctx, tx.Queries, result, tx.Now)
+		forecast, err := s.forecast(ctx, tx.Queries, p, result, tx.Now)
 		if err != nil {
 			return err
 		}

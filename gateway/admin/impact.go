@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/countersign-mcp/countersign/gateway/admin/impact"
+	"github.com/countersign-mcp/countersign/gateway/approval"
 	"github.com/countersign-mcp/countersign/store"
 )
 
@@ -18,10 +19,11 @@ func (ImpactError) Error() string { return "the change's impact has not been con
 
 // forecast works out the impact of a saved draft, before its requests and grants have been reconciled.
 func (s *Service) forecast(
-	ctx context.Context, queries *store.Queries, result *Result, now time.Time,
+	ctx context.Context, queries *store.Queries, p *Proposal, result *Result, now time.Time,
 ) (impact.Impact, error) {
 	if !slices.ContainsFunc(result.saved, affectsRequests) {
 		return impact.Impact{}, nil
 	}
-	return impact.Forecast(ctx, queries, s.db.Keys, result.before, result.Snapshot, now)
+	change := approval.Change{Before: result.before, After: result.Snapshot, At: now, Quick: p.DryRun && p.Quick}
+	return impact.Forecast(ctx, queries, s.db.Keys, change)
 }

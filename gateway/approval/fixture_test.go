@@ -72,11 +72,27 @@ func (f *fixture) restart(limits config.Limits) {
 }
 
 // reconfigure changes the configuration as an admin would, revoking what it no longer allows.
-func (f *fixture) reconfigure(change func(*config.Tenant)) {
-	before := f.Snapshot()
-	f.Edit(change)
-	snap := f.Snapshot()
-	f.Write(func(tx *store.Tx) error { return approval.Reconcile(f.t.Context(), f.DB, tx, before, snap) })
+// It checks that the forecast of the change had the right number of requests.
+func (f *fixture) reconfigure(edit func(*config.Tenant)) {
+	f.t.Helper()
+	ctx := f.t.Context()
+	change := approval.Change{Before: f.Snapshot(), At: f.DB.Now()}
+	f.Edit(edit)
+	change.After = f.Snapshot()
+	forecast := assert.Must(approval.Forecast(ctx, f.DB.Read, f.DB.Keys, change))
+	open := f.countNotDue()
+	f.Write(func(tx *store.Tx) error { return approval.Reconcile(ctx, f.DB, tx, change.Before, change.After) })
+	assert.Equal(f.t, forecast.Requests, open-f.countNotDue(), "the requests that were forecast to be revoked")
+}
+
+// countNotDue counts the open requests that are not past their deadline.
+func (f *fixture) countNotDue() (count int) {
+	for _, r := range assert.Must(f.Open(f.t.Context(), f.Snapshot().ID)) {
+		if !r.Due(f.DB.Now()) {
+			count++
+		}
+	}
+	return count
 }
 
 // caller returns an agent whose calls go to the fixture's serve function.

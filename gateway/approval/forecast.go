@@ -16,53 +16,125 @@ type Revocations struct {
 	Requests, Grants int
 	// Tools names their tools, each once and in order, as "tool on server".
 	Tools []string
+	// Unjudged is how many pending requests a quick forecast has left out. The change may revoke any of them.
+	Unjudged int
+}
+
+// A Change is what a forecast is about.
+type Change struct {
+	Before, After *snapshot.Snapshot
+	At            time.Time
+	// Quick leaves out the pending requests that must be judged one by one, if there are more than QuickLimit.
+	Quick bool
+}
+
+// QuickLimit is how many pending requests a quick forecast judges one by one.
+const QuickLimit = 500
+
+// A forecast counts what a configuration no longer allows.
+type forecast struct {
+	Revocations
+	now time.Time
 }
 
 // Forecast returns what Reconcile would revoke, and changes nothing.
-func Forecast(
-	ctx context.Context, queries *store.Queries, keys *store.Keys, before, after *snapshot.Snapshot, now time.Time,
-) (Revocations, error) {
-	db := records{Queries: queries, keys: keys, snap: after}
-	var found Revocations
-	// count adds a request, or the grant that came of it, if the configuration no longer allows it.
-	count := func(from records, r *Request, total *int) error {
-		reason, err := from.revocationReason(ctx, r)
-		if err == nil && reason != "" {
-			*total++
-			found.Tools = append(found.Tools, r.Tool+" on "+r.Server)
-		}
+func Forecast(ctx context.Context, queries *store.Queries, keys *store.Keys, change Change) (Revocations, error) {
+	db := records{Queries: queries, keys: keys, snap: change.After}
+	f := forecast{now: change.At}
+	if err := f.addGrants(ctx, db); err != nil {
+		return Revocations{}, err
+	}
+	decided, err := fromRows(db.ListDecidedOpenRequests(ctx, db.snap.ID))
+	if err != nil {
+		return Revocations{}, err
+	}
+	if err := f.addRequests(ctx, db, decided); err != nil {
+		return Revocations{}, err
+	}
+	if err := f.addPending(ctx, db, change); err != nil {
+		return Revocations{}, err
+	}
+	slices.Sort(f.Tools)
+	f.Tools = slices.Compact(f.Tools)
+	return f.Revocations, nil
+}
+
+// addGrants counts the live grants that would be revoked.
+func (f *forecast) addGrants(ctx context.Context, db records) error {
+	grants, origins, err := db.liveGrants(ctx, f.now)
+	if err != nil {
 		return err
 	}
-
-	grants, origins, err := db.liveGrants(ctx, now)
-	if err != nil {
-		return Revocations{}, err
-	}
 	for _, grant := range grants {
-		if err := ctx.Err(); err != nil {
-			return Revocations{}, err
-		}
 		origin, err := origins.request(ctx, grant.RequestID)
 		if err != nil {
-			return Revocations{}, err
+			return err
 		}
-		if err := count(origins, origin, &found.Grants); err != nil {
-			return Revocations{}, err
+		if err := f.addIfRevoked(ctx, origins, origin, &f.Grants); err != nil {
+			return err
 		}
 	}
-	requests, err := db.affectedRequests(ctx, before)
+	return nil
+}
+
+// addPending counts the pending requests that would be revoked.
+func (f *forecast) addPending(ctx context.Context, db records, change Change) error {
+	groups, err := db.affectedGroups(ctx, change.Before, f.now)
 	if err != nil {
-		return Revocations{}, err
+		return err
 	}
+	var mixed []*siblingGroup
+	toJudge := 0
+	for _, group := range groups {
+		switch {
+		case group.mixed:
+			mixed = append(mixed, group)
+			toJudge += group.count
+		case group.revoked > 0:
+			f.Requests += group.revoked
+			f.addTool(group.sample)
+		}
+	}
+	if change.Quick && toJudge > QuickLimit {
+		f.Unjudged = toJudge
+		return nil
+	}
+	for _, group := range mixed {
+		pending, withArguments, err := db.pendingIn(ctx, group)
+		if err != nil {
+			return err
+		}
+		if err := f.addRequests(ctx, withArguments, pending); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// addRequests judges each of some open requests, and counts those that would be revoked.
+func (f *forecast) addRequests(ctx context.Context, db records, requests []*Request) error {
 	for _, r := range requests {
-		if r.State == Running || r.Due(now) {
+		if r.State == Running || r.Due(f.now) {
 			continue
 		}
-		if err := count(db, r, &found.Requests); err != nil {
-			return Revocations{}, err
+		if err := f.addIfRevoked(ctx, db, r, &f.Requests); err != nil {
+			return err
 		}
 	}
-	slices.Sort(found.Tools)
-	found.Tools = slices.Compact(found.Tools)
-	return found, nil
+	return nil
 }
+
+// addIfRevoked adds one to the total if the configuration no longer allows a request, or the grant that came of it.
+func (f *forecast) addIfRevoked(ctx context.Context, db records, r *Request, total *int) error {
+	if err := ctx.Err(); err != nil {
+		return err
+	}
+	reason, err := db.revocationReason(ctx, r)
+	if err == nil && reason != "" {
+		*total++
+		f.addTool(r)
+	}
+	return err
+}
+
+func (f *forecast) addTool(r *Request) { f.Tools = append(f.Tools, r.Tool+" on "+r.Server) }

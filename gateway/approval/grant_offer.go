@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"sync"
 	"time"
 
 	"github.com/countersign-mcp/countersign/gateway/access"
@@ -140,12 +139,12 @@ func (db records) offer(ctx context.Context, v View, load argumentsLoader, now t
 	if err != nil {
 		return nil, err
 	}
-	argumentsOf, err := db.siblingArguments(ctx, v.Request)
+	withArguments, err := db.withSiblingArguments(ctx, v.Request)
 	if err != nil {
 		return nil, err
 	}
 	for _, r := range waiting {
-		loadOther := argumentsOf(r)
+		loadOther := withArguments.storedArguments(ctx, r)
 		other, err := loadOther()
 		if errors.Is(err, errArgumentsErased) {
 			continue
@@ -172,31 +171,6 @@ func (db records) offer(ctx context.Context, v View, load argumentsLoader, now t
 		offer.WaitingWithin = min(offer.WaitingWithin, int(earlier.MaxUses))
 	}
 	return offer, nil
-}
-
-// siblingArguments returns storedArguments for the pending siblings of a request. It reads the small ones in one query,
-// since a query for each makes the page slow when the database is on another machine.
-func (db records) siblingArguments(ctx context.Context, of *Request) (func(*Request) argumentsLoader, error) {
-	rows, err := db.ListSmallSiblingArguments(ctx, of.TenantID, of.AgentID, of.serverID, of.Tool)
-	if err != nil {
-		return nil, fmt.Errorf("reading the arguments of other requests: %w", err)
-	}
-	sealed := map[string][]byte{}
-	for _, row := range rows {
-		sealed[row.RequestID] = row.Sealed
-	}
-	return func(r *Request) argumentsLoader {
-		if sealed[r.ID] == nil {
-			return db.storedArguments(ctx, r)
-		}
-		return sync.OnceValues(func() ([]byte, error) {
-			payload, err := db.keys.Open(sealed[r.ID], r.TenantID, r.ID, argumentsPayload)
-			if err != nil {
-				return nil, err
-			}
-			return payload[saltSize:], nil
-		})
-	}, nil
 }
 
 // coverable returns the other pending requests that a grant from origin could cover, if their arguments allow.

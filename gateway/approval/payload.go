@@ -55,7 +55,7 @@ func (c change) putPayload(ctx context.Context, r *Request, kind string, value [
 
 // payload returns a decrypted payload, or nil if it has been erased.
 func (db records) payload(ctx context.Context, r *Request, kind string) ([]byte, error) {
-	if sealed, ok := db.ahead.bounds[r.ID]; ok && kind == boundsPayload {
+	if sealed, ok := db.ahead.payloads[r.ID]; ok && kind == db.ahead.payloadKind {
 		return db.keys.Open(sealed, r.TenantID, r.ID, kind)
 	}
 	sealed, err := db.GetPayload(ctx, r.TenantID, r.ID, kind)

@@ -22,10 +22,32 @@ func Reconcile(ctx context.Context, db *store.Store, tx *store.Tx, before, snap 
 	if err := c.recheckLiveGrants(ctx); err != nil {
 		return err
 	}
-	requests, err := c.affectedRequests(ctx, before)
+	decided, err := fromRows(c.ListDecidedOpenRequests(ctx, snap.ID))
 	if err != nil {
 		return err
 	}
+	if err := c.settleAll(ctx, decided); err != nil {
+		return err
+	}
+	groups, err := c.affectedGroups(ctx, before, c.now)
+	if err != nil {
+		return err
+	}
+	for _, group := range groups {
+		pending, withArguments, err := c.pendingIn(ctx, group)
+		if err != nil {
+			return err
+		}
+		ofGroup := c
+		ofGroup.records = withArguments
+		if err := ofGroup.settleAll(ctx, pending); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (c change) settleAll(ctx context.Context, requests []*Request) error {
 	for _, r := range requests {
 		if err := c.settle(ctx, r); err != nil {
 			return err
@@ -61,53 +83,6 @@ func (c change) recheckLiveGrants(ctx context.Context) error {
 		}
 	}
 	return nil
-}
-
-// affectedRequests returns the open requests that the change from an earlier configuration may affect. Calls wait
-// while this runs. To save time, it checks one pending request of each kind (those that differ only in their
-// arguments), and reads the others only if that one is affected.
-func (db records) affectedRequests(ctx context.Context, before *snapshot.Snapshot) ([]*Request, error) {
-	affected, err := fromRows(db.ListDecidedOpenRequests(ctx, db.snap.ID))
-	if err != nil {
-		return nil, err
-	}
-	kinds, err := db.ListPendingKinds(ctx, db.snap.ID)
-	if err != nil {
-		return nil, fmt.Errorf("listing the kinds of pending request: %w", err)
-	}
-	listed := map[[3]string]bool{} // by agent, server and tool
-	for _, kind := range kinds {
-		sample, err := db.request(ctx, kind.SampleID)
-		if err != nil {
-			return nil, err
-		}
-		// The older a request, the fewer the people who can be its second approver.
-		sample.CreatedAt = store.Time(kind.FirstCreatedAt)
-		key := [3]string{sample.AgentID, sample.serverID, sample.Tool}
-		if listed[key] {
-			continue
-		}
-		if db.snap.ReadsArgumentsAs(before, sample.AgentID, sample.Server, sample.Tool) {
-			verdict, reason, err := db.recheck(ctx, sample)
-			if err != nil {
-				return nil, err
-			}
-			if reason == "" && verdict.Same(sample.Verdict) {
-				continue
-			}
-		}
-		listed[key] = true
-		siblings, err := fromRows(db.ListOpenSiblings(ctx, sample.TenantID, sample.AgentID, sample.serverID, sample.Tool))
-		if err != nil {
-			return nil, err
-		}
-		for _, sibling := range siblings {
-			if sibling.State == Pending {
-				affected = append(affected, sibling)
-			}
-		}
-	}
-	return affected, nil
 }
 
 // EndAll revokes every grant of a tenant and ends every open request, in a database that was restored from a backup.

@@ -64,3 +64,16 @@ func TestANewcomerKeepsOnlyLaterRequestsAlive(t *testing.T) {
 		f.expectState(id, approval.Pending)
 	}
 }
+
+func TestRequestsPastTheirDeadlineExpireAndAreNotCountedAsRevoked(t *testing.T) {
+	f := newFixture(t)
+	due := f.call(`{"order":0}`, approval.Pending)
+	f.Clock.Advance(time.Minute)
+	later := []string{f.call(`{"order":1}`, approval.Pending).ID, f.call(`{"order":2}`, approval.Pending).ID}
+	f.Clock.Advance(due.ExpiresAt.Sub(f.DB.Now()))
+	f.reconfigure(func(t *config.Tenant) { t.Servers = nil })
+	f.expectState(due.ID, approval.Expired)
+	for _, id := range later {
+		f.expectState(id, approval.Revoked)
+	}
+}

@@ -142,7 +142,7 @@ type records struct {
 	*store.Queries
 	keys *store.Keys
 	snap *snapshot.Snapshot
-	// ahead is empty, except in the records that liveGrants returns.
+	// ahead is empty, except in the records that come from read_ahead.go.
 	ahead readAhead
 }
 

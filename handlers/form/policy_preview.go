@@ -46,6 +46,7 @@ func PreviewPolicy(
 		before = in.Stored
 		edit(in)
 	}
+	f.Proposal.Quick = true
 	result, err := f.DryRun(ctx, service, actor, now, values)
 	if rejection, ok := errors.AsType[*Rejection](err); ok {
 		return PolicyDryRun{PolicyPreview: page.PolicyPreview{Faults: rejection.Faults}}, nil
@@ -69,6 +70,7 @@ func PreviewPolicy(
 		GateChanges:       groupGateDiffs(diffs),
 		Warnings:          previewWarnings(before, after, policy, now),
 		Revoked:           result.Impact.RevokedWords(),
+		Unjudged:          result.Impact.Revoked.Unjudged,
 		NeedsSecondAdmin:  before.Settings.SecondAdmin && impact.Loosens(diffs),
 		ImpactFingerprint: result.Impact.Fingerprint(),
 	}

@@ -60,6 +60,8 @@ type PolicyPreview struct {
 	Warnings           []string
 	// Revoked says which open requests and grants would end. It is empty if none would.
 	Revoked string
+	// Unjudged is how many waiting requests were too many to judge for a preview. Revoked leaves them out.
+	Unjudged int
 	// NeedsSecondAdmin is true if the change would wait until a second admin agrees.
 	NeedsSecondAdmin bool
 	// Replay is what the change would have done to recorded calls. It is nil if the change affects no tool.

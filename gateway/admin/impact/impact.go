@@ -10,13 +10,11 @@ import (
 	"context"
 	"fmt"
 	"strings"
-	"time"
 
 	"github.com/dustin/go-humanize/english"
 
 	"github.com/countersign-mcp/countersign/gateway/approval"
 	"github.com/countersign-mcp/countersign/gateway/config"
-	"github.com/countersign-mcp/countersign/gateway/snapshot"
 	"github.com/countersign-mcp/countersign/store"
 )
 
@@ -56,12 +54,10 @@ func (i Impact) RevokedWords() string {
 }
 
 // Forecast works out the impact of a change. It must run before the change has revoked any request or grant.
-func Forecast(
-	ctx context.Context, queries *store.Queries, keys *store.Keys, before, after *snapshot.Snapshot, now time.Time,
-) (Impact, error) {
-	revoked, err := approval.Forecast(ctx, queries, keys, before, after, now)
+func Forecast(ctx context.Context, queries *store.Queries, keys *store.Keys, change approval.Change) (Impact, error) {
+	revoked, err := approval.Forecast(ctx, queries, keys, change)
 	if err != nil {
 		return Impact{}, fmt.Errorf("counting what the change revokes: %w", err)
 	}
-	return Impact{Revoked: revoked, Unapprovable: newlyUnapprovable(before, after, now)}, nil
+	return Impact{Revoked: revoked, Unapprovable: newlyUnapprovable(change.Before, change.After, change.At)}, nil
 }

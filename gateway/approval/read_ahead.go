@@ -8,15 +8,16 @@ import (
 	"github.com/countersign-mcp/countersign/store"
 )
 
-// This file reads the origins of all live grants in a few queries. A query for each would make pages and changes of
-// configuration slow where there are thousands of grants, and more so if the database is on another machine.
+// This file reads the rows of many requests in a few queries. A query for each would make pages and changes of
+// configuration slow where there are thousands of grants or requests, and more so if the database is far away.
 
 // readAhead has rows that records need not ask for again, by the id of their request. What it lacks is read as usual.
 type readAhead struct {
 	requests  map[string]store.Request
 	decisions map[string][]store.Decision
-	// bounds has the sealed boundsPayload.
-	bounds map[string][]byte
+	// payloads are sealed, and all of payloadKind.
+	payloads    map[string][]byte
+	payloadKind string
 }
 
 // liveGrants returns the live grants, and records that have read their origins and those origins' decisions.
@@ -56,9 +57,24 @@ func (db records) withBoundsOfLiveGrants(ctx context.Context, now time.Time) (re
 	if err != nil {
 		return db, fmt.Errorf("reading the bounds of the live grants: %w", err)
 	}
-	db.ahead.bounds = make(map[string][]byte, len(payloads))
+	db.ahead.payloadKind = boundsPayload
+	db.ahead.payloads = make(map[string][]byte, len(payloads))
 	for _, payload := range payloads {
-		db.ahead.bounds[payload.RequestID] = payload.Sealed
+		db.ahead.payloads[payload.RequestID] = payload.Sealed
+	}
+	return db, nil
+}
+
+// withSiblingArguments returns records that have read the arguments of a request's pending siblings, unless large.
+func (db records) withSiblingArguments(ctx context.Context, of *Request) (records, error) {
+	payloads, err := db.ListSmallSiblingArguments(ctx, of.TenantID, of.AgentID, of.serverID, of.Tool)
+	if err != nil {
+		return db, fmt.Errorf("reading the arguments of other requests: %w", err)
+	}
+	db.ahead.payloadKind = argumentsPayload
+	db.ahead.payloads = make(map[string][]byte, len(payloads))
+	for _, payload := range payloads {
+		db.ahead.payloads[payload.RequestID] = payload.Sealed
 	}
 	return db, nil
 }
