@@ -43,14 +43,14 @@ func (s *site) toldToAgent(r *approval.Request) string {
 
 func TestTheRefundRuleWorksAsItIsWorded(t *testing.T) {
 	s, v := newShopUnderOps(t)
-	const two = "people must approve, and each confirm who they are: any two from finance."
+	const two = "people must approve: any two from finance. Each must confirm who they are."
 	preview := refundPolicyForm(v, "over 1,000", "above", "four_eyes_required").send()
 	preview.shows(200, "two "+two).lacks("as well as")
 	v.form(preview).send().leadsTo(policySaved)
 	preview = refundPolicyForm(v, "at most 1,000", "at_most", "confirmation_required").send()
-	preview.shows(200, "one person must approve: somebody in finance.")
+	preview.shows(200, "one person must approve: anybody in finance.")
 	v.form(preview).send().leadsTo(policySaved)
-	v.get("/policies").shows(200, two, "somebody in finance").lacks("as well as")
+	v.get("/policies").shows(200, two, "anybody in finance").lacks("as well as")
 
 	controller := s.signedIn(approver)
 	treasurer := s.signedIn(second)

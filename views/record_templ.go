@@ -234,7 +234,7 @@ func Record(ledger bool, found query.RecordPage, zone query.Zone) templ.Componen
 						}()
 					}
 					ctx = templ.InitializeContext(ctx)
-					templ_7745c5c3_Err = templruntime.WriteString(templ_7745c5c3_Buffer, 17, "This record is one of those that stay in the database too.")
+					templ_7745c5c3_Err = templruntime.WriteString(templ_7745c5c3_Buffer, 17, "This record is in the archive, and stays in the database too.")
 					if templ_7745c5c3_Err != nil {
 						return templ_7745c5c3_Err
 					}

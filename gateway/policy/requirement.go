@@ -120,16 +120,16 @@ func (r Requirement) Sentence() string {
 	case r.Impossible:
 		return r.opening() + ". It takes " + who + "."
 	case r.People < separately:
-		return r.opening() + ": " + who + ". Somebody who fits several of these counts for each."
+		return r.opening() + ": " + who + "." + r.stepUpWords() + " Somebody who fits several of these counts for each."
 	default:
-		return r.opening() + ": " + who + "."
+		return r.opening() + ": " + who + "." + r.stepUpWords()
 	}
 }
 
 // Headline is Sentence without any names, for those who may not know who the approvers are.
-func (r Requirement) Headline() string { return r.opening() + "." }
+func (r Requirement) Headline() string { return r.opening() + "." + r.stepUpWords() }
 
-// opening says how many people must approve, and how.
+// opening says how many people must approve.
 func (r Requirement) opening() string {
 	switch {
 	case r.Refused:
@@ -138,14 +138,22 @@ func (r Requirement) opening() string {
 		return "Nobody needs to approve"
 	case r.Impossible:
 		return "Too few people can approve"
-	case r.People == 1 && r.allStepUp():
-		return "One person must approve, and confirm who they are"
 	case r.People == 1:
 		return "One person must approve"
-	case r.allStepUp():
-		return countWord(r.People) + " people must approve, and each confirm who they are"
 	default:
 		return countWord(r.People) + " people must approve"
+	}
+}
+
+// stepUpWords returns a sentence, with a space before it, if all who approve must confirm who they are.
+func (r Requirement) stepUpWords() string {
+	switch {
+	case len(r.Demands) == 0 || r.Impossible || !r.allStepUp():
+		return ""
+	case r.People == 1:
+		return " They must confirm who they are."
+	default:
+		return " Each must confirm who they are."
 	}
 }
 
@@ -186,7 +194,7 @@ func (q Quorum) clause(d Demand, people []*config.User) string {
 	if q.Escalated(d) {
 		approvers = slices.Concat(approvers, d.Backups)
 	}
-	admins, beforeGroup := "an admin", "somebody in "
+	admins, beforeGroup := "an admin", "anybody in "
 	switch {
 	case d.People() > 1:
 		admins, beforeGroup = "the admins", ""

@@ -35,25 +35,25 @@ func TestTheSentenceCoversEveryDemand(t *testing.T) {
 		"No agent may do this.":                          {rule(named, config.NotAllowed)},
 		"One person must approve: an admin.":             nil,
 		"One person must approve: the agent's own user.": {rule(named, config.Confirm, approvedBy(config.Requester))},
-		"Two people must approve: an admin, as well as somebody in finance.": {
+		"Two people must approve: an admin, as well as anybody in finance.": {
 			rule(named, config.Confirm, large, finance),
 		},
 		"Three people must approve: any two from finance (with step-up), as well as an admin.": {
 			rule(named, config.FourEyes, large, finance),
 		},
-		"Two people must approve, and each confirm who they are: any two from finance.": {
+		"Two people must approve: any two from finance. Each must confirm who they are.": {
 			rule(named, config.FourEyes, replacing, finance),
 		},
-		"Two people must approve, and each confirm who they are: any two from Ops and Controller.": {
+		"Two people must approve: any two from Ops and Controller. Each must confirm who they are.": {
 			rule(named, config.FourEyes, replacing,
 				approvedBy(config.Requester, "Ops@example.com", "Controller@example.com")),
 		},
-		"One person must approve: Ops or Controller, as well as somebody in finance. " +
+		"One person must approve: Ops or Controller, as well as anybody in finance. " +
 			"Somebody who fits several of these counts for each.": {
 			rule(named, config.Confirm, approvedBy("Ops@example.com", "Controller@example.com")),
 			rule(named, config.Confirm, finance),
 		},
-		"One person must approve, and confirm who they are: an admin in finance or Ops.": {
+		"One person must approve: an admin in finance or Ops. They must confirm who they are.": {
 			rule(named, config.AdminApproval, approvedBy("group:finance", "Ops@example.com", "Controller@example.com")),
 		},
 		"Too few people can approve. It takes any two admins.": {rule(named, config.FourEyes)},

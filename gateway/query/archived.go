@@ -10,6 +10,28 @@ import (
 
 // This file tells pages that what they show reaches into the archived part of the log.
 
+// An ArchiveCoverage says how many of the archived records that match a search the search still finds.
+type ArchiveCoverage int
+
+// The values of ArchiveCoverage.
+const (
+	FindsNoArchived ArchiveCoverage = iota
+	// FindsKeptOfRequest is for the records of one request, of which the approvals and the outcome are kept.
+	FindsKeptOfRequest
+	FindsAllArchived
+)
+
+func archiveCoverage(filter audit.Filter) ArchiveCoverage {
+	switch {
+	case !filter.ReadsKept():
+		return FindsNoArchived
+	case audit.AlwaysKept(filter.Event) || filter.Only != nil: // Only lists the records of a history.
+		return FindsAllArchived
+	default:
+		return FindsKeptOfRequest
+	}
+}
+
 // archiveSince returns the archived part of the log if it has records from a time or later, and else the zero Archive.
 func (rd *reading) archiveSince(ctx context.Context, since time.Time) (audit.Archive, error) {
 	archive, err := audit.ArchiveOf(ctx, rd.db.Read, rd.snap.ID)

@@ -34,6 +34,8 @@ type LogPage struct {
 	Filter  ResolvedFilter
 	Choices Choices
 	Chain   proof.ChainStatus
+	// Coverage matters only if a part of the log is archived.
+	Coverage ArchiveCoverage
 }
 
 // AbsentValue names the filter whose value no record of the log has, or returns "". It may well be mistyped.
@@ -79,7 +81,7 @@ func (s *Service) prepareLogPage(
 		return LogPage{}, audit.Filter{}, err
 	}
 	filter, resolved, err := rd.logFilter(ctx, query, choices)
-	return LogPage{Filter: resolved, Choices: choices, Chain: chain}, filter, err
+	return LogPage{Filter: resolved, Choices: choices, Chain: chain, Coverage: archiveCoverage(filter)}, filter, err
 }
 
 // Log returns the matching records before a sequence number, or the newest if it is 0.

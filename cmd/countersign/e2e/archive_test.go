@@ -95,7 +95,8 @@ func TestPagesSayWhereAnArchivedLogStarts(t *testing.T) {
 	o.agent("night-bot").call("balance", small).is("")
 	held := o.log().where("event", "mcp.tool.held")
 	consent := o.log("--ledger").column("seq")
-	starts := fmt.Sprintf("The log starts at record %d", len(o.log())+1)
+	first := len(o.log()) + 1
+	starts := fmt.Sprintf("The log starts at record %d", first)
 	o.archiveAll(filepath.Join(o.home, "archive"))
 	bot.call("balance", small).is("")
 
@@ -105,10 +106,12 @@ func TestPagesSayWhereAnArchivedLogStarts(t *testing.T) {
 		status     int
 		says       string
 	}{
-		{"log", "/audit", http.StatusOK, "Chain intact"},
+		{"log", "/audit", http.StatusOK, fmt.Sprintf("Chain intact Records %d to", first)},
 		{"ledger", "/ledger", http.StatusOK, "Controller"},
 		{"consent", "/ledger/" + consent, http.StatusOK, "Receipt"},
 		{"history", "/audit?history=policy+refunds", http.StatusOK, "Policy created"},
+		{"files", "/audit?event=audit.archived", http.StatusOK, "none is missing here"},
+		{"request-records", "/audit?request=" + request, http.StatusOK, "only its approvals and their outcome"},
 		{"request", "/requests/" + request, http.StatusOK, "Approved by Controller"},
 		{"transcript", transcript, http.StatusOK, "balance"},
 		{"record", "/audit/" + held.column("seq"), http.StatusNotFound, "is in the archive"},
@@ -119,7 +122,13 @@ func TestPagesSayWhereAnArchivedLogStarts(t *testing.T) {
 		answer.is(p.status)
 		assert.Contains(t, answer.text(), starts, p.says)
 	}
-	assert.Contains(t, o.enrol(admin).get("/agents").text(), "unused since at least")
+	assert.Contains(t, auditor.get("/audit?history=policy+refunds").text(), "none is missing here")
+	assert.Contains(t, auditor.get("/ledger?tool=balance").text(), "Every record was searched")
+	ops := o.enrol(admin)
+	requestPage := ops.get("/requests/" + request).is(http.StatusOK)
+	assert.Contains(t, requestPage, transcript)
+	omits(t, "the request's page", requestPage, transcript+"/calls/")
+	assert.Contains(t, ops.get("/agents").text(), "unused since at least")
 	assert.Contains(t, o.run("token", "list", "night-bot"), "not since")
 	auditor.get("/receipts/" + consent + "/receipt.json").is(http.StatusOK)
 	assert.Contains(t, o.run("replay", o.write("next.yaml", o.yaml("amount > 1000", "amount > 5"))), "are archived")
@@ -131,7 +140,7 @@ func TestPagesSayWhereAnArchivedLogStarts(t *testing.T) {
 	b.enrol(o.url + o.invite(admin))
 	for _, width := range []int64{1280, 390} {
 		b.resize(width, 1500)
-		for _, p := range pages[:6] { // The browser counts the status of the last two as an error.
+		for _, p := range pages[:len(pages)-2] { // The browser counts the status of the last two as an error.
 			b.visit(o.url + p.path)
 			b.screenshot(fmt.Sprintf("archived-%s-%d", p.name, width))
 		}

@@ -55,8 +55,8 @@ func TestTheRefundRuleTypedIntoTheFormNeedsOnlyFinance(t *testing.T) {
 	first, second, bot := o.enrol(controller), o.enrol(treasurer), o.agent("support-bot")
 	ops.enrol(o.url + o.invite(admin))
 
-	const two = "two people must approve, and each confirm who they are: any two from finance."
-	const one = "one person must approve: somebody in finance."
+	const two = "two people must approve: any two from finance. Each must confirm who they are."
+	const one = "one person must approve: anybody in finance."
 	ops.visit(o.url + "/policies")
 	assert.Contains(t, ops.addRefundRule("over 1,000", "is m", "T"), two)
 	assert.Contains(t, ops.addRefundRule("at most 1,000", "is at m", "O"), one)
