@@ -65,7 +65,7 @@ packages:
 
 faults:
 	@[ "$$(uname) $$(id -u)" = "Linux 0" ] || { echo "This target needs Linux and root, to mount a small tmpfs on a temporary folder." >&2; exit 1; }
-	go test -C $(E2E) -tags faults -run '^TestFault' -v $(TESTFLAGS)
+	go test -C $(E2E) $(TIMEOUT) -tags faults -run '^TestFault' -v $(TESTFLAGS)
 
 conformance: $(SUITE)/node_modules $(REFERENCE)
 	PATH="$(CURDIR)/$(CLIENTS_ENV)/bin:$(CURDIR)/$(dir $(REFERENCE)):$$PATH" \
