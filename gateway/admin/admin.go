@@ -1,6 +1,6 @@
 // Package admin is the one way to change a tenant's configuration. A caller
 // proposes an edit of a draft; the package checks who asks, validates the whole
-// tenant, reads the catalogues of new servers, and commits all of it or none.
+// tenant, reads the catalogs of new servers, and commits all of it or none.
 package admin
 
 import (
@@ -40,9 +40,9 @@ type Proposal struct {
 	Edit func(*Draft)
 	// NewTenant names a tenant to create and edit, in place of the actor's own.
 	NewTenant string
-	// Refresh reads every server's catalogue, not only those of new and moved servers.
+	// Refresh reads every server's catalog, not only those of new and moved servers.
 	Refresh bool
-	// Accept lists the fingerprints of changed catalogues to accept.
+	// Accept lists the fingerprints of changed catalogs to accept.
 	Accept []string
 	// ObjectToPin may be nil. It is given each server for which the change pins tools, and returns a reason to refuse
 	// the change, or "".
@@ -154,7 +154,7 @@ func (s *Service) Apply(ctx context.Context, actor access.Actor, p *Proposal) (*
 	return result, err
 }
 
-// attempt commits the proposal, unless it finds servers whose catalogues must be read first.
+// attempt commits the proposal, unless it finds servers whose catalogs must be read first.
 func (s *Service) attempt(
 	ctx context.Context,
 	actor access.Actor,
@@ -244,7 +244,7 @@ func (s *Service) attempt(
 }
 
 // applyTo edits a draft, and fails unless the result is allowed and valid.
-// It returns the servers whose catalogues must be read before the draft can be saved.
+// It returns the servers whose catalogs must be read before the draft can be saved.
 func (p *Proposal) applyTo(draft *Draft, noAdminYet bool) (unread []*config.Server, err error) {
 	p.Edit(draft)
 	if draft.failure != nil {
@@ -260,7 +260,7 @@ func (p *Proposal) applyTo(draft *Draft, noAdminYet bool) (unread []*config.Serv
 		}
 		return nil, nil
 	}
-	if draft.agreed == nil || draft.author().IsToken() { // a person's referral has the catalogues that they saw
+	if draft.agreed == nil || draft.author().IsToken() { // a person's referral has the catalogs that they saw
 		unread = p.attachReadings(draft)
 	}
 	if problems := draft.validate(unread); len(problems) > 0 {
