@@ -72,12 +72,7 @@ func lockKeyFile(dir string, alone bool) (unlock func(), err error) {
 	if !locked {
 		return nil, refusal
 	}
-	unlock = func() { _ = lock.Close() }
-	if err := GiveToFolderOwner(lock.Path()); err != nil {
-		unlock()
-		return nil, err
-	}
-	return unlock, nil
+	return handOver(lock)
 }
 
 // A keyGuard admits PostgreSQL connections that write. One that is lost releases the lock, so the next must look at the
