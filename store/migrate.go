@@ -41,18 +41,19 @@ func (d *database) migrate(ctx context.Context, progress Progress) error {
 		if err := d.refuseIfServed(ctx); err != nil {
 			return err
 		}
-		const step = "upgrading the tables"
 		if stored == 0 {
 			progress = nil // A new database is not being upgraded.
 		}
-		progress.Report(step, 0, 1)
-		if err := d.unguard(ctx); err != nil {
+		err := progress.during("upgrading the tables", func() error {
+			if err := d.unguard(ctx); err != nil {
+				return err
+			}
+			_, err := provider.Up(ctx)
+			return err
+		})
+		if err != nil {
 			return err
 		}
-		if _, err := provider.Up(ctx); err != nil {
-			return err
-		}
-		progress.Report(step, 1, 1)
 	}
 	return d.guard(ctx)
 }
