@@ -73,7 +73,7 @@ func connectSQLiteWith(path, writerOptions string) (*database, error) {
 	// Fdatasync is as durable as fsync, except for the file's timestamps. Where it is missing, SQLite uses its default.
 	_, _ = sqlite.Fdatasync(true)
 	dsn := "file:" + (&url.URL{Path: filepath.ToSlash(path)}).EscapedPath() + "?_pragma=busy_timeout(10000)"
-	d := &database{begin: "BEGIN IMMEDIATE"}
+	d := &database{}
 	d.writers, err = sql.Open("sqlite", dsn+sqliteWriterOptions+writerOptions)
 	if err != nil {
 		return nil, err

@@ -63,8 +63,6 @@ type Store struct {
 // A database is two pools of connections, and what differs between SQLite and PostgreSQL.
 type database struct {
 	writers, readers *sql.DB
-	// begin is the SQL that starts a write transaction in SQLite. It waits until no other process has one open.
-	begin string
 	// postgres is the configuration for connections outside the pools. It is nil for SQLite.
 	postgres *pgx.ConnConfig
 	// serveLock is the path of the lock that a process holds to serve a SQLite database. It is empty if this one does.

@@ -238,7 +238,7 @@ func (w *writer) beginSQLite() (err error) {
 		w.conn = newPrepared(w.held)
 		w.queries = New(w.conn)
 	}
-	_, err = w.conn.ExecContext(ctx, w.store.begin)
+	_, err = w.conn.ExecContext(ctx, "BEGIN IMMEDIATE") // It waits until no other process is writing.
 	return err
 }
 
