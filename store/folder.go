@@ -45,6 +45,9 @@ func closeToOthers(dir string) error {
 const newFileDraftPrefix = ".draft-"
 
 // writeNew makes a file that only its owner can read, whole or not at all. It never replaces one.
+//
+// Unlike with WriteNewFile, the first of several writers wins, and the others can read its file as soon as they get
+// fs.ErrExist. Processes that make the first key at the same time depend on that. It takes a hard link.
 func writeNew(path string, content io.Reader) error {
 	draft, err := os.CreateTemp(filepath.Dir(path), newFileDraftPrefix)
 	if err != nil {
