@@ -137,6 +137,45 @@ func (q *Queries) listRuns(ctx context.Context, tenantID string, lastSeq int64, 
 	return items, nil
 }
 
+const listUnpackedRuns = `-- name: listUnpackedRuns :many
+SELECT
+    tenants.id AS tenant_id,
+    CAST(COALESCE((SELECT MIN(seq) FROM events WHERE events.tenant_id = tenants.id AND seq >= 256 * COALESCE(
+        (SELECT MAX(block) + 1 FROM event_blocks WHERE event_blocks.tenant_id = tenants.id), 0)), 0) AS BIGINT) AS first_seq,
+    CAST(COALESCE((SELECT MAX(seq) FROM events WHERE events.tenant_id = tenants.id), 0) AS BIGINT) AS last_seq
+FROM tenants ORDER BY created_at, name
+`
+
+type listUnpackedRunsRow struct {
+	TenantID string
+	FirstSeq int64
+	LastSeq  int64
+}
+
+// listUnpackedRuns gives, for each tenant, the first and the last run after the last packed block, or zeros.
+func (q *Queries) listUnpackedRuns(ctx context.Context) ([]listUnpackedRunsRow, error) {
+	rows, err := q.db.QueryContext(ctx, listUnpackedRuns)
+	if err != nil {
+		return nil, err
+	}
+	defer rows.Close()
+	var items []listUnpackedRunsRow
+	for rows.Next() {
+		var i listUnpackedRunsRow
+		if err := rows.Scan(&i.TenantID, &i.FirstSeq, &i.LastSeq); err != nil {
+			return nil, err
+		}
+		items = append(items, i)
+	}
+	if err := rows.Close(); err != nil {
+		return nil, err
+	}
+	if err := rows.Err(); err != nil {
+		return nil, err
+	}
+	return items, nil
+}
+
 const nextBlock = `-- name: nextBlock :one
 SELECT block FROM event_blocks WHERE tenant_id = $1 AND block >= $2 ORDER BY block LIMIT 1
 `
@@ -157,24 +196,4 @@ func (q *Queries) nextRun(ctx context.Context, tenantID string, seq int64) (int6
 	var seq_2 int64
 	err := row.Scan(&seq_2)
 	return seq_2, err
-}
-
-const unpackedRuns = `-- name: unpackedRuns :one
-SELECT
-    CAST(COALESCE((SELECT MIN(seq) FROM events WHERE events.tenant_id = $1 AND seq >= 256 * COALESCE(
-        (SELECT MAX(block) + 1 FROM event_blocks WHERE event_blocks.tenant_id = $1), 0)), 0) AS BIGINT) AS first_seq,
-    CAST(COALESCE((SELECT MAX(seq) FROM events WHERE events.tenant_id = $1), 0) AS BIGINT) AS last_seq
-`
-
-type unpackedRunsRow struct {
-	FirstSeq int64
-	LastSeq  int64
-}
-
-// unpackedRuns gives the first and the last run after the last packed block, or zeros.
-func (q *Queries) unpackedRuns(ctx context.Context, tenantID string) (unpackedRunsRow, error) {
-	row := q.db.QueryRowContext(ctx, unpackedRuns, tenantID)
-	var i unpackedRunsRow
-	err := row.Scan(&i.FirstSeq, &i.LastSeq)
-	return i, err
 }

@@ -37,16 +37,12 @@ func (s *Store) PackLogs(ctx context.Context) error {
 
 // findBacklogs returns what is due to be packed, and the number of blocks in all.
 func (s *Store) findBacklogs(ctx context.Context) (backlogs []backlog, blocks int64, err error) {
-	tenants, err := s.Read.ListTenants(ctx)
+	tenants, err := s.Read.listUnpackedRuns(ctx)
 	if err != nil {
-		return nil, 0, fmt.Errorf("listing the tenants: %w", err)
+		return nil, 0, fmt.Errorf("finding the records to pack: %w", err)
 	}
-	for _, tenant := range tenants {
-		runs, err := s.Read.unpackedRuns(ctx, tenant.ID)
-		if err != nil {
-			return nil, 0, fmt.Errorf("finding the records to pack: %w", err)
-		}
-		b := backlog{tenantID: tenant.ID, first: runs.FirstSeq / BlockSize, end: runs.LastSeq / BlockSize}
+	for _, runs := range tenants {
+		b := backlog{tenantID: runs.TenantID, first: runs.FirstSeq / BlockSize, end: runs.LastSeq / BlockSize}
 		if runs.FirstSeq > 0 && b.first < b.end {
 			backlogs = append(backlogs, b)
 			blocks += b.end - b.first

@@ -31,9 +31,11 @@ WHERE tenant_id = $1 AND block >= sqlc.arg(first_block) AND block <= sqlc.arg(la
 -- name: nextBlock :one
 SELECT block FROM event_blocks WHERE tenant_id = $1 AND block >= $2 ORDER BY block LIMIT 1;
 
--- unpackedRuns gives the first and the last run after the last packed block, or zeros.
--- name: unpackedRuns :one
+-- listUnpackedRuns gives, for each tenant, the first and the last run after the last packed block, or zeros.
+-- name: listUnpackedRuns :many
 SELECT
-    CAST(COALESCE((SELECT MIN(seq) FROM events WHERE events.tenant_id = $1 AND seq >= 256 * COALESCE(
-        (SELECT MAX(block) + 1 FROM event_blocks WHERE event_blocks.tenant_id = $1), 0)), 0) AS BIGINT) AS first_seq,
-    CAST(COALESCE((SELECT MAX(seq) FROM events WHERE events.tenant_id = $1), 0) AS BIGINT) AS last_seq;
+    tenants.id AS tenant_id,
+    CAST(COALESCE((SELECT MIN(seq) FROM events WHERE events.tenant_id = tenants.id AND seq >= 256 * COALESCE(
+        (SELECT MAX(block) + 1 FROM event_blocks WHERE event_blocks.tenant_id = tenants.id), 0)), 0) AS BIGINT) AS first_seq,
+    CAST(COALESCE((SELECT MAX(seq) FROM events WHERE events.tenant_id = tenants.id), 0) AS BIGINT) AS last_seq
+FROM tenants ORDER BY created_at, name;
