@@ -194,15 +194,6 @@ func (q *Queries) FindPasskey(ctx context.Context, credentialID []byte) (Passkey
 	return i, err
 }
 
-const forgetAddressGuesses = `-- name: ForgetAddressGuesses :exec
-DELETE FROM address_guesses WHERE slot = $1 AND target = $2
-`
-
-func (q *Queries) ForgetAddressGuesses(ctx context.Context, slot int64, target string) error {
-	_, err := q.db.ExecContext(ctx, forgetAddressGuesses, slot, target)
-	return err
-}
-
 const forgetWrongGuesses = `-- name: ForgetWrongGuesses :exec
 DELETE FROM wrong_guesses WHERE tenant_id = $1 AND target = $2
 `
@@ -511,21 +502,6 @@ func (q *Queries) ListPasskeys(ctx context.Context, tenantID string, userID stri
 	return items, nil
 }
 
-const putAddressGuesses = `-- name: PutAddressGuesses :exec
-INSERT INTO address_guesses (slot, target, total, last_at) VALUES ($1, $2, $3, $4)
-ON CONFLICT (slot) DO UPDATE SET target = excluded.target, total = excluded.total, last_at = excluded.last_at
-`
-
-func (q *Queries) PutAddressGuesses(ctx context.Context, slot int64, target string, total int64, lastAt int64) error {
-	_, err := q.db.ExecContext(ctx, putAddressGuesses,
-		slot,
-		target,
-		total,
-		lastAt,
-	)
-	return err
-}
-
 const putAuthenticatorApp = `-- name: PutAuthenticatorApp :exec
 INSERT INTO authenticator_apps (tenant_id, user_id, sealed_secret, spent_step, created_at) VALUES ($1, $2, $3, $4, $5)
 ON CONFLICT (tenant_id, user_id) DO UPDATE
@@ -685,15 +661,6 @@ func (q *Queries) SpendTOTPStep(ctx context.Context, tenantID string, userID str
 	return result.RowsAffected()
 }
 
-const sweepAddressGuesses = `-- name: SweepAddressGuesses :exec
-DELETE FROM address_guesses WHERE last_at < $1
-`
-
-func (q *Queries) SweepAddressGuesses(ctx context.Context, lastAt int64) error {
-	_, err := q.db.ExecContext(ctx, sweepAddressGuesses, lastAt)
-	return err
-}
-
 const sweepBrowsers = `-- name: SweepBrowsers :exec
 DELETE FROM browsers WHERE tenant_id = $1 AND (seen_at < $2 OR created_at < $3)
 `
@@ -757,4 +724,37 @@ func (q *Queries) UsePasskey(ctx context.Context, arg UsePasskeyParams) (int64, 
 		return 0, err
 	}
 	return result.RowsAffected()
+}
+
+const forgetAddressGuesses = `-- name: forgetAddressGuesses :exec
+DELETE FROM address_guesses WHERE slot = $1 AND target = $2
+`
+
+func (q *Queries) forgetAddressGuesses(ctx context.Context, slot int64, target string) error {
+	_, err := q.db.ExecContext(ctx, forgetAddressGuesses, slot, target)
+	return err
+}
+
+const putAddressGuesses = `-- name: putAddressGuesses :exec
+INSERT INTO address_guesses (slot, target, total, last_at) VALUES ($1, $2, $3, $4)
+ON CONFLICT (slot) DO UPDATE SET target = excluded.target, total = excluded.total, last_at = excluded.last_at
+`
+
+func (q *Queries) putAddressGuesses(ctx context.Context, slot int64, target string, total int64, lastAt int64) error {
+	_, err := q.db.ExecContext(ctx, putAddressGuesses,
+		slot,
+		target,
+		total,
+		lastAt,
+	)
+	return err
+}
+
+const sweepAddressGuesses = `-- name: sweepAddressGuesses :exec
+DELETE FROM address_guesses WHERE last_at < $1
+`
+
+func (q *Queries) sweepAddressGuesses(ctx context.Context, lastAt int64) error {
+	_, err := q.db.ExecContext(ctx, sweepAddressGuesses, lastAt)
+	return err
 }

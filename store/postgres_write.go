@@ -16,7 +16,8 @@ import (
 //
 // A transaction first takes the lock of its scope, so the commits of one scope run one at a time across all replicas.
 // Then no log can fork, and what a transaction has read within its scope stays true until it commits.
-// Locks are always taken in this order: the installation, the scope, the scope's rows, the installation's row.
+// Locks are always taken in this order: the installation, the scope, the scope's rows, the guesses at addresses,
+// the installation's row.
 
 const (
 	// tenantConnections is how many tenants can commit at the same time in one process.
@@ -165,6 +166,11 @@ func (w *writer) commitPostgres(jobs []*job) error {
 	}
 	if err := w.appendEntries(jobs, New(batchConn{batch: &batch})); err != nil {
 		return err
+	}
+	for _, j := range jobs {
+		if j.err == nil {
+			j.tx.queueAddressGuesses(&batch) // This comes first, since the statements below may lock the installation's row.
+		}
 	}
 	queue := func(s statement) { batch.Queue(s.sql, storable(s.args)...) }
 	for _, j := range jobs {

@@ -25,6 +25,8 @@ type Tx struct {
 	atCommit    []statement
 	afterCommit []func()
 	topics      []Topic
+	// addressGuesses are the changes to that table that wait for the commit.
+	addressGuesses []statement
 	// failed is the error of the first statement that failed. As in PostgreSQL, no later statement runs.
 	failed error
 }

@@ -129,14 +129,14 @@ DELETE FROM wrong_guesses WHERE tenant_id = $1 AND last_at < $2;
 -- name: GetAddressGuesses :one
 SELECT * FROM address_guesses WHERE slot = $1 AND target = $2;
 
--- name: PutAddressGuesses :exec
+-- name: putAddressGuesses :exec
 INSERT INTO address_guesses (slot, target, total, last_at) VALUES ($1, $2, $3, $4)
 ON CONFLICT (slot) DO UPDATE SET target = excluded.target, total = excluded.total, last_at = excluded.last_at;
 
--- name: ForgetAddressGuesses :exec
+-- name: forgetAddressGuesses :exec
 DELETE FROM address_guesses WHERE slot = $1 AND target = $2;
 
--- name: SweepAddressGuesses :exec
+-- name: sweepAddressGuesses :exec
 DELETE FROM address_guesses WHERE last_at < $1;
 
 -- name: GetInvitation :one
