@@ -164,6 +164,8 @@ func TestTheServiceWorkerShowsAPushAndReplacesIt(t *testing.T) {
 	assert.NoError(t, err)
 	deliver(held)
 	b.showsNotifications("Approval needed: refund on payments | /requests/" + first + " | silent")
+	deliver("not JSON") // On a page with live updates, the next of those would correct this notification.
+	b.showsNotifications("Countersign | / | silent")
 	colleague.approve(first, "once").accepted()
 	o.advance(5 * time.Second)
 	deliver(service.Await(2).Plain)
@@ -196,8 +198,9 @@ func TestTheServiceWorkerShowsAPushAndReplacesIt(t *testing.T) {
 	assert.Equal(t, b.eval("location.pathname"), "/requests/"+second)
 	b.showsNotifications()
 
-	deliver("not JSON")
-	b.showsNotifications("Countersign | / | silent")
+	// Signing out clears it. The page's first update may come before or after this push, so the two must agree.
+	deliver(held)
+	b.showsNotifications("Approval needed: refund on payments | /requests/" + second + " | silent")
 	b.follow(`form[action="/logout"] button`)
 	b.showsNotifications()
 	assert.Equal(t, b.eval(`Promise.all(["/", "/login"].map(path => caches.match(path))).then(String)`), ",", "cached")
