@@ -96,34 +96,54 @@ func keyOfBackup(check string, given *Keys, dir string) (master []byte, err erro
 // putInPlace moves the files of a restored backup into the data folder, and returns the folder that has what they
 // replace. A key file that has the right key stays, since it may be a mount or a link.
 func putInPlace(staged *Store, at Location) (replaced string, err error) {
-	present, err := ReadKey(filepath.Join(at.Dir, KeyFile))
-	keyStays := err == nil && present.check() == staged.Keys.check()
+	keyPath := filepath.Join(at.Dir, KeyFile)
+	present, err := ReadKey(keyPath)
+	hasRightKey := err == nil && present.check() == staged.Keys.check()
 	outgoing := slices.Concat(sqliteFiles, namesWithPrefix(at.Dir, newKeyPrefix))
-	var incoming []string
-	if !keyStays {
-		outgoing = append(outgoing, KeyFile)
-		incoming = append(incoming, KeyFile)
-	}
-	if at.Postgres == "" {
-		incoming = append(incoming, DatabaseFile)
+	if !hasRightKey {
+		outgoing = append(outgoing, KeyFile) // It is last, so that the rest is set aside even if it cannot be.
 	}
 	replaced, err = setAside(at.Dir, replacedPrefix, outgoing)
-	if err != nil {
+	failedMove, isOfMove := errors.AsType[*os.LinkError](err)
+	keyIsFixed := isOfMove && failedMove.Old == keyPath // A mount cannot be moved.
+	if err != nil && !keyIsFixed {
 		return replaced, err
 	}
 	defer syncFolder(at.Dir)
-	if keyStays && replaced != "" {
+	if (hasRightKey || keyIsFixed) && present != nil && replaced != "" {
 		if err := writeNew(filepath.Join(replaced, KeyFile), strings.NewReader(present.markedText())); err != nil {
 			return replaced, err
 		}
 	}
-	for _, name := range incoming {
-		if err := os.Rename(filepath.Join(staged.Dir, name), filepath.Join(at.Dir, name)); err != nil {
+	if !hasRightKey {
+		if err := putKeyInPlace(staged, at.Dir, keyIsFixed); err != nil {
+			return replaced, err
+		}
+	}
+	if at.Postgres == "" {
+		if err := os.Rename(filepath.Join(staged.Dir, DatabaseFile), filepath.Join(at.Dir, DatabaseFile)); err != nil {
 			return replaced, err
 		}
 	}
 	return replaced, markKeyInUse(at.Dir)
 }
+
+// putKeyInPlace gives a data folder the key of a restored backup. If its KeyFile is fixed in place, the key comes in as
+// the new key of a rotation does: it is written into that file, or stays in one of its own until the operator does so.
+func putKeyInPlace(staged *Store, dir string, keyIsFixed bool) error {
+	if !keyIsFixed {
+		return os.Rename(filepath.Join(staged.Dir, KeyFile), filepath.Join(dir, KeyFile))
+	}
+	if _, err := saveKey(dir, newKeyPrefix, staged.Keys); err != nil {
+		return err
+	}
+	// If this fails, the key stays in its own file, and the next start tries again.
+	_, _ = installKey(dir, staged.Keys, runStep)
+	return nil
+}
+
+// NewKeyPath is the file in which a data folder has a key for as long as KeyFile cannot take it.
+func NewKeyPath(dir, fingerprint string) string { return filepath.Join(dir, newKeyPrefix+fingerprint) }
 
 // unpack checks the backup at path, and writes its database into the empty folder dir.
 // It returns the master key, which is empty if the backup has none, and the check of the key that the database needs.

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"path/filepath"
 	"strings"
 
 	"github.com/alecthomas/kong"
@@ -74,7 +75,8 @@ func (c *restoreCommand) Run(ctx context.Context, g *globals) error {
 		if err != nil {
 			return err
 		}
-		_, err = io.WriteString(g.stdout, visible(describeRestore(report)+keys.describe()))
+		keys.inFile = fingerprintIn(at.Dir)
+		_, err = io.WriteString(g.stdout, visible(describeRestore(report)+keys.describe(at.Dir)))
 		return err
 	})
 }
@@ -139,21 +141,27 @@ type restoredKeys struct {
 	// before is that of the data folder's key, or "" if it had none.
 	before      string
 	backup, now string
+	// inFile is that of the data folder's key file afterwards.
+	inFile string
 }
 
 // describe says what has become of the key. It is empty if there was only one.
-func (k restoredKeys) describe() string {
+func (k restoredKeys) describe(dir string) string {
+	var text string
 	switch {
 	case k.now != k.backup:
-		return fmt.Sprintf("The backup's key %s has been rotated since, so its data now has the later key %s.\n",
+		text = fmt.Sprintf("The backup's key %s has been rotated since, so its data now has the later key %s.\n",
 			k.backup, k.now)
 	case k.before != "" && k.before != k.now:
-		return fmt.Sprintf("The key is now the backup's, %s, and no longer %s. Give every replica a copy of %s.\n"+
+		text = fmt.Sprintf("The key is now the backup's, %s, and no longer %s. Give every replica that key.\n"+
 			"If the backup's key has been rotated since, run `countersign key rotate` before you serve.\n",
-			k.now, k.before, store.KeyFile)
-	default:
-		return ""
+			k.now, k.before)
 	}
+	if k.inFile != k.now {
+		text += fmt.Sprintf("%s cannot be replaced. Put the key from %s in it: this folder works meanwhile.\n",
+			filepath.Join(dir, store.KeyFile), store.NewKeyPath(dir, k.now))
+	}
+	return text
 }
 
 // moveCommand moves an installation from SQLite to PostgreSQL.
