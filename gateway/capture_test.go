@@ -115,7 +115,8 @@ func TestCaptureOutlastsAShorterRetentionAndIgnoresLaterChanges(t *testing.T) {
 		assert.NoError(t, capture.NewKeeper(w.DB, config.DefaultLimits()).Sweep(t.Context(), w.Cache))
 	}
 	sweepAfter(29 * day)
-	assert.Equal(t, assert.Must(w.approvals.KeepsArguments(t.Context(), w.view(held).Request)), false)
+	request := w.view(held)
+	assert.Equal(t, len(assert.Must(w.approvals.WithArguments(t.Context(), request.TenantID, request.ID))), 0)
 	assert.Equal(t, w.transcript()[0].Arguments.Summary.Line.String(), "amount: 1")
 	sweepAfter(day)
 	assert.Equal(t, w.transcript()[0].HasValues(), false)

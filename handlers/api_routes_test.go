@@ -364,7 +364,7 @@ func TestTheActionsOfPeopleRefuseAnAPIToken(t *testing.T) {
 		"approve":          s.Approvals.Approve(ctx, actor, choice, identity.Proof{}),
 		"read arguments":   errorOf(s.Approvals.Arguments(ctx, actor, request)),
 		"search arguments": errorOf(s.Approvals.Mentions(ctx, actor, request, []string{plantedValue})),
-		"read a summary":   errorOf(s.Approvals.Summary(ctx, actor, s.Snapshot(), request)),
+		"read a summary":   errorOf(s.Approvals.Summary(ctx, actor, s.Snapshot(), request, approval.SealedArguments{})),
 		"make a link":      errorOf(s.Identity.Invite(ctx, actor, bystander)),
 		"make a token":     errorOf(s.Admin.CreateToken(ctx, actor, "support-bot")),
 		"make an API one":  errorOf(s.Admin.CreateAPIToken(ctx, actor, apiTokenNamed("second"))),

@@ -2,12 +2,12 @@ package handlers
 
 import (
 	"cmp"
+	"context"
 	"net/http"
 	"strconv"
 
 	"github.com/labstack/echo/v4"
 
-	"github.com/countersign-mcp/countersign/gateway/approval"
 	"github.com/countersign-mcp/countersign/gateway/fault"
 	"github.com/countersign-mcp/countersign/gateway/query"
 	"github.com/countersign-mcp/countersign/views"
@@ -16,7 +16,11 @@ import (
 // This file serves the page of one request, the parts of it that update, and its raw arguments.
 
 func (h *Handlers) showRequest(c echo.Context) error {
-	return h.renderRequest(c, http.StatusOK, query.Mask, views.Form{})
+	page, err := h.requestPage(justAuthenticated(c), c, query.Mask)
+	if err != nil {
+		return err
+	}
+	return render(c, http.StatusOK, views.Request(page))
 }
 
 func (h *Handlers) revealRequest(c echo.Context) error {
@@ -25,64 +29,52 @@ func (h *Handlers) revealRequest(c echo.Context) error {
 
 // showRequestStatus sends the live parts of the page, which need no arguments read.
 func (h *Handlers) showRequestStatus(c echo.Context) error {
-	page, err := h.requestStatus(c)
+	request, err := h.Query.Request(justAuthenticated(c), actorOf(c), c.Param("id"))
+	if err != nil {
+		return err
+	}
+	page, err := h.requestStatus(c, request)
 	if err != nil {
 		return err
 	}
 	return render(c, http.StatusOK, views.RequestStatus(page))
 }
 
-// requestStatus reads the parts of a request's page that change while it is open.
-func (h *Handlers) requestStatus(c echo.Context) (views.RequestPage, error) {
-	ctx := c.Request().Context()
-	request, err := h.Query.Request(ctx, actorOf(c), c.Param("id"))
-	if err != nil {
-		return views.RequestPage{}, err
-	}
-	factors, err := h.Identity.Factors(ctx, actorOf(c))
+// requestStatus returns the parts of a request's page that change while it is open.
+func (h *Handlers) requestStatus(c echo.Context, request query.Request) (views.RequestPage, error) {
+	factors, err := h.Identity.Factors(c.Request().Context(), actorOf(c))
 	if err != nil {
 		return views.RequestPage{}, err
 	}
 	reach := h.passkeyReach(c)
 	reach.Path = requestPath(c)
-	page := views.RequestPage{Request: request, Factors: factors, Reach: reach}
-	if request.State == approval.Failed {
-		page.ServerError, err = h.Query.ServerError(ctx, actorOf(c), request.ID)
-		if err != nil {
-			return views.RequestPage{}, err
-		}
+	return views.RequestPage{Request: request, Factors: factors, Reach: reach}, nil
+}
+
+// requestPage reads the whole page of the route's request.
+func (h *Handlers) requestPage(ctx context.Context, c echo.Context, secrets query.Secrets) (views.RequestPage, error) {
+	whole, err := h.Query.WholeRequest(ctx, actorOf(c), c.Param("id"), secrets)
+	if err != nil {
+		return views.RequestPage{}, err
 	}
-	if request.Involved {
-		page.StatedReason, err = h.Query.StatedReason(ctx, actorOf(c), request.ID)
+	page, err := h.requestStatus(c, whole.Request)
+	if err != nil {
+		return views.RequestPage{}, err
 	}
+	page.Context = whole.Context
+	page.Arguments = whole.Call.Arguments
+	page.Preview = whole.Call.Preview
+	page.Secrets = secrets
+	page.Anomalies, err = h.Insights.Around(ctx, actorOf(c), page.ID)
 	return page, err
 }
 
 // renderRequest sends the whole page of a request. Form is the decision that was rejected, if one was.
 func (h *Handlers) renderRequest(c echo.Context, status int, secrets query.Secrets, form views.Form) error {
-	ctx := c.Request().Context()
-	actor := actorOf(c)
-	page, err := h.requestStatus(c)
+	page, err := h.requestPage(c.Request().Context(), c, secrets)
 	if err != nil {
 		return err
 	}
-	page.Context, err = h.Query.Context(ctx, actor, page.ID)
-	if err != nil {
-		return err
-	}
-	page.Anomalies, err = h.Insights.Around(ctx, actor, page.ID)
-	if err != nil {
-		return err
-	}
-	if page.Involved || secrets == query.Reveal {
-		call, err := h.Query.Call(ctx, actor, page.ID, secrets)
-		if err != nil {
-			return err
-		}
-		page.Arguments = call.Arguments
-		page.Preview = call.Preview
-	}
-	page.Secrets = secrets
 	page.Form = form
 	return render(c, status, views.Request(page))
 }

@@ -7,6 +7,7 @@ import (
 	"github.com/labstack/echo/v4"
 
 	"github.com/countersign-mcp/countersign/gateway/access"
+	"github.com/countersign-mcp/countersign/gateway/snapshot"
 	"github.com/countersign-mcp/countersign/views"
 )
 
@@ -25,10 +26,16 @@ var navigation = []struct {
 	{views.Link{Label: "Consent ledger", Path: "/ledger", Icon: "book-2"}, []access.Permission{access.ReadAudit}},
 }
 
+// justAuthenticated returns a context for the reads that directly follow authenticate. That has checked the version of
+// the configuration, so they need not each check it again.
+func justAuthenticated(c echo.Context) context.Context {
+	return snapshot.JustChecked(c.Request().Context(), actorOf(c).TenantID)
+}
+
 // addShell puts the views.Shell of the signed-in person into the request's context, where the templates find it.
 func (h *Handlers) addShell(c echo.Context) error {
 	r := c.Request()
-	ctx := r.Context()
+	ctx := justAuthenticated(c)
 	actor := actorOf(c)
 	waiting, err := h.Query.Waiting(ctx, actor)
 	if err != nil {
@@ -73,7 +80,7 @@ func (h *Handlers) addShell(c echo.Context) error {
 			return err
 		}
 	}
-	c.SetRequest(r.WithContext(views.WithShell(ctx, shell)))
+	c.SetRequest(r.WithContext(views.WithShell(r.Context(), shell)))
 	h.addLists(c)
 	return nil
 }

@@ -36,47 +36,6 @@ func (q *Queries) AddCaptureUsage(ctx context.Context, arg AddCaptureUsageParams
 	return result.RowsAffected()
 }
 
-const describeCaptures = `-- name: DescribeCaptures :many
-SELECT part, size, omission, erase_at, user_id FROM captures WHERE tenant_id = $1 AND call_id = $2
-`
-
-type DescribeCapturesRow struct {
-	Part     string
-	Size     int64
-	Omission string
-	EraseAt  int64
-	UserID   string
-}
-
-func (q *Queries) DescribeCaptures(ctx context.Context, tenantID string, callID string) ([]DescribeCapturesRow, error) {
-	rows, err := q.db.QueryContext(ctx, describeCaptures, tenantID, callID)
-	if err != nil {
-		return nil, err
-	}
-	defer rows.Close()
-	var items []DescribeCapturesRow
-	for rows.Next() {
-		var i DescribeCapturesRow
-		if err := rows.Scan(
-			&i.Part,
-			&i.Size,
-			&i.Omission,
-			&i.EraseAt,
-			&i.UserID,
-		); err != nil {
-			return nil, err
-		}
-		items = append(items, i)
-	}
-	if err := rows.Close(); err != nil {
-		return nil, err
-	}
-	if err := rows.Err(); err != nil {
-		return nil, err
-	}
-	return items, nil
-}
-
 const eraseCapture = `-- name: EraseCapture :exec
 DELETE FROM captures WHERE tenant_id = $1 AND call_id = $2 AND part = $3
 `

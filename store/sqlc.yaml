@@ -17,3 +17,7 @@ sql:
           chase_at: RemindAt
           heard_at: DeliveredAt
           hushed_until: CooldownUntil
+        # SQLite would take bytes for its binary form of JSON.
+        overrides:
+          - db_type: json
+            go_type: string

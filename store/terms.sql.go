@@ -7,6 +7,47 @@ import (
 	"context"
 )
 
+const listTerms = `-- name: ListTerms :many
+WITH RECURSIVE found AS (
+    SELECT CAST('' AS TEXT) AS term, CAST(0 AS BIGINT) AS step
+    UNION ALL
+    SELECT (
+        SELECT MIN(following.term) FROM (
+            SELECT MIN(t.term) AS term FROM term_blocks t WHERE t.tenant_id = $1 AND t.facet = $2 AND t.term > found.term
+            UNION ALL
+            SELECT MIN(k.term) FROM kept_terms k WHERE k.tenant_id = $1 AND k.facet = $2 AND k.term > found.term
+        ) following
+    ), found.step + 1
+    FROM found WHERE found.term IS NOT NULL AND found.step < CAST($3 AS BIGINT)
+)
+SELECT CAST(found.term AS TEXT) FROM found WHERE found.term <> '' ORDER BY found.step
+`
+
+// ListTerms gives the first values of a facet that any record has, kept records included. It steps from each value to
+// the next, so it does not read the many rows that one value has in a long log.
+func (q *Queries) ListTerms(ctx context.Context, tenantID string, facet string, most int64) ([]string, error) {
+	rows, err := q.db.QueryContext(ctx, listTerms, tenantID, facet, most)
+	if err != nil {
+		return nil, err
+	}
+	defer rows.Close()
+	var items []string
+	for rows.Next() {
+		var found_term string
+		if err := rows.Scan(&found_term); err != nil {
+			return nil, err
+		}
+		items = append(items, found_term)
+	}
+	if err := rows.Close(); err != nil {
+		return nil, err
+	}
+	if err := rows.Err(); err != nil {
+		return nil, err
+	}
+	return items, nil
+}
+
 const nextTerm = `-- name: NextTerm :one
 SELECT term FROM term_blocks WHERE tenant_id = $1 AND facet = $2 AND term > $3 ORDER BY term LIMIT 1
 `

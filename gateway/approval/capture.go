@@ -2,7 +2,6 @@ package approval
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -44,16 +43,13 @@ func (s *Service) keep(
 	return capture.NewKeeper(s.db, s.limits).Keep(ctx, c.tx, call, part, value)
 }
 
-// KeepsArguments reports whether a request's arguments have not been erased. It does not read them.
-func (s *Service) KeepsArguments(ctx context.Context, r *Request) (bool, error) {
-	_, err := s.db.Read.GetPayloadEraseTime(ctx, r.TenantID, r.ID, argumentsPayload)
-	if errors.Is(err, store.ErrNotFound) {
-		return false, nil
-	}
+// WithArguments returns the ids of those of the requests whose arguments have not been erased.
+func (s *Service) WithArguments(ctx context.Context, tenantID string, requestIDs ...string) ([]string, error) {
+	ids, err := s.db.Read.ListRequestsWithPayload(ctx, tenantID, argumentsPayload, store.IDs(requestIDs))
 	if err != nil {
-		return false, fmt.Errorf("looking for the arguments of %s: %w", r.ID, err)
+		return nil, fmt.Errorf("looking for the arguments of requests: %w", err)
 	}
-	return true, nil
+	return ids, nil
 }
 
 // EachKeptArguments visits the arguments that are still kept of recorded calls: captured, or stored with a request.

@@ -55,8 +55,20 @@ func (c change) putPayload(ctx context.Context, r *Request, kind string, value [
 
 // payload returns a decrypted payload, or nil if it has been erased.
 func (db records) payload(ctx context.Context, r *Request, kind string) ([]byte, error) {
+	sealed, err := db.sealedPayload(ctx, r, kind)
+	if sealed == nil {
+		return nil, err
+	}
+	return db.keys.Open(sealed, r.TenantID, r.ID, kind)
+}
+
+// sealedPayload returns a payload as it is stored, or nil if it has been erased.
+func (db records) sealedPayload(ctx context.Context, r *Request, kind string) ([]byte, error) {
+	if sealed, ok := r.payloads[kind]; ok {
+		return sealed, nil
+	}
 	if sealed, ok := db.ahead.payloads[r.ID]; ok && kind == db.ahead.payloadKind {
-		return db.keys.Open(sealed, r.TenantID, r.ID, kind)
+		return sealed, nil
 	}
 	sealed, err := db.GetPayload(ctx, r.TenantID, r.ID, kind)
 	if errors.Is(err, store.ErrNotFound) {
@@ -65,7 +77,7 @@ func (db records) payload(ctx context.Context, r *Request, kind string) ([]byte,
 	if err != nil {
 		return nil, fmt.Errorf("reading a payload: %w", err)
 	}
-	return db.keys.Open(sealed, r.TenantID, r.ID, kind)
+	return sealed, nil
 }
 
 // arguments returns a request's canonical arguments, or nil if they have been erased.

@@ -15,7 +15,7 @@ import (
 type readAhead struct {
 	requests  map[string]store.Request
 	decisions map[string][]store.Decision
-	// payloads are sealed, and all of payloadKind.
+	// payloads are sealed, and all of payloadKind. One that is nil has been erased.
 	payloads    map[string][]byte
 	payloadKind string
 }
@@ -77,4 +77,42 @@ func (db records) withSiblingArguments(ctx context.Context, of *Request) (record
 		db.ahead.payloads[payload.RequestID] = payload.Sealed
 	}
 	return db, nil
+}
+
+// withDecisionsOf returns records that have read the decisions on the requests with these ids.
+func (db records) withDecisionsOf(ctx context.Context, ids []string) (records, error) {
+	decisions, err := db.ListDecisionsOfRequests(ctx, db.snap.ID, store.IDs(ids))
+	if err != nil {
+		return db, fmt.Errorf("listing the decisions on some requests: %w", err)
+	}
+	db.ahead.decisions = make(map[string][]store.Decision, len(ids))
+	for _, id := range ids {
+		db.ahead.decisions[id] = nil // It stays so if nobody has decided.
+	}
+	for _, decision := range decisions {
+		db.ahead.decisions[decision.RequestID] = append(db.ahead.decisions[decision.RequestID], decision)
+	}
+	return db, nil
+}
+
+// WithPayloads returns a copy of a request that has read, in one query, the small payloads that its page shows. Who may
+// see each is still checked when it is asked for. The copy does not see later writes, so it is only for one page.
+func (s *Service) WithPayloads(ctx context.Context, r *Request) (*Request, error) {
+	kinds := []string{reasonPayload, previewPayload, boundsPayload, errorPayload}
+	if r.InputSize <= smallArguments {
+		kinds = append(kinds, argumentsPayload)
+	}
+	rows, err := s.db.Read.ListPayloadsOfKinds(ctx, r.TenantID, r.ID, store.IDs(kinds))
+	if err != nil {
+		return nil, fmt.Errorf("reading the payloads of %s: %w", r.ID, err)
+	}
+	read := *r
+	read.payloads = make(map[string][]byte, len(kinds))
+	for _, kind := range kinds {
+		read.payloads[kind] = nil
+	}
+	for _, row := range rows {
+		read.payloads[row.Kind] = row.Sealed
+	}
+	return &read, nil
 }

@@ -96,6 +96,8 @@ type Request struct {
 	decidedBy []decisionNote
 	// summary caches the arguments as one line. It is nil unless the request is in an openRequestCache.
 	summary *atomic.Pointer[cachedSummary]
+	// payloads are set only by WithPayloads. They are sealed, by their kind, and nil if there is none of a kind.
+	payloads map[string][]byte
 }
 
 // FromRow reads a stored request.

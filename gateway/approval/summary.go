@@ -2,12 +2,14 @@ package approval
 
 import (
 	"context"
+	"fmt"
 	"strings"
 
 	"github.com/countersign-mcp/countersign/gateway/access"
 	"github.com/countersign-mcp/countersign/gateway/display"
 	"github.com/countersign-mcp/countersign/gateway/snapshot"
 	"github.com/countersign-mcp/countersign/gateway/wire"
+	"github.com/countersign-mcp/countersign/store"
 )
 
 // This file makes the one-line summaries of arguments that lists of requests show.
@@ -53,18 +55,52 @@ func summarySettingsOf(snap *snapshot.Snapshot, r *Request) summarySettings {
 	return settings
 }
 
+// smallArguments is the size of the largest arguments that are read before it is certain that they are needed.
+const smallArguments = 16 << 10
+
+// SealedArguments are the stored arguments of some requests. The zero value has none.
+type SealedArguments struct{ ahead readAhead }
+
+// ReadForSummaries reads, in one query, the small arguments that Summary would otherwise read for each request.
+func (s *Service) ReadForSummaries(
+	ctx context.Context, actor access.Actor, snap *snapshot.Snapshot, requests []*Request,
+) (SealedArguments, error) {
+	var ids []string
+	for _, r := range requests {
+		if r.InputSize <= smallArguments && !r.Summarized(snap) && r.showsArgumentsTo(actor) == nil {
+			ids = append(ids, r.ID)
+		}
+	}
+	if len(ids) == 0 {
+		return SealedArguments{}, nil
+	}
+	rows, err := s.db.Read.ListPayloadsOfRequests(ctx, snap.ID, argumentsPayload, store.IDs(ids))
+	if err != nil {
+		return SealedArguments{}, fmt.Errorf("reading the arguments of requests: %w", err)
+	}
+	sealed := make(map[string][]byte, len(ids))
+	for _, id := range ids {
+		sealed[id] = nil // It stays so if they have been erased.
+	}
+	for _, row := range rows {
+		sealed[row.RequestID] = row.Sealed
+	}
+	return SealedArguments{readAhead{payloads: sealed, payloadKind: argumentsPayload}}, nil
+}
+
 // Summary returns a request's call on one line, with likely secrets masked, to a person whom it concerns.
-// It is nil once the arguments have been erased.
+// It is nil once the arguments have been erased. It reads them unless they are among the sealed ones.
 func (s *Service) Summary(
 	ctx context.Context,
 	actor access.Actor,
 	snap *snapshot.Snapshot,
 	r *Request,
+	sealed SealedArguments,
 ) (*display.Summary, error) {
 	if err := r.showsArgumentsTo(actor); err != nil {
 		return nil, err
 	}
-	return s.summary(ctx, snap, r)
+	return s.summary(ctx, snap, r, sealed)
 }
 
 // Summarized reports whether the request's summary is cached, so that Summary has nothing to read or decrypt.
@@ -84,11 +120,13 @@ func (r *Request) cachedSummary(snap *snapshot.Snapshot) *cachedSummary {
 
 // summary caches the line only for a request in an openRequestCache. That drops a request when it ends, so the line
 // is gone before the arguments are erased.
-func (s *Service) summary(ctx context.Context, snap *snapshot.Snapshot, r *Request) (*display.Summary, error) {
+func (s *Service) summary(
+	ctx context.Context, snap *snapshot.Snapshot, r *Request, sealed SealedArguments,
+) (*display.Summary, error) {
 	if cached := r.cachedSummary(snap); cached != nil {
 		return &cached.Summary, nil
 	}
-	arguments, err := records{Queries: s.db.Read, keys: s.db.Keys}.arguments(ctx, r)
+	arguments, err := records{Queries: s.db.Read, keys: s.db.Keys, ahead: sealed.ahead}.arguments(ctx, r)
 	if arguments == nil {
 		return nil, err
 	}
@@ -121,7 +159,7 @@ func (s *Service) summarizeAhead(ctx context.Context) {
 		for _, r := range open {
 			if spare > 0 && !r.Summarized(snap) && r.InputSize <= SummaryLimit {
 				spare -= r.InputSize
-				_, _ = s.summary(ctx, snap, r)
+				_, _ = s.summary(ctx, snap, r, SealedArguments{})
 			}
 		}
 	}

@@ -91,6 +91,8 @@ func TestTheIndexAndTheCheckpointsGoToo(t *testing.T) {
 
 	assert.Equal(t, assert.Must(audit.NextTerm(t.Context(), f.DB, f.ID, "tool", "")), "balance")
 	assert.Equal(t, assert.Must(audit.NextTerm(t.Context(), f.DB, f.ID, "tool", "balance")), "refund")
+	assert.Equal(t, strings.Join(assert.Must(f.DB.Read.ListTerms(t.Context(), f.ID, "tool", 9)), " "), "balance refund")
+	assert.Equal(t, strings.Join(assert.Must(f.DB.Read.ListTerms(t.Context(), f.ID, "tool", 1)), " "), "balance")
 	assert.Equal(t, errOf(f.DB.Read.CheckpointUpTo(t.Context(), f.ID, 1)), store.ErrNotFound)
 	assert.Equal(t, len(f.Events(audit.Filter{Event: audit.Approved, Tool: "refund", To: options.Before})), 1)
 	assert.NoError(t, f.verify())

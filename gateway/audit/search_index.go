@@ -12,23 +12,27 @@ import (
 // This file asks the index which blocks a search has to read.
 
 // setBounds sets first, last and archived.
-func (s *search) setBounds(ctx context.Context) (err error) {
-	s.last, err = Length(ctx, s.db, s.tenantID)
+func (s *search) setBounds(ctx context.Context) error {
+	extent, err := s.db.Read.LogExtent(ctx, s.tenantID)
 	if err != nil {
 		return err
 	}
+	s.last = extent.Last
 	s.first = max(s.filter.After, 0) + 1
 	if s.filter.Before > 0 {
 		s.last = min(s.last, s.filter.Before-1)
 	}
-	if !s.filter.From.IsZero() || !s.filter.To.IsZero() {
-		firstBlock, lastBlock, err := s.blocksInPeriod(ctx)
-		if err != nil {
-			return err
-		}
-		s.first = max(s.first, firstBlock*store.BlockSize)
-		s.last = min(s.last, (lastBlock+1)*store.BlockSize-1)
+	s.setArchived(extent.Archived)
+	if s.filter.From.IsZero() && s.filter.To.IsZero() {
+		return nil
 	}
+	firstBlock, lastBlock, err := s.blocksInPeriod(ctx)
+	if err != nil {
+		return err
+	}
+	s.first = max(s.first, firstBlock*store.BlockSize)
+	s.last = min(s.last, (lastBlock+1)*store.BlockSize-1)
+	// The index of the period may have been archived in the meantime.
 	archive, err := ArchiveOf(ctx, s.db.Read, s.tenantID)
 	s.setArchived(archive.Seq)
 	return err

@@ -56,7 +56,7 @@ func (f fixture) sweep() {
 // fate returns "kept", "gone", or why a value was omitted. It checks that only a kept value can be read.
 func (f fixture) fate(id string, part capture.Part) string {
 	f.t.Helper()
-	description, exists := assert.Must(capture.Describe(f.t.Context(), f.DB, f.ID, id))[part]
+	description, exists := assert.Must(capture.Describe(f.t.Context(), f.DB, f.ID, id))[id][part]
 	value := assert.Must(capture.Read(f.t.Context(), f.DB, f.ID, id, part))
 	assert.Equal(f.t, value != nil, exists && description.Omission == "", "whether "+id+" can be read")
 	switch {

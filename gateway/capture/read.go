@@ -21,19 +21,24 @@ type Description struct {
 	UserID string
 }
 
-// Describe returns the parts that were captured of a call, and whose time is not over.
-func Describe(ctx context.Context, db *store.Store, tenantID, callID string) (map[Part]Description, error) {
-	rows, err := db.Read.DescribeCaptures(ctx, tenantID, callID)
+// Describe returns, by the id of each call, the parts that were captured of it and whose time is not over.
+func Describe(
+	ctx context.Context, db *store.Store, tenantID string, callIDs ...string,
+) (map[string]map[Part]Description, error) {
+	rows, err := db.Read.DescribeCaptures(ctx, tenantID, store.IDs(callIDs))
 	if err != nil {
-		return nil, fmt.Errorf("looking for the captured values of %s: %w", callID, err)
+		return nil, fmt.Errorf("looking for captured values: %w", err)
 	}
-	parts := map[Part]Description{}
+	calls := map[string]map[Part]Description{}
 	for _, row := range rows {
-		parts[Part(row.Part)] = Description{
+		if calls[row.CallID] == nil {
+			calls[row.CallID] = map[Part]Description{}
+		}
+		calls[row.CallID][Part(row.Part)] = Description{
 			Size: row.Size, Omission: Omission(row.Omission), EraseAt: store.Time(row.EraseAt), UserID: row.UserID,
 		}
 	}
-	return parts, nil
+	return calls, nil
 }
 
 // Read returns one decrypted value, or nil if it is not kept.

@@ -24,19 +24,23 @@ func (s *Service) Factors(ctx context.Context, actor access.Actor) (Factors, err
 
 // factorsOf reads which factors a person has.
 func factorsOf(ctx context.Context, db *store.Queries, who access.Actor) (Factors, error) {
-	passkeys, err := db.ListPasskeys(ctx, who.TenantID, who.User.ID)
+	factors, err := factorsOfEach(ctx, db, who.TenantID, who.User.ID)
+	return factors[who.User.ID], err
+}
+
+// factorsOfEach reads which factors some people have, by their ids.
+func factorsOfEach(
+	ctx context.Context, db *store.Queries, tenantID string, userIDs ...string,
+) (map[string]Factors, error) {
+	rows, err := db.ListFactors(ctx, tenantID, store.IDs(userIDs))
 	if err != nil {
-		return Factors{}, fmt.Errorf("listing passkeys: %w", err)
+		return nil, fmt.Errorf("reading people's factors: %w", err)
 	}
-	app, err := optional(db.GetAuthenticatorApp(ctx, who.TenantID, who.User.ID))
-	if err != nil {
-		return Factors{}, fmt.Errorf("reading an authenticator app: %w", err)
+	factors := make(map[string]Factors, len(rows))
+	for _, row := range rows {
+		factors[row.UserID] = Factors{Passkey: row.Passkey, TOTP: row.App, Password: row.Password}
 	}
-	hash, err := optional(db.GetPassword(ctx, who.TenantID, who.User.ID))
-	if err != nil {
-		return Factors{}, fmt.Errorf("reading a password's hash: %w", err)
-	}
-	return Factors{Passkey: len(passkeys) > 0, TOTP: app.SealedSecret != nil, Password: hash != ""}, nil
+	return factors, nil
 }
 
 // An Account is a person's own factors and browsers.

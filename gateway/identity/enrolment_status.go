@@ -39,19 +39,27 @@ func (s *Service) EnrolmentStatuses(
 	if err != nil {
 		return nil, err
 	}
+	var ids []string
+	for _, user := range users {
+		ids = append(ids, user.ID)
+	}
+	factors, err := factorsOfEach(ctx, s.db.Read, actor.TenantID, ids...)
+	if err != nil {
+		return nil, err
+	}
+	links, err := s.db.Read.ListInvitationEnds(ctx, actor.TenantID, s.db.Now().UnixMilli(), store.IDs(ids))
+	if err != nil {
+		return nil, fmt.Errorf("listing people's links: %w", err)
+	}
+	linkEnds := make(map[string]int64, len(links))
+	for _, link := range links {
+		linkEnds[link.UserID] = link.ExpiresAt
+	}
 	statuses := make(map[string]EnrolmentStatus, len(users))
 	for _, user := range users {
-		factors, err := factorsOf(ctx, s.db.Read, access.Actor{TenantID: actor.TenantID, User: user})
-		if err != nil {
-			return nil, err
-		}
-		link, err := optional(s.db.Read.GetInvitation(ctx, actor.TenantID, user.ID, s.db.Now().UnixMilli()))
-		if err != nil {
-			return nil, fmt.Errorf("reading the link of %s: %w", user.Email, err)
-		}
 		statuses[user.ID] = EnrolmentStatus{
-			Factors:     factors,
-			LinkExpires: store.Time(link.ExpiresAt),
+			Factors:     factors[user.ID],
+			LinkExpires: store.Time(linkEnds[user.ID]),
 			Lapsed:      tenant.Lapse(user).Begun(s.db.Now()),
 		}
 	}

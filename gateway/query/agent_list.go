@@ -2,7 +2,6 @@ package query
 
 import (
 	"context"
-	"runtime"
 	"slices"
 	"strings"
 
@@ -39,6 +38,10 @@ type AgentQuery struct {
 	Server string
 }
 
+// parallelAgents is how many rows of a page are read at once. Each is a search of the log for the agent's last call,
+// which waits for a few queries and may have to decode a block.
+const parallelAgents = 8
+
 // Agents returns a page of the agents that the actor manages, sorted by name.
 func (s *Service) Agents(ctx context.Context, actor access.Actor, query AgentQuery) (search.Page[AgentRow], error) {
 	rd, err := s.open(ctx, actor, access.OwnAgents)
@@ -51,10 +54,9 @@ func (s *Service) Agents(ctx context.Context, actor access.Actor, query AgentQue
 	texts := func(agent *config.Agent) []string { return search.AgentTexts(agent, rd.snap.User(agent.UserID)) }
 	found := search.FindWhere(managed, query.Query, texts, rd.agentFilter(query))
 
-	// Finding an agent's last use may have to decode a block of the log, so agents are read in parallel.
 	page := search.Page[AgentRow]{Rows: make([]AgentRow, len(found.Rows)), Position: found.Position}
 	readers, ctx := errgroup.WithContext(ctx)
-	readers.SetLimit(runtime.GOMAXPROCS(0))
+	readers.SetLimit(parallelAgents)
 	for i, agent := range found.Rows {
 		readers.Go(func() (err error) {
 			page.Rows[i], err = s.agentRow(ctx, rd.snap, agent, nil)

@@ -46,7 +46,7 @@ func (s *Service) readUsage(
 
 // searchUsage does the work of readUsage in the records that are not archived.
 func (s *Service) searchUsage(ctx context.Context, tenantID, agentID string, tokens []Token) (time.Time, error) {
-	length, err := audit.Length(ctx, s.db, tenantID)
+	extent, err := s.db.Read.LogExtent(ctx, tenantID)
 	if err != nil {
 		return time.Time{}, fmt.Errorf("reading the length of the log: %w", err)
 	}
@@ -54,6 +54,9 @@ func (s *Service) searchUsage(ctx context.Context, tenantID, agentID string, tok
 	var known agentUsage
 	if cached, ok := s.uses.Load(agentID); ok && len(tokens) == 0 {
 		known = cached.(agentUsage)
+	}
+	if known.logLength == extent.Last {
+		return known.lastCall, nil
 	}
 
 	var lastCall time.Time
@@ -89,6 +92,6 @@ func (s *Service) searchUsage(ctx context.Context, tenantID, agentID string, tok
 	if lastCall.IsZero() {
 		lastCall = known.lastCall
 	}
-	s.uses.Store(agentID, agentUsage{logLength: length, lastCall: lastCall})
+	s.uses.Store(agentID, agentUsage{logLength: extent.Last, lastCall: lastCall})
 	return lastCall, nil
 }

@@ -38,6 +38,10 @@ func (s *Service) Call(ctx context.Context, actor access.Actor, requestID string
 	if err != nil {
 		return HeldCall{}, err
 	}
+	return rd.heldCall(ctx, view, secrets)
+}
+
+func (rd *reading) heldCall(ctx context.Context, view approval.View, secrets Secrets) (HeldCall, error) {
 	raw, err := rd.rawArguments(ctx, view, secrets)
 	if raw == nil {
 		return HeldCall{}, err

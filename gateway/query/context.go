@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"iter"
+	"maps"
 	"slices"
 	"time"
 
@@ -48,69 +49,84 @@ const (
 	maxEventsScanned = 300
 )
 
-// Context returns the context of a request. It is empty for a person who may know only its status.
-func (s *Service) Context(ctx context.Context, actor access.Actor, requestID string) (Context, error) {
-	rd, view, err := s.view(ctx, actor, requestID)
-	if err != nil || rd.statusOnly(view.Request) {
-		return Context{}, err
+// contextOf returns the context of a request. It is empty for a person who may know only its status.
+func (rd *reading) contextOf(ctx context.Context, request *approval.Request) (Context, error) {
+	if rd.statusOnly(request) {
+		return Context{}, nil
 	}
-	result := Context{InTranscript: actor.Can(access.ReadAudit) || access.ReadsValuesOf(actor.User, view.UserID)}
-	result.Similar, err = rd.countSimilar(ctx, view.Request)
+	earlier, err := rd.earlierRequests(ctx, request)
 	if err != nil {
 		return Context{}, fmt.Errorf("reading the agent's earlier requests: %w", err)
 	}
-	if view.State == approval.Pending {
-		result.RevokedGrant, err = s.approvals.RevokedGrant(ctx, actor, view.Request)
+	result := Context{
+		Similar:      rd.countSimilar(request, earlier),
+		InTranscript: rd.actor.Can(access.ReadAudit) || access.ReadsValuesOf(rd.actor.User, request.UserID),
+	}
+	if request.State == approval.Pending {
+		result.RevokedGrant, err = rd.approvals.RevokedGrant(ctx, rd.actor, request)
 		if err != nil {
 			return Context{}, err
 		}
 	}
-	result.Calls, err = rd.otherCalls(ctx, view.Request)
+	result.Calls, err = rd.otherCalls(ctx, request, earlier)
 	if err != nil {
 		return Context{}, fmt.Errorf("reading the agent's other calls: %w", err)
 	}
 	return result, nil
 }
 
-// countSimilar counts the earlier requests by the same requester for the same tool, by how they ended.
-func (rd *reading) countSimilar(ctx context.Context, request *approval.Request) (map[approval.State]int, error) {
+// earlierRequests returns the last 200 requests of a request's agent, up to that request.
+func (rd *reading) earlierRequests(ctx context.Context, request *approval.Request) ([]*approval.Request, error) {
 	rows, err := rd.db.Read.ListAgentRequests(ctx, request.TenantID, request.AgentID, store.Millis(request.CreatedAt))
 	if err != nil {
 		return nil, err
 	}
+	return parseRequests(rows)
+}
+
+// countSimilar counts the earlier requests by the same requester for the same tool, by how they ended.
+func (rd *reading) countSimilar(request *approval.Request, earlier []*approval.Request) map[approval.State]int {
 	counts := map[approval.State]int{}
-	for _, row := range rows {
-		other, err := approval.FromRow(row)
-		if err != nil {
-			return nil, err
-		}
+	for _, other := range earlier {
 		state := rd.state(other)
 		if other.ID != request.ID && state.Ended() && sameRequesterAndTool(other, request) {
 			counts[state]++
 		}
 	}
-	return counts, nil
+	return counts
 }
 
 // recentEvents yields a requester's latest events since a request was opened, and then its latest ones before that.
-// There are two searches because an agent that repeats its call for hours would fill a single one with repeats.
+// One search usually finds both. But an agent that repeats its call for hours fills it with repeats, and then a second
+// search begins where the request was opened.
 func (rd *reading) recentEvents(ctx context.Context, request *approval.Request) iter.Seq2[audit.Record, error] {
 	return func(yield func(audit.Record, error) bool) {
-		for _, period := range []struct{ from, to time.Time }{{from: request.CreatedAt}, {to: request.CreatedAt}} {
-			// The filter has no From, since a search would then read all of a busy agent's records of that hour.
-			filter := audit.Filter{AgentID: request.AgentID, UserID: request.UserID, To: period.to}
-			scanned := 0
+		// The filter has no From, since a search would then read all of a busy agent's records of that hour.
+		filter := audit.Filter{AgentID: request.AgentID, UserID: request.UserID}
+		var since, before int
+		for range 2 {
+			stoppedEarly := false
 			for record, err := range audit.Skim(ctx, rd.db, rd.snap.ID, filter) {
-				scanned++
 				_, unfinished := errors.AsType[audit.UnfinishedError](err)
-				isTooOld := err == nil && record.CreatedAt.Before(period.from)
-				if unfinished || isTooOld || scanned > maxEventsScanned {
+				if record.CreatedAt.Before(request.CreatedAt) {
+					before++
+				} else {
+					since++
+				}
+				if unfinished || since > maxEventsScanned {
+					stoppedEarly = true
 					break
 				}
-				if !yield(record, err) {
+				if !yield(record, err) || before >= maxEventsScanned {
 					return
 				}
+				filter.Before = record.Seq
 			}
+			if !stoppedEarly {
+				return
+			}
+			since = 0
+			filter.To = request.CreatedAt
 		}
 	}
 }
@@ -118,9 +134,9 @@ func (rd *reading) recentEvents(ctx context.Context, request *approval.Request) 
 // callEvents are the events that say what became of a call.
 var callEvents = []string{audit.ToolExecuted, audit.ToolHeld, audit.ToolRefused}
 
-// otherCalls returns the latest calls of a request's requester, apart from that request. A held call is listed once.
-func (rd *reading) otherCalls(ctx context.Context, request *approval.Request) ([]Call, error) {
-	var calls []Call
+// otherCallRecords returns a record for each of the latest calls of a request's requester, apart from that request.
+func (rd *reading) otherCallRecords(ctx context.Context, request *approval.Request) ([]audit.Record, error) {
+	var records []audit.Record
 	seen := map[string]bool{request.ID: true}
 	for record, err := range rd.recentEvents(ctx, request) {
 		if err != nil {
@@ -132,13 +148,37 @@ func (rd *reading) otherCalls(ctx context.Context, request *approval.Request) ([
 		if record.UserID == rd.actor.User.ID && rd.hidesCall(&record.Event) {
 			continue
 		}
-		call := Call{Server: record.Server, Tool: record.Tool, Result: record.Result, At: record.CreatedAt}
 		if record.ConfirmationID != "" {
 			seen[record.ConfirmationID] = true
-			other, err := rd.request(ctx, record.ConfirmationID)
-			if err != nil {
-				return nil, err
-			}
+		}
+		records = append(records, record)
+		if len(records) == maxRecentCalls {
+			break
+		}
+	}
+	return records, nil
+}
+
+// otherCalls describes the calls that otherCallRecords finds. Most of their requests are among the earlier or the open
+// ones, which have been read already.
+func (rd *reading) otherCalls(
+	ctx context.Context, request *approval.Request, earlier []*approval.Request,
+) ([]Call, error) {
+	records, err := rd.otherCallRecords(ctx, request)
+	if err != nil {
+		return nil, err
+	}
+	requests, err := rd.requestsOf(ctx, records, slices.Concat(rd.knownOpen, earlier))
+	if err != nil {
+		return nil, err
+	}
+	if err := rd.prepareSummaries(ctx, slices.Collect(maps.Values(requests))); err != nil {
+		return nil, err
+	}
+	var calls []Call
+	for _, record := range records {
+		call := Call{Server: record.Server, Tool: record.Tool, Result: record.Result, At: record.CreatedAt}
+		if other := requests[record.ConfirmationID]; other != nil {
 			call.Result = string(rd.state(other))
 			if other.VisibleTo(rd.actor.User) {
 				call.RequestID = other.ID
@@ -150,9 +190,6 @@ func (rd *reading) otherCalls(ctx context.Context, request *approval.Request) ([
 			call.Summary = row.Summary
 		}
 		calls = append(calls, call)
-		if len(calls) == maxRecentCalls {
-			break
-		}
 	}
 	return calls, nil
 }

@@ -136,6 +136,7 @@ func (rd *reading) openRequests(ctx context.Context) (map[List][]*approval.Reque
 	if err != nil {
 		return nil, fmt.Errorf("listing the open requests: %w", err)
 	}
+	rd.knownOpen = all
 	var waiting, inProgress []*approval.Request
 	for _, request := range all {
 		switch rd.openListOf(request) {
@@ -229,6 +230,9 @@ func (rd *reading) addMatchingRows(
 	requests []*approval.Request,
 	query InboxQuery,
 ) error {
+	if query.hasFilter() {
+		requests = slices.DeleteFunc(requests, func(r *approval.Request) bool { return !query.selects(rd.row(r)) })
+	}
 	search := newSearch(query.Search)
 	for i, request := range requests {
 		if len(inbox.Rows) == inboxPageSize || rd.decrypted == maxInboxDecrypted {
@@ -239,10 +243,12 @@ func (rd *reading) addMatchingRows(
 		if err := ctx.Err(); err != nil {
 			return err
 		}
-		row := rd.row(request)
-		if !query.selects(row) {
-			continue
+		if i%inboxPageSize == 0 {
+			if err := rd.prepareSummaries(ctx, requests[i:min(i+inboxPageSize, len(requests))]); err != nil {
+				return err
+			}
 		}
+		row := rd.row(request)
 		if err := rd.summarize(ctx, &row, request); err != nil {
 			return err
 		}

@@ -2,15 +2,12 @@ package query
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"slices"
 	"strings"
 
-	"github.com/countersign-mcp/countersign/gateway/audit"
 	"github.com/countersign-mcp/countersign/gateway/config"
 	"github.com/countersign-mcp/countersign/gateway/search"
-	"github.com/countersign-mcp/countersign/store"
 )
 
 // This file lists the values by which a tenant's log can be filtered.
@@ -62,7 +59,7 @@ func (rd *reading) logChoices(ctx context.Context) (Choices, error) {
 		"result": &choices.Results,
 	}
 	for facet, list := range byFacet {
-		terms, err := rd.indexedTerms(ctx, facet)
+		terms, err := rd.db.Read.ListTerms(ctx, rd.snap.ID, facet, maxChoices)
 		if err != nil {
 			return Choices{}, fmt.Errorf("listing each %s in the log: %w", facet, err)
 		}
@@ -80,22 +77,4 @@ func (rd *reading) logChoices(ctx context.Context) (Choices, error) {
 		choices.Tools = slices.Compact(choices.Tools)
 	}
 	return choices, nil
-}
-
-// indexedTerms returns the first maxChoices values that the log's index has for one field, in order.
-func (rd *reading) indexedTerms(ctx context.Context, facet string) ([]string, error) {
-	var terms []string
-	previous := ""
-	for len(terms) < maxChoices {
-		term, err := audit.NextTerm(ctx, rd.db, rd.snap.ID, facet, previous)
-		if errors.Is(err, store.ErrNotFound) {
-			break
-		}
-		if err != nil {
-			return nil, err
-		}
-		terms = append(terms, term)
-		previous = term
-	}
-	return terms, nil
 }

@@ -152,13 +152,9 @@ type StatedReason struct {
 	At   time.Time
 }
 
-// StatedReason returns the reason that a request's agent gave, or nil if there is none.
-func (s *Service) StatedReason(ctx context.Context, actor access.Actor, requestID string) (*StatedReason, error) {
-	_, view, err := s.view(ctx, actor, requestID)
-	if err != nil {
-		return nil, err
-	}
-	stated, err := s.approvals.StatedReason(ctx, actor, view.Request)
+// statedReason returns the reason that a request's agent gave, or nil if there is none.
+func (rd *reading) statedReason(ctx context.Context, request *approval.Request) (*StatedReason, error) {
+	stated, err := rd.approvals.StatedReason(ctx, rd.actor, request)
 	if stated == nil {
 		return nil, err
 	}

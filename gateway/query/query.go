@@ -84,6 +84,10 @@ type reading struct {
 	bytesLeft int64
 	// decrypted counts the requests whose arguments it has decrypted to summarize them.
 	decrypted int
+	// knownOpen are the tenant's open requests, once openRequests has read them.
+	knownOpen []*approval.Request
+	// sealed are the arguments that prepareSummaries has read.
+	sealed approval.SealedArguments
 }
 
 // open checks that the actor has a permission, and starts a reading of the tenant's current configuration.

@@ -48,11 +48,12 @@ func TestReadsAuthorizeForThemselves(t *testing.T) {
 			failure(o.Query.LogWithoutRecords(ctx, employee, query.LogQuery{})),
 			o.Query.Export(ctx, employee, query.LogQuery{Tool: "refund"}, proof.CSV, io.Discard),
 			failure(o.Query.Call(ctx, viewer, id, query.Mask)),
+			failure(o.Query.WholeRequest(ctx, viewer, id, query.Reveal)),
 			failure(o.Query.ArgumentsJSON(ctx, viewer, id, 1, query.Reveal)),
 		},
 		fault.NotFound: {
 			failure(o.Query.Request(ctx, employee, id)),
-			failure(o.Query.Context(ctx, employee, id)),
+			failure(o.Query.WholeRequest(ctx, employee, id, query.Mask)),
 			failure(o.Query.Request(ctx, neighbour, id)),
 			failure(o.Query.Call(ctx, neighbour, id, query.Mask)),
 			failure(o.Query.Record(ctx, neighbour, 1)),
@@ -146,7 +147,7 @@ func TestContextLinksOnlyToWhatThePersonMayOpen(t *testing.T) {
 	o.Deny(querytest.Second, denied, "")
 	o.Deny(querytest.Second, o.NewAgent("other-bot", querytest.Requester).Refund(small).ID, "")
 	o.Bot.Call("files", "write_file", `{}`)
-	c := assert.Must(o.Query.Context(t.Context(), o.As(querytest.Second), o.Bot.Refund(small).ID))
+	c := assert.Must(o.Query.WholeRequest(t.Context(), o.As(querytest.Second), o.Bot.Refund(small).ID, query.Mask)).Context
 	if len(c.Similar) != 1 || c.Similar[approval.Denied] != 1 {
 		t.Errorf("similar: %v", c.Similar)
 	}

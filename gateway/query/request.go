@@ -16,7 +16,7 @@ import (
 
 // This file reads one request: its state, who must approve it, and what the person who asks can do about it.
 
-// A Request is everything about one request except its arguments and its Context, which are read separately.
+// A Request is everything about one request except its arguments and its Context, which a WholeRequest adds.
 type Request struct {
 	Row
 	// ClientName is what the client called itself.
@@ -53,6 +53,10 @@ type Request struct {
 
 	// Involved is whether this person may read the arguments, and deny.
 	Involved bool
+	// StatedReason is nil if the agent gave none, or this person is not Involved.
+	StatedReason *StatedReason
+	// ServerError is nil unless the call ran and failed, and this person is its agent's user or an admin.
+	ServerError *ServerError
 	// Methods are how this person can approve now. If there are none, Obstacle says why.
 	Methods  []config.Method
 	Obstacle string
@@ -80,10 +84,49 @@ type Decision struct {
 
 // Request returns a request to a person who may know of it.
 func (s *Service) Request(ctx context.Context, actor access.Actor, requestID string) (Request, error) {
-	rd, view, err := s.view(ctx, actor, requestID)
+	rd, view, err := s.viewForPage(ctx, actor, requestID)
 	if err != nil {
 		return Request{}, err
 	}
+	return rd.describe(ctx, view)
+}
+
+// A WholeRequest is all that the page of a request shows of it.
+type WholeRequest struct {
+	Request Request
+	// Context is empty for a person who may know only the status, and Call for one who is not Involved.
+	Context Context
+	Call    HeldCall
+}
+
+// WholeRequest returns a request to a person who may know of it. With Reveal, it fails unless they are Involved.
+func (s *Service) WholeRequest(
+	ctx context.Context, actor access.Actor, requestID string, secrets Secrets,
+) (whole WholeRequest, err error) {
+	rd, view, err := s.viewForPage(ctx, actor, requestID)
+	if err != nil {
+		return WholeRequest{}, err
+	}
+	whole.Request, err = rd.describe(ctx, view)
+	if err != nil {
+		return WholeRequest{}, err
+	}
+	whole.Context, err = rd.contextOf(ctx, view.Request)
+	if err != nil {
+		return WholeRequest{}, err
+	}
+	if whole.Request.Involved || secrets == Reveal {
+		whole.Call, err = rd.heldCall(ctx, view, secrets)
+		if err != nil {
+			return WholeRequest{}, err
+		}
+	}
+	return whole, nil
+}
+
+// describe reads as much of a Request as the person may know.
+func (rd *reading) describe(ctx context.Context, view approval.View) (_ Request, err error) {
+	actor := rd.actor
 	result := Request{
 		Row:        rd.row(view.Request),
 		ClientName: view.ClientName,
@@ -91,11 +134,19 @@ func (s *Service) Request(ctx context.Context, actor access.Actor, requestID str
 		StatusOnly: rd.statusOnly(view.Request),
 	}
 	result.Paused = !result.State.Ended() && view.Paused(rd.snap) != nil
+	result.ServerError, err = rd.serverError(ctx, view.Request, Mask)
+	if err != nil {
+		return Request{}, err
+	}
 	if result.StatusOnly {
 		return result, nil
 	}
 	if result.Involved {
 		result.Size = view.InputSize
+		result.StatedReason, err = rd.statedReason(ctx, view.Request)
+		if err != nil {
+			return Request{}, err
+		}
 	}
 	result.Guardrails = view.Guardrails
 	result.InSession = view.InSession()
@@ -113,7 +164,7 @@ func (s *Service) Request(ctx context.Context, actor access.Actor, requestID str
 	if err != nil {
 		return Request{}, err
 	}
-	result.TimeBoxes, err = s.approvals.TimeBoxes(ctx, actor, view)
+	result.TimeBoxes, err = rd.approvals.TimeBoxes(ctx, actor, view)
 	if err != nil {
 		return Request{}, fmt.Errorf("working out the request's time boxes: %w", err)
 	}
@@ -128,6 +179,18 @@ func (s *Service) view(ctx context.Context, actor access.Actor, requestID string
 		return nil, approval.View{}, err
 	}
 	view, err := s.approvals.View(ctx, actor, requestID)
+	return rd, view, err
+}
+
+// viewForPage is view for a caller that goes on to read several of the request's payloads.
+func (s *Service) viewForPage(
+	ctx context.Context, actor access.Actor, requestID string,
+) (*reading, approval.View, error) {
+	rd, view, err := s.view(ctx, actor, requestID)
+	if err != nil || !view.CanBeReviewedBy(actor.User) {
+		return rd, view, err
+	}
+	view.Request, err = s.approvals.WithPayloads(ctx, view.Request)
 	return rd, view, err
 }
 

@@ -92,7 +92,7 @@ func (rd *reading) summarize(ctx context.Context, row *Row, request *approval.Re
 		rd.bytesLeft -= request.InputSize
 		rd.decrypted++
 	}
-	summary, err := rd.approvals.Summary(ctx, rd.actor, rd.snap, request)
+	summary, err := rd.approvals.Summary(ctx, rd.actor, rd.snap, request, rd.sealed)
 	row.Summary = summary
 	return err
 }

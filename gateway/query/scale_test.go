@@ -185,7 +185,7 @@ func TestAKeptSummaryIsNeitherShownToOthersNorKeptPastErasure(t *testing.T) {
 	expect(querytest.Viewer, query.InProgress, "", 1, false)
 	expect(querytest.Viewer, query.InProgress, "needle", 0, false)
 	open := assert.Must(o.Approvals.Open(t.Context(), o.ID))
-	summary, err := o.Approvals.Summary(t.Context(), o.As(querytest.Viewer), o.Snapshot(), open[0])
+	summary, err := o.Approvals.Summary(t.Context(), o.As(querytest.Viewer), o.Snapshot(), open[0], approval.SealedArguments{})
 	if summary != nil || err == nil {
 		t.Errorf("a viewer got %v, %v", summary, err)
 	}
@@ -261,7 +261,7 @@ func TestHoursOfRepeatsHideNeitherTheTimelineNorEarlierCalls(t *testing.T) {
 	if !slices.Equal(events, want) {
 		t.Errorf("the timeline has %q, want %q", events, want)
 	}
-	calls := assert.Must(o.Query.Context(t.Context(), approver, id)).Calls
+	calls := assert.Must(o.Query.WholeRequest(t.Context(), approver, id, query.Mask)).Context.Calls
 	if len(calls) != 1 || calls[0].RequestID != earlier {
 		t.Errorf("the other calls are %+v, want %s", calls, earlier)
 	}

@@ -4,7 +4,6 @@ import (
 	"context"
 	"fmt"
 
-	"github.com/countersign-mcp/countersign/gateway/access"
 	"github.com/countersign-mcp/countersign/gateway/approval"
 	"github.com/countersign-mcp/countersign/gateway/display"
 )
@@ -18,15 +17,6 @@ type ServerError struct {
 	Cut, Masked bool
 }
 
-// ServerError returns a request's error with likely secrets masked, or nil if it has none that this person may read.
-func (s *Service) ServerError(ctx context.Context, actor access.Actor, requestID string) (*ServerError, error) {
-	rd, view, err := s.view(ctx, actor, requestID)
-	if err != nil {
-		return nil, err
-	}
-	return rd.serverError(ctx, view.Request, Mask)
-}
-
 // storedError returns nil unless there is a request that failed, and this person may read its error.
 func (rd *reading) storedError(ctx context.Context, request *approval.Request) (*approval.ServerError, error) {
 	if request == nil || request.State != approval.Failed || !request.ShowsErrorTo(rd.actor.User) {
@@ -35,6 +25,7 @@ func (rd *reading) storedError(ctx context.Context, request *approval.Request) (
 	return rd.approvals.ServerError(ctx, rd.actor, request)
 }
 
+// serverError returns a request's error for a page, or nil if it has none that this person may read.
 func (rd *reading) serverError(ctx context.Context, request *approval.Request, secrets Secrets) (*ServerError, error) {
 	stored, err := rd.storedError(ctx, request)
 	if stored == nil {

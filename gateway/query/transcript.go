@@ -94,11 +94,12 @@ func (s *Service) Transcript(ctx context.Context, actor access.Actor, query Tran
 	if err != nil {
 		return Transcript{}, fmt.Errorf("searching the log for the agent's calls: %w", err)
 	}
+	stored, err := rd.readCalls(ctx, found.firsts...)
+	if err != nil {
+		return Transcript{}, err
+	}
 	for _, first := range found.firsts {
-		row, err := rd.transcriptRow(ctx, first, found.outcomes[first.CallID])
-		if err != nil {
-			return Transcript{}, err
-		}
+		row := rd.transcriptRow(first, found.outcomes[first.CallID], stored)
 		if row.Outcome == string(approval.Running) && row.RequestID == "" && found.outcomesUnfinished {
 			row.Outcome = ""
 		}

@@ -118,8 +118,11 @@ func (s *Service) openCall(ctx context.Context, actor access.Actor, ref CallRef)
 	if err != nil || isOthers || rd.hidesCall(&first.Event) {
 		return nil, TranscriptCall{}, rd.noCall(ctx)
 	}
-	row, err := rd.transcriptRow(ctx, first, outcome)
-	return rd, TranscriptCall{Agent: agent, TranscriptRow: row}, err
+	stored, err := rd.readCalls(ctx, first)
+	if err != nil {
+		return nil, TranscriptCall{}, err
+	}
+	return rd, TranscriptCall{Agent: agent, TranscriptRow: rd.transcriptRow(first, outcome, stored)}, nil
 }
 
 // callRecords returns what transcriptRow needs of the call that a CallRef names.

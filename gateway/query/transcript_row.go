@@ -3,7 +3,8 @@ package query
 import (
 	"cmp"
 	"context"
-	"fmt"
+	"maps"
+	"slices"
 	"time"
 
 	"github.com/countersign-mcp/countersign/gateway/access"
@@ -80,9 +81,40 @@ type KeptValue struct {
 // HasValues reports whether there is anything for this person to read.
 func (r *TranscriptRow) HasValues() bool { return r.Arguments.Kept || r.Result.Kept }
 
+// storedCalls is what the database has about some calls, besides their records. Each map is by the id of the call.
+type storedCalls struct {
+	requests  map[string]*approval.Request
+	decisions map[string][]approval.Decision
+	captured  map[string]map[capture.Part]capture.Description
+	// withArguments are the requests that still have their arguments.
+	withArguments []string
+}
+
+// readCalls reads what is stored about the calls that began with these records, in a fixed number of queries.
+func (rd *reading) readCalls(ctx context.Context, firsts ...audit.Record) (stored storedCalls, err error) {
+	var ids []string
+	for _, first := range firsts {
+		ids = append(ids, cmp.Or(first.ConfirmationID, first.CallID))
+	}
+	stored.captured, err = capture.Describe(ctx, rd.db, rd.snap.ID, ids...)
+	if err != nil {
+		return stored, err
+	}
+	stored.requests, err = rd.requestsOf(ctx, firsts, nil)
+	if err != nil || len(stored.requests) == 0 {
+		return stored, err
+	}
+	stored.decisions, err = rd.approvals.DecisionsBehind(ctx, rd.snap, slices.Collect(maps.Values(stored.requests)))
+	if err != nil {
+		return stored, err
+	}
+	stored.withArguments, err = rd.approvals.WithArguments(ctx, rd.snap.ID, ids...)
+	return stored, err
+}
+
 // transcriptRow describes the call that began with a record. The outcome is the last record of a call without a
 // request, or nil.
-func (rd *reading) transcriptRow(ctx context.Context, first audit.Record, outcome *audit.Event) (TranscriptRow, error) {
+func (rd *reading) transcriptRow(first audit.Record, outcome *audit.Event, stored storedCalls) TranscriptRow {
 	row := TranscriptRow{
 		Seq: first.Seq, At: first.CreatedAt, User: first.UserName,
 		Server: first.Server, Tool: first.Tool, Subject: cmp.Or(first.Subject, floodSubject(&first.Event)),
@@ -93,9 +125,7 @@ func (rd *reading) transcriptRow(ctx context.Context, first audit.Record, outcom
 	}
 	switch {
 	case row.RequestID != "":
-		if err := rd.describeRequest(ctx, &row); err != nil {
-			return TranscriptRow{}, err
-		}
+		rd.describeRequest(&row, stored)
 	case outcome != nil:
 		row.Outcome = outcome.Result
 		row.Reason = outcome.Reason
@@ -106,11 +136,10 @@ func (rd *reading) transcriptRow(ctx context.Context, first audit.Record, outcom
 	case rd.explainsRefusal(&first.Event):
 		row.Reason = first.Reason
 	}
-	if !row.Readable || row.id == "" {
-		return row, nil
+	if row.Readable && row.id != "" {
+		rd.describeValues(&row, stored)
 	}
-	err := rd.describeValues(ctx, &row)
-	return row, err
+	return row
 }
 
 // explainsRefusal reports whether this person may know why a call was refused. The reason can tell of a tool that is
@@ -135,44 +164,27 @@ func (rd *reading) hidesCall(first *audit.Event) bool {
 }
 
 // describeRequest fills in a call's decision and outcome from its request.
-func (rd *reading) describeRequest(ctx context.Context, row *TranscriptRow) error {
-	request, err := rd.request(ctx, row.RequestID)
-	if err != nil {
-		return err
-	}
+func (rd *reading) describeRequest(row *TranscriptRow, stored storedCalls) {
+	request := stored.requests[row.RequestID]
 	row.request = request
 	row.Outcome = string(rd.state(request))
 	row.Reason = request.Reason
 	if request.State == approval.Succeeded || request.State == approval.Failed {
 		row.Duration = new(max(0, request.EndedAt.Sub(request.ClaimedAt)))
 	}
-	decisions, err := rd.approvals.DecisionsBehind(ctx, rd.snap, request)
-	if err != nil {
-		return fmt.Errorf("reading who decided %s: %w", request.ID, err)
-	}
 	row.ByGrant = request.GrantID != ""
-	for _, decision := range decisions {
+	for _, decision := range stored.decisions[request.ID] {
 		row.Decisions = append(row.Decisions, Decision{decision, personName(decision.User)})
 	}
-	return nil
 }
 
 // describeValues fills in which of a call's values are kept.
-func (rd *reading) describeValues(ctx context.Context, row *TranscriptRow) error {
-	captured, err := capture.Describe(ctx, rd.db, rd.snap.ID, row.id)
-	if err != nil {
-		return err
-	}
-	row.Arguments = rd.keptValue(captured, capture.Arguments)
-	row.Result = rd.keptValue(captured, capture.Result)
-	if row.request == nil {
-		return nil
-	}
-	withRequest, err := rd.approvals.KeepsArguments(ctx, row.request)
-	if withRequest {
+func (rd *reading) describeValues(row *TranscriptRow, stored storedCalls) {
+	row.Arguments = rd.keptValue(stored.captured[row.id], capture.Arguments)
+	row.Result = rd.keptValue(stored.captured[row.id], capture.Result)
+	if row.request != nil && slices.Contains(stored.withArguments, row.request.ID) {
 		row.Arguments = KeptValue{Kept: true, Size: row.request.InputSize, withRequest: true}
 	}
-	return err
 }
 
 func (rd *reading) keptValue(captured map[capture.Part]capture.Description, part capture.Part) KeptValue {

@@ -235,7 +235,8 @@ func TestAnEmployeeCannotTellAHiddenToolFromAnUnknownOne(t *testing.T) {
 
 	f.Edit(func(t *config.Tenant) { config.Find(t.Policies, "never").Tools = []string{"quote"} })
 	f.Record(refused("payments", "quote"))
-	recent := assert.Must(f.Query.Context(t.Context(), f.As(querytest.Requester), f.Bot.Refund(`{"amount":1}`).ID)).Calls
+	held := f.Bot.Refund(`{"amount":1}`).ID
+	recent := assert.Must(f.Query.WholeRequest(t.Context(), f.As(querytest.Requester), held, query.Mask)).Context.Calls
 	isHidden := func(call query.Call) bool { return call.Tool == "quote" || call.Tool == "nothing" }
 	assert.Equal(t, len(recent) > 0 && !slices.ContainsFunc(recent, isHidden), true, "a request's recent calls")
 }

@@ -116,8 +116,11 @@ func (c *Cache) Version(tenantID string) int64 {
 	return -1
 }
 
-// Current returns a tenant's configuration as last committed, by any process.
+// Current returns a tenant's configuration as last committed, by any process. But see JustChecked.
 func (c *Cache) Current(ctx context.Context, tenantID string) (*Snapshot, error) {
+	if s := c.cached(tenantID); s != nil && wasJustChecked(ctx, tenantID) {
+		return s, nil
+	}
 	row, err := c.db.Read.GetTenant(ctx, tenantID)
 	if errors.Is(err, store.ErrNotFound) {
 		return nil, fault.New(fault.NotFound, "there is no such tenant")

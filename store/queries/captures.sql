@@ -7,9 +7,6 @@ VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10);
 -- name: GetCapture :one
 SELECT sealed FROM captures WHERE tenant_id = $1 AND call_id = $2 AND part = $3 AND omission = '';
 
--- name: DescribeCaptures :many
-SELECT part, size, omission, erase_at, user_id FROM captures WHERE tenant_id = $1 AND call_id = $2;
-
 -- Changes no row if the total would pass the ceiling.
 -- name: AddCaptureUsage :execrows
 INSERT INTO capture_usage (tenant_id, agent_id, part, bytes) VALUES ($1, $2, $3, $4)
