@@ -63,6 +63,7 @@ func (c *Cookies) Token(r *http.Request) string {
 
 // Set gives the browser a session token.
 func (c *Cookies) Set(w http.ResponseWriter, r *http.Request, token string) error {
+	c.trimOtherCookies(w, r)
 	session := sessions.NewSession(c.store, c.name)
 	session.Options = c.store.Options
 	session.Values[tokenKey] = token
@@ -70,10 +71,12 @@ func (c *Cookies) Set(w http.ResponseWriter, r *http.Request, token string) erro
 }
 
 // Clear makes the browser forget its session token.
-func (c *Cookies) Clear(w http.ResponseWriter) {
+func (c *Cookies) Clear(w http.ResponseWriter) { c.expire(w, c.name) }
+
+func (c *Cookies) expire(w http.ResponseWriter, name string) {
 	expired := *c.store.Options
 	expired.MaxAge = -1
-	http.SetCookie(w, sessions.NewCookie(c.name, "", &expired))
+	http.SetCookie(w, sessions.NewCookie(name, "", &expired))
 }
 
 // Mark returns the secret by which a browser is known when it comes back from another site, or "".
