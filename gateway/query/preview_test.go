@@ -70,7 +70,8 @@ func TestSecretsInAnAgentsReasonAreMasked(t *testing.T) {
 	request := o.Bot.Refund(`{"amount":1}`)
 	caller := approval.Caller{Principal: o.Principal(o.Bot.Bearer), Polls: true, Reason: "I was given " + secret}
 	assert.Must(o.Approvals.Resume(t.Context(), caller, request.ID))
-	shown := assert.Must(o.Query.Request(t.Context(), o.As("ops@example.com"), request.ID)).StatedReason.Text.Start.String()
+	reason := assert.Must(o.Query.Request(t.Context(), o.As("ops@example.com"), request.ID)).StatedReason
+	shown := reason.Text.Start.String()
 	assert.Contains(t, shown, "I was given")
 	assert.Equal(t, strings.Contains(shown, secret), false, "whether the secret is shown")
 }

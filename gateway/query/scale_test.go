@@ -185,7 +185,8 @@ func TestAKeptSummaryIsNeitherShownToOthersNorKeptPastErasure(t *testing.T) {
 	expect(querytest.Viewer, query.InProgress, "", 1, false)
 	expect(querytest.Viewer, query.InProgress, "needle", 0, false)
 	open := assert.Must(o.Approvals.Open(t.Context(), o.ID))
-	summary, err := o.Approvals.Summary(t.Context(), o.As(querytest.Viewer), o.Snapshot(), open[0], approval.SealedArguments{})
+	var none approval.SealedArguments
+	summary, err := o.Approvals.Summary(t.Context(), o.As(querytest.Viewer), o.Snapshot(), open[0], none)
 	if summary != nil || err == nil {
 		t.Errorf("a viewer got %v, %v", summary, err)
 	}
