@@ -106,34 +106,56 @@ func previewWarnings(before, after *snapshot.Snapshot, policy *config.Policy, no
 	return sentences
 }
 
-// groupGateDiffs groups the tools of a server that change for the same reasons. Groups that loosen come first.
+// groupGateDiffs groups the tools that change for the same reasons. Groups that loosen come first.
 func groupGateDiffs(diffs []impact.GateDiff) []page.GateChange {
 	var looser, others []page.GateChange
-	for _, diff := range diffs {
-		if len(diff.Looser) > 0 {
-			looser = addGateDiff(looser, diff)
+	for _, group := range groupBy(diffs, reasonsOf) {
+		change := page.GateChange{Sets: toolSets(group), Stricter: group[0].Stricter, Looser: group[0].Looser}
+		if len(change.Looser) > 0 {
+			looser = append(looser, change)
 		} else {
-			others = addGateDiff(others, diff)
+			others = append(others, change)
 		}
 	}
 	return append(looser, others...)
 }
 
-// addGateDiff adds a tool to the group that has its server and its reasons, or else starts a new group.
-func addGateDiff(groups []page.GateChange, diff impact.GateDiff) []page.GateChange {
-	for i, group := range slices.Backward(groups) {
-		if group.Server != diff.Server { // The diffs of one server come together.
-			break
+// reasonsOf returns a key that is equal for two diffs with the same reasons.
+func reasonsOf(diff impact.GateDiff) [2]string {
+	return [2]string{strings.Join(diff.Stricter, "\x00"), strings.Join(diff.Looser, "\x00")}
+}
+
+// toolSets returns the tools of some diffs. Servers that have the same tools among them share a set.
+func toolSets(diffs []impact.GateDiff) []page.ToolSet {
+	var sets []page.ToolSet
+	for _, ofServer := range groupBy(diffs, func(diff impact.GateDiff) string { return diff.Server }) {
+		var tools []string
+		for _, diff := range ofServer {
+			tools = append(tools, diff.Tool)
 		}
-		if slices.Equal(group.Stricter, diff.Stricter) && slices.Equal(group.Looser, diff.Looser) {
-			groups[i].Tools = append(groups[i].Tools, diff.Tool)
-			return groups
+		i := slices.IndexFunc(sets, func(set page.ToolSet) bool { return slices.Equal(set.Tools, tools) })
+		if i < 0 {
+			i = len(sets)
+			sets = append(sets, page.ToolSet{Tools: tools})
 		}
+		sets[i].Servers = append(sets[i].Servers, ofServer[0].Server)
 	}
-	return append(groups, page.GateChange{
-		Server:   diff.Server,
-		Tools:    []string{diff.Tool},
-		Stricter: diff.Stricter,
-		Looser:   diff.Looser,
-	})
+	return sets
+}
+
+// groupBy divides diffs into those that have the same key, in the order in which each key first occurs.
+func groupBy[Key comparable](diffs []impact.GateDiff, keyOf func(impact.GateDiff) Key) [][]impact.GateDiff {
+	var groups [][]impact.GateDiff
+	positions := map[Key]int{}
+	for _, diff := range diffs {
+		key := keyOf(diff)
+		i, known := positions[key]
+		if !known {
+			i = len(groups)
+			positions[key] = i
+			groups = append(groups, nil)
+		}
+		groups[i] = append(groups[i], diff)
+	}
+	return groups
 }

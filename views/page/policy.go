@@ -75,10 +75,12 @@ type PolicyPreview struct {
 	Unseen bool
 }
 
-// A GateChange lists the tools of one server that become stricter or looser for the same reasons.
+// A GateChange lists the tools that become stricter or looser for the same reasons.
 type GateChange struct {
-	Server string
-	Tools  []string
+	Sets []ToolSet
 	// Stricter and Looser give the reasons, as clauses.
 	Stricter, Looser []string
 }
+
+// A ToolSet is each of some tools on each of some servers.
+type ToolSet struct{ Tools, Servers []string }

@@ -117,6 +117,9 @@ func newComparison(before, after *snapshot.Snapshot) comparison {
 		onlyPolicies: reflect.DeepEqual(was, is),
 		cases:        map[rulesPair][]policy.Case{},
 	}
+	if c.samePeople {
+		c.to.approvers = c.from.approvers // Who can meet a demand depends only on the people.
+	}
 	return c.withoutReasons()
 }
 
