@@ -15,7 +15,7 @@ func TestAQueryByIDsLooksEachUp(t *testing.T) {
 	defer func() { _ = db.Close() }()
 	for _, query := range []string{
 		listRequestsByID, listDecisionsOfRequests, listOriginsOfGrants, listPayloadsOfRequests,
-		listRequestsWithPayload, describeCaptures, listInvitationEnds,
+		listRequestsWithPayload, describeCaptures, listInvitationEnds, listRequestOutcomes,
 	} {
 		var id, parent, cost int
 		var plan string

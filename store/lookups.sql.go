@@ -7,31 +7,6 @@ import (
 	"context"
 )
 
-const getRequestOutcome = `-- name: GetRequestOutcome :one
-
-SELECT state, reason, claimed_at, expires_at FROM requests WHERE tenant_id = $1 AND id = $2
-`
-
-type GetRequestOutcomeRow struct {
-	State     string
-	Reason    string
-	ClaimedAt int64
-	ExpiresAt int64
-}
-
-// What is looked up about the records of the log as they are read.
-func (q *Queries) GetRequestOutcome(ctx context.Context, tenantID string, iD string) (GetRequestOutcomeRow, error) {
-	row := q.db.QueryRowContext(ctx, getRequestOutcome, tenantID, iD)
-	var i GetRequestOutcomeRow
-	err := row.Scan(
-		&i.State,
-		&i.Reason,
-		&i.ClaimedAt,
-		&i.ExpiresAt,
-	)
-	return i, err
-}
-
 const listConfigItemIDs = `-- name: ListConfigItemIDs :many
 SELECT id FROM config_items WHERE tenant_id = $1 AND kind = $2
 `
@@ -49,6 +24,50 @@ func (q *Queries) ListConfigItemIDs(ctx context.Context, tenantID string, kind s
 			return nil, err
 		}
 		items = append(items, id)
+	}
+	if err := rows.Close(); err != nil {
+		return nil, err
+	}
+	if err := rows.Err(); err != nil {
+		return nil, err
+	}
+	return items, nil
+}
+
+const listRequestOutcomes = `-- name: ListRequestOutcomes :many
+
+SELECT id, state, reason, claimed_at, expires_at FROM requests
+WHERE tenant_id = $1 AND id IN (SELECT key FROM json_each($2))
+`
+
+type ListRequestOutcomesRow struct {
+	ID        string
+	State     string
+	Reason    string
+	ClaimedAt int64
+	ExpiresAt int64
+}
+
+// What is looked up about the records of the log as they are read.
+func (q *Queries) ListRequestOutcomes(ctx context.Context, tenantID string, ids string) ([]ListRequestOutcomesRow, error) {
+	rows, err := q.db.QueryContext(ctx, listRequestOutcomes, tenantID, ids)
+	if err != nil {
+		return nil, err
+	}
+	defer rows.Close()
+	var items []ListRequestOutcomesRow
+	for rows.Next() {
+		var i ListRequestOutcomesRow
+		if err := rows.Scan(
+			&i.ID,
+			&i.State,
+			&i.Reason,
+			&i.ClaimedAt,
+			&i.ExpiresAt,
+		); err != nil {
+			return nil, err
+		}
+		items = append(items, i)
 	}
 	if err := rows.Close(); err != nil {
 		return nil, err

@@ -44,6 +44,9 @@ func (c Cell) needsNotes() bool {
 	return slices.ContainsFunc(noteColumns, func(other column) bool { return other.name == c.name })
 }
 
+// NeedsNotes reports whether an event must be annotated before the filter can tell whether it passes.
+func (f Filter) NeedsNotes() bool { return slices.ContainsFunc(f.Cells, Cell.needsNotes) }
+
 // holds reports whether an event has the value. For a time, a prefix such as its date is enough.
 func (c Cell) holds(e *Event) bool {
 	has := c.cell(e)

@@ -322,7 +322,7 @@ func (s *search) passes(ctx context.Context, e *Event) (bool, error) {
 		return s.filter.Keeps(e), nil
 	}
 	// Annotating may read the database, so it comes last unless a condition needs it.
-	if !slices.ContainsFunc(s.filter.Cells, Cell.needsNotes) && !s.filter.Keeps(e) {
+	if !s.filter.NeedsNotes() && !s.filter.Keeps(e) {
 		return false, nil
 	}
 	if e.Consent != nil {

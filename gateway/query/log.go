@@ -99,6 +99,10 @@ func (s *Service) LogOfSize(
 		return page, err
 	}
 	filter.Before = before
+	annotatesLater := !filter.NeedsNotes() // That takes one query for the page, and not one for each consent.
+	if annotatesLater {
+		filter.Annotate = nil
+	}
 	pageBytes := 0
 	for record, err := range audit.Skim(ctx, s.db, actor.TenantID, filter) {
 		if unfinished, ok := errors.AsType[audit.UnfinishedError](err); ok {
@@ -122,7 +126,14 @@ func (s *Service) LogOfSize(
 		pageBytes += len(record.JSON)
 		page.Records = append(page.Records, record)
 	}
-	return page, nil
+	if !annotatesLater {
+		return page, nil
+	}
+	events := make([]*audit.Event, len(page.Records))
+	for i := range page.Records {
+		events[i] = &page.Records[i].Event
+	}
+	return page, s.lookups.Annotator(s.cache, actor.TenantID, page.Filter.Zone.Location()).AnnotateAll(ctx, events...)
 }
 
 // A RecordPage is one record of the log.

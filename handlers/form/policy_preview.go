@@ -106,10 +106,13 @@ func previewWarnings(before, after *snapshot.Snapshot, policy *config.Policy, no
 	return sentences
 }
 
-// groupGateDiffs groups the tools that change for the same reasons. Groups that loosen come first.
+// groupGateDiffs groups the tools that change for the same reasons. Groups that loosen come first, and
+// the larger before the smaller.
 func groupGateDiffs(diffs []impact.GateDiff) []page.GateChange {
 	var looser, others []page.GateChange
-	for _, group := range groupBy(diffs, reasonsOf) {
+	groups := groupBy(diffs, reasonsOf)
+	slices.SortStableFunc(groups, func(a, b []impact.GateDiff) int { return len(b) - len(a) })
+	for _, group := range groups {
 		change := page.GateChange{Sets: toolSets(group), Stricter: group[0].Stricter, Looser: group[0].Looser}
 		if len(change.Looser) > 0 {
 			looser = append(looser, change)

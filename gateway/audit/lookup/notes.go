@@ -2,7 +2,6 @@ package lookup
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"time"
 
@@ -30,7 +29,49 @@ func (x *Index) Annotator(cache *snapshot.Cache, tenantID string, zone *time.Loc
 }
 
 // Annotate sets an event's Notes. A consent takes one read by key, and any other event usually none.
-func (a *Annotator) Annotate(ctx context.Context, e *audit.Event) (err error) {
+func (a *Annotator) Annotate(ctx context.Context, e *audit.Event) error { return a.AnnotateAll(ctx, e) }
+
+// AnnotateAll is Annotate for the events of a page. All their consents take one read.
+func (a *Annotator) AnnotateAll(ctx context.Context, events ...*audit.Event) error {
+	outcomes, err := a.outcomes(ctx, events)
+	if err != nil {
+		return err
+	}
+	for _, e := range events {
+		if err := a.annotate(ctx, e, outcomes); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// outcomes reads how the requests of the consents among some events stand, by the id of each.
+func (a *Annotator) outcomes(
+	ctx context.Context, events []*audit.Event,
+) (outcomes map[string]store.ListRequestOutcomesRow, err error) {
+	var ids []string
+	for _, e := range events {
+		if e.Consent != nil {
+			ids = append(ids, e.ConfirmationID)
+		}
+	}
+	if len(ids) == 0 {
+		return outcomes, nil
+	}
+	rows, err := a.index.db.Read.ListRequestOutcomes(ctx, a.tenantID, store.IDs(ids))
+	if err != nil {
+		return nil, fmt.Errorf("reading the outcomes of requests: %w", err)
+	}
+	outcomes = make(map[string]store.ListRequestOutcomesRow, len(rows))
+	for _, row := range rows {
+		outcomes[row.ID] = row
+	}
+	return outcomes, nil
+}
+
+func (a *Annotator) annotate(
+	ctx context.Context, e *audit.Event, outcomes map[string]store.ListRequestOutcomesRow,
+) (err error) {
 	e.Notes.LocalTime = e.CreatedAt.In(a.zone)
 	e.Notes.User, err = a.address(ctx, e.UserID)
 	if err != nil || e.Consent == nil {
@@ -40,7 +81,12 @@ func (a *Annotator) Annotate(ctx context.Context, e *audit.Event) (err error) {
 	if err != nil {
 		return err
 	}
-	e.Notes.Run, err = a.index.runOf(ctx, a.tenantID, e.ConfirmationID)
+	outcome, isStored := outcomes[e.ConfirmationID]
+	if !isStored {
+		e.Notes.Run = audit.Run{Ran: audit.MayHaveRun, Reason: "its request is not stored"}
+		return nil
+	}
+	e.Notes.Run, err = a.index.runOf(ctx, a.tenantID, outcome)
 	return err
 }
 
@@ -74,14 +120,7 @@ func (a *Annotator) address(ctx context.Context, userID string) (audit.Address, 
 }
 
 // runOf says what has become of a request's own call.
-func (x *Index) runOf(ctx context.Context, tenantID, requestID string) (audit.Run, error) {
-	row, err := x.db.Read.GetRequestOutcome(ctx, tenantID, requestID)
-	if errors.Is(err, store.ErrNotFound) {
-		return audit.Run{Ran: audit.MayHaveRun, Reason: "its request is not stored"}, nil
-	}
-	if err != nil {
-		return audit.Run{}, fmt.Errorf("reading the outcome of %s: %w", requestID, err)
-	}
+func (x *Index) runOf(ctx context.Context, tenantID string, row store.ListRequestOutcomesRow) (audit.Run, error) {
 	r := approval.Request{
 		State: approval.State(row.State), Reason: row.Reason,
 		ClaimedAt: store.Time(row.ClaimedAt), ExpiresAt: store.Time(row.ExpiresAt),
@@ -89,10 +128,10 @@ func (x *Index) runOf(ctx context.Context, tenantID, requestID string) (audit.Ru
 	state, reason := r.StateAt(x.db.Now())
 	if state == approval.Unknown && !r.ClaimedAt.IsZero() {
 		// An answer that came after the request was given up is only in the log.
-		ended := audit.Filter{ConfirmationID: requestID, Event: audit.ToolExecuted}
+		ended := audit.Filter{ConfirmationID: row.ID, Event: audit.ToolExecuted}
 		last, err := x.first(ctx, tenantID, ended, audit.NewestFirst)
 		if err != nil {
-			return audit.Run{}, fmt.Errorf("reading the last outcome of %s: %w", requestID, err)
+			return audit.Run{}, fmt.Errorf("reading the last outcome of %s: %w", row.ID, err)
 		}
 		if last != nil && (last.Result == string(approval.Succeeded) || last.Result == string(approval.Failed)) {
 			state = approval.State(last.Result)
