@@ -38,9 +38,10 @@ func TestAPreviewGivesEachReasonOnceAndNamesEveryLooserTool(t *testing.T) {
 	}
 
 	looser := preview("group:finance").shows(http.StatusOK, tools...)
-	looser.shows(http.StatusOK, "erase, send on "+strings.Join(alike, ", "), "5 more tools with the same change")
+	looser.shows(http.StatusOK,
+		"erase, send", "on 12 servers", strings.Join(alike, ", "), "5 more tools with the same change")
 	assert.Equal(t, strings.Count(looser.text(), "can now approve"), 1)
 
 	stricter := preview("").lacks("Looser", "write_21 on own-21")
-	stricter.shows(http.StatusOK, "erase, send on "+strings.Join(alike[:8], ", ")+" and 4 more", "and 5 more tools")
+	stricter.shows(http.StatusOK, "write_16 on own-16", "and 5 more tools")
 }
