@@ -49,9 +49,14 @@ func TestAPreviewLeavesTooManyRequestsToBeCheckedOnSaving(t *testing.T) {
 	above := s.Bot.Refund(`{"amount":1001}`).ID
 	v.get("/servers/payments/remove").shows(200, "This revokes 505 open requests")
 
-	page := refundPolicyForm(v, "over 1,000", "above", "four_eyes_required").send()
+	page := refundPolicyForm(v, "over 1,000", "above", "four_eyes_required").set("do", "update").send()
 	page.shows(200, "may revoke up to 505 waiting requests").lacks("This revokes")
-	page = v.form(page).send().shows(409, "This revokes 1 open request", "Nothing is saved")
+	page = v.form(page).send().shows(200, "This revokes 1 open request", "Nothing is saved")
+
+	// Having seen that does not confirm what another condition revokes.
+	page = v.form(page).row("1", "args.amount", "above", "80").set("do", "update").send()
+	page.shows(200, "may revoke up to 505 waiting requests")
+	page = v.form(page).send().shows(200, "This revokes 19 open requests", "Nothing is saved").lacks("may revoke")
 	s.hasState(above, approval.Pending)
 	v.form(page).send().leadsTo(policySaved)
 	s.hasState(above, approval.Revoked)

@@ -156,12 +156,15 @@ func (h *Handlers) dryRunToShow(c echo.Context, f form.Form, shown views.Form) (
 	if searching && isFromScript(c.Request()) { // The script takes only the picker from the page.
 		return form.PolicyDryRun{}, nil
 	}
+	onlyRedraws := shown.Values.Has("do") || searching || asksForFullReplay(c)
+	triedToSave := c.Request().Method == http.MethodPost && !onlyRedraws
+	// Saving takes the whole preview, so that is what the admin must then be shown.
+	f.Proposal.Quick = !triedToSave
 	dryRun, err := whileBrowserWaits(c, func(ctx context.Context) (form.PolicyDryRun, error) {
 		return h.previewPolicy(ctx, c, f, shown.Values)
 	})
 	// An attempt to save that comes back without faults was stopped by saveReviewed.
-	onlyRedraws := shown.Values.Has("do") || searching || asksForFullReplay(c)
-	dryRun.Unseen = c.Request().Method == http.MethodPost && !onlyRedraws && shown.Faults == nil
+	dryRun.Unseen = triedToSave && shown.Faults == nil
 	return dryRun, err
 }
 
@@ -182,9 +185,7 @@ func (h *Handlers) saveReviewed(c echo.Context, f form.Form, draw formPage, done
 	if preview.Fingerprint != "" && preview.Fingerprint != values.Get(page.ReviewedField) {
 		return h.renderForm(c, http.StatusOK, views.Form{Values: values}, draw)
 	}
-	if preview.Unjudged == 0 {
-		// The preview includes the whole impact, so the admin is not asked to confirm that separately.
-		values.Set(form.ImpactSeen, preview.ImpactFingerprint)
-	}
+	// The preview includes the impact, so the admin is not asked to confirm that separately.
+	values.Set(form.ImpactSeen, preview.ImpactFingerprint)
 	return h.serveForm(c, f, draw, done.At("/policies"))
 }

@@ -46,7 +46,6 @@ func PreviewPolicy(
 		before = in.Stored
 		edit(in)
 	}
-	f.Proposal.Quick = true
 	result, err := f.DryRun(ctx, service, actor, now, values)
 	if rejection, ok := errors.AsType[*Rejection](err); ok {
 		return PolicyDryRun{PolicyPreview: page.PolicyPreview{Faults: rejection.Faults}}, nil
@@ -82,7 +81,8 @@ func PreviewPolicy(
 		preview.ToolsWithArguments = impact.ToolsWithArguments(after, policy)
 	}
 	if len(diffs) > 0 || len(preview.Warnings) > 0 || preview.ImpactFingerprint != "" {
-		preview.Fingerprint = config.Fingerprint(diffs, preview.Warnings, preview.ImpactFingerprint)
+		// A preview that has left out requests never passes for the whole one.
+		preview.Fingerprint = config.Fingerprint(diffs, preview.Warnings, preview.ImpactFingerprint, preview.Unjudged > 0)
 	}
 	return PolicyDryRun{PolicyPreview: preview, Before: before, After: after}, nil
 }
