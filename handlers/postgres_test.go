@@ -8,14 +8,14 @@ import (
 	"testing"
 	"time"
 
+	"github.com/countersign-mcp/countersign/gateway/gatewaytest"
 	"github.com/countersign-mcp/countersign/gateway/query/querytest"
-	"github.com/countersign-mcp/countersign/store/storetest"
 )
 
 // These tests cover how many round trips a page takes on PostgreSQL, with those of its session and its menu.
 
 func TestTheRoundTripsOfPages(t *testing.T) {
-	roundTrips := storetest.CountRoundTrips(t)
+	roundTrips := gatewaytest.CountRoundTrips(t)
 	s := serve(t, local, querytest.New)
 	visitors := map[string]*visitor{admin: s.signedIn(admin), approver: s.signedIn(approver)}
 

@@ -127,7 +127,7 @@ func Record(ledger bool, found query.RecordPage, zone query.Zone) templ.Componen
 					if templ_7745c5c3_Err != nil {
 						return templ_7745c5c3_Err
 					}
-				} else if r.Consent != nil && r.Consent.Validity != config.Once {
+				} else if r.Consent != nil && r.Consent.Validity != config.Once && r.Seq > found.Archive.Seq {
 					templ_7745c5c3_Err = templruntime.WriteString(templ_7745c5c3_Buffer, 7, "<a class=\"btn\" href=\"")
 					if templ_7745c5c3_Err != nil {
 						return templ_7745c5c3_Err

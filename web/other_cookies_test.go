@@ -16,7 +16,7 @@ import (
 func TestTheCookiesOfEarlierKeysDoNotPileUp(t *testing.T) {
 	for _, public := range []*url.URL{publicURL, {Scheme: "http", Host: "localhost:8080"}} {
 		jar := assert.Must(cookiejar.New(nil))
-		jar.SetCookies(public, []*http.Cookie{{Name: "another-app", Value: "kept"}})
+		jar.SetCookies(public, assert.Must(http.ParseCookie("another-app=kept")))
 		request := func() *http.Request {
 			r := httptest.NewRequest(http.MethodGet, "/", nil)
 			for _, cookie := range jar.Cookies(public) {

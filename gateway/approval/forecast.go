@@ -44,7 +44,7 @@ func Forecast(ctx context.Context, queries *store.Queries, keys *store.Keys, cha
 	if err := f.addGrants(ctx, db); err != nil {
 		return Revocations{}, err
 	}
-	decided, err := fromRows(db.ListDecidedOpenRequests(ctx, db.snap.ID))
+	decided, err := FromRows(db.ListDecidedOpenRequests(ctx, db.snap.ID))
 	if err != nil {
 		return Revocations{}, err
 	}

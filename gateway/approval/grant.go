@@ -153,7 +153,7 @@ func (c change) grant(ctx context.Context, origin *Request, validity config.Vali
 
 // siblings returns the open requests of the same agent for the same tool.
 func (db records) siblings(ctx context.Context, r *Request) ([]*Request, error) {
-	return fromRows(db.ListOpenSiblings(ctx, r.TenantID, r.AgentID, r.serverID, r.Tool))
+	return FromRows(db.ListOpenSiblings(ctx, r.TenantID, r.AgentID, r.serverID, r.Tool))
 }
 
 // grantFor returns a grant that covers a new request, or nil.

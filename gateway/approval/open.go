@@ -69,7 +69,7 @@ func (c change) join(ctx context.Context, prepared preparedCall, latest *Request
 	if latest.State == Denied && c.now.Sub(latest.DeliveredAt).Abs() < denialRepeatWindow {
 		return latest, nil
 	}
-	twins, err := fromRows(c.ListUndeliveredTwins(ctx, c.snap.ID, prepared.callHash))
+	twins, err := FromRows(c.ListUndeliveredTwins(ctx, c.snap.ID, prepared.callHash))
 	if err != nil {
 		return nil, err
 	}

@@ -99,7 +99,7 @@ func (cache *openRequestCache) load(ctx context.Context, db *store.Queries, tena
 // parse turns rows into requests that share equal verdicts and strings. The inbox goes through all of them, which is
 // faster when they take less memory.
 func (cache *openRequestCache) parse(rows []store.Request) ([]*Request, error) {
-	requests, err := fromRows(rows, nil)
+	requests, err := FromRows(rows, nil)
 	if err != nil {
 		return nil, err
 	}

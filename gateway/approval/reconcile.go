@@ -22,7 +22,7 @@ func Reconcile(ctx context.Context, db *store.Store, tx *store.Tx, before, snap 
 	if err := c.recheckLiveGrants(ctx); err != nil {
 		return err
 	}
-	decided, err := fromRows(c.ListDecidedOpenRequests(ctx, snap.ID))
+	decided, err := FromRows(c.ListDecidedOpenRequests(ctx, snap.ID))
 	if err != nil {
 		return err
 	}
@@ -89,7 +89,7 @@ func (c change) recheckLiveGrants(ctx context.Context) error {
 // Any request may have been approved and run since the backup was made, so each ends as Unknown.
 func EndAll(ctx context.Context, db *store.Store, tx *store.Tx, snap *snapshot.Snapshot, reason string) error {
 	c := change{records: records{Queries: tx.Queries, keys: db.Keys, snap: snap}, tx: tx, now: tx.Now}
-	requests, err := fromRows(c.ListOpenRequests(ctx, snap.ID))
+	requests, err := FromRows(c.ListOpenRequests(ctx, snap.ID))
 	if err != nil {
 		return err
 	}

@@ -196,8 +196,8 @@ func (db records) event(name string, r *Request) audit.Event {
 	return e
 }
 
-// fromRows turns the rows and the error of a query into requests.
-func fromRows(rows []store.Request, err error) ([]*Request, error) {
+// FromRows turns the rows and the error of a query into requests.
+func FromRows(rows []store.Request, err error) ([]*Request, error) {
 	if err != nil {
 		return nil, fmt.Errorf("listing requests: %w", err)
 	}

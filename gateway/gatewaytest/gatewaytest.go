@@ -2,6 +2,7 @@
 package gatewaytest
 
 import (
+	"sync/atomic"
 	"testing"
 
 	"github.com/countersign-mcp/countersign/gateway/access"
@@ -189,3 +190,6 @@ func (tenant *Tenant) Capture(call capture.Call, part capture.Part, value string
 
 // BreakLog makes every append to the log fail, until mend is called.
 func (tenant *Tenant) BreakLog() (mend func()) { return storetest.BreakLog(tenant.t, tenant.DB.Dir) }
+
+// CountRoundTrips counts the round trips to PostgreSQL of the tenants that a test makes from now on.
+func CountRoundTrips(t testing.TB) *atomic.Int64 { return storetest.CountRoundTrips(t) }

@@ -77,11 +77,8 @@ func (rd *reading) contextOf(ctx context.Context, request *approval.Request) (Co
 
 // earlierRequests returns the last 200 requests of a request's agent, up to that request.
 func (rd *reading) earlierRequests(ctx context.Context, request *approval.Request) ([]*approval.Request, error) {
-	rows, err := rd.db.Read.ListAgentRequests(ctx, request.TenantID, request.AgentID, store.Millis(request.CreatedAt))
-	if err != nil {
-		return nil, err
-	}
-	return parseRequests(rows)
+	until := store.Millis(request.CreatedAt)
+	return approval.FromRows(rd.db.Read.ListAgentRequests(ctx, request.TenantID, request.AgentID, until))
 }
 
 // countSimilar counts the earlier requests by the same requester for the same tool, by how they ended.

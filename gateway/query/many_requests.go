@@ -54,15 +54,3 @@ func (rd *reading) prepareSummaries(ctx context.Context, requests []*approval.Re
 	rd.sealed, err = rd.approvals.ReadForSummaries(ctx, rd.actor, rd.snap, requests)
 	return err
 }
-
-func parseRequests(rows []store.Request) ([]*approval.Request, error) {
-	requests := make([]*approval.Request, len(rows))
-	for i, row := range rows {
-		request, err := approval.FromRow(row)
-		if err != nil {
-			return nil, err
-		}
-		requests[i] = request
-	}
-	return requests, nil
-}

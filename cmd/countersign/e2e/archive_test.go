@@ -91,7 +91,9 @@ func TestPagesSayWhereAnArchivedLogStarts(t *testing.T) {
 	t.Parallel()
 	o := openOffice(t)
 	bot, auditor := o.agent("support-bot"), o.enrol(controller)
-	request := o.approvedRefund(bot, auditor)
+	request := bot.call("refund", small).is("pending")
+	auditor.approve(request, "15m").accepted()
+	bot.call("refund", small).is("approved")
 	o.agent("night-bot").call("balance", small).is("")
 	held := o.log().where("event", "mcp.tool.held")
 	consent := o.log("--ledger").column("seq")
@@ -124,6 +126,7 @@ func TestPagesSayWhereAnArchivedLogStarts(t *testing.T) {
 	}
 	assert.Contains(t, auditor.get("/audit?history=policy+refunds").text(), "none is missing here")
 	assert.Contains(t, auditor.get("/ledger?tool=balance").text(), "Every record was searched")
+	omits(t, "an archived consent's page", auditor.get("/ledger/"+consent).text(), "Its grant")
 	ops := o.enrol(admin)
 	requestPage := ops.get("/requests/" + request).is(http.StatusOK)
 	assert.Contains(t, requestPage, transcript)
