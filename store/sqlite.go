@@ -78,7 +78,8 @@ func connectSQLiteWith(path, writerOptions string) (*database, error) {
 	if err != nil {
 		return nil, err
 	}
-	d.readers, err = sql.Open("sqlite", dsn+"&_pragma=query_only(1)")
+	// Queries sort in memory, which is faster, and needs no temporary folder with room in it.
+	d.readers, err = sql.Open("sqlite", dsn+"&_pragma=query_only(1)&_pragma=temp_store(MEMORY)")
 	if err != nil {
 		return nil, errors.Join(err, d.writers.Close())
 	}

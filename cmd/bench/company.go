@@ -126,19 +126,23 @@ func (b *bench) company(ctx context.Context) error {
 		return err
 	}
 	loads, failed := admin.walkCompany(ctx, in.gateway.pid)
-	slices.SortFunc(loads, func(a, b companyLoad) int { return cmp.Compare(b.cpu, a.cpu) })
-	fmt.Printf("CPU in ms, slowest first\n%8s %8s %8s\n", "later", "first", "KiB")
+	slices.SortFunc(loads, func(a, b companyLoad) int { return cmp.Compare(b.median, a.median) })
+	fmt.Printf("In ms, slowest first\n%8s %8s %9s %8s\n", "median", "CPU", "first CPU", "KiB")
 	for _, load := range loads {
-		fmt.Printf("%8.0f %8.0f %8d  %.90s\n", milliseconds(load.cpu), milliseconds(load.first), load.bytes>>10, load.name)
+		fmt.Printf("%8.0f %8.0f %9.0f %8d  %.90s\n",
+			milliseconds(load.median), milliseconds(load.cpu), milliseconds(load.first), load.bytes>>10, load.name)
 	}
 	memory, err := mebibytes(in.gateway.pid, peak)
 	fmt.Printf("peak memory: %.0f MiB\n", memory)
 	return errors.Join(failed, err)
 }
 
-// A companyLoad is the gateway's processor time for a page's first load and for each later one, and the page's size.
+// A companyLoad is what one page costs.
 type companyLoad struct {
-	name       string
+	name string
+	// median is how long a load takes.
+	median time.Duration
+	// first and cpu are the gateway's processor time for the first load, and for each later one.
 	first, cpu time.Duration
 	bytes      int
 }
@@ -185,17 +189,21 @@ func (p *person) timeCompanyPage(
 	const repeats = 5
 	ctx, cancel := context.WithTimeout(ctx, 20*time.Second)
 	defer cancel()
+	times := make([]time.Duration, 1+repeats)
 	began := cpuTime(pid)
-	for i := range 1 + repeats {
+	for i := range times {
+		sent := time.Now()
 		page, err = p.read(ctx, path, form, http.StatusOK)
 		if err != nil {
 			return load, "", err
 		}
+		times[i] = time.Since(sent)
 		if i == 0 {
 			load.first = cpuTime(pid) - began
 		}
 	}
 	load.cpu = (cpuTime(pid) - began - load.first) / repeats
+	load.median = median(times)
 	load.bytes = len(page)
 	return load, page, nil
 }

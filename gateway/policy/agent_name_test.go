@@ -20,7 +20,8 @@ func TestAConditionSinglesOutTheNamesThatItTests(t *testing.T) {
 		`args.path.isUnder("/srv/out/" + requester.agent)`:  {true, true},
 		`requester.user == "ops@example.com" || args.agent`: {false, false},
 	} {
-		if got := [2]bool{policy.SinglesOut(condition, "ci-build"), policy.SinglesOut(condition, "mine")}; got != want {
+		singlesOut := policy.SinglesOut(condition)
+		if got := [2]bool{singlesOut("ci-build"), singlesOut("mine")}; got != want {
 			t.Errorf("%s: got %v, want %v", condition, got, want)
 		}
 	}

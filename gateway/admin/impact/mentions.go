@@ -23,6 +23,6 @@ func PoliciesMentioning(tenant *config.Tenant, name string) []string {
 // IsSingledOut reports whether an agent could be judged differently for having this name.
 func IsSingledOut(tenant *config.Tenant, agentName string) bool {
 	return slices.ContainsFunc(tenant.Policies, func(p *config.Policy) bool {
-		return p.When != "" && (policy.Mentions(p.When, agentName) || policy.SinglesOut(p.When, agentName))
+		return p.When != "" && (policy.Mentions(p.When, agentName) || policy.SinglesOut(p.When)(agentName))
 	})
 }

@@ -53,10 +53,11 @@ func (r *review) checkSelfNamedAgents(p *config.Policy) {
 	if !loosens || !policy.ReadsRequester(p.When, "agent") {
 		return
 	}
+	singlesOut := policy.SinglesOut(p.When)
 	var agents []string
 	for _, requester := range r.requesters() {
 		name := requester.Agent.Name
-		if !isAdmin(requester.User) && !policy.Mentions(p.When, name) && policy.SinglesOut(p.When, name) {
+		if !isAdmin(requester.User) && !policy.Mentions(p.When, name) && singlesOut(name) {
 			agents = append(agents, name+" ("+requester.User.Email+")")
 		}
 	}
