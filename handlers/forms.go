@@ -73,6 +73,10 @@ func (h *Handlers) openForm(c echo.Context, f form.Form, draw formPage) error {
 func (h *Handlers) showForm(c echo.Context, f form.Form, values url.Values, draw formPage) error {
 	shown := views.Form{Values: values}
 	if f.Fixed {
+		f, err := h.withOpenRequests(c, f)
+		if err != nil {
+			return err
+		}
 		// If the dry run fails, the form has no impact to show. It says why it failed once it is sent.
 		result, err := f.DryRun(c.Request().Context(), h.Admin, actorOf(c), h.Query.Now(), values)
 		if err == nil {
@@ -81,6 +85,12 @@ func (h *Handlers) showForm(c echo.Context, f form.Form, values url.Values, draw
 		}
 	}
 	return h.renderForm(c, http.StatusOK, shown, draw)
+}
+
+// withOpenRequests gives a form the open requests that are kept in memory, which makes its dry run faster.
+func (h *Handlers) withOpenRequests(c echo.Context, f form.Form) (_ form.Form, err error) {
+	f.Proposal.Open, err = h.Approvals.Open(c.Request().Context(), actorOf(c).TenantID)
+	return f, err
 }
 
 // submit takes the step-up that a posted form carries, if it carries one, and then applies the form.

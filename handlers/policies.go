@@ -116,6 +116,10 @@ func posted(c echo.Context) (url.Values, error) {
 func (h *Handlers) previewPolicy(
 	ctx context.Context, c echo.Context, f form.Form, values url.Values,
 ) (form.PolicyDryRun, error) {
+	f, err := h.withOpenRequests(c, f)
+	if err != nil {
+		return form.PolicyDryRun{}, err
+	}
 	return form.PreviewPolicy(ctx, h.Admin, actorOf(c), h.Query.Now(), f, values)
 }
 

@@ -11,6 +11,7 @@ import (
 
 	"github.com/countersign-mcp/countersign/gateway/access"
 	"github.com/countersign-mcp/countersign/gateway/admin/impact"
+	"github.com/countersign-mcp/countersign/gateway/approval"
 	"github.com/countersign-mcp/countersign/gateway/audit"
 	"github.com/countersign-mcp/countersign/gateway/config"
 	"github.com/countersign-mcp/countersign/gateway/fault"
@@ -51,8 +52,9 @@ type Proposal struct {
 	Stop <-chan struct{}
 	// DryRun works out the Result, and keeps nothing.
 	DryRun bool
-	// Quick, with DryRun, asks for a quick forecast of the impact: see approval.Change.
+	// Quick and Open make a dry run's forecast of the impact faster: see approval.Change.
 	Quick bool
+	Open  []*approval.Request
 	// ConfirmImpact makes Apply return an ImpactError, unless the change has no impact
 	// or ImpactSeen is its fingerprint.
 	ConfirmImpact bool

@@ -24,6 +24,10 @@ func (s *Service) forecast(
 	if !slices.ContainsFunc(result.saved, affectsRequests) {
 		return impact.Impact{}, nil
 	}
-	change := approval.Change{Before: result.before, After: result.Snapshot, At: now, Quick: p.DryRun && p.Quick}
+	change := approval.Change{Before: result.before, After: result.Snapshot, At: now}
+	if p.DryRun {
+		change.Quick = p.Quick
+		change.Open = p.Open
+	}
 	return impact.Forecast(ctx, queries, s.db.Keys, change)
 }

@@ -2,16 +2,13 @@ package approval
 
 import (
 	"context"
-	"fmt"
 	"slices"
-	"time"
 
 	"github.com/countersign-mcp/countersign/gateway/snapshot"
-	"github.com/countersign-mcp/countersign/store"
 )
 
 // This file finds the pending requests that a change of configuration may affect. Calls wait while that is done,
-// so it judges one request of each kind: those that differ only in their arguments and their age.
+// so it judges one request of each pendingKind.
 
 // A siblingGroup is one agent's pending requests for one tool. They can be of several kinds.
 type siblingGroup struct {
@@ -29,19 +26,12 @@ type siblingGroup struct {
 
 // affectedGroups returns the groups that the change from an earlier configuration may affect.
 func (db records) affectedGroups(
-	ctx context.Context, before *snapshot.Snapshot, now time.Time,
+	ctx context.Context, before *snapshot.Snapshot, kinds []*pendingKind,
 ) ([]*siblingGroup, error) {
-	kinds, err := db.ListPendingKinds(ctx, db.snap.ID, store.Millis(now))
-	if err != nil {
-		return nil, fmt.Errorf("listing the kinds of pending request: %w", err)
-	}
 	var groups []*siblingGroup
 	known := map[[3]string]*siblingGroup{} // by agent, server and tool
 	for _, kind := range kinds {
-		sample, err := db.request(ctx, kind.SampleID)
-		if err != nil {
-			return nil, err
-		}
+		sample := kind.sample
 		key := [3]string{sample.AgentID, sample.serverID, sample.Tool}
 		group := known[key]
 		if group == nil {
@@ -49,13 +39,13 @@ func (db records) affectedGroups(
 			known[key] = group
 			groups = append(groups, group)
 		}
-		group.count += int(kind.NotDue)
+		group.count += kind.notDue
 		if !db.snap.ReadsArgumentsAs(before, sample.AgentID, sample.Server, sample.Tool) {
 			group.affected = true
 			group.mixed = true
 			continue
 		}
-		if err := db.judgeKind(ctx, kind, *sample, group); err != nil {
+		if err := db.judgeKind(ctx, kind, group); err != nil {
 			return nil, err
 		}
 	}
@@ -64,10 +54,9 @@ func (db records) affectedGroups(
 
 // judgeKind adds to a group what the change does to one kind, whose arguments make no difference to that.
 // The older a request, the fewer the people who can approve it. So the oldest and the newest stand for all.
-func (db records) judgeKind(
-	ctx context.Context, kind store.ListPendingKindsRow, sample Request, group *siblingGroup,
-) error {
-	sample.CreatedAt = store.Time(kind.FirstCreatedAt)
+func (db records) judgeKind(ctx context.Context, kind *pendingKind, group *siblingGroup) error {
+	sample := *kind.sample
+	sample.CreatedAt = kind.oldest
 	verdict, reason, err := db.recheck(ctx, &sample)
 	if err != nil {
 		return err
@@ -78,12 +67,12 @@ func (db records) judgeKind(
 	}
 
 	group.affected = true
-	sample.CreatedAt = store.Time(kind.LastCreatedAt)
+	sample.CreatedAt = kind.newest
 	reason, err = db.revocationReason(ctx, &sample)
 	if reason == "" {
 		group.mixed = true
 	} else {
-		group.revoked += int(kind.NotDue)
+		group.revoked += kind.notDue
 	}
 	return err
 }

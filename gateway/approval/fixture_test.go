@@ -2,6 +2,7 @@ package approval_test
 
 import (
 	"context"
+	"fmt"
 	"log/slog"
 	"net/url"
 	"sync"
@@ -80,6 +81,9 @@ func (f *fixture) reconfigure(edit func(*config.Tenant)) {
 	f.Edit(edit)
 	change.After = f.Snapshot()
 	forecast := assert.Must(approval.Forecast(ctx, f.DB.Read, f.DB.Keys, change))
+	change.Open = assert.Must(f.Open(ctx, change.After.ID))
+	fromMemory := assert.Must(approval.Forecast(ctx, f.DB.Read, f.DB.Keys, change))
+	assert.Equal(f.t, fmt.Sprint(fromMemory), fmt.Sprint(forecast), "the forecast from the requests in memory")
 	open := f.countNotDue()
 	f.Write(func(tx *store.Tx) error { return approval.Reconcile(ctx, f.DB, tx, change.Before, change.After) })
 	assert.Equal(f.t, forecast.Requests, open-f.countNotDue(), "the requests that were forecast to be revoked")

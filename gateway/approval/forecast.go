@@ -26,6 +26,8 @@ type Change struct {
 	At            time.Time
 	// Quick leaves out the pending requests that must be judged one by one, if there are more than QuickLimit.
 	Quick bool
+	// Open may be nil. It is the result of Service.Open, and spares the database from going through those requests.
+	Open []*Request
 }
 
 // QuickLimit is how many pending requests a quick forecast judges one by one.
@@ -78,8 +80,15 @@ func (f *forecast) addGrants(ctx context.Context, db records) error {
 }
 
 // addPending counts the pending requests that would be revoked.
-func (f *forecast) addPending(ctx context.Context, db records, change Change) error {
-	groups, err := db.affectedGroups(ctx, change.Before, f.now)
+func (f *forecast) addPending(ctx context.Context, db records, change Change) (err error) {
+	kinds := kindsAmong(change.Open, f.now)
+	if change.Open == nil {
+		kinds, err = db.storedKinds(ctx, f.now)
+	}
+	if err != nil {
+		return err
+	}
+	groups, err := db.affectedGroups(ctx, change.Before, kinds)
 	if err != nil {
 		return err
 	}

@@ -29,7 +29,11 @@ func Reconcile(ctx context.Context, db *store.Store, tx *store.Tx, before, snap 
 	if err := c.settleAll(ctx, decided); err != nil {
 		return err
 	}
-	groups, err := c.affectedGroups(ctx, before, c.now)
+	kinds, err := c.storedKinds(ctx, c.now)
+	if err != nil {
+		return err
+	}
+	groups, err := c.affectedGroups(ctx, before, kinds)
 	if err != nil {
 		return err
 	}
