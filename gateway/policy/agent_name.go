@@ -33,7 +33,7 @@ func testsOfAgentName(condition string) ([]cel.Program, error) {
 		return nil, err
 	}
 	checked, issues := env.Compile(condition)
-	if issues.Err() != nil {
+	if len(issues.Errors()) > 0 {
 		return nil, nil // it fails in the same way for every name
 	}
 	var tests []cel.Program

@@ -20,13 +20,12 @@ func (in *installation) archiveAll(folder string) string {
 	return in.run("audit", "archive", "--before", in.now().Format(time.RFC3339), "--to", folder)
 }
 
-// approvedRefund has a refund approved and run, and returns its request.
-func (o *office) approvedRefund(bot *agent, approver *person) string {
+// approvedRefund has a refund approved and run.
+func (o *office) approvedRefund(bot *agent, approver *person) {
 	o.t.Helper()
 	request := bot.call("refund", small).is("pending")
 	approver.approve(request, "once").accepted()
 	bot.call("refund", small).is("approved")
-	return request
 }
 
 func TestAnArchiveVerifiesOfflineAndJoinsOnToTheLog(t *testing.T) {
