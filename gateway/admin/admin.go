@@ -52,7 +52,7 @@ type Proposal struct {
 	Stop <-chan struct{}
 	// DryRun works out the Result, and keeps nothing.
 	DryRun bool
-	// Quick and Open make a dry run's forecast of the impact faster: see approval.Change.
+	// Quick and Open make a dry run's forecast of the impact faster: see approval.ConfigChange.
 	Quick bool
 	Open  []*approval.Request
 	// ConfirmImpact makes Apply return an ImpactError, unless the change has no impact

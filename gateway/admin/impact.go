@@ -24,7 +24,7 @@ func (s *Service) forecast(
 	if !slices.ContainsFunc(result.saved, affectsRequests) {
 		return impact.Impact{}, nil
 	}
-	change := approval.Change{Before: result.before, After: result.Snapshot, At: now}
+	change := approval.ConfigChange{Before: result.before, After: result.Snapshot, At: now}
 	if p.DryRun {
 		change.Quick = p.Quick
 		change.Open = p.Open

@@ -77,7 +77,7 @@ func (f *fixture) restart(limits config.Limits) {
 func (f *fixture) reconfigure(edit func(*config.Tenant)) {
 	f.t.Helper()
 	ctx := f.t.Context()
-	change := approval.Change{Before: f.Snapshot(), At: f.DB.Now()}
+	change := approval.ConfigChange{Before: f.Snapshot(), At: f.DB.Now()}
 	f.Edit(edit)
 	change.After = f.Snapshot()
 	forecast := assert.Must(approval.Forecast(ctx, f.DB.Read, f.DB.Keys, change))

@@ -20,8 +20,8 @@ type Revocations struct {
 	Unjudged int
 }
 
-// A Change is what a forecast is about.
-type Change struct {
+// A ConfigChange is the change of configuration that a forecast is about.
+type ConfigChange struct {
 	Before, After *snapshot.Snapshot
 	At            time.Time
 	// Quick leaves out the pending requests that must be judged one by one, if there are more than QuickLimit.
@@ -40,9 +40,11 @@ type forecast struct {
 }
 
 // Forecast returns what Reconcile would revoke, and changes nothing.
-func Forecast(ctx context.Context, queries *store.Queries, keys *store.Keys, change Change) (Revocations, error) {
-	db := records{Queries: queries, keys: keys, snap: change.After}
-	f := forecast{now: change.At}
+func Forecast(
+	ctx context.Context, queries *store.Queries, keys *store.Keys, proposed ConfigChange,
+) (Revocations, error) {
+	db := records{Queries: queries, keys: keys, snap: proposed.After}
+	f := forecast{now: proposed.At}
 	if err := f.addGrants(ctx, db); err != nil {
 		return Revocations{}, err
 	}
@@ -53,7 +55,7 @@ func Forecast(ctx context.Context, queries *store.Queries, keys *store.Keys, cha
 	if err := f.addRequests(ctx, db, decided); err != nil {
 		return Revocations{}, err
 	}
-	if err := f.addPending(ctx, db, change); err != nil {
+	if err := f.addPending(ctx, db, proposed); err != nil {
 		return Revocations{}, err
 	}
 	slices.Sort(f.Tools)
@@ -80,15 +82,12 @@ func (f *forecast) addGrants(ctx context.Context, db records) error {
 }
 
 // addPending counts the pending requests that would be revoked.
-func (f *forecast) addPending(ctx context.Context, db records, change Change) (err error) {
-	kinds := kindsAmong(change.Open, f.now)
-	if change.Open == nil {
-		kinds, err = db.storedKinds(ctx, f.now)
-	}
+func (f *forecast) addPending(ctx context.Context, db records, proposed ConfigChange) error {
+	kinds, err := db.kindsFor(ctx, proposed)
 	if err != nil {
 		return err
 	}
-	groups, err := db.affectedGroups(ctx, change.Before, kinds)
+	groups, err := db.affectedGroups(ctx, proposed.Before, kinds)
 	if err != nil {
 		return err
 	}
@@ -104,7 +103,7 @@ func (f *forecast) addPending(ctx context.Context, db records, change Change) (e
 			f.addTool(group.sample)
 		}
 	}
-	if change.Quick && toJudge > QuickLimit {
+	if proposed.Quick && toJudge > QuickLimit {
 		f.Unjudged = toJudge
 		return nil
 	}
@@ -118,6 +117,14 @@ func (f *forecast) addPending(ctx context.Context, db records, change Change) (e
 		}
 	}
 	return nil
+}
+
+// kindsFor returns the kinds of pending request: from memory if the change comes with the open requests.
+func (db records) kindsFor(ctx context.Context, proposed ConfigChange) ([]*pendingKind, error) {
+	if proposed.Open != nil {
+		return kindsAmong(proposed.Open, proposed.At), nil
+	}
+	return db.storedKinds(ctx, proposed.At)
 }
 
 // addRequests judges each of some open requests, and counts those that would be revoked.

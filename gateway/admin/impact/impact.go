@@ -54,7 +54,9 @@ func (i Impact) RevokedWords() string {
 }
 
 // Forecast works out the impact of a change. It must run before the change has revoked any request or grant.
-func Forecast(ctx context.Context, queries *store.Queries, keys *store.Keys, change approval.Change) (Impact, error) {
+func Forecast(
+	ctx context.Context, queries *store.Queries, keys *store.Keys, change approval.ConfigChange,
+) (Impact, error) {
 	revoked, err := approval.Forecast(ctx, queries, keys, change)
 	if err != nil {
 		return Impact{}, fmt.Errorf("counting what the change revokes: %w", err)
